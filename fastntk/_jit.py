@@ -1,0 +1,91 @@
+"""The one place that knows Numba's flags and its cache."""
+
+import functools
+import sys
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.extending import overload
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@functools.cache
+def _fingerprint(module_name: str) -> int:
+    """Checksum a module's source together with that of the package's modules it takes names from.
+
+    Numba's cache watches only the file of the function itself, and would go on running a callee
+    that has since changed in another file.
+    """
+    module = sys.modules[module_name]
+    sources = {
+        value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+        for value in vars(module).values()
+    }
+    checksum = zlib.crc32(Path(str(module.__file__)).read_bytes())
+    if hasattr(module, "__path__"):  # a package's names grow as its submodules are imported
+        return checksum
+    for name in sorted(str(name) for name in sources - {module_name}):
+        if name.startswith("fastntk."):
+            checksum = zlib.crc32(_fingerprint(name).to_bytes(4), checksum)
+    return checksum
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    # Threads come from _threads, hence nogil: parallel=True survives neither a fork nor concurrent
+    # callers. fastmath is always stated, because a callee would otherwise inherit its caller's.
+    options = {"nogil": True, "error_model": "numpy", "fastmath": False, **options}
+    function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"  # names the cache's files
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # no folder to cache in, as in a read-only install with no home
+        return cast(Function, numba.njit(**options)(function))
+
+
+def jit(function: Function) -> Function:
+    """Compile with every operation rounded as written."""
+    return _compile(function)
+
+
+def jit_sums(function: Function) -> Function:
+    """Compile, letting sums be reordered and fused so that they vectorise."""
+    return _compile(function, fastmath={"reassoc", "contract"})
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper that only compiled code calls, into the body of each caller."""
+    return _compile(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+def when_compiled(twin: Any) -> Callable[[Function], Function]:
+    """Make compiled code that calls the decorated Python function run `twin` in its place."""
+
+    def register(function: Function) -> Function:
+        overload(function, strict=False)(lambda *types: lambda *values: twin(*values))
+        return function
+
+    return register
+
+
+def interpreted(function: Function) -> Function:
+    """Return the Python function behind a compiled one."""
+    return cast(Function, cast(Any, function).py_func)
+
+
+def on_first_compilation(announce: Callable[[], None]) -> None:
+    """Call `announce` once, when something that is not in the cache starts to compile."""
+    once = functools.cache(announce)
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: Any) -> None:
+            once()
+
+        def on_end(self, _: Any) -> None:
+            """Numba requires the method; the end is not announced."""
+
+    event.register("numba:compile", Listener())

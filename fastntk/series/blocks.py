@@ -1,0 +1,134 @@
+"""Series arithmetic on a few long blocks, by Fourier transforms, in O(n log n).
+
+One transform of a whole series would spread the rounding errors of its large first terms over its
+small last ones. Cut into blocks of length L, with A_j the transform of block j of a, block k of a·b
+is the real part of the inverse transform of
+
+    Σ_{j ≤ k} (A_j − i·A_{j−1})·B_{k−j}.
+
+From k = 2 on, every term has a factor other than block 0, and such a block of a series that follows
+a power law is nearly flat. The rounding errors are then a few eps of the coefficients that they
+land on. Blocks 0 and 1, the head, are the caller's: a shorter problem of the same kind.
+"""
+
+import numpy as np
+
+from fastntk import _threads
+from fastntk._jit import jit
+from fastntk._simd import repeat
+from fastntk._types import Floats
+from fastntk.series import cutoffs
+from fastntk.series.transform import forward, inverse, read, times, twiddles, write
+
+_STAGGER = 72  # floats between transforms, so that equal frequencies fall in different cache sets
+_STRIP = 128  # floats of each transform that `_convolve_all` keeps in the L1 cache together
+
+
+def _cut(series: Floats, length: int) -> list[Floats]:
+    """Return the blocks of a series, the last one filled up with zeros."""
+    blocks = [series[span] for span in _threads.spans(0, len(series), length)]
+    blocks[-1] = np.concatenate([blocks[-1], np.zeros(length - len(blocks[-1]))])
+    return blocks
+
+
+def _new_transforms(count: int, length: int) -> Floats:
+    """Return room for transforms, starting on a cache line."""
+    size = count * (2 * length + _STAGGER)
+    room = np.empty(size + 8)
+    return room[-room.ctypes.data // 8 % 8 :][:size].reshape(count, -1)
+
+
+def _transform(blocks: list[Floats], count: int) -> Floats:
+    """Return room for `count` transforms, the first ones being those of `blocks`."""
+    length = len(blocks[0])
+    values, roots = _new_transforms(count, length), twiddles(length)
+    _threads.for_each(
+        lambda k: forward(blocks[k], values[k], roots),
+        range(len(blocks)),
+        length >= cutoffs.THREADED_BLOCK,
+    )
+    return values
+
+
+@jit
+def _convolve(a: Floats, b: Floats, k: int, out: Floats, start: int, stop: int) -> None:
+    """Set out = Σ_{j ≤ k} (A_j − i·A_{j−1})·B_{k−j} on the floats start … stop."""
+    row, zero = a.shape[1], repeat(0.0, 4)
+    for at in range(start, stop, 8):
+        real, imag, previous = zero, zero, (zero, zero)
+        for j in range(k + 1):
+            current = read(a, j * row + at)
+            window = (current[0] + previous[1], current[1] - previous[0])
+            term = times(window, read(b, (k - j) * row + at))
+            real, imag, previous = real + term[0], imag + term[1], current
+        write(out, at, (real, imag))
+
+
+@jit
+def _convolve_all(a: Floats, b: Floats, start: int, stop: int) -> None:
+    """Replace each B_k, from k = 2 on, by the transform that gives block k of the product."""
+    for strip in range(start, stop, _STRIP):
+        for k in range(len(b) - 1, 1, -1):
+            _convolve(a, b, k, b[k], strip, min(strip + _STRIP, stop))
+
+
+def multiply(a: Floats, b: Floats, head: Floats) -> Floats:
+    """Return a·b, given its first two blocks."""
+    length = len(head) // 2
+    count, roots = -(-len(a) // length), twiddles(length)
+    threaded = length >= cutoffs.THREADED_BLOCK
+    left = _transform(_cut(a, length), count)
+    right = left if b is a else _transform(_cut(b, length), count)
+    _threads.for_each(
+        lambda span: _convolve_all(left, right, span.start, span.stop),
+        _threads.spans(0, 2 * length, cutoffs.THREADED_BLOCK),
+        threaded,
+    )
+    product = np.empty((count, length))
+    product[:2] = head.reshape(2, length)
+    _threads.for_each(lambda k: inverse(right[k], product[k], roots), range(2, count), threaded)
+    return product.ravel()[: len(a)]
+
+
+@jit
+def _newton_step(
+    target: Floats, known: Floats, slope: Floats, block: Floats, values: Floats, roots: Floats
+) -> None:
+    """Set block = (target − known)·slope mod z^L, and `values` to its transform.
+
+    `known` and `slope` are transforms, and `known` is used up.
+    """
+    inverse(known, block, roots)
+    for n in range(len(block)):
+        block[n] = target[n] - block[n]
+    forward(block, known, roots)
+    for at in range(0, 2 * len(block), 8):
+        write(known, at, times(read(known, at), read(slope, at)))
+    inverse(known, block, roots)
+    forward(block, values, roots)
+
+
+def solve(a: Floats, factor: Floats | None, head: Floats, slope: Floats) -> Floats:
+    """Return x with factor·x = a, or with x² = a if there is no factor, given its first two blocks.
+
+    Each block is one step of Newton's iteration, which needs only the first block of the reciprocal
+    of the equation's derivative: `slope` is that block of 1/factor, or of 1/(2x).
+    """
+    length = len(slope)
+    targets, roots = _cut(a, length), twiddles(length)
+    x = np.empty((len(targets), length))
+    x[:2] = head.reshape(2, length)
+    unknown = _transform([x[0], x[1]], len(x))
+    other = unknown if factor is None else _transform(_cut(factor, length), len(x))
+    slope_values, known = _transform([slope], 2)
+    threaded = length >= cutoffs.THREADED_BLOCK
+    spans = _threads.spans(0, 2 * length, max(length // 2, cutoffs.THREADED_BLOCK))
+    for k in range(2, len(x)):
+
+        def gather(span: slice, k: int = k) -> None:
+            unknown[k, span] = 0.0
+            _convolve(other, unknown, k, known, span.start, span.stop)
+
+        _threads.for_each(gather, spans, threaded)
+        _newton_step(targets[k], known, slope_values, x[k], unknown[k], roots)
+    return x.ravel()[: len(a)]
