@@ -1,0 +1,56 @@
+"""Coefficients, spectra and Gram matrices of the ReLU neural tangent kernel and its relatives."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from fastntk._version import __version__
+
+if TYPE_CHECKING:
+    from fastntk import reference
+    from fastntk.kernels import NNGP, NTK, Asymptotics, ExpPower, Kernel, Laplace
+    from fastntk.rkhs import Comparison, compare
+    from fastntk.spectrum.multiplicity import multiplicities
+    from fastntk.stable import stable_density
+    from fastntk.validation import Report, validate
+
+__all__ = [
+    "NNGP",
+    "NTK",
+    "Asymptotics",
+    "Comparison",
+    "ExpPower",
+    "Kernel",
+    "Laplace",
+    "Report",
+    "__version__",
+    "compare",
+    "multiplicities",
+    "reference",
+    "stable_density",
+    "validate",
+]
+
+# Names are imported on first use, so that `fastntk --help` does not wait for Numba.
+_SUBMODULES = ("campaign", "paper", "plots", "reference", "sklearn")
+_HOMES = {
+    "Comparison": "rkhs",
+    "compare": "rkhs",
+    "multiplicities": "spectrum.multiplicity",
+    "stable_density": "stable",
+    "Report": "validation",
+    "validate": "validation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return importlib.import_module(f"fastntk.{name}")
+    if name not in __all__:
+        raise AttributeError(f"module 'fastntk' has no attribute {name!r}")
+    value = getattr(importlib.import_module(f"fastntk.{_HOMES.get(name, 'kernels')}"), name)
+    globals()[name] = value
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,125 @@
+"""Checks on the arguments of public functions. Each error names the argument and what it may be."""
+
+import math
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from fastntk import _limits
+from fastntk._types import Floats
+
+_AMBIENT = "; dim counts the ambient space, so the circle has dim = 2"
+
+
+def shown(value: object) -> str:
+    if isinstance(value, numbers.Integral) and abs(int(value)) > 1e30:
+        return f"a number of about {int(math.log10(abs(int(value)))) + 1} digits"
+    text = repr(value.item() if isinstance(value, np.generic) else value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def _limit(value: float) -> str:
+    short = f"{value:.0e}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+    return short if float(short) == value and not 1e-3 < abs(value) <= 1e4 and value else f"{value}"
+
+
+def _scalar(value: Any) -> Any:
+    """Return a real number as it is, and None for anything else. Booleans are not numbers."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    return value if isinstance(value, numbers.Real) and not isinstance(value, bool) else None
+
+
+def whole(name: str, value: object, low: int, high: int, hint: str = "") -> int:
+    """Return `value` as an int from `low` to `high`; a float such as 1e6 will do."""
+    number = _scalar(value)
+    if number is not None and low <= number <= high and number == int(number):
+        return int(number)
+    raise (TypeError if number is None else ValueError)(
+        f"{name} must be a whole number from {_limit(low)} to {_limit(high)}, "
+        f"not {shown(value)}{hint}"
+    )
+
+
+def dim(value: object) -> int:
+    return whole("dim", value, 2, _limits.DIM, _AMBIENT)
+
+
+def degree(value: object) -> int:
+    return whole("degree", value, 0, _limits.DEGREE)
+
+
+def real(name: str, value: object, low: float, high: float, allowed: str = "") -> float:
+    """Return `value` as a float from `low` to `high`."""
+    number = _scalar(value)
+    if isinstance(number, np.generic):
+        number = number.item()  # or the limits would be cast to its type
+    if number is not None and low <= number <= high:
+        return float(number)
+    allowed = allowed or f"a number from {_limit(low)} to {_limit(high)}"
+    raise (TypeError if number is None else ValueError)(
+        f"{name} must be {allowed}, not {shown(value)}"
+    )
+
+
+def choice(name: str, value: object, options: Collection[str]) -> str:
+    if isinstance(value, str) and value in options:
+        return value
+    raise ValueError(f"{name} must be {' or '.join(map(repr, options))}, not {shown(value)}")
+
+
+def flag(name: str, value: object) -> bool:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    raise TypeError(f"{name} must be True or False, not {shown(value)}")
+
+
+def numeric(name: str, values: Any, booleans: bool = False) -> Any:
+    """Return `values` as an array of some real type, with no copy if it is one already."""
+    if isinstance(values, np.ndarray) and np.any(getattr(values, "mask", False)):
+        raise ValueError(f"{name} has masked entries; fill them or leave them out")
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ValueError(f"{name} must be an array, but its rows differ in length") from None
+    if array.dtype == object:
+        allowed = numbers.Real | np.bool_
+        if not all(issubclass(kind, allowed) for kind in set(map(type, array.flat))):
+            place, entry = next(x for x in np.ndenumerate(array) if not isinstance(x[1], allowed))
+            where = f" in row {place[0]}" if place else ""
+            raise TypeError(f"{name} must hold real numbers, not {shown(entry)}{where}")
+        try:
+            return array.astype(np.float64)
+        except OverflowError:
+            raise ValueError(f"{name} holds a number too large for float64") from None
+    if array.dtype.kind not in ("biuf" if booleans else "iuf"):
+        kinds = {"b": "booleans", "c": "complex numbers", "S": "text", "T": "text", "U": "text"}
+        raise TypeError(
+            f"{name} must hold real numbers, not {kinds.get(array.dtype.kind, array.dtype)}"
+        )
+    return array
+
+
+def wholes(name: str, values: object, high: int) -> Floats:
+    """Return an array of whole numbers from 0 to `high`, as floats."""
+    array = numeric(name, values)
+    floats: Floats = array.astype(np.float64)
+    valid = (floats >= 0) & (floats <= high) & (floats == np.floor(floats))
+    if not valid.all():
+        whole(name, array[~valid][0], 0, high)
+    return floats
+
+
+def memory(size: int, what: str, remedy: str) -> None:
+    """Refuse a result of `size` bytes that the free memory cannot hold."""
+    if size < 1 << 28:  # too small to be worth the question
+        return
+    import psutil
+
+    free = psutil.virtual_memory().available
+    if size > free:
+        raise MemoryError(
+            f"{what} needs {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB of memory is free; {remedy}"
+        )

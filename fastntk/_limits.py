@@ -1,0 +1,21 @@
+"""The largest and smallest inputs that are accepted. The README lists them for users."""
+
+DEPTH = 10**5
+BETA = 1e100  # keeps β²·depth² inside float64
+GAMMA_MIN = 1e-300
+SIGMA_MIN, SIGMA_MAX = 1e-300, 1e300
+
+ORDER = 10**15  # whole numbers are exact in float64 to 9e15
+ORDER_IN_MEMORY = 10**9
+ORDER_BY_SERIES = 10**7
+ORDER_BY_RECURRENCE = 10**6  # the exponential power kernel's series costs order²
+
+DIM = 10**6
+DEGREE = 10**5
+# Near γ = 2 the coefficients form a bump of relative width √σ, which float64 has to resolve.
+SIGMA_MIN_SPECTRUM = 1e-8
+SIGMA_MIN_COMPARE = 1e-15
+
+REFERENCE_ORDER = 10**4
+REFERENCE_DEGREE = 1000
+REFERENCE_DIGITS = 1000

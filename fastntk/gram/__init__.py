@@ -1,0 +1,104 @@
+"""Gram matrices: BLAS writes inner products into the result, and tiles turn them into entries.
+
+The two take turns on bands of rows, so that BLAS's threads and ours do not compete. Of a symmetric
+matrix only the lower half is computed.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastntk import _checks, _polynomials, _threads
+from fastntk._progress import track
+from fastntk._types import Floats
+from fastntk.gram.rows import Rows
+from fastntk.gram.tile import Tile
+
+_SIDE = 256  # of a tile: it and its companion stay near the L2 cache
+_TILE_WORK = 1 << 26  # entries times their cost in one tile, about a tenth of a second
+_PANEL = 512  # rows in one call to BLAS
+_PRODUCT_WORK = 1 << 32  # multiply-adds in one call to BLAS, so that Ctrl-C is heard
+_BAND = 1 << 25  # entries in a band
+
+
+def _result(out: Any, shape: tuple[int, int], inputs: tuple[Any, Any]) -> Floats:
+    if out is None:
+        remedy = "pass a numpy.memmap as out="
+        _checks.memory(8 * shape[0] * shape[1], f"a {shape[0]} × {shape[1]} Gram matrix", remedy)
+        return np.empty(shape)
+    if not isinstance(out, np.ndarray) or out.dtype != np.float64:
+        raise TypeError(f"out must be a float64 array, not {getattr(out, 'dtype', type(out))}")
+    if out.shape != shape:
+        raise ValueError(f"out must have shape {shape}, not {out.shape}")
+    if not out.flags.writeable:
+        raise ValueError("out must be writable")
+    if any(isinstance(data, np.ndarray) and np.shares_memory(out, data) for data in inputs):
+        raise ValueError("out must not overlap X or Y")
+    return out
+
+
+def _multiply(left: Rows, band: slice, right: Rows, out: Floats) -> None:
+    x, y = left.matrix, right.matrix
+    work = _PRODUCT_WORK // max(x.shape[1], 1)
+    side = max(1, min(_PANEL, math.isqrt(work)))
+    for rows in _threads.spans(band.start, band.stop, side):
+        blocks = _threads.spans(0, rows.start if right is left else len(right), work // side)
+        if right is left:
+            blocks.append(rows)  # NumPy sees that this one is symmetric
+        for columns in blocks:
+            with np.errstate(under="ignore"):
+                np.matmul(x[rows], y[columns].T, out=out[rows, columns])
+
+
+def matrix(
+    left: Rows,
+    right: Rows,
+    entries: Callable[[Tile], Floats],
+    cost: int = 1,
+    out: Any = None,
+    inputs: tuple[Any, Any] = (None, None),
+) -> Floats:
+    """Return the matrix of `entries`, each of which takes about `cost` nanoseconds."""
+    result = _result(out, (len(left), len(right)), inputs)
+    if not result.size:
+        return result
+    target, symmetric, dense = np.asarray(result), right is left, left.dense and right.dense
+    side = max(1, min(_SIDE, math.isqrt(_TILE_WORK // cost)))
+    above = np.triu(np.ones((min(side, len(left)),) * 2, bool), 1)
+
+    def finish(place: tuple[slice, slice]) -> None:
+        rows, columns = place
+        tile = Tile(left, rows, right, columns, _polynomials.lanes(target[place].size))
+        if dense:
+            tile.shaped(tile.flat)[:] = target[place]
+        else:
+            products = left.matrix[rows] @ right.matrix[columns].T
+            tile.shaped(tile.flat)[:] = (
+                products if left.dense or right.dense else products.toarray()
+            )
+        if symmetric and rows == columns:  # BLAS has filled at least the lower half
+            _mirror(tile.shaped(tile.flat), above)
+        values = entries(tile)
+        if symmetric and rows == columns:
+            _mirror(values, above)
+        elif symmetric:
+            target[columns, rows] = values.T
+        target[place] = values
+
+    height = side * max(1, min(_BAND, 8 * _TILE_WORK // cost) // (len(right) * side))
+    for band in track(_threads.spans(0, len(left), height), "rows"):
+        if dense:
+            _multiply(left, band, right, target)
+        places = [
+            (rows, columns)
+            for rows in _threads.spans(band.start, band.stop, side)
+            for columns in _threads.spans(0, rows.stop if symmetric else len(right), side)
+        ]
+        _threads.for_each(finish, places)
+    return result
+
+
+def _mirror(square: Floats, above: Any) -> None:
+    np.copyto(square, square.T, where=above[: len(square), : len(square)])

@@ -1,0 +1,92 @@
+"""The exponential power kernels exp(−‖x − y‖^γ/σ)."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from fastntk import _checks, _limits, gram
+from fastntk._types import Floats
+from fastntk.gram import rows
+from fastntk.kernels.base import Kernel
+from fastntk.kernels.exp_power.coefficients import ExpPowerCoefficients
+
+
+@dataclass(frozen=True, eq=False)
+class ExpPower(Kernel):
+    """The exponential power kernel exp(−‖x − y‖^γ/σ). It is Laplace at γ = 1 and Gaussian at γ = 2.
+
+    Parameters
+    ----------
+    gamma : float
+        In (0, 2].
+    sigma : float
+        Positive. It divides the power of the distance, so it is a length only if γ = 1.
+
+    Examples
+    --------
+    >>> round(fastntk.ExpPower(gamma=2, sigma=2)(0.0), 6)  # 1/e
+    0.367879
+    """
+
+    gamma: float
+    sigma: float = 1.0
+
+    _word = "exppower"
+
+    def __post_init__(self) -> None:
+        allowed = f"in (0, 2] and at least {_limits.GAMMA_MIN}"
+        gamma = _checks.real("gamma", self.gamma, _limits.GAMMA_MIN, 2, allowed)
+        sigma = _checks.real("sigma", self.sigma, _limits.SIGMA_MIN, _limits.SIGMA_MAX)
+        object.__setattr__(self, "gamma", gamma)
+        object.__setattr__(self, "sigma", sigma)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ExpPower) and (self.gamma, self.sigma) == (
+            other.gamma,
+            other.sigma,
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.gamma, self.sigma))
+
+    def _require_sigma(self, least: float, purpose: str) -> None:
+        _checks.real("sigma", self.sigma, least, np.inf, f"at least {least} for {purpose}")
+
+    def _coefficients(self) -> ExpPowerCoefficients:
+        return ExpPowerCoefficients(self.gamma, self.sigma)
+
+    def _decay(self, base: Floats, power: float) -> Floats:
+        """Return exp(−base^power/σ), in place."""
+        with np.errstate(over="ignore", under="ignore"):
+            if power != 1:
+                base **= power
+            base /= -self.sigma
+            return np.exp(base, out=base)
+
+    def _values(self, u: Floats) -> Floats:
+        return self._decay(2 * (1 - u), self.gamma / 2)
+
+    def _diagonal(self, points: rows.Rows) -> Floats:
+        return np.ones(len(points))
+
+    def _gram(self, x: Any, y: Any, out: Any) -> Floats:
+        left, right = rows.read(x, y, centre=True)
+        return gram.matrix(
+            left, right, lambda tile: self._decay(tile.distances(), self.gamma), 16, out, (x, y)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Laplace(ExpPower):
+    """The Laplace kernel exp(−‖x − y‖/σ), which is `ExpPower` with γ = 1.
+
+    Examples
+    --------
+    >>> fastntk.Laplace(sigma=2) == fastntk.ExpPower(gamma=1, sigma=2)
+    True
+    """
+
+    gamma: float = field(default=1.0, init=False, repr=False)
+
+    _word = "laplace"

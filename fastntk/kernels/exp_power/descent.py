@@ -1,0 +1,154 @@
+"""[zⁿ] exp(−c (1 − z)^a) for a < 1, along the path of steepest descent.
+
+With z = e^−s and w = 1 − z, a_n = (1/π) Im ∫ e^Φ ds, where Φ = n s − c w^a, on a path that leaves the
+real saddle point s₀ upward. With b = 1 − a, L = log(w/w₀) and E(x) = e^x − 1 − x,
+
+    Φ − Φ₀ = n E(s₀ − s) − (n/(a z₀)) · w₀ [E(aL) − a E(L)]
+           = n E(s₀ − s) − (n/(a z₀)) · w  [E(−bL) − b E(−L)].
+
+The first form is free of cancellation for small a and the second for small b, so only Φ₀ needs more
+digits than float64 has. The path is a polygon that stays near Im Φ = 0, where the integrand is
+positive. Any polygon gives the same integral, so its corners need not be exact.
+"""
+
+import cmath
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastntk._jit import inline, jit
+from fastntk._progress import track
+from fastntk._scaled import Scaled, precise
+from fastntk._types import Big, Floats
+
+_EXCESS = tuple(1 / math.factorial(k) for k in range(19, 1, -1))
+_DROP = 5.0  # of Φ along one side, which sixteen Gauss points integrate to every digit
+_STRIDE = 0.7  # the longest side, over its distance from the branch point s = 0
+_HUGGING = 1e-7  # n·w₀; a saddle this close to the branch point is as good as on it
+_SIDES = 400  # the longest paths have about 120
+
+
+class Saddle(NamedTuple):
+    n: float
+    a: float
+    s: float
+    z: float
+    w: float
+    log_w: float
+
+
+@inline
+def _excess(x: complex) -> complex:
+    """Return E(x) = e^x − 1 − x."""
+    if x.real**2 + x.imag**2 > 1:
+        return cmath.exp(x) - 1 - x
+    total = 0j
+    for coefficient in _EXCESS:
+        total = total * x + coefficient
+    return total * x * x
+
+
+@inline
+def _expm1(x: complex) -> complex:
+    return cmath.exp(x) - 1 if x.real**2 + x.imag**2 > 1 else x + _excess(x)
+
+
+@inline
+def _softplus(x: float) -> float:
+    return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
+
+
+@jit
+def _saddle_logit(b: float, log_ratio: float) -> float:
+    """Return log(w₀/z₀), where b log w₀ − log z₀ = log(a·c/n); the left side is convex in it."""
+    logit = max(log_ratio, 0.0) + 1
+    for _ in range(100):
+        minus_log_z, minus_log_w = _softplus(logit), _softplus(-logit)
+        slope = math.exp(-minus_log_w) + b * math.exp(-minus_log_z)
+        step = (minus_log_z - b * minus_log_w - log_ratio) / slope
+        logit -= step
+        if abs(step) < 1e-10 * max(1.0, abs(logit)):
+            break
+    return logit
+
+
+@jit
+def _exponent(at: Saddle, offset: complex) -> tuple[complex, complex, complex]:
+    """Return Φ − Φ₀, Φ′ and Φ″ at s = s₀ + offset."""
+    n, a, b = at.n, at.a, 1 - at.a
+    change = -at.z * _expm1(-offset)
+    w = at.w + change
+    if n * at.w < _HUGGING:
+        log = cmath.log(w) - at.log_w
+    else:
+        y = change / at.w
+        modulus = math.log1p(y.real * (2 + y.real) + y.imag**2) / 2
+        log = complex(modulus, math.atan2(y.imag, 1 + y.real))
+    if a < 0.5:
+        bend = at.w * (_excess(a * log) / a - _excess(log))
+    else:
+        linear = w * _excess(-log) if abs(log) < 1 else w * log - change
+        bend = (w * _excess(-b * log) - b * linear) / a
+    growth = _expm1(-offset - b * log)
+    phi = n * (_excess(-offset) - bend / at.z)
+    return phi, -n * growth, n * (1 + growth) * (1 + b * (1 - w) / w)
+
+
+@inline
+def _next_side(at: Saddle, offset: complex) -> complex:
+    """Return the step to where a parabola through this corner has Im Φ = 0 and a lower Re Φ."""
+    phi, slope, curvature = _exponent(at, offset)
+    reach = _STRIDE * abs(at.s + offset)
+    drop = min(_DROP, 0.7 * reach * (abs(slope) + abs(curvature) * reach * 0.35))
+    miss = complex(drop, phi.imag)
+    root = cmath.sqrt(slope * slope - 2 * curvature * miss)
+    if (slope.conjugate() * root).real < 0:
+        root = -root
+    side = -2 * miss / (slope + root)
+    if side.imag <= 0 and abs(slope) < 2 * abs(
+        root.imag
+    ):  # at a saddle, of two ways take the upper
+        side = -2 * miss / (slope - root)
+    side *= min(1.0, reach / abs(side))
+    return complex(side.real, max(side.imag, -offset.imag / 2))
+
+
+@jit
+def _shape(n: float, a: float, logit: float, nodes: Floats, weights: Floats) -> float:
+    """Return a_n/e^Φ₀, or NaN if the path did not end."""
+    s, log_w = _softplus(logit), -_softplus(-logit)
+    at = Saddle(n, a, s, math.exp(-s), math.exp(log_w), log_w)
+    corner, side = complex(-s, 0), complex(-1, 1 - a) * (10 * _HUGGING / n)
+    if n * at.w >= _HUGGING:
+        corner, side = 0j, 1j * abs(_next_side(at, 0j))
+    total = 0.0
+    for _ in range(_SIDES):
+        mean, height = 0j, 0j
+        for k in range(len(nodes)):
+            height = cmath.exp(_exponent(at, corner + side * nodes[k])[0])
+            mean += weights[k] * height
+        total += (mean * side).imag
+        if abs(height) * abs(side) < 1e-17 * total:
+            return total / math.pi
+        corner += side
+        side = _next_side(at, corner)
+    return math.nan
+
+
+def coefficients(a: float, c: Big, orders: Floats) -> Scaled:
+    """Return a_n at real orders, for c in the `precise` context."""
+    big = precise()
+    nodes, weights = np.polynomial.legendre.leggauss(16)
+    nodes, weights = (nodes + 1) / 2, weights / 2
+    peaks, shapes = [], []
+    for n in track(orders.tolist(), "integrals"):
+        logit = _saddle_logit(1 - a, float(big.ln(a * c / n)))
+        small = big.exp(-abs(logit))
+        tail = big.ln(big.fadd(1, small, exact=True)) if abs(logit) < 120 else small
+        s, log_w = max(logit, 0) + tail, min(logit, 0) - tail
+        peaks.append(n * s - c * big.exp(a * log_w))
+        shapes.append(_shape(n, a, logit, nodes, weights))
+    if not all(shape > 0 for shape in shapes):
+        raise ArithmeticError("a path of steepest descent was lost; please report this kernel")
+    return Scaled.exp_precisely(peaks) * Scaled.of(shapes)
