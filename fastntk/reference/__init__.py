@@ -1,0 +1,111 @@
+"""The same quantities in mpmath, with every digit asked for correct: slow, and written to be trusted.
+
+Nothing here shares a formula or any code with the fast paths. Results are `mpmath.mpf` values, and
+mpmath's global precision is neither read nor changed.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastntk import _checks, _limits
+from fastntk._types import Big
+from fastntk.kernels.base import Kernel, check_kernel
+from fastntk.kernels.exp_power import ExpPower
+from fastntk.kernels.networks import NNGP, NTK
+from fastntk.reference import quadrature
+from fastntk.reference.exp_power import Exponential
+from fastntk.reference.networks import Network
+from fastntk.reference.tools import context, export
+
+__all__ = ["coefficient", "eigenvalues", "gram", "taylor"]
+
+
+def _model(kernel: Kernel) -> Network | Exponential:
+    match check_kernel("kernel", kernel):
+        case NTK(depth, beta):
+            return Network(depth, beta, tangent=True)
+        case NNGP(depth):
+            return Network(depth, 0.0, tangent=False)
+        case ExpPower(gamma, sigma):
+            return Exponential(gamma, sigma)
+    raise TypeError(f"kernel must be one of fastntk's own, not {kernel!r}")
+
+
+def _check_digits(digits: object) -> int:
+    return _checks.whole("digits", digits, 1, _limits.REFERENCE_DIGITS)
+
+
+def taylor(kernel: Kernel, order: int, digits: int = 50) -> list[Big]:
+    """Return a_0 … a_order, for an order up to 10,000 and up to 1,000 digits.
+
+    Examples
+    --------
+    >>> mpmath.nstr(fastntk.reference.taylor(fastntk.NTK(2), 3)[3], 20)
+    '0.18399293160271740919'
+    """
+    model, digits = _model(kernel), _check_digits(digits)
+    order = _checks.whole("order", order, 0, _limits.REFERENCE_ORDER, "; that is mpmath's limit")
+    return [export(value, digits) for value in model.taylor(order, digits)]
+
+
+def coefficient(kernel: Kernel, n: Any, digits: int = 50) -> Big:
+    """Return a_n for an order up to 1e15, or a list for a list of orders.
+
+    Examples
+    --------
+    >>> mpmath.nstr(fastntk.reference.coefficient(fastntk.Laplace(), 10**15), 20)
+    '1.2615662610100798664e-23'
+    """
+    model, digits = _model(kernel), _check_digits(digits)
+    given = _checks.wholes("n", n, _limits.ORDER)
+    orders = [int(order) for order in given.flat]
+    groups: list[list[int]] = []  # neighbours share their work
+    for order in sorted(set(orders)):
+        if groups and order <= 1.02 * groups[-1][0] + 1:
+            groups[-1].append(order)
+        else:
+            groups.append([order])
+    found = {
+        order: export(value, digits)
+        for group in groups
+        for order, value in zip(group, model.coefficients(group, digits), strict=True)
+    }
+    return np.array([found[order] for order in orders], object).reshape(given.shape).tolist()
+
+
+def eigenvalues(kernel: Kernel, dim: int, degree: int, digits: int = 50) -> list[Big]:
+    """Return λ_0 … λ_degree by quadrature, for a degree up to 1,000.
+
+    Examples
+    --------
+    >>> mpmath.nstr(fastntk.reference.eigenvalues(fastntk.NTK(4, 1), 3, 0, digits=20)[0], 20)
+    '4.5275452647720522329'
+    """
+    model, digits, dim = _model(kernel), _check_digits(digits), _checks.dim(dim)
+    degree = _checks.whole(
+        "degree", degree, 0, _limits.REFERENCE_DEGREE, "; that is mpmath's limit"
+    )
+    kernel._require_sigma(_limits.SIGMA_MIN_SPECTRUM, "eigenvalues")
+    zeros = [model.vanishes(n) for n in range(degree + 1)]
+    return [export(x, digits) for x in quadrature.eigenvalues(model.value, zeros, dim, digits)]
+
+
+def gram(kernel: Kernel, X: Any, digits: int = 50) -> list[list[Big]]:
+    """Return the Gram matrix of a few rows, each entry to `digits` of √(K_ii K_jj).
+
+    Examples
+    --------
+    >>> mpmath.nstr(fastntk.reference.gram(fastntk.NNGP(1), [[1, 0], [0, 1]])[0][1], 20)
+    '0.31830988618379067154'
+    """
+    model, digits = _model(kernel), _check_digits(digits)
+    points = _checks.numeric("X", X).astype(np.float64)
+    if points.ndim != 2 or not np.isfinite(points).all():
+        raise ValueError("X must be finite and have 2 axes, one point to a row")
+    big = context(2 * digits + 20)  # an inverse cosine near ±1 keeps half of them
+    rows = [[big.mpf(x) for x in row] for row in points.tolist()]
+    lower = [
+        [export(model.entry(big, x, y), digits) for y in rows[: i + 1]] for i, x in enumerate(rows)
+    ]
+    return [[lower[max(i, j)][min(i, j)] for j in range(len(rows))] for i in range(len(rows))]
