@@ -51,6 +51,10 @@ def degree(value: object) -> int:
     return whole("degree", value, 0, _limits.DEGREE)
 
 
+def digits(value: object) -> int:
+    return whole("digits", value, 1, _limits.REFERENCE_DIGITS)
+
+
 def real(name: str, value: object, low: float, high: float, allowed: str = "") -> float:
     """Return `value` as a float from `low` to `high`."""
     number = _scalar(value)

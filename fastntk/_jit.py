@@ -1,5 +1,6 @@
 """The one place that knows Numba's flags and its cache."""
 
+import contextlib
 import functools
 import sys
 import zlib
@@ -77,8 +78,8 @@ def interpreted(function: Function) -> Function:
     return cast(Function, cast(Any, function).py_func)
 
 
-def on_first_compilation(announce: Callable[[], None]) -> None:
-    """Call `announce` once, when something that is not in the cache starts to compile."""
+def announcing(announce: Callable[[], None]) -> contextlib.AbstractContextManager[Any]:
+    """Call `announce` once, if something that is not in the cache compiles within the block."""
     once = functools.cache(announce)
 
     class Listener(event.Listener):  # type: ignore[misc]
@@ -88,4 +89,4 @@ def on_first_compilation(announce: Callable[[], None]) -> None:
         def on_end(self, _: Any) -> None:
             """Numba requires the method; the end is not announced."""
 
-    event.register("numba:compile", Listener())
+    return cast(Any, event.install_listener("numba:compile", Listener()))  # type: ignore[no-any-return]

@@ -11,6 +11,7 @@ import numpy as np
 from fastntk._types import Big, Floats
 
 LN2 = math.log(2)
+_LOG_SMALLEST, _LOG_LARGEST = -708.39, 709.78  # of the normal floats
 _BEYOND = 4000  # a power of two that takes any mantissa out of range
 _EXACT = 2.0**52  # up to here an exponent is exact, and the mantissa means something
 
@@ -88,3 +89,20 @@ class Scaled:
         with np.errstate(divide="ignore"):
             logs: Floats = np.log(self.mantissa * 2.0**near) + (self.exponent - near) * LN2
         return logs
+
+
+def exp_beyond_range(log: float) -> Any:
+    """Return e^log as a float, or as an `mpmath.mpf` if no normal float holds it."""
+    if math.isinf(log) or _LOG_SMALLEST < log < _LOG_LARGEST:
+        return math.exp(log)
+    import mpmath
+
+    return mpmath.mp.make_mpf(mpmath.libmp.mpf_pos(precise().exp(log)._mpf_, 53, "n"))
+
+
+def text(log: float, digits: int) -> str:
+    """Return e^log in decimal, however large or small."""
+    value = exp_beyond_range(log)
+    if isinstance(value, float):
+        return f"{value:.{digits}g}"
+    return str(precise().nstr(precise().exp(log), digits))

@@ -31,6 +31,7 @@ class Kernel(ABC):
     """A kernel that depends, on the unit sphere, only on the cosine u = x·y. It is a frozen value."""
 
     _word: ClassVar[str]
+    _series_limit: ClassVar[int]
 
     @abstractmethod
     def _coefficients(self) -> Coefficients:
@@ -41,8 +42,8 @@ class Kernel(ABC):
         """Return K at a vector of cosines in [−1, 1]."""
 
     @abstractmethod
-    def _gram(self, x: Any, y: Any, out: Any) -> Floats:
-        """Return the Gram matrix of unchecked input."""
+    def _gram(self, x: Any, y: Any, out: Any, by_log: str | None = None) -> Floats:
+        """Return the Gram matrix of unchecked input, or its derivative by a parameter's logarithm."""
 
     @abstractmethod
     def _diagonal(self, points: rows.Rows) -> Floats:
@@ -50,6 +51,13 @@ class Kernel(ABC):
 
     def _require_sigma(self, least: float, purpose: str) -> None:  # noqa: B027
         """Refuse a kernel too narrow for `purpose`; only one with a width can be."""
+
+    def _check_order(self, order: object, method: str) -> int:
+        if method == "series":
+            return _checks.whole(
+                "order", order, 0, self._series_limit, "; the method auto goes further"
+            )
+        return _checks.whole("order", order, 0, _limits.ORDER)
 
     def __str__(self) -> str:
         """Return the kernel as the command spells it."""
@@ -96,18 +104,12 @@ class Kernel(ABC):
         >>> fastntk.NNGP(depth=1).taylor(4).round(6)
         array([0.31831 , 0.5     , 0.159155, 0.      , 0.013263])
         """
-        coefficients = self._coefficients()
         if _checks.choice("method", method, METHODS) == "series":
-            hint = "; method='auto' goes further"
-            return coefficients.series(
-                _checks.whole("order", order, 0, coefficients.series_limit, hint)
-            )
+            return self._coefficients().series(self._check_order(order, method))
         remedy = "use coefficient(n) for single orders, or the command `fastntk table` for a file"
         order = _checks.whole("order", order, 0, _limits.ORDER_IN_MEMORY, f"; past that, {remedy}")
         _checks.memory(8 * order, f"a table to order {order}", remedy)
-        table = np.empty(order + 1)
-        coefficients.table(0, order)(0, table)
-        return table
+        return self._coefficients().table(0, order)(0, order + 1)
 
     def coefficient(self, n: ArrayLike) -> Any:
         """Return a_n, with the same bits as `taylor` gives, at a cost that does not grow with n.

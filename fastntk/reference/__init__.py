@@ -32,10 +32,6 @@ def _model(kernel: Kernel) -> Network | Exponential:
     raise TypeError(f"kernel must be one of fastntk's own, not {kernel!r}")
 
 
-def _check_digits(digits: object) -> int:
-    return _checks.whole("digits", digits, 1, _limits.REFERENCE_DIGITS)
-
-
 def taylor(kernel: Kernel, order: int, digits: int = 50) -> list[Big]:
     """Return a_0 … a_order, for an order up to 10,000 and up to 1,000 digits.
 
@@ -44,7 +40,7 @@ def taylor(kernel: Kernel, order: int, digits: int = 50) -> list[Big]:
     >>> mpmath.nstr(fastntk.reference.taylor(fastntk.NTK(2), 3)[3], 20)
     '0.18399293160271740919'
     """
-    model, digits = _model(kernel), _check_digits(digits)
+    model, digits = _model(kernel), _checks.digits(digits)
     order = _checks.whole("order", order, 0, _limits.REFERENCE_ORDER, "; that is mpmath's limit")
     return [export(value, digits) for value in model.taylor(order, digits)]
 
@@ -57,7 +53,7 @@ def coefficient(kernel: Kernel, n: Any, digits: int = 50) -> Big:
     >>> mpmath.nstr(fastntk.reference.coefficient(fastntk.Laplace(), 10**15), 20)
     '1.2615662610100798664e-23'
     """
-    model, digits = _model(kernel), _check_digits(digits)
+    model, digits = _model(kernel), _checks.digits(digits)
     given = _checks.wholes("n", n, _limits.ORDER)
     orders = [int(order) for order in given.flat]
     groups: list[list[int]] = []  # neighbours share their work
@@ -82,7 +78,7 @@ def eigenvalues(kernel: Kernel, dim: int, degree: int, digits: int = 50) -> list
     >>> mpmath.nstr(fastntk.reference.eigenvalues(fastntk.NTK(4, 1), 3, 0, digits=20)[0], 20)
     '4.5275452647720522329'
     """
-    model, digits, dim = _model(kernel), _check_digits(digits), _checks.dim(dim)
+    model, digits, dim = _model(kernel), _checks.digits(digits), _checks.dim(dim)
     degree = _checks.whole(
         "degree", degree, 0, _limits.REFERENCE_DEGREE, "; that is mpmath's limit"
     )
@@ -99,7 +95,7 @@ def gram(kernel: Kernel, X: Any, digits: int = 50) -> list[list[Big]]:
     >>> mpmath.nstr(fastntk.reference.gram(fastntk.NNGP(1), [[1, 0], [0, 1]])[0][1], 20)
     '0.31830988618379067154'
     """
-    model, digits = _model(kernel), _check_digits(digits)
+    model, digits = _model(kernel), _checks.digits(digits)
     points = _checks.numeric("X", X).astype(np.float64)
     if points.ndim != 2 or not np.isfinite(points).all():
         raise ValueError("X must be finite and have 2 axes, one point to a row")

@@ -121,3 +121,21 @@ class Spectrum:
             if (chosen := parities == parity).any():
                 logs[chosen] = np.logaddexp(logs[chosen], self._far(parity, logs[chosen].min()))
         return logs
+
+
+def log_distant(coefficients: Coefficients, dim: int, log_degrees: Floats, parity: int) -> Floats:
+    """Return log λ_ℓ, less a term that no kernel affects, in the limit of large ℓ.
+
+    There W·n ∝ exp(−q (u + e^−u − 1)), with q = (d − 1)/2 and u = log(2qn/ℓ²).
+    """
+    q, origin = (dim - 1) / 2, 10.0  # the integral runs over u + origin, which is positive
+    centres = 2 * log_degrees - math.log(2 * q)
+
+    def log_integrand(i: Integers, v: Floats) -> Floats:
+        u = v - origin
+        mass = coefficients.mass((centres[i, None] + u).ravel())[parity].log().reshape(u.shape)
+        return mass - q * (u + np.expm1(-u))
+
+    reach = min(coefficients.settled(), _LAST_LOG_ORDER) + 100
+    edges = origin + np.array([-6 / max(1, q**0.5 / 4), 0, 12 / q**0.5, reach])
+    return log_integrals(log_integrand, np.tile(edges, (len(centres), 1)))

@@ -30,8 +30,6 @@ VANISHING, FACTORIAL, POWER = range(3)
 class Coefficients(ABC):
     """What a family of kernels knows of its coefficients, and what follows from that alone."""
 
-    series_limit: int
-
     @abstractmethod
     def series(self, order: int) -> Floats:
         """Return a_0 … a_order by composition."""
@@ -86,8 +84,8 @@ class Coefficients(ABC):
             values[~early] = panels.fit(self.tail, ascending, ascending).look_up(late)
         return values
 
-    def table(self, start: int, order: int) -> Callable[[int, Floats], None]:
-        """Return `fill(first, out)`, which writes any run of a_start … a_order.
+    def table(self, start: int, order: int) -> Callable[[int, int], Floats]:
+        """Return `rows(first, stop)`, which gives any run of a_start … a_order.
 
         The head and the tail are compared before any table that has a tail is handed out.
         """
@@ -99,13 +97,14 @@ class Coefficients(ABC):
             tail.fill(SEAM, overlap)
             _check_overlap(head[SEAM:], overlap)
 
-        def fill(first: int, out: Floats) -> None:
-            early = min(max(SEAM - first, 0), len(out))
+        def rows(first: int, stop: int) -> Floats:
+            out, early = np.empty(stop - first), max(min(SEAM, stop) - first, 0)
             out[:early] = head[first : first + early]
-            if early < len(out):
+            if stop > SEAM:
                 tail.fill(first + early, out[early:])
+            return out
 
-        return fill
+        return rows
 
 
 def _check_overlap(composed: Floats, integrated: Floats) -> None:

@@ -1,5 +1,6 @@
 """The exponential power kernels exp(−‖x − y‖^γ/σ)."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,8 +9,11 @@ import numpy as np
 from fastntk import _checks, _limits, gram
 from fastntk._types import Floats
 from fastntk.gram import rows
+from fastntk.gram.tile import Tile
 from fastntk.kernels.base import Kernel
 from fastntk.kernels.exp_power.coefficients import ExpPowerCoefficients
+
+_VANISHED = 2000.0  # exp(−2000) is zero; clipping there keeps 0·inf out of the derivatives
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +37,7 @@ class ExpPower(Kernel):
     sigma: float = 1.0
 
     _word = "exppower"
+    _series_limit = _limits.ORDER_BY_RECURRENCE
 
     def __post_init__(self) -> None:
         allowed = f"in (0, 2] and at least {_limits.GAMMA_MIN}"
@@ -70,11 +75,19 @@ class ExpPower(Kernel):
     def _diagonal(self, points: rows.Rows) -> Floats:
         return np.ones(len(points))
 
-    def _gram(self, x: Any, y: Any, out: Any) -> Floats:
+    def _entries(self, tile: Tile, by_log: str | None) -> Floats:
+        distances = tile.distances()
+        if by_log is None:
+            return self._decay(distances, self.gamma)
+        with np.errstate(divide="ignore", under="ignore"):
+            log_power = np.clip(self.gamma * np.log(distances), -_VANISHED, _VANISHED)
+            exponent = np.exp(np.minimum(log_power - math.log(self.sigma), math.log(_VANISHED)))
+            by_sigma: Floats = exponent * np.exp(-exponent)
+            return by_sigma if by_log == "sigma" else -by_sigma * log_power
+
+    def _gram(self, x: Any, y: Any, out: Any, by_log: str | None = None) -> Floats:
         left, right = rows.read(x, y, centre=True)
-        return gram.matrix(
-            left, right, lambda tile: self._decay(tile.distances(), self.gamma), 16, out, (x, y)
-        )
+        return gram.matrix(left, right, lambda tile: self._entries(tile, by_log), 16, out, (x, y))
 
 
 @dataclass(frozen=True, eq=False)

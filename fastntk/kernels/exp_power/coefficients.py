@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fastntk import _limits, stable
+from fastntk import stable
 from fastntk._scaled import Scaled, precise
 from fastntk._types import Floats, Integers
 from fastntk.kernels.exp_power import descent, recurrence
@@ -16,8 +16,6 @@ _PRECISE_ABOVE = 2.0  # c·n^−a; its exponential needs digits that float64 doe
 
 
 class ExpPowerCoefficients(Coefficients):
-    series_limit = _limits.ORDER_BY_RECURRENCE
-
     def __init__(self, gamma: float, sigma: float) -> None:
         self.a = gamma / 2
         self.exact_c = precise().mpf(2) ** self.a / sigma

@@ -33,6 +33,7 @@ class _Network(Kernel):
     depth: int
 
     _tangent: ClassVar[bool]
+    _series_limit = _limits.ORDER_BY_SERIES
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "depth", _checks.whole("depth", self.depth, 0, _limits.DEPTH))
@@ -75,19 +76,19 @@ class _Network(Kernel):
             )
         return diagonal
 
-    def _entries(self, tile: Tile, bias_only: bool = False) -> Floats:
+    def _entries(self, tile: Tile, by_log: str | None) -> Floats:
         near = min(_NEAR_PER_LAYER * (self.depth + 1), _NEAR_AT_MOST)
         a, b = map(tile.shaped, values.parts(self.depth, self._tangent, tile.angles(near)))
-        if bias_only:
+        if by_log:  # of β, the only continuous parameter
             a[:] = 0.0
-        _combine(a, b, *tile.norms(), self._beta**2, self._zero_row_b)
+        _combine(a, b, *tile.norms(), self._beta**2 * (2 if by_log else 1), self._zero_row_b)
         return a
 
-    def _gram(self, x: Any, y: Any, out: Any, bias_only: bool = False) -> Floats:
+    def _gram(self, x: Any, y: Any, out: Any, by_log: str | None = None) -> Floats:
         left, right = rows.read(x, y)
         self._diagonal(left), self._diagonal(right)  # no entry overflows if these do not
         cost = 2 * self.depth + 8
-        return gram.matrix(left, right, lambda t: self._entries(t, bias_only), cost, out, (x, y))
+        return gram.matrix(left, right, lambda t: self._entries(t, by_log), cost, out, (x, y))
 
 
 @dataclass(frozen=True)

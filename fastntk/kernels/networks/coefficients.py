@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from fastntk import _limits
 from fastntk._scaled import Scaled
 from fastntk._types import Floats
 from fastntk.kernels.networks import branches
@@ -16,8 +15,6 @@ _HALVINGS = 38  # the integrand falls like t^(3/2) once t is below both 1/n and 
 
 class NetworkCoefficients(Coefficients):
     """Those of N_depth if `tangent`, and else those of Σ_depth."""
-
-    series_limit = _limits.ORDER_BY_SERIES
 
     def __init__(self, depth: int, beta: float, tangent: bool) -> None:
         self.depth, self.beta, self.tangent = depth, beta, tangent

@@ -1,0 +1,45 @@
+"""Table 1 of Chen and Xu (arXiv 2009.10683), computed."""
+
+import math
+from typing import NamedTuple
+
+from fastntk import _checks, _limits
+from fastntk.kernels import NTK, Kernel, Laplace
+
+__all__ = ["Row", "table"]
+
+BETAS = (1, 0)
+DEPTHS = (1, 2, 3, 4)
+
+
+class Row(NamedTuple):
+    name: str
+    kernel: Kernel
+    value: float  # a_n·n^1.5
+    limit: float  # of that, along the orders of the same parity
+
+
+def table(order: int = 100) -> list[Row]:
+    """Return a_n·n^1.5 at n = `order`, beside its limit, for the paper's kernels.
+
+    The paper names the Laplace kernel with σ = 1 but predicts the limit of the one with σ = √2, so
+    both are here.
+
+    Examples
+    --------
+    >>> row = fastntk.paper.table()[5]
+    >>> row.name, round(row.value, 6), round(row.limit, 6)
+    ('N_4, beta = 1', 2.565592, 2.539745)
+    """
+    order = _checks.whole("order", order, 1, _limits.ORDER)
+    kernels: dict[str, Kernel] = {
+        "Laplace, sigma = 1": Laplace(),
+        "Laplace, sigma = sqrt 2": Laplace(math.sqrt(2)),
+        **{f"N_{depth}, beta = {beta}": NTK(depth, beta) for beta in BETAS for depth in DEPTHS},
+    }
+    rows = []
+    for name, kernel in kernels.items():
+        law = kernel.asymptotics()
+        value = kernel.coefficient(order) * order**-law.exponent
+        rows.append(Row(name, kernel, value, law.odd if order % 2 else law.even))
+    return rows

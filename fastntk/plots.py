@@ -1,0 +1,192 @@
+"""Pictures, on your own Axes or on new ones. They need the `plot` extra.
+
+Even orders are a solid line and odd orders a dashed one. Long ranges are sampled geometrically.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from fastntk import _checks, _extras, _limits, paper, rkhs
+from fastntk._scaled import text
+from fastntk._types import Floats
+from fastntk.kernels import NTK, Laplace
+from fastntk.kernels.base import Kernel, check_kernel
+from fastntk.rkhs.search import log_of
+from fastntk.tail import POWER, SEAM
+
+__all__ = ["coefficients", "figure1", "ratio", "spectrum"]
+
+_SAMPLES = 240
+_DASHES = ("-", "--")
+_PLAIN = 250 * math.log(10)  # the largest logarithm that matplotlib's own log axes take safely
+
+
+def _axes(ax: Any) -> Any:
+    if ax is None:
+        return _extras.require("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+    return ax
+
+
+def _kernels(kernels: Kernel | Iterable[Kernel]) -> list[Kernel]:
+    listed = (
+        kernels if isinstance(kernels, Iterable) and not isinstance(kernels, str) else [kernels]
+    )
+    return [check_kernel("kernels", kernel) for kernel in listed]
+
+
+def _orders(start: int, order: int) -> Floats:
+    """Return some orders of both parities; a log axis has no place for 0."""
+    picks = np.round(np.geomspace(max(start, 1), max(order, 1), _SAMPLES))
+    orders = np.unique([picks, picks + 1])
+    return orders[orders <= order]
+
+
+def _two_curves(ax: Any, places: Floats, x: Floats, y: Floats, label: str) -> Any:
+    """Draw the even and the odd places apart, and return their colour."""
+    colour = None
+    for parity, dashes in enumerate(_DASHES):
+        chosen = (places % 2 == parity) & np.isfinite(y)
+        style = {"marker": "o" if chosen.sum() == 1 else None, "markersize": 3, "color": colour}
+        (line,) = ax.plot(x[chosen], y[chosen], dashes, label=None if parity else label, **style)
+        colour = line.get_color()
+    return colour
+
+
+def _legend(ax: Any, *more: tuple[str, str]) -> None:
+    line = _extras.require("matplotlib.lines", "plot").Line2D
+    keys = [line([], [], linestyle=dashes, color="0.4", label=label) for dashes, label in more]
+    ax.legend(handles=ax.get_legend_handles_labels()[0] + keys, fontsize="small")
+
+
+def _log_axis(ax: Any, name: str, logs: Floats) -> Any:
+    """Make the axis logarithmic, and return the map from natural logarithms to its coordinates."""
+    if abs(logs[np.isfinite(logs)]).max(initial=0) < _PLAIN:
+        ax.set(**{f"{name}scale": "log"})
+        return lambda values: np.exp(np.where(np.isfinite(values), values, np.nan))
+    getattr(ax, f"{name}axis").set_major_formatter(lambda power, _: f"$10^{{{power:.6g}}}$")
+    return lambda values: values / math.log(10)
+
+
+def coefficients(
+    kernels: Kernel | Iterable[Kernel], order: int, ax: Any = None, start: int = 0
+) -> Any:
+    """Draw a_n from n = `start` to `order` on log axes, with the asymptotes. Return the Axes.
+
+    Examples
+    --------
+    >>> fastntk.plots.coefficients([fastntk.NTK(2), fastntk.Laplace()], 10**12).get_xscale()
+    'log'
+    """
+    kernels, order = _kernels(kernels), _checks.whole("order", order, 0, _limits.ORDER)
+    n, ax = _orders(_checks.whole("start", start, 0, order), order), _axes(ax)
+    for kernel in kernels:
+        values = kernel.coefficient(n)
+        colour = _two_curves(ax, n, n, np.where(values > 0, values, np.nan), str(kernel))
+        if kernel._coefficients().decay()[0].family == POWER:
+            law = kernel.asymptotics()
+            for constant in {law.even, law.odd} - {0.0}:
+                ax.plot(n, constant * n**law.exponent, ":", color=colour, linewidth=1)
+    if not any(len(line.get_xdata()) for line in ax.lines):
+        ax.set(xlim=(1, 10), ylim=(0.1, 1))  # nothing positive to scale the axes by
+    ax.set(xscale="log", yscale="log", xlabel="order $n$", ylabel="$a_n$")
+    _legend(ax, ("-", "even"), ("--", "odd"), (":", "asymptote"))
+    return ax
+
+
+def figure1(beta: float = 1, order: int = 100, ax: Any = None) -> Any:
+    """Draw the paper's Figure 1 for one β: a_n·n^1.5 against n, with the limits. Return the Axes.
+
+    Examples
+    --------
+    >>> fastntk.plots.figure1(beta=0).get_title()
+    'β = 0'
+    """
+    kernels = {f"$N_{depth}$": NTK(depth, beta) for depth in paper.DEPTHS} | {"Laplace": Laplace()}
+    n, ax = _orders(1, _checks.whole("order", order, 1, _limits.ORDER)), _axes(ax)
+    for name, kernel in kernels.items():
+        law = kernel.asymptotics()
+        colour = _two_curves(ax, n, n, kernel.coefficient(n) * n**-law.exponent, name)
+        for limit in {law.even, law.odd}:
+            ax.axhline(limit, linestyle=":", color=colour, linewidth=1)
+    ax.set(xscale="log" if order > 200 else "linear", title=f"β = {beta:g}")
+    ax.set(xlabel="order $n$", ylabel=r"$a_n\,n^{3/2}$")
+    _legend(ax, ("-", "even"), ("--", "odd"), (":", "limit"))
+    return ax
+
+
+def spectrum(kernels: Kernel | Iterable[Kernel], dim: int, degree: int, ax: Any = None) -> Any:
+    """Draw λ_ℓ on log axes, also below float64's range, and return the Axes.
+
+    Examples
+    --------
+    >>> fastntk.plots.spectrum(fastntk.NTK(3), dim=784, degree=1000).get_title()
+    'dim = 784'
+    """
+    logs = {str(kernel): kernel.eigenvalues(dim, degree, log=True) for kernel in _kernels(kernels)}
+    return draw_spectra(_axes(ax), logs, dim)
+
+
+def draw_spectra(ax: Any, logs: dict[str, Floats], dim: int) -> Any:
+    place = _log_axis(ax, "y", np.concatenate(list(logs.values())))
+    for name, values in logs.items():
+        degrees = np.append(0, _orders(1, len(values) - 1))
+        _two_curves(ax, degrees, degrees, place(values[degrees.astype(np.int64)]), name)
+    ax.set_xscale("symlog", linthresh=1, linscale=0.3)  # which has a place for degree 0
+    ax.set(xlim=(0, None), xlabel=r"degree $\ell$", ylabel=r"$\lambda_\ell$", title=f"dim = {dim}")
+    _legend(ax, ("-", "even"), ("--", "odd"))
+    return ax
+
+
+def ratio(comparison: rkhs.Comparison, ax: Any = None) -> Any:
+    """Draw the ratio a/b that decides a comparison, with its bounds, and return the Axes.
+
+    Examples
+    --------
+    >>> fastntk.plots.ratio(fastntk.compare(fastntk.NTK(2), fastntk.Laplace())).get_ylabel()
+    'a / b'
+    """
+    if not isinstance(comparison, rkhs.Comparison):
+        raise TypeError(f"comparison must be a result of fastntk.compare, not {comparison!r}")
+    ax, bounds = _axes(ax), comparison._bounds
+    source = rkhs.ratio(comparison.a, comparison.b, comparison.dim, comparison.domain)
+    marks = [bound.log_place for bound in bounds if math.isfinite(bound.log_place)]
+    if source.whole:
+        span = math.log(SEAM), max([math.log(1e8), *(1.5 * mark for mark in marks)])
+    else:
+        centre, width = (marks or [0.0])[0], 4 / min(comparison.a.gamma, comparison.b.gamma)  # type: ignore[attr-defined]
+        span = centre - width / 2, centre + 2 * width
+    curves = []
+    for parity in range(len(source.limits)):
+        inside = source.grid[(source.grid > span[0]) & (source.grid < span[1])]
+        x = source.snap(np.append(np.linspace(*span, _SAMPLES // 2), inside), parity)
+        first = np.arange(parity, len(source.head), 2)
+        # Sequences are drawn against 1 + n, so that n = 0 has a place.
+        places = np.logaddexp(0, np.append(log_of(1.0 * first), x)) if source.whole else x
+        curves.append((places, np.append(source.head[first], source.curve(x, parity))))
+    levels = [sign * bound.log for sign, bound in zip((1, -1), bounds, strict=True)]
+    heights = np.concatenate([y for _, y in curves])
+    if len(finite := [level for level in levels if math.isfinite(level)]) == 1:
+        # An unbounded ratio may fall so fast that the bound could not be seen.
+        window = max(25, 2 * abs(finite[0]))
+        curves = [(x, np.where(abs(y - finite[0]) < window, y, np.nan)) for x, y in curves]
+        heights = np.concatenate([y for _, y in curves])
+    across = _log_axis(ax, "x", np.concatenate([x for x, _ in curves]))
+    up = _log_axis(ax, "y", np.append(heights, levels))
+    for (x, y), dashes, label in zip(curves, _DASHES, ("even", "odd"), strict=False):
+        style = {"marker": "o" if np.isfinite(y).sum() == 1 else None, "color": "C0"}
+        ax.plot(across(x), up(y), dashes, label=label if source.whole else "densities", **style)
+    for level, bound, name, colour in zip(
+        levels, bounds, ("a_in_b", "1/b_in_a"), ("C3", "C2"), strict=True
+    ):
+        if math.isfinite(level):
+            ax.axhline(up(level), linestyle=":", color=colour, label=f"{name} = {text(level, 6)}")
+            if bound.log_place < math.inf:
+                place = np.logaddexp(0, bound.log_place) if source.whole else bound.log_place
+                ax.plot(across(place), up(level), "o", color=colour)
+    ax.set(xlabel=f"1 + {comparison.variable}" if source.whole else "t", ylabel="a / b")
+    ax.set_title(f"a = {comparison.a}     b = {comparison.b}", fontsize="medium")
+    _legend(ax)
+    return ax
