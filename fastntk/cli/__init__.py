@@ -1,0 +1,56 @@
+"""The `fastntk` command. It exits with 0, with 1 if a check or the work failed, or 2 on bad input."""
+
+import contextvars
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fastntk import _progress
+from fastntk.cli import parser
+
+
+def _say(message: object) -> None:
+    print("fastntk:", *str(message).split(), file=sys.stderr, flush=True)
+
+
+def _bar(steps: Iterable[Any], label: str, total: int | None) -> Iterable[Any]:
+    from tqdm import tqdm
+
+    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    bar: Iterable[Any] = tqdm(steps, label, total, delay=1, leave=False, bar_format=layout)
+    return bar
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    arguments = parser.build().parse_args(argv)
+    from fastntk import _jit
+    from fastntk.cli import commands
+
+    if sys.stderr.isatty():
+        _progress.display.set(_bar)
+    with _jit.announcing(lambda: _say("compiling for first use; this takes a few seconds")):
+        status: int | None = getattr(commands, arguments.command)(arguments)
+    sys.stdout.flush()
+    return status or 0
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # and tidy up
+    try:
+        return contextvars.copy_context().run(_run, argv)
+    except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except (ValueError, TypeError, ModuleNotFoundError, MemoryError) as error:
+        _say(f"error: {error}")
+        return 2
+    except (OSError, ArithmeticError) as error:
+        _say(f"error: {error}")
+        return 1

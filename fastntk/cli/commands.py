@@ -1,0 +1,143 @@
+"""One function for each command. Each refuses bad input before it starts any long work."""
+
+import contextlib
+import functools
+import json
+import math
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import fastntk
+from fastntk import _checks, _extras, _limits, tables
+from fastntk._scaled import text
+from fastntk.tables import files, formats
+
+
+@contextlib.contextmanager
+def _picture(path: Path | None, panels: int = 1) -> Iterator[Any]:
+    """Yield a list of Axes that are saved on leaving, or an empty one if no picture is wanted."""
+    if path is None:
+        yield []
+        return
+    kind = files.suffix("--plot", path, (".png", ".pdf", ".svg"))[1:]
+    new_figure = _extras.require("matplotlib.figure", "plot").Figure
+    with files.atomic("--plot", path) as file:
+        figure = new_figure((2 + 4.5 * panels, 4.2), layout="constrained")
+        yield list(figure.subplots(1, panels, squeeze=False)[0])
+        figure.savefig(file, format=kind, dpi=130)
+
+
+def table(args: Namespace) -> None:
+    if args.digits is not None and (formats.is_binary(args.output) or args.method != "auto"):
+        raise ValueError("--digits computes text in mpmath, so it takes no --method and only .csv")
+    rows = tables.coefficients(args.kernels, args.start, args.order, args.method, args.digits)
+    with _picture(args.plot) as axes:
+        if args.output or not axes:  # a picture to order 1e12 must not bring 1e12 lines with it
+            formats.write(rows, args.output)
+        for ax in axes:
+            fastntk.plots.coefficients(args.kernels, args.order, ax, args.start)
+
+
+def coefficient(args: Namespace) -> None:
+    for order in args.orders:
+        _checks.whole("order", order, 0, _limits.ORDER)
+    formats.write(tables.scattered(args.kernel, args.orders, args.digits), None)
+
+
+def spectrum(args: Namespace) -> None:
+    logs = functools.cache(lambda kernel: kernel.eigenvalues(args.dim, args.degree, log=True))
+    rows = tables.spectra(args.kernels, args.dim, args.degree, logs, formats.is_binary(args.output))
+    with _picture(args.plot) as axes:
+        if args.output or not axes:
+            formats.write(rows, args.output)
+        for ax in axes:
+            fastntk.plots.draw_spectra(ax, {str(k): logs(k) for k in args.kernels}, args.dim)
+
+
+def _as_json(result: fastntk.Comparison) -> str:
+    """Keep to strict JSON: what a float cannot hold is a string."""
+    record = {"a": str(result.a), "b": str(result.b), "domain": result.domain, "dim": result.dim}
+    record["relation"] = result.relation
+    for name, bound in zip(("a_in_b", "b_in_a"), result._bounds, strict=True):
+        place = getattr(result, f"{name}_at")
+        if bound.log == math.inf:
+            record[name] = "beyond exp(1e300)" if bound.finite else "inf"
+        else:
+            value = getattr(result, name)
+            record[name] = value if isinstance(value, float) else text(bound.log, 12)
+        if bound.log_place == math.inf:
+            place = "limit"
+        record[f"{name}_at"] = (
+            place if isinstance(place, int | float | str | None) else text(bound.log_place, 4)
+        )
+    return json.dumps(record, allow_nan=False)
+
+
+def compare(args: Namespace) -> None:
+    with _picture(args.plot) as axes:
+        result = fastntk.compare(args.a, args.b, args.dim, args.domain)
+        print(_as_json(result) if args.json else result)
+        for ax in axes:
+            fastntk.plots.ratio(result, ax)
+
+
+def paper(args: Namespace) -> None:
+    with _picture(args.plot, len(fastntk.paper.BETAS)) as axes:
+        rows = fastntk.paper.table(args.order)
+        print(
+            f"a_n * n^1.5 at n = {args.order:,}\n\n{'':24}{'computed':>10}{'limit':>11}{'gap':>11}"
+        )
+        for row in rows:
+            print(f"{row.name:24}{row.value:10.6f}{row.limit:11.6f}{row.value - row.limit:11.1e}")
+        print("\nThe paper names Laplace with sigma = 1, but predicts the limit of sigma = sqrt 2.")
+        for ax, beta in zip(axes, fastntk.paper.BETAS, strict=False):
+            fastntk.plots.figure1(beta, args.order, ax)
+
+
+def _refuse(args: Namespace, names: str, reason: str) -> None:
+    for name in names.split():
+        if getattr(args, name) is not None:
+            raise ValueError(f"--{name} {reason}")
+
+
+def _campaign(args: Namespace) -> bool:
+    from fastntk.cli import executors
+
+    _refuse(args, "order dim degree", "cannot be used with --random, which draws its own")
+    if args.kernels or args.method != "auto":
+        raise ValueError("KERNEL and --method cannot be used with --random, which draws its own")
+    _checks.whole("--random", args.random, 1, _limits.CASES)
+    with executors.choose(args.jobs, args.scheduler) as executor:
+        summary = fastntk.campaign.run(
+            args.random, args.seed or 0, args.output, executor, args.first or 0
+        )
+    print(summary)
+    return bool(summary.ok)
+
+
+def _named_kernels(args: Namespace) -> bool:
+    from fastntk import validation
+
+    if not args.kernels:
+        raise ValueError("validate needs a KERNEL, or --random N")
+    _refuse(args, "seed first output jobs scheduler", "needs --random")
+    if args.dim is None:
+        _refuse(args, "degree", "needs --dim")
+    order, degree = (
+        1000 if args.order is None else args.order,
+        30 if args.degree is None else args.degree,
+    )
+    request = order, args.method, args.dim, degree
+    for kernel in args.kernels:
+        validation.check_request(kernel, *request)
+    passed = True
+    for kernel in args.kernels:
+        print(report := validation.validate(kernel, *request), flush=True)
+        passed &= report.ok
+    return passed
+
+
+def validate(args: Namespace) -> int:
+    return 0 if (_named_kernels if args.random is None else _campaign)(args) else 1

@@ -1,0 +1,95 @@
+"""The command's arguments. Nothing here imports NumPy or Numba before a kernel is read."""
+
+import argparse
+from pathlib import Path
+from typing import Any, NoReturn
+
+from fastntk._version import __version__
+from fastntk.cli import words
+
+_KERNELS = (
+    "A kernel is one word: ntk:depth=4,beta=1, nngp:depth=3, laplace, laplace:sigma=2 or "
+    "exppower:gamma=0.5,sigma=2. Whole numbers may be typed 1000000, 1e6, 1_000_000 or 10^6."
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(message)
+
+
+def build() -> argparse.ArgumentParser:
+    about = "Coefficients, spectra and RKHS comparisons of the ReLU neural tangent kernel."
+    parser = _Parser(prog="fastntk", description=about, epilog=_KERNELS)
+    parser.add_argument("--version", action="version", version=f"fastntk {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, title="commands")
+
+    def command(name: str, purpose: str) -> Any:
+        return commands.add_parser(
+            name, help=purpose, description=purpose, epilog=_KERNELS
+        ).add_argument
+
+    def whole(add: Any, flag: str, letter: str, purpose: str, **more: Any) -> None:
+        add(flag, type=words.whole, metavar=letter, help=purpose, **more)
+
+    def kernels(add: Any, count: str) -> None:
+        add("kernels", type=words.kernel, nargs=count, metavar="KERNEL")
+
+    def method(add: Any) -> None:
+        purpose = "series composes all the way; auto, the default, is faster and more accurate"
+        add("--method", type=str.lower, choices=("auto", "series"), default="auto", help=purpose)
+
+    def output(add: Any, purpose: str = "a .npy, .csv or .parquet file (default: print)") -> None:
+        add("-o", "--output", type=Path, metavar="FILE", help=purpose)
+
+    def plot(add: Any, what: str) -> None:
+        add("--plot", type=Path, metavar="FILE", help=f"draw {what} to a .png, .pdf or .svg file")
+
+    in_mpmath, ambient = "compute in mpmath, to so many digits", "the ambient dimension, 2 to 1e6"
+
+    add = command("table", "write the Maclaurin coefficients, one column for each kernel")
+    kernels(add, "+")
+    whole(add, "--order", "N", "the last order, at most 1e15", required=True)
+    whole(add, "--start", "M", "the first order (default: 0)", default=0)
+    method(add)
+    whole(add, "--digits", "D", in_mpmath)
+    output(add)
+    plot(add, "the coefficients and their asymptotes")
+
+    add = command("coefficient", "print single coefficients, at orders up to 1e15")
+    add("kernel", type=words.kernel, metavar="KERNEL")
+    whole(add, "orders", "N", "the orders", nargs="+")
+    whole(add, "--digits", "D", in_mpmath)
+
+    add = command("spectrum", "write the Mercer eigenvalues on a sphere")
+    kernels(add, "+")
+    add("--dim", type=words.dim, metavar="D", help=ambient, required=True)
+    whole(add, "--degree", "L", "the last degree, at most 1e5", required=True)
+    output(add)
+    plot(add, "the eigenvalues")
+
+    add = command("compare", "say how two kernels' RKHS relate, with the best constants")
+    add("a", type=words.kernel, metavar="A")
+    add("b", type=words.kernel, metavar="B")
+    add("--dim", type=words.dim, metavar="D", help=f"compare on one sphere: {ambient}")
+    add("--domain", type=str.lower, choices=("sphere", "euclidean"), default="sphere")
+    add("--json", action="store_true", help="print one JSON object")
+    plot(add, "the ratio and its bounds")
+
+    add = command("paper", "print Table 1 of Chen and Xu (arXiv 2009.10683)")
+    whole(add, "--order", "N", "the order (default: 100)", default=100)
+    plot(add, "Figure 1")
+
+    add = command("validate", "check against mpmath, and exit with 1 if a value is out of bounds")
+    kernels(add, "*")
+    whole(add, "--order", "N", "check a table to this order (default: 1000)")
+    method(add)
+    add("--dim", type=words.dim, metavar="D", help=f"check eigenvalues too: {ambient}")
+    whole(add, "--degree", "L", "the last degree to check, at most 1000 (default: 30)")
+    whole(add, "--random", "N", "in place of KERNEL, run a campaign of N random kernels")
+    whole(add, "--seed", "S", "the campaign's seed (default: 0)")
+    whole(add, "--first", "I", "the number of its first case (default: 0)")
+    output(add, "append a JSON line for each case, and skip those already there")
+    whole(add, "--jobs", "N", "run the campaign in N processes")
+    add("--scheduler", metavar="ADDRESS", help="run the campaign on this Dask cluster")
+    return parser

@@ -1,0 +1,114 @@
+"""The tables that the command writes. Each checks its arguments at once, and computes when read."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastntk import _checks, _limits
+from fastntk._scaled import exp_beyond_range, text
+from fastntk._types import Floats
+from fastntk.kernels import Kernel
+from fastntk.spectrum.multiplicity import multiplicities
+from fastntk.tables.formats import Table
+
+_EXACT_BELOW = 30 * math.log(10)  # a multiplicity of more digits is written like a float
+
+
+def _names(kernels: Sequence[Kernel]) -> list[str]:
+    return [str(kernel) for kernel in kernels]
+
+
+def _in_digits(values: list[Any], digits: int) -> list[str]:
+    import mpmath
+
+    return [mpmath.nstr(value, digits, strip_zeros=False) if value else "0.0" for value in values]
+
+
+def coefficients(
+    kernels: Sequence[Kernel], start: int, order: int, method: str, digits: int | None
+) -> Table:
+    """Return the rows start … order; with `digits`, as text from mpmath."""
+    for kernel in kernels:
+        kernel._check_order(order, method)
+    _checks.whole("start", start, 0, order)
+    if digits is not None:
+        _checks.digits(digits)
+        _checks.whole("order", order, 0, _limits.REFERENCE_ORDER, "; that is the limit with digits")
+
+    @functools.cache
+    def source(kernel: Kernel) -> Callable[[int, int], Any]:
+        if digits is None and method == "auto":
+            return kernel._coefficients().table(start, order)
+        if digits is None:
+            whole: Any = kernel.taylor(order, method)
+        else:
+            from fastntk import reference
+
+            whole = _in_digits(reference.taylor(kernel, order, digits), digits)
+        return lambda first, stop: whole[first:stop]
+
+    def rows(first: int, stop: int) -> list[Any]:
+        first, stop = start + first, start + stop
+        return [np.arange(first, stop), *(source(kernel)(first, stop) for kernel in kernels)]
+
+    names = _names(kernels)
+    about = {"kernels": names, "method": method, "start": start, "order": order}
+    return Table(["n", *names], order - start + 1, rows, about, len(str(order)), npy_index=False)
+
+
+def scattered(kernel: Kernel, orders: list[int], digits: int | None) -> Table:
+    """Return a row for each of the orders; with `digits`, as text from mpmath."""
+    if digits is None:
+        values = kernel.coefficient(orders)
+    else:
+        from fastntk import reference
+
+        values = _in_digits(reference.coefficient(kernel, orders, digits), digits)
+    columns = [np.array(orders), values]
+    width = len(str(max(orders)))
+    return Table(["n", str(kernel)], len(orders), lambda i, j: [c[i:j] for c in columns], {}, width)
+
+
+def _from_logs(logs: Floats) -> list[str]:
+    values = ((log, exp_beyond_range(log)) for log in logs.tolist())
+    return [repr(x) if isinstance(x, float) else text(log, 15) for log, x in values]
+
+
+def spectra(
+    kernels: Sequence[Kernel],
+    dim: int,
+    degree: int,
+    eigenvalues: Callable[[Kernel], Floats],
+    binary: bool,
+) -> Table:
+    """Return degrees, multiplicities, and each kernel's eigenvalues and their shares of K(1).
+
+    `eigenvalues` gives a kernel's logarithms, and a binary table keeps the first two as logarithms.
+    """
+    for kernel in kernels:
+        kernel._require_sigma(_limits.SIGMA_MIN_SPECTRUM, "eigenvalues")
+    log_counts = multiplicities(dim, degree, log=True)
+    exact = multiplicities(dim, int((log_counts < _EXACT_BELOW).sum()) - 1).tolist()
+
+    def rows(first: int, stop: int) -> list[Any]:
+        counts: Any = log_counts[first:stop]
+        if not binary:
+            inexact = log_counts[max(first, len(exact)) : stop].tolist()
+            counts = [*map(str, exact[first:stop]), *(text(log, 13) for log in inexact)]
+        columns = [np.arange(first, stop), counts]
+        for kernel in kernels:
+            logs = eigenvalues(kernel)[first:stop]
+            shares = logs + log_counts[first:stop] - math.log(kernel(1.0))
+            columns += [logs, np.exp(shares)] if binary else [_from_logs(logs), _from_logs(shares)]
+        return columns
+
+    prefix, names = "log_" if binary else "", _names(kernels)
+    labels = [f" {name}" for name in names] if len(names) > 1 else [""]
+    heading = [part + label for label in labels for part in (f"{prefix}eigenvalue", "share")]
+    about = {"kernels": names, "method": "auto", "dim": dim}
+    return Table(
+        ["degree", f"{prefix}multiplicity", *heading], degree + 1, rows, about, len(str(degree))
+    )

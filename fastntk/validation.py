@@ -1,0 +1,158 @@
+"""The fast paths, held against the mpmath reference and the documented bounds."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastntk import _checks, _limits, reference
+from fastntk._scaled import precise
+from fastntk._types import Big, Floats
+from fastntk.kernels.base import METHODS, Kernel, check_kernel
+
+_DIGITS = 18
+_DENSE = 1023  # every order up to here is checked
+_SPREAD = 12  # pairs of an even and an odd order beyond that
+_TINY = 2.0**-1022  # a float below this has fewer digits, so errors there count against this
+_HOPELESS = 1e300  # stands for an infinite error, which JSON cannot hold
+
+
+@dataclass(frozen=True)
+class Check:
+    """The value, of `count` values of one kind, that came closest to its bound or broke it most."""
+
+    kind: str
+    count: int
+    error: float
+    bound: float
+    where: Any
+
+    @property
+    def ok(self) -> bool:
+        return self.error <= self.bound
+
+    def __str__(self) -> str:
+        place = {"eigenvalues": "degree", "Gram entries": "entry"}.get(self.kind, "n =")
+        return (
+            f"{self.count:,} {self.kind}, worst error {self.error:.2g} at {place} {self.where} "
+            f"(bound {self.bound:.2g})"
+        )
+
+
+def worst(checks: Iterable[Check]) -> Check:
+    return max(checks, key=lambda check: check.error / check.bound)
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `validate` found. `error`, `where` and `bound` are those of the worst check."""
+
+    kernel: Kernel
+    checks: tuple[Check, ...]
+
+    ok = property(lambda self: all(check.ok for check in self.checks))
+    count = property(lambda self: sum(check.count for check in self.checks))
+    error = property(lambda self: worst(self.checks).error)
+    where = property(lambda self: worst(self.checks).where)
+    bound = property(lambda self: worst(self.checks).bound)
+
+    def __bool__(self) -> bool:
+        return bool(self.ok)
+
+    def __str__(self) -> str:
+        verdict = "ok" if self.ok else "FAILED"
+        return f"{self.kernel}: {verdict}; checked " + "; ".join(map(str, self.checks))
+
+
+def _summarise(kind: str, errors: Sequence[Big], bounds: Any, places: Sequence[Any]) -> Check:
+    sizes = np.fmin([float(abs(error)) for error in errors], _HOPELESS)  # NaN fails too
+    bounds = np.broadcast_to(bounds, sizes.shape)
+    i = int((np.minimum(sizes, 1e200) / bounds).argmax())
+    return Check(kind, len(sizes), float(sizes[i]), float(bounds[i]), places[i])
+
+
+def check_coefficients(kernel: Kernel, dense: int, far: list[int], method: str) -> Check:
+    """Check the orders up to `dense`, and those in `far`."""
+    orders, big = [*range(dense + 1), *far], precise()
+    if max(orders) <= _limits.ORDER_BY_SERIES:
+        values = kernel.taylor(max(orders), method)[orders]
+    else:  # `coefficient` gives the bits that a table would hold
+        values = np.append(kernel.taylor(dense), kernel.coefficient(far))
+    exact = reference.taylor(kernel, dense, _DIGITS) + reference.coefficient(kernel, far, _DIGITS)
+    errors = [
+        (big.mpf(value) - true) / max(true, _TINY) if true else value and math.inf
+        for value, true in zip(values.tolist(), exact, strict=True)
+    ]
+    if method == "series":
+        return _summarise("composed coefficients", errors, 1e-14 + 5e-16 * np.array(orders), orders)
+    return _summarise("coefficients", errors, 1e-13, orders)
+
+
+def check_eigenvalues(kernel: Kernel, dim: int, degree: int) -> Check:
+    logs, big = kernel.eigenvalues(dim, degree, log=True), precise()
+    exact = [
+        big.ln(big.convert(x)) for x in reference.eigenvalues(kernel, dim, degree, _DIGITS - 3)
+    ]
+    errors = [
+        0 if true == log else true - log for log, true in zip(logs.tolist(), exact, strict=True)
+    ]
+    spacing = np.array([math.ulp(float(true)) if big.isfinite(true) else 0 for true in exact])
+    bounds = np.maximum(1e-11 if dim <= 10**4 else 1e-9, 4 * spacing)
+    return _summarise("eigenvalues", errors, bounds, range(degree + 1))
+
+
+def check_gram(kernel: Kernel, points: Floats) -> Check:
+    """Check `gram(X)` and `gram(X, Y)` for a Y equal to X."""
+    exact, big = reference.gram(kernel, points, _DIGITS), precise()
+    sizes = [big.sqrt(big.convert(row[i])) for i, row in enumerate(exact)]
+    entries = [
+        entry
+        for matrix in (kernel.gram(points), kernel.gram(points, points.copy()))
+        for entry in np.ndenumerate(matrix)
+    ]
+    errors = [(big.mpf(x) - exact[i][j]) / max(sizes[i] * sizes[j], _TINY) for (i, j), x in entries]
+    return _summarise("Gram entries", errors, 1e-12, [list(place) for place, _ in entries])
+
+
+def validate(
+    kernel: Kernel, order: int, method: str = "auto", dim: int | None = None, degree: int = 30
+) -> Report:
+    """Check a table of coefficients against mpmath, and with `dim` the eigenvalues too.
+
+    Every order up to 1,023 is checked, which takes in the head and both sides of the seam. So are
+    pairs of an even and an odd order, spread geometrically from there to `order`.
+
+    Parameters
+    ----------
+    kernel : Kernel
+    order : int
+        At most 1e15, or the limit of `method="series"`.
+    method : {"auto", "series"}
+    dim, degree : int, optional
+        Also check λ_0 … λ_degree on the sphere of R^dim, for a degree up to 1,000.
+
+    Examples
+    --------
+    >>> report = fastntk.validate(fastntk.NTK(depth=2), 100)
+    >>> report.ok, report.count, report.bound
+    (True, 101, 1e-13)
+    """
+    order = check_request(kernel, order, method, dim, degree)
+    spread = np.geomspace(_DENSE, max(order, _DENSE), _SPREAD + 1)[1:-1].astype(np.int64).tolist()
+    far = sorted({n - k for n in [*spread, order] for k in (0, 1) if n - k > _DENSE})
+    checks = [check_coefficients(kernel, min(order, _DENSE), far, method)]
+    if dim is not None:
+        checks.append(check_eigenvalues(kernel, int(dim), int(degree)))
+    return Report(kernel, tuple(checks))
+
+
+def check_request(kernel: Kernel, order: int, method: str, dim: int | None, degree: int) -> int:
+    """Refuse bad arguments of `validate` before any work; return the order."""
+    check_kernel("kernel", kernel)
+    if dim is not None:
+        _checks.dim(dim)
+        _checks.whole("degree", degree, 0, _limits.REFERENCE_DEGREE)
+        kernel._require_sigma(_limits.SIGMA_MIN_SPECTRUM, "eigenvalues")
+    return kernel._check_order(order, _checks.choice("method", method, METHODS))
