@@ -1,6 +1,4 @@
-import sys
-
-from fastntk.cli import main
+from fastntk.cli import script
 
 if __name__ == "__main__":
-    sys.exit(main())
+    script()

@@ -1,12 +1,12 @@
 """The `fastntk` command. It exits with 0, with 1 if a check or the work failed, or 2 on bad input."""
 
 import contextvars
+import gc
 import os
 import signal
 import sys
-import threading
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from fastntk import _progress
 from fastntk.cli import parser
@@ -39,8 +39,6 @@ def _run(argv: Sequence[str] | None) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # and tidy up
     try:
         return contextvars.copy_context().run(_run, argv)
     except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes
@@ -54,3 +52,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (OSError, ArithmeticError) as error:
         _say(f"error: {error}")
         return 1
+
+
+def script() -> NoReturn:
+    """Run the command as the whole of this process."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # and tidy up
+    # Numba makes a great many lasting objects. Collecting among them, on the way in and again on the
+    # way out, would take a third of a short run.
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
