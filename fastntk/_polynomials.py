@@ -6,12 +6,12 @@ import numpy as np
 
 from fastntk._jit import inline
 from fastntk._scaled import precise
-from fastntk._simd import Vector, fma, repeat
+from fastntk._simd import Vector, fma, load, repeat
 from fastntk._types import Big, Floats
 
-LANES = 32  # eight independent chains hide the latency of Horner's rule
-_SAMPLES = 32
-_NEGLIGIBLE = 2.0**-55  # a Chebyshev coefficient, over the first
+LANES = 16  # two sums of this width and their argument just fit the registers of AVX2
+_SAMPLES = 40
+_NEGLIGIBLE = 2.0**-53  # a Chebyshev coefficient, over the first
 
 
 def fit(function: Callable[[Big, Big], Big], high: float) -> Floats:
@@ -27,8 +27,8 @@ def fit(function: Callable[[Big, Big], Big], high: float) -> Floats:
         big.fdot(values, [cosines[j * k % len(cosines)] for j in odd]) * (2 if k else 1) / _SAMPLES
         for k in range(_SAMPLES)
     ]
-    while abs(series[-1]) < _NEGLIGIBLE * abs(series[0]):
-        series.pop()
+    while abs(series[-2]) < _NEGLIGIBLE * abs(series[0]):
+        del series[-2:]  # `evaluate` takes terms in pairs
     powers = np.polynomial.chebyshev.cheb2poly(np.array(series, object))
     return np.array(
         [middle, *[float(c / big.mpf(middle) ** k) for k, c in enumerate(powers)][::-1]]
@@ -37,11 +37,13 @@ def fit(function: Callable[[Big, Big], Big], high: float) -> Floats:
 
 @inline
 def evaluate(polynomial: Floats, x: Vector) -> Vector:
+    """Run Horner's rule on the odd and the even powers side by side, which hides its latency."""
     x = x - polynomial[0]
-    total = repeat(polynomial[1], LANES)
-    for k in range(2, len(polynomial)):
-        total = fma(total, x, polynomial[k])
-    return total
+    square, odd, even = x * x, repeat(polynomial[1], LANES), repeat(polynomial[2], LANES)
+    for k in range(1, len(polynomial) // 2):
+        odd = fma(odd, square, load(polynomial, 2 * k + 1, 1))
+        even = fma(even, square, load(polynomial, 2 * k + 2, 1))
+    return fma(odd, x, even)
 
 
 def lanes(count: int) -> Floats:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastntk import _checks, _polynomials, _threads
+from fastntk._jit import jit
 from fastntk._progress import track
 from fastntk._types import Floats
 from fastntk.gram.rows import Rows
@@ -37,6 +38,14 @@ def _result(out: Any, shape: tuple[int, int], inputs: tuple[Any, Any]) -> Floats
     if any(isinstance(data, np.ndarray) and np.shares_memory(out, data) for data in inputs):
         raise ValueError("out must not overlap X or Y")
     return out
+
+
+@jit
+def _copy_transposed(tile: Floats, out: Floats) -> None:
+    for first in range(0, tile.shape[0], 8):  # a cache line of each row of `out`
+        for j in range(tile.shape[1]):
+            for i in range(np.uint64(first), np.uint64(min(first + 8, tile.shape[0]))):
+                out[j, i] = tile[i, j]
 
 
 def _multiply(left: Rows, band: slice, right: Rows, out: Floats) -> None:
@@ -84,7 +93,7 @@ def matrix(
         if symmetric and rows == columns:
             _mirror(values, above)
         elif symmetric:
-            target[columns, rows] = values.T
+            _copy_transposed(values, target[columns, rows])
         target[place] = values
 
     height = side * max(1, min(_BAND, 8 * _TILE_WORK // cost) // (len(right) * side))

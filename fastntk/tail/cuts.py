@@ -11,7 +11,7 @@ import math
 
 import numpy as np
 
-from fastntk._jit import jit
+from fastntk._jit import inline, jit
 from fastntk._simd import fma, load, repeat, store
 from fastntk._types import Floats, Integers
 
@@ -40,18 +40,27 @@ def nodes(j: Integers) -> Floats:
     return 2.0 ** (-j / PER_OCTAVE)
 
 
+@inline
+def _decays(n: float, t: Floats, terms: Floats) -> None:
+    """Set terms = t·exp(−nt)."""
+    for j in range(_SMALL):
+        terms[j] = t[j] * math.exp(-n * t[j])
+    for j in range(_SMALL, len(t), _LANES):
+        x, decay = load(t, j, _LANES) * n, repeat(0.0, _LANES)
+        for coefficient in _SMALL_SERIES:
+            decay = fma(decay, x, coefficient)
+        store(terms, j, decay * load(t, j, _LANES))
+
+
 @jit
-def _sums(n: Floats, t: Floats, jumps: Floats, starts: Integers) -> Floats:
+def _sums(n: Floats, ascending: Integers, t: Floats, jumps: Floats, starts: Integers) -> Floats:
     sums = np.empty((len(jumps), len(n)))
     terms, lanes = np.empty(len(t)), np.empty(_LANES)
-    for i in range(len(n)):
-        for j in range(_SMALL):
-            terms[j] = t[j] * math.exp(-n[i] * t[j])
-        for j in range(_SMALL, len(t), _LANES):
-            x, decay = load(t, j, _LANES) * n[i], repeat(0.0, _LANES)
-            for coefficient in _SMALL_SERIES:
-                decay = fma(decay, x, coefficient)
-            store(terms, j, decay * load(t, j, _LANES))
+    previous = 0.0
+    for i in ascending:
+        if n[i] != previous:  # a table has the same points in every octave
+            _decays(n[i], t, terms)
+            previous = n[i]
         for row in range(len(jumps)):
             at, total = row * jumps.shape[1] + starts[i], repeat(0.0, _LANES)
             for j in range(len(t) - _LANES, -1, -_LANES):
@@ -69,4 +78,5 @@ def integrate(n: Floats, jumps: Floats, starts: Integers, count: int) -> Floats:
 
     jumps[row, starts[i]:][:count] holds Im K at the nodes of n[i].
     """
-    return _sums(2 * np.frexp(n)[0], nodes(np.arange(count) - REACH), jumps, starts)
+    reduced = 2 * np.frexp(n)[0]
+    return _sums(reduced, reduced.argsort(), nodes(np.arange(count) - REACH), jumps, starts)

@@ -38,8 +38,8 @@ def _shrinkage_series(terms: int) -> tuple[float, ...]:
 
 
 _SHRINKAGE = _shrinkage_series(18)
-_VERSINE = tuple((-1) ** k / math.factorial(2 * k + 2) for k in range(6, -1, -1))
-_GAIN = tuple((-1) ** k * (2 * k + 2) / math.factorial(2 * k + 3) for k in range(13, -1, -1))
+_VERSINE = tuple((-1) ** k / math.factorial(2 * k + 2) for k in range(10, -1, -1))
+_GAIN = tuple((-1) ** k * (2 * k + 2) / math.factorial(2 * k + 3) for k in range(10, -1, -1))
 
 
 @inline
@@ -51,35 +51,29 @@ def _horner(coefficients: tuple[float, ...], x: Angle) -> Angle:
 
 
 @inline
-def _is_small(angle: Angle) -> bool:
-    return angle.real**2 + angle.imag**2 < _SMALL**2
-
-
-@inline
 def versine(angle: Angle) -> Angle:
-    """Return 1 − cos θ."""
-    if _is_small(angle):
-        return angle * angle * _horner(_VERSINE, angle * angle)
-    half: Angle = np.sin(angle / 2)
-    return 2 * half * half
+    """Return 1 − cos θ, for |θ| < 2."""
+    return angle * angle * _horner(_VERSINE, angle * angle)
 
 
 @inline
 def gain(angle: Angle) -> Angle:
-    """Return κ₁(u) − u = (sin θ − θ cos θ)/π, which is also κ₁(−u), for |θ| < 2.5."""
+    """Return κ₁(u) − u = (sin θ − θ cos θ)/π, which is also κ₁(−u), for |θ| < 2."""
     return angle * angle * angle * _horner(_GAIN, angle * angle) / math.pi
 
 
 @inline
 def shrinkage(angle: Angle) -> Angle:
-    """Return θ − arccos κ₁(cos θ), to its own relative accuracy."""
-    if _is_small(angle):
+    """Return θ − G, where G = arccos κ₁(cos θ) and |θ| < 2, to its own relative accuracy."""
+    if angle.real**2 + angle.imag**2 < _SMALL**2:
         return angle * angle * _horner(_SHRINKAGE, angle)
-    rise = gain(angle)
-    after = 2 * np.arcsin(np.sqrt((versine(angle) - rise) / 2))
-    # cos G − cos θ = 2 sin((θ + G)/2) sin((θ − G)/2), which has no difference in it.
-    change: Angle = 2 * np.arcsin(rise / (2 * np.sin((angle + after) / 2)))
-    return change
+    # cos G − cos θ = 2 sin((θ + G)/2) sin((θ − G)/2), and the first sine is a sum of two roots.
+    before, rise = versine(angle), gain(angle)
+    after = before - rise
+    change: Angle = np.arcsin(
+        rise / (np.sqrt(before * (2 - after)) + np.sqrt(after * (2 - before)))
+    )
+    return 2 * change
 
 
 def shrinkage_precisely(context: Big, angle: Big) -> Big:
