@@ -15,6 +15,7 @@ _TOLERANCE = 1e-11  # on the last Chebyshev coefficients; the rule's error is fa
 _RESOLVED = 3.0  # a larger step in the logarithm next to the highest sample may hide a peak
 _NEGLIGIBLE = 55.0  # e^−55 of the highest sample counts for nothing, even if that peak is narrow
 _EPS = np.finfo(np.float64).eps
+_FLOOR = -1e300  # stands for the logarithm of zero
 _ROUNDS = 70  # more halvings than a float64 interval allows
 
 
@@ -38,36 +39,32 @@ def log_integrals(
     are logarithms of terms to add to the integrals, which spare the work on any that are far smaller.
     """
     nodes, columns = _rule()
-    total = np.full(len(edges), -np.inf) if beside is None else beside.copy()
-    highest = total.copy()
+    # Each total is e^highest·sum, so that a huge logarithm is rounded once and not in every addition.
+    highest = np.full(len(edges), _FLOOR) if beside is None else np.maximum(beside, _FLOOR)
+    sums = (highest > _FLOOR).astype(np.float64)
     owner, piece = np.nonzero(edges[:, 1:] > edges[:, :-1])
     low, high = edges[owner, piece], edges[owner, piece + 1]
     for _ in range(_ROUNDS):
         if not len(owner):
-            return total
+            return highest + np.log(sums)  # type: ignore[no-any-return]
         width = np.log1p((high - low) / low)
-        stretch = np.outer(width, nodes)
-        logs = log_integrand(owner, low[:, None] * np.exp(stretch))
-        logs = np.maximum(logs, -1e300) + stretch
+        x = low[:, None] * np.exp(np.outer(width, nodes))
+        logs = np.maximum(log_integrand(owner, x) + np.log(x), _FLOOR)
         rows, peak = np.arange(len(owner)), logs.argmax(axis=1)
-        top = logs[rows, peak]
-        step = top - np.minimum(
-            logs[rows, abs(peak - 1)], logs[rows, _DEGREE - abs(peak + 1 - _DEGREE)]
-        )
-        with np.errstate(under="ignore"):
-            sums = np.einsum("ij,jk->ik", np.exp(logs - top[:, None]), columns)
+        top, before, after = logs[rows, peak], abs(peak - 1), _DEGREE - abs(peak + 1 - _DEGREE)
+        step = top - np.minimum(logs[rows, before], logs[rows, after])
         noise = _EPS * (8 * abs(top) + 100 / width)  # from rounding the logarithms and the nodes
-        top += np.log(low)
-        integral = top + np.log(width * sums[:, 0])
-        error = top + np.log(width * np.maximum(abs(sums[:, 1:]).max(axis=1) - noise, 1e-300))
-        resolved = step <= _RESOLVED + noise
-        estimate = total.copy()
-        np.logaddexp.at(estimate, owner[resolved], integral[resolved])
+        resolved, previous = step <= _RESOLVED + noise, highest.copy()
         np.maximum.at(highest, owner, top)
-        negligible = top + step < highest[owner] - _NEGLIGIBLE
-        done = resolved & (error <= estimate[owner] + np.log(_TOLERANCE))
-        np.logaddexp.at(total, owner[done], integral[done])
-        split = ~(done | negligible)
+        with np.errstate(under="ignore"):
+            sums *= np.exp(previous - highest)
+            moments = np.einsum("ij,jk->ik", np.exp(logs - top[:, None]), columns)
+            size = width * np.exp(top - highest[owner])
+            integral, error = size * moments[:, 0], size * (abs(moments[:, 1:]).max(axis=1) - noise)
+            estimate = sums + np.bincount(owner, integral * resolved, len(sums))
+            done = resolved & (error <= _TOLERANCE * estimate[owner])
+            sums += np.bincount(owner, integral * done, len(sums))
+        split = ~done & (top + step >= highest[owner] - _NEGLIGIBLE)
         middle = (low * np.exp(width / 2))[split]
         owner = np.tile(owner[split], 2)
         low, high = np.concatenate([low[split], middle]), np.concatenate([middle, high[split]])

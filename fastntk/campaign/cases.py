@@ -66,6 +66,10 @@ class _Draws(random.Random):
                 other = math.exp(near)
         return [edge - 1, edge, int(other) - 1, int(other)]
 
+    def composed(self, kernel: Kernel) -> int:
+        """Draw an order for composition alone, as far out as a second's work reaches."""
+        return int(self.spread(SEAM, 2 * SEAM + min(5e4, 2e6 / (1 + getattr(kernel, "depth", 0)))))
+
     def sphere(self, kernel: Kernel) -> tuple[int, int]:
         dim = self.weighted((1, 2), (1, 3), (4, int(self.spread(4, _limits.DIM))))
         per_degree = math.log10(dim) / 2
@@ -95,7 +99,7 @@ def run_case(seed: int, case: int) -> dict[str, Any]:
     try:
         checks.append(validation.check_coefficients(kernel, 2 * SEAM - 1, far, "auto"))
         checks.append(
-            validation.check_coefficients(kernel, SEAM - 1, [draws.randrange(512, 8192)], "series")
+            validation.check_coefficients(kernel, SEAM - 1, [draws.composed(kernel)], "series")
         )
         checks.append(validation.check_gram(kernel, points))
         if getattr(kernel, "sigma", 1) >= _limits.SIGMA_MIN_SPECTRUM:

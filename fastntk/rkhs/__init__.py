@@ -74,15 +74,16 @@ class Comparison:
             return "inf (no inclusion)"
         if bound.log == math.inf:
             return "finite, but beyond exp(1e300)"
+        size = text(bound.log, max(1, min(12, 14 - int(math.log10(1 + abs(bound.log))))))
         if bound.log_place == math.inf:
-            return f"{text(bound.log, 12)} in the limit"
+            return f"{size} in the limit"
         exact = isinstance(place, int) and place < 10**6  # a later peak is too flat to tell
         where = (
             f"at {self.variable} = {place}"
             if exact
             else f"near {self.variable} = {text(bound.log_place, 4)}"
         )
-        return f"{text(bound.log, 12)} {where}"
+        return f"{size} {where}"
 
     def __str__(self) -> str:
         space = (

@@ -69,8 +69,8 @@ class Spectrum:
         self._families = np.array([decay.family for decay in coefficients.decay()])
         self._head = coefficients.head().log()
         self._end = _FLAT * (last + dim) ** 2
-        if POWER not in self._families:  # past Poisson's bump, a_n and W fall faster than 2^−n
-            self._end = 8 * (last + coefficients.decay()[0].rate + dim**0.5 * SEAM) + 8 * last**1.5
+        if POWER not in self._families:  # from s = c on, each term is under a quarter of the last
+            self._end = 2 * (last + coefficients.decay()[0].rate) + 16 * SEAM
         bounds = np.array([[SEAM], [self._end * 1.01]])
         self._rows = panels.fit(coefficients.tail, *bounds).rows
 

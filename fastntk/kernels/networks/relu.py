@@ -16,7 +16,8 @@ from fastntk._types import Big, Floats
 
 Angle = TypeVar("Angle", float, complex)
 
-_SMALL = 0.25  # angles that the Taylor series take; that of the shrinkage has radius 2
+_SMALL = 0.25  # angles that the Taylor series of the shrinkage takes; its radius is 2
+_TINY = 0.01  # all angles from layer 1,000 on, for which a few terms of each series do
 
 
 def _shrinkage_series(terms: int) -> tuple[float, ...]:
@@ -40,6 +41,7 @@ def _shrinkage_series(terms: int) -> tuple[float, ...]:
 _SHRINKAGE = _shrinkage_series(18)
 _VERSINE = tuple((-1) ** k / math.factorial(2 * k + 2) for k in range(10, -1, -1))
 _GAIN = tuple((-1) ** k * (2 * k + 2) / math.factorial(2 * k + 3) for k in range(10, -1, -1))
+_TINY_SHRINKAGE, _TINY_VERSINE = _SHRINKAGE[-7:], _VERSINE[-4:]
 
 
 @inline
@@ -53,6 +55,8 @@ def _horner(coefficients: tuple[float, ...], x: Angle) -> Angle:
 @inline
 def versine(angle: Angle) -> Angle:
     """Return 1 − cos θ, for |θ| < 2."""
+    if angle.real**2 + angle.imag**2 < _TINY**2:
+        return angle * angle * _horner(_TINY_VERSINE, angle * angle)
     return angle * angle * _horner(_VERSINE, angle * angle)
 
 
@@ -65,6 +69,8 @@ def gain(angle: Angle) -> Angle:
 @inline
 def shrinkage(angle: Angle) -> Angle:
     """Return θ − G, where G = arccos κ₁(cos θ) and |θ| < 2, to its own relative accuracy."""
+    if angle.real**2 + angle.imag**2 < _TINY**2:
+        return angle * angle * _horner(_TINY_SHRINKAGE, angle)
     if angle.real**2 + angle.imag**2 < _SMALL**2:
         return angle * angle * _horner(_SHRINKAGE, angle)
     # cos G − cos θ = 2 sin((θ + G)/2) sin((θ − G)/2), and the first sine is a sum of two roots.
