@@ -11,7 +11,7 @@ from fastntk._types import Big, Floats
 
 LANES = 16  # two sums of this width and their argument just fit the registers of AVX2
 _SAMPLES = 40
-_NEGLIGIBLE = 2.0**-53  # a Chebyshev coefficient, over the first
+_NEGLIGIBLE = 2.0**-56  # a Chebyshev coefficient, over the first
 
 
 def fit(function: Callable[[Big, Big], Big], high: float) -> Floats:
