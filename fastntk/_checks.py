@@ -97,7 +97,7 @@ def numeric(name: str, values: Any, booleans: bool = False) -> Any:
         try:
             return array.astype(np.float64)
         except OverflowError:
-            raise ValueError(f"{name} holds a number too large for float64") from None
+            raise ValueError(f"{name} must hold numbers that fit float64") from None
     if array.dtype.kind not in ("biuf" if booleans else "iuf"):
         kinds = {"b": "booleans", "c": "complex numbers", "S": "text", "T": "text", "U": "text"}
         raise TypeError(
@@ -125,5 +125,6 @@ def memory(size: int, what: str, remedy: str) -> None:
     free = psutil.virtual_memory().available
     if size > free:
         raise MemoryError(
-            f"{what} needs {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB of memory is free; {remedy}"
+            f"{what} needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free; "
+            + remedy
         )

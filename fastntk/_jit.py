@@ -10,10 +10,16 @@ from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.extending import overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Casts for compiled code. A callee is compiled anew for each literal argument, but once for all
+# `plain` ones. An `unsigned` index needs no test for counting from the end, so its loop vectorises.
+plain = cast(Callable[[int], int], np.int64)
+unsigned = cast(Callable[[int], int], np.uint64)
 
 
 @functools.cache

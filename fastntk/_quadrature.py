@@ -21,7 +21,7 @@ _ROUNDS = 70  # more halvings than a float64 interval allows
 
 @functools.cache
 def _rule() -> tuple[Floats, Floats]:
-    """Return nodes on [0, 1], and columns that give the integral and the last three coefficients."""
+    """Return nodes on [0, 1], and columns for the integral and the last three coefficients."""
     k = np.arange(_DEGREE + 1)
     ends = np.where(k % _DEGREE, 1.0, 0.5)
     coefficients = np.cos(np.outer(k, k) * np.pi / _DEGREE) * np.outer(ends, ends) * 2 / _DEGREE
@@ -36,17 +36,17 @@ def log_integrals(
 
     `log_integrand(i, x)` gives log f_i(x), for a column of indices and a row of points for each.
     Edges are positive and do not decrease; between two of them, f has one peak at most. `beside`
-    are logarithms of terms to add to the integrals, which spare the work on any that are far smaller.
+    are logarithms of terms to add to the integrals, which spare the work on far smaller ones.
     """
     nodes, columns = _rule()
-    # Each total is e^highest·sum, so that a huge logarithm is rounded once and not in every addition.
+    # Each total is e^highest·sum, so that a huge logarithm is rounded once, not in each addition.
     highest = np.full(len(edges), _FLOOR) if beside is None else np.maximum(beside, _FLOOR)
     sums = (highest > _FLOOR).astype(np.float64)
     owner, piece = np.nonzero(edges[:, 1:] > edges[:, :-1])
     low, high = edges[owner, piece], edges[owner, piece + 1]
     for _ in range(_ROUNDS):
         if not len(owner):
-            return highest + np.log(sums)  # type: ignore[no-any-return]
+            return highest + np.log(sums)
         width = np.log1p((high - low) / low)
         x = low[:, None] * np.exp(np.outer(width, nodes))
         logs = np.maximum(log_integrand(owner, x) + np.log(x), _FLOOR)

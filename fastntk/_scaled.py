@@ -81,7 +81,8 @@ class Scaled:
         """Return the numbers times 2^shift as floats: 0.0 below the range, inf above."""
         exponent = np.minimum(np.maximum(self.exponent + shift, -_BEYOND), _BEYOND)
         with np.errstate(over="ignore", under="ignore"):
-            return np.ldexp(self.mantissa, exponent.astype(np.int32))
+            values: Floats = np.ldexp(self.mantissa, exponent.astype(np.int32))
+        return values
 
     def log(self) -> Floats:
         """Return the natural logarithms, −inf for zeros."""

@@ -55,10 +55,14 @@ def _two_curves(ax: Any, places: Floats, x: Floats, y: Floats, label: str) -> An
     return colour
 
 
-def _legend(ax: Any, *more: tuple[str, str]) -> None:
+def _legend(ax: Any, limit: str = "", **layout: Any) -> None:
+    """Name the curves and the kinds of line; `limit` says what the dotted ones are."""
     line = _extras.require("matplotlib.lines", "plot").Line2D
-    keys = [line([], [], linestyle=dashes, color="0.4", label=label) for dashes, label in more]
-    ax.legend(handles=ax.get_legend_handles_labels()[0] + keys, fontsize="small")
+    kinds = zip((*_DASHES, ":"), ("even", "odd", limit), strict=True)
+    keys = [
+        line([], [], linestyle=dashes, color="0.4", label=name) for dashes, name in kinds if name
+    ]
+    ax.legend(handles=ax.get_legend_handles_labels()[0] + keys, fontsize="small", **layout)
 
 
 def _log_axis(ax: Any, name: str, logs: Floats) -> Any:
@@ -82,6 +86,7 @@ def coefficients(
     """
     kernels, order = _kernels(kernels), _checks.whole("order", order, 0, _limits.ORDER)
     n, ax = _orders(_checks.whole("start", start, 0, order), order), _axes(ax)
+    ends = []
     for kernel in kernels:
         values = kernel.coefficient(n)
         colour = _two_curves(ax, n, n, np.where(values > 0, values, np.nan), str(kernel))
@@ -89,10 +94,13 @@ def coefficients(
             law = kernel.asymptotics()
             for constant in {law.even, law.odd} - {0.0}:
                 ax.plot(n, constant * n**law.exponent, ":", color=colour, linewidth=1)
+            ends += [value for value in values[-2:] if value > 0]
     if not any(len(line.get_xdata()) for line in ax.lines):
         ax.set(xlim=(1, 10), ylim=(0.1, 1))  # nothing positive to scale the axes by
     ax.set(xscale="log", yscale="log", xlabel="order $n$", ylabel="$a_n$")
-    _legend(ax, ("-", "even"), ("--", "odd"), (":", "asymptote"))
+    if ends and ax.get_ylim()[0] < min(ends) * 1e-20:  # a Gaussian would flatten all the others
+        ax.set_ylim(min(ends) * 1e-3, 10 * ax.dataLim.y1)
+    _legend(ax, "asymptote")
     return ax
 
 
@@ -113,7 +121,8 @@ def figure1(beta: float = 1, order: int = 100, ax: Any = None) -> Any:
             ax.axhline(limit, linestyle=":", color=colour, linewidth=1)
     ax.set(xscale="log" if order > 200 else "linear", title=f"β = {beta:g}")
     ax.set(xlabel="order $n$", ylabel=r"$a_n\,n^{3/2}$")
-    _legend(ax, ("-", "even"), ("--", "odd"), (":", "limit"))
+    ax.set_ylim(top=1.15 * ax.get_ylim()[1])  # room for the legend
+    _legend(ax, "limit", loc="upper right", ncols=4)
     return ax
 
 
@@ -136,7 +145,7 @@ def draw_spectra(ax: Any, logs: dict[str, Floats], dim: int) -> Any:
         _two_curves(ax, degrees, degrees, place(values[degrees.astype(np.int64)]), name)
     ax.set_xscale("symlog", linthresh=1, linscale=0.3)  # which has a place for degree 0
     ax.set(xlim=(0, None), xlabel=r"degree $\ell$", ylabel=r"$\lambda_\ell$", title=f"dim = {dim}")
-    _legend(ax, ("-", "even"), ("--", "odd"))
+    _legend(ax)
     return ax
 
 
@@ -164,7 +173,9 @@ def ratio(comparison: rkhs.Comparison, ax: Any = None) -> Any:
         x = source.snap(np.append(np.linspace(*span, _SAMPLES // 2), inside), parity)
         first = np.arange(parity, len(source.head), 2)
         # Sequences are drawn against 1 + n, so that n = 0 has a place.
-        places = np.logaddexp(0, np.append(log_of(1.0 * first), x)) if source.whole else x
+        places = (
+            np.logaddexp(0, np.append(log_of(first.astype(np.float64)), x)) if source.whole else x
+        )
         curves.append((places, np.append(source.head[first], source.curve(x, parity))))
     levels = [sign * bound.log for sign, bound in zip((1, -1), bounds, strict=True)]
     heights = np.concatenate([y for _, y in curves])
@@ -187,6 +198,6 @@ def ratio(comparison: rkhs.Comparison, ax: Any = None) -> Any:
                 place = np.logaddexp(0, bound.log_place) if source.whole else bound.log_place
                 ax.plot(across(place), up(level), "o", color=colour)
     ax.set(xlabel=f"1 + {comparison.variable}" if source.whole else "t", ylabel="a / b")
-    ax.set_title(f"a = {comparison.a}     b = {comparison.b}", fontsize="medium")
-    _legend(ax)
+    ax.set_title(f"a = {comparison.a}\nb = {comparison.b}", fontsize="medium")
+    ax.legend(fontsize="small")
     return ax

@@ -1,4 +1,4 @@
-"""One case of a campaign: a kernel and where to look at it, all drawn from the seed and its number."""
+"""A campaign's case: a kernel and where to look at it, drawn from the seed and its number."""
 
 import dataclasses
 import math
@@ -16,7 +16,9 @@ from fastntk.tail import SEAM, panels
 _CANCELLED_DIGITS = 120  # what the reference's quadrature can afford to lose in each case
 
 
-class _Draws(random.Random):
+class Draws(random.Random):
+    """Random kernels, and the places where each is most likely to go wrong."""
+
     def spread(self, low: float, high: float) -> float:
         """Draw with a uniform logarithm."""
         return min(max(math.exp(self.uniform(math.log(low), math.log(high))), low), high)
@@ -92,7 +94,7 @@ class _Draws(random.Random):
 
 def run_case(seed: int, case: int) -> dict[str, Any]:
     """Check one case, and return its record. An exception is a finding like any other."""
-    draws = _Draws(f"{seed}:{case}")
+    draws = Draws(f"{seed}:{case}")
     kernel = draws.kernel()
     far, (dim, degree), points = draws.orders(kernel), draws.sphere(kernel), draws.points(kernel)
     checks, crash = [], None

@@ -12,8 +12,6 @@ from fastntk.validation import Check
 
 Record: TypeAlias = dict[str, Any]
 
-_OPENING = '{"version": '
-
 
 def check_origin(record: Record, seed: int, source: str) -> None:
     for name, expected in (("version", __version__), ("seed", seed)):
@@ -35,12 +33,12 @@ def _parse(line: str) -> Record | None:
 def _read(content: bytes, seed: int, path: Path) -> tuple[list[Record], int]:
     """Return the records, and how many bytes at the end are a line that a kill cut short."""
     lines = content.decode("utf-8-sig", "replace").split("\n")
-    records = []
+    records, opening = [], json.dumps({"version": __version__, "seed": seed})[:-1] + ","
     for number, line in enumerate(lines, 1):
         if record := _parse(line):
             check_origin(record, seed, f"output {path}")
             records.append(record)
-        elif number == len(lines) and line[: len(_OPENING)] == _OPENING[: len(line)]:
+        elif number == len(lines) and line[: len(opening)] == opening[: len(line)]:
             return records, len(line.encode())
         elif line.strip():
             raise ValueError(f"output {path} is not a campaign's file: line {number} is no record")
@@ -51,7 +49,7 @@ def _read(content: bytes, seed: int, path: Path) -> tuple[list[Record], int]:
 def resume(
     output: str | os.PathLike[str] | None, seed: int
 ) -> Iterator[tuple[list[Record], Callable[[Record], object]]]:
-    """Yield the records so far and a function that appends one. A refused file is left as it was."""
+    """Yield the records so far and a function that appends one. A refused file is not changed."""
     if output is None:
         yield [], lambda record: None
         return

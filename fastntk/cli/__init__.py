@@ -1,4 +1,4 @@
-"""The `fastntk` command. It exits with 0, with 1 if a check or the work failed, or 2 on bad input."""
+"""The command. It exits with 0, with 1 if a check or the work failed, or 2 on bad input."""
 
 import contextvars
 import gc
@@ -57,8 +57,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def script() -> NoReturn:
     """Run the command as the whole of this process."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # and tidy up
-    # Numba makes a great many lasting objects. Collecting among them, on the way in and again on the
-    # way out, would take a third of a short run.
+    # Numba makes a great many lasting objects. Collecting among them, on the way in and again on
+    # the way out, would take a third of a short run.
     gc.set_threshold(200_000)
     status = main()
     gc.freeze()

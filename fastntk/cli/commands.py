@@ -4,8 +4,9 @@ import contextlib
 import functools
 import json
 import math
+import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ import fastntk
 from fastntk import _checks, _extras, _limits, tables
 from fastntk._scaled import text
 from fastntk.tables import files, formats
+
+_PRINTED_WITH_A_PICTURE = _limits.DEGREE + 1  # rows; a picture to order 1e12 has to be quick
 
 
 @contextlib.contextmanager
@@ -29,15 +32,29 @@ def _picture(path: Path | None, panels: int = 1) -> Iterator[Any]:
         figure.savefig(file, format=kind, dpi=130)
 
 
+def _write_and_draw(rows: formats.Table, args: Namespace, draw: Callable[[Any], object]) -> None:
+    with _picture(args.plot) as axes:
+        if args.output:
+            formats.write(rows, args.output)
+        for ax in axes:
+            draw(ax)
+    if args.output:
+        return
+    if args.plot and rows.count > _PRINTED_WITH_A_PICTURE:
+        print(
+            f"fastntk: drew a sample; to get all {rows.count:,} rows too, add -o", file=sys.stderr
+        )
+    else:  # last, so that `| head` does not cost the picture
+        formats.write(rows, None)
+
+
 def table(args: Namespace) -> None:
     if args.digits is not None and (formats.is_binary(args.output) or args.method != "auto"):
         raise ValueError("--digits computes text in mpmath, so it takes no --method and only .csv")
     rows = tables.coefficients(args.kernels, args.start, args.order, args.method, args.digits)
-    with _picture(args.plot) as axes:
-        if args.output or not axes:  # a picture to order 1e12 must not bring 1e12 lines with it
-            formats.write(rows, args.output)
-        for ax in axes:
-            fastntk.plots.coefficients(args.kernels, args.order, ax, args.start)
+    _write_and_draw(
+        rows, args, lambda ax: fastntk.plots.coefficients(args.kernels, args.order, ax, args.start)
+    )
 
 
 def coefficient(args: Namespace) -> None:
@@ -49,16 +66,23 @@ def coefficient(args: Namespace) -> None:
 def spectrum(args: Namespace) -> None:
     logs = functools.cache(lambda kernel: kernel.eigenvalues(args.dim, args.degree, log=True))
     rows = tables.spectra(args.kernels, args.dim, args.degree, logs, formats.is_binary(args.output))
-    with _picture(args.plot) as axes:
-        if args.output or not axes:
-            formats.write(rows, args.output)
-        for ax in axes:
-            fastntk.plots.draw_spectra(ax, {str(k): logs(k) for k in args.kernels}, args.dim)
+    _write_and_draw(
+        rows,
+        args,
+        lambda ax: fastntk.plots.draw_spectra(
+            ax, {str(k): logs(k) for k in args.kernels}, args.dim
+        ),
+    )
 
 
 def _as_json(result: fastntk.Comparison) -> str:
     """Keep to strict JSON: what a float cannot hold is a string."""
-    record = {"a": str(result.a), "b": str(result.b), "domain": result.domain, "dim": result.dim}
+    record: dict[str, Any] = {
+        "a": str(result.a),
+        "b": str(result.b),
+        "domain": result.domain,
+        "dim": result.dim,
+    }
     record["relation"] = result.relation
     for name, bound in zip(("a_in_b", "b_in_a"), result._bounds, strict=True):
         place = getattr(result, f"{name}_at")

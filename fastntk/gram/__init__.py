@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastntk import _checks, _polynomials, _threads
-from fastntk._jit import jit
+from fastntk._jit import jit, unsigned
 from fastntk._progress import track
 from fastntk._types import Floats
 from fastntk.gram.rows import Rows
@@ -44,7 +44,7 @@ def _result(out: Any, shape: tuple[int, int], inputs: tuple[Any, Any]) -> Floats
 def _copy_transposed(tile: Floats, out: Floats) -> None:
     for first in range(0, tile.shape[0], 8):  # a cache line of each row of `out`
         for j in range(tile.shape[1]):
-            for i in range(np.uint64(first), np.uint64(min(first + 8, tile.shape[0]))):
+            for i in range(unsigned(first), unsigned(min(first + 8, tile.shape[0]))):
                 out[j, i] = tile[i, j]
 
 

@@ -84,7 +84,7 @@ def residuals(
     j: Integers,
     multiples: Floats,
 ) -> Floats:
-    """Return rows ‖d‖ and d·y, for d = x − multiple·y with x = left[rows][i], y = right[columns][j]."""
+    """Return rows ‖d‖ and d·y, for y = right[columns][j] and d = left[rows][i] − multiple·y."""
     x, y = _storage(left, rows), _storage(right, columns)
     longest = sum(side[3] or int(np.diff(side[2]).max(initial=0)) for side in (x, y))
     return np.hstack(

@@ -55,7 +55,7 @@ def _copy(name: str, data: Any) -> Any:
 
 
 def _centre(matrices: list[Floats]) -> None:
-    """Move the origin into the data along each axis where that rounds nothing (Sterbenz's lemma)."""
+    """Move the origin into the data along each axis where Sterbenz's lemma makes it exact."""
     low = np.min([matrix.min(axis=0, initial=np.inf) for matrix in matrices], axis=0)
     high = np.max([matrix.max(axis=0, initial=-np.inf) for matrix in matrices], axis=0)
     with np.errstate(all="ignore"):

@@ -60,7 +60,7 @@ def _inverse(length: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Tile:
-    """Inner products of left[rows] with right[columns], which `angles` or `distances` overwrites."""
+    """Inner products of left[rows] with right[columns], for `angles` or `distances` to use up."""
 
     left: Rows
     rows: slice

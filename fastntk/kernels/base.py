@@ -19,7 +19,7 @@ _ROUNDING = 1e-12  # how far past ±1 a float64 cosine may have been pushed
 
 @dataclasses.dataclass(frozen=True)
 class Asymptotics:
-    """The power law a_n ~ (even or odd)·n^exponent. A constant of 0 means that a parity vanishes."""
+    """The power law a_n ~ (even or odd)·n^exponent. A parity that vanishes has constant 0."""
 
     exponent: float
     even: float
@@ -28,7 +28,7 @@ class Asymptotics:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Kernel(ABC):
-    """A kernel that depends, on the unit sphere, only on the cosine u = x·y. It is a frozen value."""
+    """A kernel that depends, on the unit sphere, only on the cosine u = x·y; a frozen value."""
 
     _word: ClassVar[str]
     _series_limit: ClassVar[int]
@@ -43,7 +43,7 @@ class Kernel(ABC):
 
     @abstractmethod
     def _gram(self, x: Any, y: Any, out: Any, by_log: str | None = None) -> Floats:
-        """Return the Gram matrix of unchecked input, or its derivative by a parameter's logarithm."""
+        """Return the Gram matrix of raw input, or its derivative by a parameter's logarithm."""
 
     @abstractmethod
     def _diagonal(self, points: rows.Rows) -> Floats:

@@ -1,4 +1,4 @@
-"""The same quantities in mpmath, with every digit asked for correct: slow, and written to be trusted.
+"""The same quantities in mpmath, with every digit asked for correct: slow, and written for trust.
 
 Nothing here shares a formula or any code with the fast paths. Results are `mpmath.mpf` values, and
 mpmath's global precision is neither read nor changed.

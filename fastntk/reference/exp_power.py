@@ -1,4 +1,4 @@
-"""K = exp(−c (1 − z)^a) and its coefficients, by expanding the exponential or along a straight ray."""
+"""K = exp(−c (1 − z)^a) and its coefficients, by expanding the exponential or along a ray."""
 
 import math
 from dataclasses import dataclass
@@ -68,7 +68,7 @@ class Exponential:
                 return total
 
     def _on_ray(self, n: int, digits: int, level: Big) -> Big:
-        """Integrate e^Φ, Φ = ns − c (1 − e^−s)^a, from beside its real minimum at an angle of 5π/8."""
+        """Integrate e^Φ, Φ = ns − c (1 − e^−s)^a, from beside its real minimum, at angle 5π/8."""
         cancelled = -math.log10((1 - self.gamma / 2) * float(min(1, level * self.gamma / 2)))
         big = self._context(digits + cancelled + math.log10(n) + 8, n)
         a, c = self._parameters(big)

@@ -1,9 +1,9 @@
 """Any number of layers in one step, once the angle θ is small: Fatou's coordinate.
 
 A layer takes θ to G(θ) = θ − θ²/3π + …. For a Laurent series h, the equation S(G(θ)) − S(θ) = h(θ)
-has a formal solution in powers of θ and log θ, and S sums h along the orbit. With h = 1 it is Abel's
-function α, and k layers take θ to α⁻¹(α(θ) + k). The factors κ₀ multiply up to a ratio of values of
-d = sin θ/α′, so that (N − cos θ − β²)/d grows by h = (cos θ + β²)/d in each layer.
+has a formal solution in powers of θ and log θ, and S sums h along the orbit. With h = 1 it is
+Abel's function α, and k layers take θ to α⁻¹(α(θ) + k). The factors κ₀ multiply up to a ratio of
+two d = sin θ/α′, so that (N − cos θ − β²)/d grows by h = (cos θ + β²)/d in each layer.
 
 The series diverge, but up to `reach` their terms fall tenfold each until they are below the working
 precision. The tests hold this against the plain recursion.

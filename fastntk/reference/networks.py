@@ -1,4 +1,4 @@
-"""The networks' kernels from their plain closed form, and coefficients as contour integrals of it."""
+"""The networks' kernels from their plain closed form, and coefficients as its contour integrals."""
 
 import math
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Network:
         n = norms * u + bias
         worth_leaping = 100 + big.dps**2 // 100  # layers that cost as much as the leap
         for left in range(self.depth, 0, -1):
-            sine = big.sqrt(1 - u * u)
+            sine = big.sqrt((1 - u) * (1 + u))
             angle = -1j * big.ln(u + 1j * sine) if big.im(u) else big.acos(u)
             if left > worth_leaping and abs(angle) < leap.reach(big):
                 u, n = leap.leap(big, angle, n / norms, bias / norms, left)
@@ -86,8 +86,8 @@ class Network:
     def coefficients(self, orders: list[int], digits: int) -> list[Big]:
         """Return a_n at orders that are close together, on one contour.
 
-        It is a parabola around each branch point, z = ±e^−s with n·s = μ(1 + iv)², and the trapezoid
-        rule has the parameters of Weideman and Trefethen (Math. Comp. 76, 2007).
+        It is a parabola around each branch point, z = ±e^−s with n·s = μ(1 + iv)², and the
+        trapezoid rule has the parameters of Weideman and Trefethen (Math. Comp. 76, 2007).
         """
         n = min(orders)
         if self.depth < 2:

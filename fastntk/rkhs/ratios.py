@@ -81,7 +81,7 @@ class EigenvalueRatio(Ratio):
 
     def curve(self, x: Floats, parity: int) -> Floats:
         logs, near = np.full(len(x), self.limits[parity]), x < math.log(_EXACT_DEGREES)
-        logs[near] = self._exact(np.round(np.exp(x[near])))
+        logs[near] = self._exact(np.rint(np.exp(x[near], dtype=np.float64)))
         if all(spectrum.coefficients.decay()[parity].family == POWER for spectrum in self._pair):
             distant = (log_distant(s.coefficients, s.dim, x[~near], parity) for s in self._pair)
             logs[~near] = np.subtract(*distant)

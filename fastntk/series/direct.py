@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from fastntk._jit import inline, jit, jit_sums
+from fastntk._jit import inline, jit, jit_sums, plain, unsigned
 from fastntk._simd import load, store
 from fastntk._types import Floats
 
@@ -25,8 +25,8 @@ def add_tile(
     whole = first + (last - first) // 16 * 16
     # Taps four apart see the same registers of b, shifted by one: 11 loads feed 32 multiply-adds.
     for group in range(first, whole, 16):
-        for j in range(np.uint64(group), np.uint64(group + 4)):
-            window = origin - np.int64(j)
+        for j in range(group, group + 4):
+            window = origin - j
             total += load(a, j, 1) * load(b, window, TILE)
             total += load(a, j + 4, 1) * load(b, window - 4, TILE)
             total += load(a, j + 8, 1) * load(b, window - 8, TILE)
@@ -61,10 +61,10 @@ def add_products(out: Floats, start: int, a: Floats, first: int, last: int, b: F
 @jit
 def multiply(a: Floats, b: Floats) -> Floats:
     """Return c with c_n = Σ_{j ≤ n} a_j b_{n−j}."""
-    length = len(a)
-    c = np.zeros(-(-length // TILE) * TILE)
-    add_products(c, np.int64(0), a, np.int64(0), length, padded(b))
-    return c[:length]
+    # Whole tiles of taps, so that the order of the additions does not depend on the length.
+    c = np.zeros(-(-len(a) // TILE) * TILE)
+    add_products(c, plain(0), padded(a)[TILE:], plain(0), len(c), padded(b))
+    return c[: len(a)]
 
 
 @jit_sums
@@ -72,7 +72,7 @@ def cauchy_term(a: Floats, b: Floats, first: int, n: int) -> float:
     """Return Σ_{first ≤ j < n} a[j]·b[n − j], the part of a sum that no tile could take."""
     total = 0.0
     for j in range(first, n):
-        total += a[np.uint64(j)] * b[np.uint64(n - j)]
+        total += a[unsigned(j)] * b[unsigned(n - j)]
     return total
 
 
@@ -82,7 +82,7 @@ def divide(a: Floats, b: Floats) -> Floats:
     length = len(a)
     q, known, divisor = np.zeros(length), np.zeros(length + TILE), padded(b)
     for start in range(0, length, TILE):
-        add_products(known[start : start + TILE], start, q, np.int64(0), start, divisor)
+        add_products(known[start : start + TILE], start, q, plain(0), start, divisor)
         for n in range(start, min(start + TILE, length)):
             q[n] = (a[n] - (known[n] + cauchy_term(q, b, start, n))) / b[0]
     return q
@@ -96,10 +96,10 @@ def square_root(a: Floats) -> Floats:
     s = frame[TILE : TILE + length]
     s[0] = math.sqrt(a[0])
     for n in range(1, min(TILE, length)):
-        s[n] = (a[n] - cauchy_term(s, s, np.int64(1), n)) / (2 * s[0])
+        s[n] = (a[n] - cauchy_term(s, s, plain(1), n)) / (2 * s[0])
     for start in range(TILE, length, TILE):
         # The tile's own coefficients are still zero, so this takes the pairs of earlier ones.
-        add_products(known[start : start + TILE], start, s, np.int64(0), start, frame)
+        add_products(known[start : start + TILE], start, s, plain(0), start, frame)
         for n in range(start, min(start + TILE, length)):
             s[n] = (a[n] - (known[n] + 2 * cauchy_term(s, s, start, n))) / (2 * s[0])
     return s

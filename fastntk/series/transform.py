@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fastntk._jit import inline, jit
+from fastntk._jit import inline, jit, plain, unsigned
 from fastntk._simd import Vector, load, repeat, store, transpose
 from fastntk._types import Floats
 
@@ -144,7 +144,7 @@ def forward(block: Floats, values: Floats, roots: Floats) -> None:
     while size > 8:
         step = size // 4
         for start in range(0, 2 * length, size):
-            rho = _powers_of_one(roots, np.uint64(k))
+            rho = _powers_of_one(roots, unsigned(k))
             for at in range(start, start + step, 8):
                 _write_quarters(values, at, step, _split(_read_quarters(values, at, step), rho))
             k += 1
@@ -158,7 +158,7 @@ def forward(block: Floats, values: Floats, roots: Floats) -> None:
 def inverse(values: Floats, block: Floats, roots: Floats) -> None:
     """Write the real part of the inverse transform to `block`, using up values[:2L]."""
     length = len(block)
-    size, k = np.int64(8), roots.shape[1] - length // 4
+    size, k = plain(8), roots.shape[1] - length // 4
     for at in range(0, 2 * length, 32):
         x = _join(_read_quarters(values, at, size), _powers_of_four(roots, k + at // 8))
         _write_quarters(values, at, size, _transposed(x))
@@ -166,7 +166,7 @@ def inverse(values: Floats, block: Floats, roots: Floats) -> None:
         step, size = size, 4 * size
         k -= 2 * length // size
         for modulus in range(2 * length // size):
-            rho = _powers_of_one(roots, np.uint64(k + modulus))
+            rho = _powers_of_one(roots, unsigned(k + modulus))
             for at in range(modulus * size, modulus * size + step, 8):
                 _write_quarters(values, at, step, _join(_read_quarters(values, at, step), rho))
     scale = 1 / length

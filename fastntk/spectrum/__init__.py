@@ -88,7 +88,7 @@ class Spectrum:
         )
 
     def _far(self, parity: int, beside: float) -> float:
-        """Return the logarithm of the integral past `_end`, or −inf if it is nothing beside e^beside.
+        """Return the logarithm of the integral past `_end`, to within e^−40 of e^beside.
 
         There W = Γ(d/2) √(2/πn) (n/2)^(1 − d/2), and ds = (n/2) d log n.
         """

@@ -161,7 +161,7 @@ def _fill(panels: Floats, start: int, out: Floats) -> None:
 
 
 class Panels(NamedTuple):
-    """Fitted panels in the order of their starts. Only orders that they were fitted for are valid."""
+    """Fitted panels in the order of their starts. Ask only for the orders that were fitted."""
 
     rows: Floats
 

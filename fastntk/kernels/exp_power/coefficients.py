@@ -1,4 +1,4 @@
-"""The coefficients of exp(−c (1 − z)^a). They are a probability distribution, the discrete stable."""
+"""The coefficients of exp(−c (1 − z)^a), which form the discrete stable distribution."""
 
 import math
 
@@ -41,7 +41,7 @@ class ExpPowerCoefficients(Coefficients):
         )
 
     def _along_cut(self, n: Floats, octaves: Integers) -> Scaled:
-        """With ω = 2^e (e^t − 1) and λ = c·2^(−ea), the jump is exp(−λω^a cos πa) sin(λω^a sin πa)."""
+        """The jump is exp(−λω^a cos πa) sin(λω^a sin πa), with ω = 2^e (e^t − 1), λ = c/2^ea."""
         a, count = self.a, cuts.node_count(_HALVINGS)
         distinct, rows = np.unique(octaves, return_inverse=True)
         shrink = (2.0**distinct) ** -a

@@ -1,7 +1,7 @@
 """[zⁿ] exp(−c (1 − z)^a) for a < 1, along the path of steepest descent.
 
-With z = e^−s and w = 1 − z, a_n = (1/π) Im ∫ e^Φ ds, where Φ = n s − c w^a, on a path that leaves the
-real saddle point s₀ upward. With b = 1 − a, L = log(w/w₀) and E(x) = e^x − 1 − x,
+With z = e^−s and w = 1 − z, a_n = (1/π) Im ∫ e^Φ ds, where Φ = n s − c w^a, on a path that leaves
+the real saddle point s₀ upward. With b = 1 − a, L = log(w/w₀) and E(x) = e^x − 1 − x,
 
     Φ − Φ₀ = n E(s₀ − s) − (n/(a z₀)) · w₀ [E(aL) − a E(L)]
            = n E(s₀ − s) − (n/(a z₀)) · w  [E(−bL) − b E(−L)].

@@ -103,7 +103,7 @@ def compose(depth: int, bias: float, tangent: bool, order: int) -> Floats:
     """Return the series of N_depth with β² = bias if `tangent`, and else that of Σ_depth."""
     length = order + 1
     if depth == 0:
-        line = np.eye(1, length, 1)[0]
+        line: Floats = np.eye(1, length, 1)[0]
         line[0] = bias
         return line
     state = _first_layer(length, bias)

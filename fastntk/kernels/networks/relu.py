@@ -1,4 +1,4 @@
-"""What is particular to ReLU: the pair (κ₁, κ₀), with branch points at ±1, in the angle θ = arccos u.
+"""What is particular to ReLU: the pair (κ₁, κ₀), with branch points at ±1, in θ = arccos u.
 
     κ₀ = 1 − θ/π        κ₁ = cos θ + (sin θ − θ cos θ)/π
 

@@ -1,0 +1,12 @@
+"""Names that the examples in docstrings use."""
+
+import mpmath
+import pytest
+
+import fastntk
+
+
+@pytest.fixture(autouse=True)
+def _example_names(doctest_namespace, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+    doctest_namespace.update(fastntk=fastntk, mpmath=mpmath)

@@ -1,0 +1,54 @@
+"""Reference data, and comparisons in which every value counts."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import fastntk
+
+ROOT = Path(__file__).resolve().parent.parent
+EPS = np.finfo(float).eps
+COMMAND = [sys.executable, "-m", "fastntk"]
+
+
+def load(name):
+    return json.loads((ROOT / "tests" / "data" / f"{name}.json").read_text())
+
+
+def kernel_of(case):
+    return getattr(fastntk, case["kernel"])(**case["parameters"])
+
+
+def case_name(case):
+    return str(kernel_of(case))
+
+
+def assert_relative(values, exact, bound):
+    """Hold each value to its own size. Zeros must be exact, and subnormals right to two places."""
+    values, exact = np.asarray(values), np.array(exact, float)
+    assert values.shape == exact.shape
+    allowed = bound * abs(exact) + np.where(exact != 0, 1e-323, 0)
+    wrong = np.flatnonzero(~(abs(values - exact) <= allowed))
+    assert not len(wrong), f"at {wrong[:5]}: {values.flat[wrong[:5]]} for {exact.flat[wrong[:5]]}"
+
+
+def series_bound(orders):
+    return 1e-14 + 5e-16 * np.asarray(orders)
+
+
+def python(code, **options):
+    """Run code in a new interpreter, and return what it prints."""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def wait_for(condition, patience=120):
+    deadline = time.monotonic() + patience
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)

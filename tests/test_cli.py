@@ -1,0 +1,202 @@
+"""The command: what it prints and writes, and what it refuses."""
+
+import csv
+import io
+import json
+import shlex
+
+import mpmath
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from support import assert_relative
+
+import fastntk
+from fastntk import NNGP, NTK, Laplace, cli
+from fastntk.cli import words
+from fastntk.tables import formats
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(formats, "_TEXT_CELLS", 100)
+    monkeypatch.setattr(formats, "_BINARY_CELLS", 100)
+
+    def run(line, status=0):
+        assert cli.main(shlex.split(line)) == status
+        out, err = capsys.readouterr()
+        return out if status < 2 else (out, err)
+
+    return run
+
+
+def rows(text):
+    return list(csv.reader(io.StringIO(text)))
+
+
+@pytest.mark.parametrize(
+    "word",
+    ["1000000", "1e6", "1E+06", "1_000_000", "10^6", "10**6", "1,000,000", "10⁶", " 0.1x10^7"],
+)
+def test_orders_as_people_type_them(word):
+    assert words.whole(word) == 10**6
+
+
+def test_kernels_as_people_type_them():
+    assert words.kernel("NTK: Beta = 1, depth=4.0,") == words.kernel("ntk:depth=4,β=1") == NTK(4, 1)
+    assert words.kernel("LAPLACE") == Laplace()
+
+
+@pytest.mark.parametrize("method", ["auto", "series"])
+def test_every_format_holds_the_same_bits(run, method, tmp_path):
+    line = f"table ntk:depth=4,beta=1 laplace --start 7 --order 300 --method {method}"
+    exact = np.column_stack([k.taylor(300, method)[7:] for k in (NTK(4, 1), Laplace())])
+    names, text = ["ntk:depth=4,beta=1", "laplace:sigma=1"], run(line)
+    assert rows(text)[0] == ["n", *names]
+    assert (np.array(rows(text)[1:], float) == np.column_stack([range(7, 301), exact])).all()
+    assert [run(f"{line} -o t.{suffix}") for suffix in ("CSV", "npy", "parquet")] == [""] * 3
+    assert (tmp_path / "t.CSV").read_text() == text
+    assert (np.load("t.npy") == exact).all()
+    table = pq.read_table("t.parquet")
+    assert (table.to_pandas().set_index("n").loc[7:300, names].to_numpy() == exact).all()
+    about = table.schema.metadata
+    assert json.loads(about[b"fastntk.kernels"]) == names
+    assert about[b"fastntk.method"].decode() == method
+    assert about[b"fastntk.version"].decode() == fastntk.__version__
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_a_far_slice_and_single_coefficients(run):
+    run("table nngp:depth=3 --start 999999999999900 --order 1e15 -o t.npy")
+    assert (np.load("t.npy") == NNGP(3).coefficient(np.arange(10**15 - 100, 10**15 + 1))).all()
+    assert rows(run("coefficient nngp:depth=3 1e15 0"))[1] == [
+        str(10**15),
+        repr(np.load("t.npy")[-1].item()),
+    ]
+
+
+def test_digits(run):
+    assert rows(run("table nngp:depth=1 --order 3 --digits 25"))[1::3] == [
+        ["0", "0.3183098861837906715377675"],
+        ["3", "0.0"],
+    ]
+    assert rows(run("coefficient laplace 1e15 --digits 20"))[1][1] == "1.2615662610100798664e-23"
+
+
+def test_spectrum(run):
+    line = "spectrum ntk:depth=3 ntk:depth=1 --dim 784 --degree 1000"
+    table, logs = rows(run(line))[1:], NTK(3).eigenvalues(784, 1000, log=True)
+    assert [row[1] for row in table[:3]] == ["1", "784", "307719"]
+    assert abs(mpmath.mpf(table[1000][2]) / mpmath.mpf("2.0675899733381207e-534") - 1) < 1e-11
+    assert table[3][4:] == ["0.0", "0.0"]
+    assert_relative(float(table[1][3]), 784 * np.exp(logs[1]) / 4, 1e-13)
+    run(f"{line} -o s.npy"), run(f"{line} -o s.parquet")
+    assert (np.load("s.npy")[:, 2] == logs).all()
+    assert (pq.read_table("s.parquet").to_pandas().to_numpy() == np.load("s.npy")).all()
+
+
+def test_compare_and_paper(run):
+    assert "is smaller than" in run("compare ntk:depth=1 laplace")
+    answer = json.loads(run("compare ntk:depth=1 laplace --json"))
+    assert (answer["a_in_b_at"], answer["b_in_a"]) == (1, "inf")
+    answer = json.loads(run("compare laplace laplace:sigma=1e-3 --json"))
+    assert answer["a_in_b"].endswith("e+613")
+    assert answer["b_in_a_at"] == "limit"
+    assert "2.565592   2.539745" in run("paper")
+    assert "2.539745   2.539745" in run("paper --order 1e12")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "paper --order 1e12",
+        "table ntk:depth=1 exppower:gamma=2 --order 1e12",
+        "table ntk:depth=0 --order 0",
+        "spectrum laplace ntk:depth=0 --dim 784 --degree 1000",
+        "compare ntk:depth=2 laplace --dim 3",
+        "compare ntk:depth=0 ntk:depth=0,beta=1",
+        "compare ntk:depth=1 exppower:gamma=2",
+        "compare exppower:gamma=0.0101,sigma=0.01 exppower:gamma=0.01,sigma=0.02",
+        "compare laplace exppower:gamma=0.5 --domain euclidean",
+    ],
+)
+def test_pictures(run, line, tmp_path):
+    assert bool(run(f"{line} --plot p.png")) != (line.startswith("table") and "1e12" in line)
+    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ("", "command"),
+        ("table laplace", "--order"),
+        *[
+            (f"table laplace --order={n}", "order")
+            for n in ("-1", "1.5", "nan", "1e16", "9^9^9", "10^99999999")
+        ],
+        ("table laplace --order 1,000", "thousands"),
+        ("table laplace --order 2e6 --method series", "order"),
+        ("table laplace --order 5 --start 6", "start"),
+        ("table laplace --order 1e5 --digits 20", "order"),
+        ("table laplace --order 5 --digits 20 -o t.npy", "--digits"),
+        ("table laplace --order 1e15 -o t.npy", "disk"),
+        ("table laplace --order 1e6 --method series -o t.txt", "suffix"),
+        ("table laplace --order 1e6 --method series -o nowhere/t.npy", "folder"),
+        ("table laplace --order 5 -o t.npy --plot p.bmp", "--plot"),
+        ("table laplace laplace --order 5 -o t.parquet", "once"),
+        ("table rbf --order 5", "rbf"),
+        ("table ntk --order 5", "needs depth"),
+        ("table ntk:depth=true --order 5", "depth"),
+        ("table ntk:depth=2,width=3 --order 5", "width"),
+        ("table ntk:depth=2,depth=3 --order 5", "twice"),
+        ("table ntk:depth=2,beta=0,5 --order 5", "comma"),
+        ("table laplace:sigma=0 --order 5", "sigma"),
+        ("coefficient laplace 1e16", "order"),
+        ("spectrum laplace --dim 1 --degree 5", "ambient"),
+        ("spectrum laplace --dim 2.5 --degree 5", "ambient"),
+        ("compare laplace ntk:depth=1 --domain euclidean --plot p.png", "euclidean"),
+        ("paper --order 0", "order"),
+        ("validate", "KERNEL"),
+        ("validate laplace --jobs 2", "--random"),
+        ("validate laplace --random 2", "--random"),
+        ("validate --random 0", "--random"),
+        ("validate --random 2 --jobs 2 --scheduler tcp://127.0.0.1:1", "--jobs"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(run, line, named, tmp_path):
+    out, err = run(line, status=2)
+    (message,) = [line for line in err.splitlines() if "compiling" not in line]
+    assert named in message
+    assert not out
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("module", "line", "extra"),
+    [
+        ("pyarrow", "table laplace --order 5 -o t.parquet", "parquet"),
+        ("matplotlib.figure", "paper --plot p.png", "plot"),
+        ("distributed", "validate --random 1 --scheduler tcp://127.0.0.1:1", "dask"),
+    ],
+)
+def test_a_missing_extra_says_how_to_install_it(run, module, line, extra, monkeypatch):
+    monkeypatch.setitem(cli.sys.modules, module, None)
+    assert run(line, status=2)[1].endswith(f"pip install '.[{extra}]'\n")
+
+
+def test_validate_can_fail(run, monkeypatch):
+    assert "ok; checked 1,048 coefficients" in run(
+        "validate ntk:depth=4,beta=1 --order 1e9 --dim 4"
+    )
+    taylor = NTK.taylor
+
+    def spoiled(*arguments):
+        table = taylor(*arguments)
+        table[37] *= 1 + 1e-11
+        return table
+
+    monkeypatch.setattr(NTK, "taylor", spoiled)
+    report = fastntk.validate(NTK(2), 100)
+    assert (report.ok, report.where, report.error) == (False, 37, pytest.approx(1e-11, rel=1e-3))
+    assert "FAILED" in run("validate ntk:depth=2 laplace --order 100", status=1)

@@ -1,0 +1,39 @@
+"""The examples in the README and the manual run, and give what the pages say."""
+
+import doctest
+import re
+import runpy
+import shlex
+import sys
+
+import pytest
+from support import ROOT
+
+from fastntk import cli
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_page(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = page.read_text("utf-8")
+    assert not doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed
+    for block in re.findall(r"```sh\n(.*?)```", text, re.DOTALL):
+        for line in re.findall(r"fastntk (.*)", block):
+            assert cli.main(shlex.split(line)) == 0, line
+    for link in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / link).exists(), link
+
+
+def test_the_comparison_on_data(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["compare_kernels.py", "wine"])
+    runpy.run_path(str(ROOT / "docs" / "compare_kernels.py"))
+    scores = re.findall(r"([\d.]+) ±", capsys.readouterr().out)
+    assert len(scores) == 3
+    assert min(map(float, scores)) > 95
+
+
+def test_ci_runs_the_test_line_of_the_readme():
+    (line,) = re.findall(r"^pip install .*pytest$", PAGES[0].read_text("utf-8"), re.MULTILINE)
+    assert line in (ROOT / ".ci" / "run").read_text()

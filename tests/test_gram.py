@@ -1,0 +1,173 @@
+"""Gram matrices: accuracy on hard rows, every kind of input, and the network they come from."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from support import kernel_of, load
+
+from fastntk import NNGP, NTK, ExpPower, Laplace, gram, reference, validation
+from fastntk.campaign.cases import Draws
+
+KERNELS = [NTK(3, 0.5), NNGP(2), ExpPower(0.1), Laplace(300)]
+IMAGES = np.random.default_rng(0).integers(0, 256, (9, 6)) * (np.arange(54).reshape(9, 6) % 4 > 0)
+IMAGES[4], IMAGES[7] = IMAGES[0], 0
+
+
+def assert_entries(matrix, exact, bound=1e-12):
+    exact = np.array(exact, float).reshape(matrix.shape)
+    sizes = np.sqrt(exact.diagonal())
+    assert (abs(matrix - exact) <= bound * np.outer(sizes, sizes)).all()
+
+
+def test_reference_values():
+    for data in load("gram"):
+        points = np.array(data["rows"])
+        for case in data["cases"]:
+            assert_entries(kernel_of(case).gram(points), case["value"])
+            assert_entries(kernel_of(case).gram(points, points.copy()), case["value"])
+
+
+def test_scikit_ntk_but_for_its_scale_and_its_half_precision():
+    data = load("scikit_ntk")
+    for case in data["cases"]:
+        scale = (case["depth"] + 1) * (1 + case["bias"] ** 2)
+        assert_entries(NTK(case["depth"], case["bias"]).gram(data["X"]) / scale, case["K"], 1e-7)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_kernels_on_hard_rows(seed):
+    draws = Draws(f"gram {seed}")
+    kernel = draws.kernel()
+    assert validation.check_gram(kernel, draws.points(kernel)).ok
+
+
+@pytest.mark.parametrize(
+    "kernel", [NTK(1), NTK(30, 1), NTK(10**5), ExpPower(0.02), Laplace()], ids=str
+)
+def test_across_the_change_to_recomputed_pairs(kernel):
+    x, y = np.random.default_rng(1).random((2, 300))
+    offsets = [0, 1e-16, 1e-9, 0.004, 0.03, 0.1, 0.2, 0.5]
+    points = np.array([*(x + offset * (y - 0.5) * 2 for offset in offsets), 1e-7 * y - x])
+    assert validation.check_gram(kernel, points).ok
+
+
+@pytest.mark.parametrize("kernel", [NTK(2, 1e-100), ExpPower(0.004)], ids=str)
+def test_rows_of_very_different_scales(kernel):
+    x = np.random.default_rng(2).standard_normal((2, 3))
+    points = np.vstack([x * scale for scale in (1e-145, 1e-100, 1, 1e100, 1e145, 1.0001e145)])
+    points = np.vstack([points, [1, 0, 1e-200], [1, 0, 0]])
+    assert validation.check_gram(kernel, points).ok
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=str)
+@pytest.mark.parametrize(
+    "convert",
+    [
+        np.ndarray.tolist,
+        lambda x: x.astype(np.uint8),
+        lambda x: np.asfortranarray(x, np.float32),
+        lambda x: np.broadcast_to(x.astype(">f8").repeat(2, axis=1)[:, ::2], x.shape),
+        lambda x: pd.DataFrame(x).astype({0: "Int64", 1: float}),
+        lambda x: sparse.csr_matrix(x.astype(np.uint8)),
+        sparse.coo_array,
+        lambda x: sparse.csc_array(x.astype(float)),
+        lambda x: sparse.csr_array(x.astype(float)),
+    ],
+)
+def test_what_users_hold(kernel, convert):
+    exact, data = reference.gram(kernel, IMAGES, 17), convert(IMAGES)
+    for x, y in [(data, None), (data, convert(IMAGES)), (data, IMAGES), (IMAGES, data)]:
+        assert_entries(kernel.gram(x, y), exact)
+    np.testing.assert_allclose(kernel.diag(data), np.array(exact, float).diagonal(), rtol=1e-14)
+
+
+def test_input_is_not_changed():
+    points = 1e130 * (10 + IMAGES / 256)
+    dense, compressed = points.copy(), sparse.csr_array(points)
+    for kernel in KERNELS:
+        kernel.gram(dense), kernel.gram(compressed)
+    assert (dense == points).all()
+    assert (compressed.toarray() == points).all()
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_many_tiles_and_bands_into_a_memmap(order, tmp_path, monkeypatch):
+    for name, value in {"_BAND": 1, "_PANEL": 100, "_PRODUCT_WORK": 10**5}.items():
+        monkeypatch.setattr(gram, name, value)
+    points = np.random.default_rng(3).standard_normal((700, 3))
+    out = np.memmap(tmp_path / "gram", np.float64, "w+", shape=(700, 700), order=order)
+    assert Laplace().gram(points, out=out) is out
+    assert_entries(out, np.exp(-cdist(points, points)))
+    assert (out == out.T).all()
+    np.testing.assert_allclose(Laplace().gram(points[:300], points), out[:300], rtol=0, atol=1e-12)
+
+
+def test_zero_rows_keep_it_positive_semidefinite_and_no_rows_give_no_entries():
+    for kernel in KERNELS:
+        matrix = kernel.gram(np.vstack([IMAGES / 256, np.zeros(6)]))
+        assert np.linalg.eigvalsh(matrix)[0] > -1e-13
+        assert kernel.gram([]).shape == kernel.gram(np.empty((0, 3))).shape == (0, 0)
+        assert kernel.gram(IMAGES, np.empty((0, 6))).shape == (9, 0)
+        assert kernel.diag([]).shape == (0,)
+        assert (kernel.gram(np.empty((2, 0))) == kernel.gram(np.zeros((2, 1)))).all()
+
+
+SQUARE, FRAME = np.eye(3), pd.DataFrame({"p": [1.0, 2], "q": [3.0, 4]})
+
+
+@pytest.mark.parametrize(
+    ("x", "options", "message"),
+    [
+        ([[1, 2], [3, np.nan], [np.inf, 1]], {}, "X .* row 1"),
+        ([[1, 2]], {"Y": sparse.csr_array([[1, 2], [0, 0], [np.inf, 1]])}, "Y .* row 2"),
+        ([[1, 2], [3, None]], {}, "X .* row 1"),
+        (np.ma.masked_equal(SQUARE, 0), {}, "X has masked"),
+        ([[1j, 2]], {}, "X .* complex"),
+        (sparse.csr_array([[1j]]), {}, "X .* complex"),
+        ([["1", "2"]], {}, "X .* text"),
+        ([[1, 2], [3]], {}, "X .* differ in length"),
+        ([1, 2], {}, "X .* 2 axes"),
+        (np.ones((2, 2, 2)), {}, "X .* 2 axes"),
+        ([[1e200]], {}, "X .* row 0"),
+        ([[1, 2]], {"Y": [[1]]}, "2 and 1 columns"),
+        (FRAME, {"Y": FRAME[["q", "p"]]}, "columns in one order"),
+        (SQUARE, {"out": np.empty((3, 2))}, "out .* shape"),
+        (SQUARE, {"out": np.empty((3, 3), np.float32)}, "out .* float64"),
+        (SQUARE, {"out": np.broadcast_to(0.0, (3, 3))}, "out .* writable"),
+        (SQUARE, {"out": SQUARE}, "out .* overlap"),
+        (np.ones((3 * 10**6, 1)), {}, "out="),
+    ],
+)
+def test_refusals(x, options, message):
+    with pytest.raises((ValueError, TypeError, MemoryError), match=message):
+        NTK(2).gram(x, **options)
+
+
+def empirical_tangent_kernel(points, depth, beta, width, rng):
+    """Sum ∂f(x)·∂f(y) over the weights and biases of a finite network, by backpropagation."""
+    inputs, weights, slopes = [points], [], []
+    for _ in range(depth):
+        weights.append(rng.standard_normal((inputs[-1].shape[1], width)))
+        hidden = inputs[-1] @ weights[-1]
+        slopes.append(np.sqrt(2 / width) * (hidden > 0))
+        inputs.append(slopes[-1] * hidden)
+    weights.append(rng.standard_normal((width, 1)))
+    backward, total = np.ones((len(points), 1)), 0
+    for layer in range(depth, -1, -1):
+        total += (backward @ backward.T) * (inputs[layer] @ inputs[layer].T + beta**2)
+        if layer:
+            backward = backward @ weights[layer].T * slopes[layer - 1]
+    return total
+
+
+def test_wide_networks_approach_the_kernel():
+    rng = np.random.default_rng(0)
+    points = rng.standard_normal((6, 4)) / 2
+    limit, errors = NTK(3, 0.8).gram(points), []
+    for width in (16, 128, 1024):
+        draws = np.array([empirical_tangent_kernel(points, 3, 0.8, width, rng) for _ in range(40)])
+        errors.append(np.sqrt(np.mean((draws - limit) ** 2)))
+    assert errors[2] < errors[1] / 2 < errors[0] / 4
+    assert abs(draws.mean(axis=0) / limit - 1).max() < 0.04

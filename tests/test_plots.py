@@ -1,0 +1,31 @@
+"""Pictures on the caller's Axes show the right numbers."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from support import assert_relative
+
+from fastntk import NTK, Laplace, compare, plots
+
+
+def test_even_and_odd_orders_are_two_sampled_curves():
+    ax = Figure().subplots()
+    assert plots.coefficients(NTK(2), 10**12, ax) is ax
+    for parity, line in enumerate(ax.lines[:2]):
+        n, values = line.get_data()
+        assert len(n) < 300
+        assert n.max() > 8e11
+        assert (n % 2 == parity).all()
+        assert (values == NTK(2).coefficient(n)).all()
+
+
+def test_the_ratio_touches_its_bound():
+    result = compare(NTK(2), Laplace())
+    even, odd, bound, mark, *_ = plots.ratio(result, Figure().subplots()).lines
+    assert_relative([even.get_ydata().max(), bound.get_ydata()[0]], [result.a_in_b] * 2, 1e-12)
+    assert odd.get_ydata().max() < result.a_in_b
+    assert_relative(mark.get_xdata(), [1 + result.a_in_b_at], 1e-12)
+
+
+def test_a_spectrum_below_the_range_of_float64_is_drawn():
+    even = plots.spectrum(NTK(3), 784, 1000, Figure().subplots()).lines[0]
+    assert_relative(even.get_ydata()[-1], np.log10(2.0675899733381207) - 534, 1e-13)

@@ -1,0 +1,64 @@
+"""The mpmath reference against python-flint's values and against itself at more digits."""
+
+import pickle
+
+import mpmath
+import pytest
+from support import case_name, kernel_of, load
+
+from fastntk import NNGP, NTK, ExpPower, Laplace, reference
+from fastntk.reference import leap
+from fastntk.reference.networks import Network
+from fastntk.reference.tools import context
+
+
+def assert_digits(values, exact, digits):
+    with mpmath.workdps(2 * digits + 20):
+        for value, true in zip(values, map(mpmath.mpf, exact), strict=True):
+            assert abs(value - true) <= abs(true) * mpmath.mpf(10) ** -digits
+
+
+@pytest.mark.parametrize("case", load("coefficients"), ids=case_name)
+def test_coefficients(case):
+    kernel, known = kernel_of(case), dict(zip(case["n"], case["value"], strict=True))
+    table = reference.taylor(kernel, 10, 20)
+    assert_digits([table[n] for n in known if n <= 10], case["value"][:5], 19)
+    assert_digits([reference.coefficient(kernel, max(known), 20)], case["value"][-1:], 19)
+
+
+@pytest.mark.parametrize("case", load("eigenvalues"), ids=case_name)
+def test_eigenvalues(case):
+    values = reference.eigenvalues(kernel_of(case), case["dim"], 11, 20)
+    assert_digits([values[k] for k in case["degree"][:6]], case["value"][:6], 19)
+
+
+@pytest.mark.parametrize("digits", [3, 60])
+@pytest.mark.parametrize(
+    "kernel", [NTK(1, 1e-30), NTK(3, 2), NNGP(9), Laplace(0.01), ExpPower(1.99, 1e9)], ids=str
+)
+def test_every_digit_asked_for(kernel, digits):
+    for compute in (
+        lambda digits: reference.taylor(kernel, 70, digits),
+        lambda digits: reference.coefficient(kernel, [701, 10**15], digits),
+        lambda digits: reference.eigenvalues(kernel, 40, 5, digits),
+    ):
+        assert_digits(compute(digits), compute(digits + 25), digits + 1)
+
+
+@pytest.mark.parametrize("tangent", [True, False])
+@pytest.mark.parametrize("gap", [0.7, 1e-20, 0.3 + 0.6j, -1e-6 - 1e-7j, 2.1 + 0.1j])
+def test_the_leap_equals_the_plain_recursion(tangent, gap, monkeypatch):
+    big, network = context(60), Network(400, 0.7, tangent)
+    leapt = network.value(big, big.mpmathify(gap))
+    monkeypatch.setattr(leap, "reach", lambda big: 0)
+    plain = network.value(big, big.mpmathify(gap))
+    assert 0 < abs(leapt - plain) < 1e-44 * abs(plain)
+
+
+def test_global_precision_is_left_alone_and_digits_survive():
+    with mpmath.workdps(5):
+        value = reference.taylor(NNGP(1), 0, 40)[0]
+        assert mpmath.mp.dps == 5
+    assert type(value) is mpmath.mpf
+    with mpmath.workdps(50):
+        assert_digits([pickle.loads(pickle.dumps(value))], [1 / mpmath.pi], 40)

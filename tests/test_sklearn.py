@@ -1,0 +1,63 @@
+"""The kernels inside scikit-learn's own estimators."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.datasets import make_moons
+from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import ConstantKernel, WhiteKernel
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.model_selection import GridSearchCV
+from sklearn.svm import SVC
+
+from fastntk import gram
+from fastntk.sklearn import NNGP, NTK, ExpPower, Laplace
+
+X, LABELS = make_moons(80, noise=0.1, random_state=0)
+HARD = np.vstack([X[:4], X[0], -X[1], 2 * X[2], [0, 0]])
+KERNELS = [
+    NTK(3, 0.7),
+    NTK(2),
+    NNGP(2),
+    Laplace(0.5),
+    ExpPower(0.4, 2),
+    ExpPower(1.5, gamma_bounds="fixed"),
+    ConstantKernel(2) * NTK(1, 2) * Laplace() + ExpPower(0.5) + WhiteKernel(0.1),
+]
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=repr)
+def test_gradients_and_copies(kernel):
+    matrix, gradient = kernel(HARD, eval_gradient=True)
+    assert gradient.shape == (8, 8, len(kernel.theta))
+    for i, step in enumerate(1e-6 * np.eye(len(kernel.theta))):
+        up, down = (kernel.clone_with_theta(kernel.theta + s)(HARD) for s in (step, -step))
+        np.testing.assert_allclose(gradient[..., i], (up - down) / 2e-6, rtol=1e-7, atol=1e-8)
+    np.testing.assert_allclose(kernel.diag(HARD), matrix.diagonal(), rtol=1e-14)
+    for copy in (clone(kernel), pickle.loads(pickle.dumps(kernel))):
+        assert copy == kernel
+        assert (copy(HARD) == matrix).all()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("kernel", [NTK(2, 0.1), ExpPower(1, 30)], ids=repr)
+@pytest.mark.parametrize("estimator", [GaussianProcessRegressor, GaussianProcessClassifier])
+def test_gaussian_processes_tune_their_kernels(kernel, estimator):
+    model = estimator(ConstantKernel() * kernel + WhiteKernel(0.1)).fit(X[:60], LABELS[:60])
+    assert model.log_marginal_likelihood_value_ > model.log_marginal_likelihood(model.kernel.theta)
+    assert np.mean((model.predict(X[60:]) > 0.5) == LABELS[60:]) >= 0.9
+
+
+@pytest.mark.parametrize("estimator", [SVC, KernelRidge, GaussianProcessRegressor])
+def test_grid_search_with_whole_matrices(estimator, monkeypatch):
+    calls, matrix = [], gram.matrix
+    monkeypatch.setattr(gram, "matrix", lambda *a: calls.append(1) or matrix(*a))
+    model = estimator(kernel=NTK(beta=1.0, beta_bounds="fixed"))
+    search = GridSearchCV(model, {"kernel__depth": [1, 8]}, cv=2, return_train_score=True).fit(
+        X, LABELS
+    )
+    assert len(set(search.cv_results_["mean_train_score"])) == 2
+    assert np.mean((search.predict(X) > 0.5) == LABELS) >= 0.9
+    assert 0 < len(calls) < 20
