@@ -1,0 +1,37 @@
+"""Redraw the pictures in docs/img, but for the one of times, which bench/report.py draws."""
+
+import runpy
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+import fastntk
+from fastntk import cli
+
+ROOT = Path(__file__).resolve().parent.parent
+IMAGES = ROOT / "docs" / "img"
+
+
+def spectrum_beside_quadrature(kernel, dim, degree):
+    quadrature = runpy.run_path(ROOT / "bench" / "peers.py")["gauss_gegenbauer"]
+    figure = Figure((6.5, 4.2), layout="constrained")
+    ax = figure.subplots()
+    ax.semilogy(kernel.eigenvalues(dim, degree), label="fastntk")
+    noisy = quadrature(kernel, dim, degree)
+    for sign, marker, name in ((1, "o", "positive"), (-1, "x", "negative")):
+        degrees = (sign * noisy > 0).nonzero()[0]
+        label = f"float64 quadrature, {name}"
+        ax.plot(degrees, abs(noisy[degrees]), marker, color="C1", markersize=3, label=label)
+    ax.set(xlabel=r"degree $\ell$", ylabel=r"$|\lambda_\ell|$", title=f"{kernel}, dim = {dim}")
+    ax.legend()
+    return figure
+
+
+def main():
+    cli.main(["paper", "--order", "1e4", "--plot", str(IMAGES / "figure1.png")])
+    cli.main(["compare", "ntk:depth=2", "laplace", "--plot", str(IMAGES / "ratio.png")])
+    spectrum_beside_quadrature(fastntk.NTK(3), 100, 100).savefig(IMAGES / "spectrum.png", dpi=110)
+
+
+if __name__ == "__main__":
+    main()
