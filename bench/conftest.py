@@ -27,7 +27,7 @@ def clock(work):
 
 
 class Race:
-    """Times fastntk through pytest-benchmark, and a peer by the same rule: the best of a few runs."""
+    """Times fastntk through pytest-benchmark, and a peer likewise: the best of a few runs."""
 
     def __init__(self, benchmark):
         self.benchmark = benchmark
@@ -51,7 +51,7 @@ class Race:
         return clock(work)
 
     def peak(self, setup, work):
-        """Return the resident bytes of a new process after `setup`, and their peak during `work`."""
+        """Return a new process's resident bytes after `setup`, and their peak during `work`."""
 
         def run():
             code = _PEAK.format(setup=f"import fastntk, numpy\n{setup}", work=work)
