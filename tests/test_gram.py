@@ -57,7 +57,7 @@ def test_across_the_change_to_recomputed_pairs(kernel):
 def test_rows_of_very_different_scales(kernel):
     x = np.random.default_rng(2).standard_normal((2, 3))
     points = np.vstack([x * scale for scale in (1e-145, 1e-100, 1, 1e100, 1e145, 1.0001e145)])
-    points = np.vstack([points, [1, 0, 1e-200], [1, 0, 0]])
+    points = np.vstack([points, [1e130, 0, 1e-200], [1e130, 0, 0]])
     assert validation.check_gram(kernel, points).ok
 
 
@@ -81,6 +81,32 @@ def test_what_users_hold(kernel, convert):
     for x, y in [(data, None), (data, convert(IMAGES)), (data, IMAGES), (IMAGES, data)]:
         assert_entries(kernel.gram(x, y), exact)
     np.testing.assert_allclose(kernel.diag(data), np.array(exact, float).diagonal(), rtol=1e-14)
+
+
+@pytest.mark.parametrize("kernel", [NTK(3), Laplace(4), Laplace(60)], ids=str)
+@pytest.mark.parametrize("shared", [0.5, 0.97, 0.9999])
+def test_long_sparse_rows_among_short_ones(kernel, shared):
+    """Equal entries round the same way in every term, which is the worst case for a long sum."""
+    width, kept = 200_000, int(200_000 * shared)
+    pair = np.full((2, width), 0.1)
+    pair[1, kept:] = 0
+    rows = sparse.vstack([sparse.csr_array(pair), sparse.eye(300, width)])
+    folded = 0.1 * np.sqrt([[kept, width - kept], [kept, 0]])  # the same geometry in two columns
+    for matrix in (kernel.gram(rows), kernel.gram(rows, pair), kernel.gram(pair)):
+        assert_entries(matrix[:2, :2], reference.gram(kernel, folded, 17))
+
+
+def test_sparse_rows_in_uneven_tiles_and_a_huge_width(monkeypatch):
+    monkeypatch.setattr(gram.rows, "_BLOCK", 50)
+    rng = np.random.default_rng(4)
+    points = rng.standard_normal((90, 70)) * (rng.random((90, 70)) < rng.random((90, 1)) ** 3)
+    narrow = sparse.csr_array(points)
+    wide = sparse.csr_array(
+        (narrow.data, narrow.indices.astype(np.int64) * 10**10, narrow.indptr), (90, 10**12)
+    )
+    matrix = Laplace().gram(wide)
+    assert_entries(matrix, np.exp(-cdist(points, points)))
+    assert (matrix == matrix.T).all()
 
 
 def test_input_is_not_changed():
@@ -130,6 +156,9 @@ SQUARE, FRAME = np.eye(3), pd.DataFrame({"p": [1.0, 2], "q": [3.0, 4]})
         ([[1, 2], [3]], {}, "X .* differ in length"),
         ([1, 2], {}, "X .* 2 axes"),
         (np.ones((2, 2, 2)), {}, "X .* 2 axes"),
+        ([[1e150, 1e-300]], {}, "X .* row 0"),
+        (FRAME.assign(r=pd.array([1, None], "Int64")), {}, "X .* row 1"),
+        (FRAME.assign(r=["1", "2"]), {}, "X must hold real"),
         ([[1e200]], {}, "X .* row 0"),
         ([[1, 2]], {"Y": [[1]]}, "2 and 1 columns"),
         (FRAME, {"Y": FRAME[["q", "p"]]}, "columns in one order"),

@@ -14,6 +14,7 @@ from fastntk import _checks, _polynomials, _threads
 from fastntk._jit import jit, unsigned
 from fastntk._progress import track
 from fastntk._types import Floats
+from fastntk.gram import sparse
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
 
@@ -65,9 +66,9 @@ def matrix(
     left: Rows,
     right: Rows,
     entries: Callable[[Tile], Floats],
-    cost: int = 1,
-    out: Any = None,
-    inputs: tuple[Any, Any] = (None, None),
+    cost: int,
+    out: Any,
+    inputs: tuple[Any, Any],
 ) -> Floats:
     """Return the matrix of `entries`, each of which takes about `cost` nanoseconds."""
     result = _result(out, (len(left), len(right)), inputs)
@@ -77,37 +78,32 @@ def matrix(
     side = max(1, min(_SIDE, math.isqrt(_TILE_WORK // cost)))
     above = np.triu(np.ones((min(side, len(left)),) * 2, bool), 1)
 
+    def mirror(square: Floats) -> None:
+        np.copyto(square, square.T, where=above[: len(square), : len(square)])
+
     def finish(place: tuple[slice, slice]) -> None:
         rows, columns = place
         tile = Tile(left, rows, right, columns, _polynomials.lanes(target[place].size))
-        if dense:
-            tile.shaped(tile.flat)[:] = target[place]
-        else:
-            products = left.matrix[rows] @ right.matrix[columns].T
-            tile.shaped(tile.flat)[:] = (
-                products if left.dense or right.dense else products.toarray()
-            )
-        if symmetric and rows == columns:  # BLAS has filled at least the lower half
-            _mirror(tile.shaped(tile.flat), above)
+        products = target[place] if dense else sparse.products(left, rows, right, columns)
+        tile.shaped(tile.flat)[:] = products
+        if symmetric and rows == columns:  # BLAS may have filled only the lower half
+            mirror(tile.shaped(tile.flat))
         values = entries(tile)
         if symmetric and rows == columns:
-            _mirror(values, above)
+            mirror(values)
         elif symmetric:
             _copy_transposed(values, target[columns, rows])
         target[place] = values
 
-    height = side * max(1, min(_BAND, 8 * _TILE_WORK // cost) // (len(right) * side))
-    for band in track(_threads.spans(0, len(left), height), "rows"):
+    down, across = left.spans(side), right.spans(side)
+    height = max(1, min(_BAND, 8 * _TILE_WORK // cost) // (len(right) * side))
+    for band in track(_threads.spans(0, len(down), height), "rows"):
         if dense:
-            _multiply(left, band, right, target)
+            _multiply(left, slice(down[band.start].start, down[band.stop - 1].stop), right, target)
         places = [
             (rows, columns)
-            for rows in _threads.spans(band.start, band.stop, side)
-            for columns in _threads.spans(0, rows.stop if symmetric else len(right), side)
+            for i, rows in enumerate(down[band], band.start)
+            for columns in (across[: i + 1] if symmetric else across)
         ]
         _threads.for_each(finish, places)
     return result
-
-
-def _mirror(square: Floats, above: Any) -> None:
-    np.copyto(square, square.T, where=above[: len(square), : len(square)])

@@ -4,28 +4,18 @@ These are for the pairs so close that their inner product has lost the digits.
 """
 
 import math
-from typing import TypeAlias
 
 import numpy as np
 
-from fastntk._jit import inline, jit, jit_sums
+from fastntk._jit import inline, jit, jit_sums, unsigned
 from fastntk._simd import fma
 from fastntk._threads import spans
 from fastntk._types import Floats, Integers
-from fastntk.gram.rows import Rows
+from fastntk.gram.rows import Rows, Storage
 
 _WORK = 1 << 26  # entries between returns to Python
+_RUN = 4096  # terms in a partial sum, so that rounding errors do not pile up in long rows
 _UNDERFLOWING = 1e-280
-
-# Entries, their columns and where each row starts, as in CSR; dense rows have the width instead.
-Storage: TypeAlias = tuple[Floats, Integers, Integers, int]
-
-
-def _storage(rows: Rows, span: slice) -> Storage:
-    block = rows.matrix[span]
-    if rows.dense:
-        return block.ravel(), np.empty(0, np.int64), np.empty(0, np.int64), block.shape[1]
-    return block.data, block.indices.astype(np.int64), block.indptr.astype(np.int64), 0
 
 
 @inline
@@ -53,10 +43,13 @@ def _align(left: Storage, i: int, right: Storage, j: int, room: Floats) -> tuple
 def _residual(x: Floats, y: Floats, multiple: float, stretch: float) -> tuple[float, float]:
     """Return d·d and d·y for d = stretch·(x − multiple·y), each d_k with one rounding."""
     square, along = 0.0, 0.0
-    for k in range(len(x)):
-        difference = fma(-multiple, y[k], x[k]) * stretch
-        square += difference * difference
-        along += difference * y[k]
+    for start in range(0, len(x), _RUN):
+        run = 0.0
+        for k in range(unsigned(start), unsigned(min(start + _RUN, len(x)))):
+            difference = fma(-multiple, y[k], x[k]) * stretch
+            run += difference * difference
+            along += difference * y[k]
+        square += run
     return square, along
 
 
@@ -85,7 +78,7 @@ def residuals(
     multiples: Floats,
 ) -> Floats:
     """Return rows ‖d‖ and d·y, for y = right[columns][j] and d = left[rows][i] − multiple·y."""
-    x, y = _storage(left, rows), _storage(right, columns)
+    x, y = left.storage(rows), right.storage(columns)
     longest = sum(side[3] or int(np.diff(side[2]).max(initial=0)) for side in (x, y))
     return np.hstack(
         [

@@ -2,16 +2,19 @@
 
 import sys
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastntk import _checks, _threads
-from fastntk._types import Floats
+from fastntk._types import Floats, Integers
 
 _SAFE = 2.0**400  # rows whose length is within this factor of 1 can be multiplied as they are
-_LONGEST = 1e300
-_BLOCK = 1 << 17  # entries that are squared at a time
+_LARGEST = 1e300
+_BLOCK = 1 << 17  # entries in hand at a time
+
+# Entries, their columns and where each row starts, as in CSR; dense rows have the width instead.
+Storage: TypeAlias = tuple[Floats, Integers, Integers, int]
 
 
 @dataclass(frozen=True)
@@ -31,13 +34,52 @@ class Rows:
     def dense(self) -> bool:
         return isinstance(self.matrix, np.ndarray)
 
+    def storage(self, span: slice) -> Storage:
+        """Return some rows in the form that compiled code takes."""
+        if self.dense:
+            block, nothing = self.matrix[span], np.empty(0, np.int64)
+            return block.ravel(), nothing, nothing, block.shape[1]
+        starts = self.matrix.indptr[span.start : span.stop + 1].astype(np.int64)
+        stored = slice(starts[0], starts[-1])
+        columns = self.matrix.indices[stored].astype(np.int64)
+        return self.matrix.data[stored], columns, starts - starts[0], 0
+
+    def spans(self, most: int) -> list[slice]:
+        """Cut the rows into runs of at most so many, and fewer where they store many entries."""
+        return _threads.spans(0, len(self), most) if self.dense else _blocks(self.matrix, most)
+
+
+def _blocks(matrix: Any, most: int) -> list[slice]:
+    """Cut the rows into runs of at most `most` rows and, unless a row is longer, _BLOCK entries."""
+    count, width = matrix.shape
+    if not _is_sparse(matrix):
+        return _threads.spans(0, count, max(1, min(most, _BLOCK // max(width, 1))))
+    blocks, start, ends = [], 0, matrix.indptr.astype(np.int64)
+    while start < count:
+        stop = int(ends.searchsorted(ends[start] + _BLOCK, "right")) - 1
+        blocks.append(slice(start, min(max(stop, start + 1), start + most)))
+        start = blocks[-1].stop
+    return blocks
+
 
 def _is_sparse(data: object) -> bool:
     sparse = sys.modules.get("scipy.sparse")  # whoever holds a sparse matrix has imported it
     return sparse is not None and sparse.issparse(data)
 
 
+def _is_frame(data: Any) -> bool:
+    """Say whether this is a pandas DataFrame with only real columns."""
+    pandas = sys.modules.get("pandas")
+    is_frame = pandas is not None and isinstance(data, pandas.DataFrame)
+    return is_frame and all(dtype.kind in "biuf" for dtype in data.dtypes)
+
+
 def _copy(name: str, data: Any) -> Any:
+    if _is_frame(data):  # NumPy would hold mixed columns as objects, at five times the size
+        matrix = np.empty(data.shape)
+        for span in _threads.spans(0, len(data), max(1, 16 * _BLOCK // max(data.shape[1], 1))):
+            matrix[span] = data.iloc[span].to_numpy(np.float64, na_value=np.nan)
+        return matrix
     if not _is_sparse(data):
         data = _checks.numeric(name, data, booleans=True)
         if data.shape == (0,):
@@ -73,23 +115,34 @@ def _entries(matrix: Any, i: int) -> Floats:
     return row
 
 
+def _rescale(name: str, i: int, row: Floats) -> float:
+    """Divide a row by the power of two that brings it just into the safe range, and return that."""
+    largest = abs(row).max()
+    if not np.isfinite(largest):
+        raise ValueError(f"{name} must be finite, but row {i} holds NaN or inf")
+    scale = float(np.ldexp(0.5 / _SAFE if largest > 1 else 0.5, np.frexp(largest)[1]))
+    if largest > _LARGEST or (row / scale * scale != row).any():
+        raise ValueError(
+            f"{name} must have entries below 1e300, and within a factor of 1e400 of the others in "
+            f"their row, but row {i} does not"
+        )
+    row /= scale
+    return scale
+
+
 def _measure(name: str, matrix: Any) -> Rows:
     count = matrix.shape[0]
     length, scale = np.empty(count), np.ones(count)
     with np.errstate(all="ignore"):
-        for span in _threads.spans(0, count, max(1, _BLOCK * count // max(matrix.size, 1))):
-            length[span] = np.sqrt((matrix[span] * matrix[span]).sum(axis=1))
-        for i in np.flatnonzero(~((length > 1 / _SAFE) & (length < _SAFE))).tolist():
-            row = _entries(matrix, i)
-            largest = abs(row).max(initial=0.0)
-            if not np.isfinite(largest):
-                raise ValueError(f"{name} must be finite, but row {i} holds NaN or inf")
-            if largest:
-                scale[i] = np.ldexp(0.5, np.frexp(largest)[1])
-                row /= scale[i]
+        for span in _blocks(matrix, count):
+            block = matrix[span]
+            length[span] = np.sqrt((block * block).sum(axis=1))
+            if (unsafe := ~((length[span] > 1 / _SAFE) & (length[span] < _SAFE))).any():
+                unsafe &= (block != 0).sum(axis=1) > 0
+            for i in (span.start + np.flatnonzero(unsafe)).tolist():
+                row = _entries(matrix, i)
+                scale[i] = _rescale(name, i, row)
                 length[i] = np.sqrt((row * row).sum())
-            if length[i] * scale[i] > _LONGEST:
-                raise ValueError(f"{name} must have rows shorter than 1e300, but row {i} is not")
         return Rows(name, matrix, length, scale, length * scale)
 
 
@@ -102,8 +155,8 @@ def read(x: Any, y: Any = None, centre: bool = False) -> tuple[Rows, Rows]:
         if x_width != y_width and (x_count or x_width) and (y_count or y_width):
             raise ValueError(f"X and Y must be equally wide, not {x_width} and {y_width} columns")
         x_names, y_names = (list(getattr(data, "columns", ())) for data in (x, y))
-        if x_names != y_names and set(x_names) == set(y_names):
-            raise ValueError("X and Y must have their columns in one order; use Y[X.columns]")
+        if x_names != y_names and all(str in map(type, names) for names in (x_names, y_names)):
+            raise ValueError("X and Y must have the same columns in one order; use Y[X.columns]")
     if centre and all(isinstance(m, np.ndarray) and len(m) for m in matrices.values()):
         _centre(list(matrices.values()))
     rows = [_measure(name, matrix) for name, matrix in matrices.items()]

@@ -76,8 +76,10 @@ class Tile:
         return self.left.norm[self.rows], self.right.norm[self.columns]
 
     def _roughness(self) -> float:
-        stored = self.left.matrix.size / len(self.left)
-        return 1 + float(stored) / _WIDE
+        """Return how much larger than usual the inner products' rounding errors may be."""
+        return 1 + (
+            self.left.matrix.shape[1] / _WIDE if self.left.dense and self.right.dense else 0.0
+        )
 
     def _residuals(self, i: Integers, j: Integers, multiples: Floats) -> Floats:
         return pairs.residuals(self.left, self.rows, self.right, self.columns, i, j, multiples)
