@@ -2,7 +2,9 @@
 
 import math
 import numbers
+import os
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,16 +29,21 @@ def _limit(value: float) -> str:
 
 def _scalar(value: Any) -> Any:
     """Return a real number as it is, and None for anything else. Booleans are not numbers."""
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value.item()
+    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+        value = value.item()  # or the limits would be cast to its type
     return value if isinstance(value, numbers.Real) and not isinstance(value, bool) else None
 
 
-def whole(name: str, value: object, low: int, high: int, hint: str = "") -> int:
-    """Return `value` as an int from `low` to `high`; a float such as 1e6 will do."""
+def whole(name: str, value: object, low: int, high: int, hint: str = "", past: str = "") -> int:
+    """Return `value` as an int from `low` to `high`; a float such as 1e6 will do.
+
+    An error ends with `hint`, or with `past` if the value is too large.
+    """
     number = _scalar(value)
     if number is not None and low <= number <= high and number == int(number):
         return int(number)
+    if past and number is not None and number > high:
+        hint = past
     raise (TypeError if number is None else ValueError)(
         f"{name} must be a whole number from {_limit(low)} to {_limit(high)}, "
         f"not {shown(value)}{hint}"
@@ -58,8 +65,6 @@ def digits(value: object) -> int:
 def real(name: str, value: object, low: float, high: float, allowed: str = "") -> float:
     """Return `value` as a float from `low` to `high`."""
     number = _scalar(value)
-    if isinstance(number, np.generic):
-        number = number.item()  # or the limits would be cast to its type
     if number is not None and low <= number <= high:
         return float(number)
     allowed = allowed or f"a number from {_limit(low)} to {_limit(high)}"
@@ -108,12 +113,24 @@ def numeric(name: str, values: Any, booleans: bool = False) -> Any:
 
 def wholes(name: str, values: object, high: int) -> Floats:
     """Return an array of whole numbers from 0 to `high`, as floats."""
+    if isinstance(values, list | tuple) and bool in set(map(type, values)):  # NumPy would cast it
+        raise TypeError(f"{name} must hold whole numbers, not booleans")
     array = numeric(name, values)
     floats: Floats = array.astype(np.float64)
     valid = (floats >= 0) & (floats <= high) & (floats == np.floor(floats))
     if not valid.all():
         whole(name, array[~valid][0], 0, high)
     return floats
+
+
+def path(name: str, value: object) -> Path:
+    """Return the absolute path of a file, through any symbolic links."""
+    if not isinstance(value, str | os.PathLike):
+        raise TypeError(f"{name} must be a path, not {shown(value)}")
+    try:
+        return Path(value).expanduser().resolve()
+    except RuntimeError as error:  # an unknown ~user, or a loop of links
+        raise ValueError(f"{name} {str(value)!r} leads nowhere: {error}") from None
 
 
 def memory(size: int, what: str, remedy: str) -> None:

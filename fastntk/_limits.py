@@ -1,4 +1,7 @@
-"""The largest and smallest inputs that are accepted. The README lists them for users."""
+"""The inputs that are accepted. The README lists the limits for users."""
+
+METHODS = ("auto", "series")
+DOMAINS = ("sphere", "euclidean")
 
 DEPTH = 10**5
 BETA = 1e100  # keeps β²·depth² inside float64

@@ -106,4 +106,6 @@ def text(log: float, digits: int) -> str:
     value = exp_beyond_range(log)
     if isinstance(value, float):
         return f"{value:.{digits}g}"
+    if abs(log) > 1e20:  # the exponent would fill the line
+        return f"exp({log:.{digits}g})"
     return str(precise().nstr(precise().exp(log), digits))

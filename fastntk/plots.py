@@ -27,14 +27,15 @@ _PLAIN = 250 * math.log(10)  # the largest logarithm that matplotlib's own log a
 def _axes(ax: Any) -> Any:
     if ax is None:
         return _extras.require("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+    if not isinstance(ax, _extras.require("matplotlib.axes", "plot").Axes):
+        raise TypeError(f"ax must be a matplotlib Axes, not {_checks.shown(ax)}")
     return ax
 
 
 def _kernels(kernels: Kernel | Iterable[Kernel]) -> list[Kernel]:
-    listed = (
-        kernels if isinstance(kernels, Iterable) and not isinstance(kernels, str) else [kernels]
-    )
-    return [check_kernel("kernels", kernel) for kernel in listed]
+    several = isinstance(kernels, Iterable) and not isinstance(kernels, str)
+    listed: list[object] = list(kernels) if several else []  # type: ignore[arg-type]
+    return [check_kernel("kernels", kernel) for kernel in listed or [kernels]]
 
 
 def _orders(start: int, order: int) -> Floats:
@@ -119,7 +120,7 @@ def figure1(beta: float = 1, order: int = 100, ax: Any = None) -> Any:
         colour = _two_curves(ax, n, n, kernel.coefficient(n) * n**-law.exponent, name)
         for limit in {law.even, law.odd}:
             ax.axhline(limit, linestyle=":", color=colour, linewidth=1)
-    ax.set(xscale="log" if order > 200 else "linear", title=f"β = {beta:g}")
+    ax.set(xscale="log" if order > 200 else "linear", title=f"β = {float(beta):g}")
     ax.set(xlabel="order $n$", ylabel=r"$a_n\,n^{3/2}$")
     ax.set_ylim(top=1.15 * ax.get_ylim()[1])  # room for the legend
     _legend(ax, "limit", loc="upper right", ncols=4)

@@ -10,8 +10,9 @@ import numpy as np
 from fastntk import _checks, _limits, reference
 from fastntk._scaled import precise
 from fastntk._types import Big, Floats
-from fastntk.kernels.base import METHODS, Kernel, check_kernel
+from fastntk.kernels.base import Kernel, check_kernel
 
+DEGREE = 30  # the last one checked, unless another is asked for
 _DIGITS = 18
 _DENSE = 1023  # every order up to here is checked
 _SPREAD = 12  # pairs of an even and an odd order beyond that
@@ -117,7 +118,7 @@ def check_gram(kernel: Kernel, points: Floats) -> Check:
 
 
 def validate(
-    kernel: Kernel, order: int, method: str = "auto", dim: int | None = None, degree: int = 30
+    kernel: Kernel, order: int, method: str = "auto", dim: int | None = None, degree: int = DEGREE
 ) -> Report:
     """Check a table of coefficients against mpmath, and with `dim` the eigenvalues too.
 
@@ -155,4 +156,4 @@ def check_request(kernel: Kernel, order: int, method: str, dim: int | None, degr
         _checks.dim(dim)
         _checks.whole("degree", degree, 0, _limits.REFERENCE_DEGREE)
         kernel._require_sigma(_limits.SIGMA_MIN_SPECTRUM, "eigenvalues")
-    return kernel._check_order(order, _checks.choice("method", method, METHODS))
+    return kernel._check_order(order, _checks.choice("method", method, _limits.METHODS))

@@ -45,7 +45,7 @@ def test_a_file_saved_by_an_editor_still_counts(local, tmp_path):
     ("change", "message"),
     [
         (lambda text: text.replace(b'"seed": 3', b'"seed": 4')[:-9], "seed 4"),
-        (lambda text: text.replace(fastntk.__version__.encode(), b"0.0"), "version 0.0"),
+        (lambda text: text.replace(fastntk.__version__.encode(), b"0.0"), "version '0.0'"),
         (lambda text: text[:50] + b"\n" + text, "line 1"),
         (lambda text: b"my notes", "not a campaign"),
         (lambda text: b'{"version": 2, "name": "another program"}', "not a campaign"),

@@ -74,6 +74,8 @@ def test_shapes_and_rounded_cosines():
         (lambda: NTK(2).taylor(10**9 + 1), "order .* coefficient.*fastntk table"),
         (lambda: NTK(2).taylor(10**7 + 1, "series"), "order .* 1e7"),
         (lambda: Laplace().taylor(10**6 + 1, "series"), "order .* 1e6"),
+        (lambda: NTK(2).coefficient([1, True]), "n must .* booleans"),
+        (lambda: NTK(2)([[1]], [[1]]), "gram.*fastntk.sklearn"),
         (lambda: NTK(2).taylor(5, "fft"), "method"),
         (lambda: reference.taylor(NTK(2), 10**4 + 1), "order"),
         (lambda: reference.taylor(NTK(2), 5, 0), "digits"),

@@ -18,6 +18,21 @@ import fastntk
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, fork and terminals")
 
 
+@pytest.fixture(autouse=True)
+def _signals_are_heard():
+    """A background job or nohup ignores some, and the commands started here would inherit that."""
+    ignored = [
+        number
+        for number in (signal.SIGINT, getattr(signal, "SIGHUP", signal.SIGINT))
+        if signal.getsignal(number) == signal.SIG_IGN
+    ]
+    for number in ignored:
+        signal.signal(number, lambda *_: None)
+    yield
+    for number in ignored:
+        signal.signal(number, signal.SIG_IGN)
+
+
 def test_help_loads_no_numba():
     code = "import sys, fastntk.cli\ntry: fastntk.cli.main(['table', '--help'])\n"
     assert python(code + "finally: print({'numba', 'numpy'} & set(sys.modules))").endswith(
@@ -33,6 +48,13 @@ def test_head_ends_quietly():
         process.stdout.close()
         assert b"Error" not in process.stderr.read()
     assert process.returncode == 0
+
+
+def test_validate_does_not_pass_for_want_of_a_reader():
+    line = [*COMMAND, "validate", "laplace", "--order", "5"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert process.returncode == 141
 
 
 @posix
@@ -64,7 +86,7 @@ def test_a_terminal_gets_a_table_and_a_progress_bar():
 
 
 @posix
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
 def test_a_stopped_run_leaves_the_earlier_file(name, tmp_path):
     path = tmp_path / "t.csv"
     path.write_text("earlier")

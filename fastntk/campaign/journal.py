@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from fastntk import _checks
 from fastntk._version import __version__
 from fastntk.validation import Check
 
@@ -17,7 +18,7 @@ def check_origin(record: Record, seed: int, source: str) -> None:
     for name, expected in (("version", __version__), ("seed", seed)):
         if record[name] != expected:
             raise ValueError(
-                f"{source} is from {name} {record[name]}, and this run has {name} {expected}"
+                f"{source} is from {name} {record[name]!r}, and this run has {name} {expected!r}"
             )
 
 
@@ -53,7 +54,7 @@ def resume(
     if output is None:
         yield [], lambda record: None
         return
-    path = Path(output).expanduser()
+    path = _checks.path("output", output)
     if path.exists() and not path.is_file():
         raise ValueError(f"output {path} must be a file")
     try:

@@ -31,9 +31,13 @@ def _run(argv: Sequence[str] | None) -> int:
 
     if sys.stderr.isatty():
         _progress.display.set(_bar)
-    with _jit.announcing(lambda: _say("compiling for first use; this takes a few seconds")):
-        status: int | None = getattr(commands, arguments.command)(arguments)
-    sys.stdout.flush()
+    try:
+        with _jit.announcing(lambda: _say("compiling for first use; this takes a few seconds")):
+            status: int | None = getattr(commands, arguments.command)(arguments)
+        print(end="", flush=True)
+    except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141 if arguments.command == "validate" else 0  # for which 0 would mean "passed"
     return status or 0
 
 
@@ -41,9 +45,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
     try:
         return contextvars.copy_context().run(_run, argv)
-    except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except (ValueError, TypeError, ModuleNotFoundError, MemoryError) as error:
@@ -56,7 +57,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def script() -> NoReturn:
     """Run the command as the whole of this process."""
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # and tidy up
+    for stop in signal.Signals:  # leave by an exception, which removes a partial file
+        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) == signal.SIG_DFL:
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
     # Numba makes a great many lasting objects. Collecting among them, on the way in and again on
     # the way out, would take a third of a short run.
     gc.set_threshold(200_000)

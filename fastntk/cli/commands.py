@@ -102,22 +102,20 @@ def _as_json(result: fastntk.Comparison) -> str:
 def compare(args: Namespace) -> None:
     with _picture(args.plot) as axes:
         result = fastntk.compare(args.a, args.b, args.dim, args.domain)
-        print(_as_json(result) if args.json else result)
         for ax in axes:
             fastntk.plots.ratio(result, ax)
+    print(_as_json(result) if args.json else result)
 
 
 def paper(args: Namespace) -> None:
     with _picture(args.plot, len(fastntk.paper.BETAS)) as axes:
         rows = fastntk.paper.table(args.order)
-        print(
-            f"a_n * n^1.5 at n = {args.order:,}\n\n{'':24}{'computed':>10}{'limit':>11}{'gap':>11}"
-        )
-        for row in rows:
-            print(f"{row.name:24}{row.value:10.6f}{row.limit:11.6f}{row.value - row.limit:11.1e}")
-        print("\nThe paper names Laplace with sigma = 1, but predicts the limit of sigma = sqrt 2.")
         for ax, beta in zip(axes, fastntk.paper.BETAS, strict=False):
             fastntk.plots.figure1(beta, args.order, ax)
+    print(f"a_n * n^1.5 at n = {args.order:,}\n\n{'':24}{'computed':>10}{'limit':>11}{'gap':>11}")
+    for row in rows:
+        print(f"{row.name:24}{row.value:10.6f}{row.limit:11.6f}{row.value - row.limit:11.1e}")
+    print("\nThe paper names Laplace with sigma = 1, but predicts the limit of sigma = sqrt 2.")
 
 
 def _refuse(args: Namespace, names: str, reason: str) -> None:
@@ -149,10 +147,8 @@ def _named_kernels(args: Namespace) -> bool:
     _refuse(args, "seed first output jobs scheduler", "needs --random")
     if args.dim is None:
         _refuse(args, "degree", "needs --dim")
-    order, degree = (
-        1000 if args.order is None else args.order,
-        30 if args.degree is None else args.degree,
-    )
+    order = 1000 if args.order is None else args.order
+    degree = validation.DEGREE if args.degree is None else args.degree
     request = order, args.method, args.dim, degree
     for kernel in args.kernels:
         validation.check_request(kernel, *request)

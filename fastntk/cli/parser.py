@@ -1,9 +1,10 @@
 """The command's arguments. Nothing here imports NumPy or Numba before a kernel is read."""
 
 import argparse
-from pathlib import Path
+import re
 from typing import Any, NoReturn
 
+from fastntk._limits import DOMAINS, METHODS
 from fastntk._version import __version__
 from fastntk.cli import words
 
@@ -14,6 +15,10 @@ _KERNELS = (
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # -1e3 is a value, not an option
+
     def error(self, message: str) -> NoReturn:
         raise ValueError(message)
 
@@ -37,13 +42,18 @@ def build() -> argparse.ArgumentParser:
 
     def method(add: Any) -> None:
         purpose = "series composes all the way; auto, the default, is faster and more accurate"
-        add("--method", type=str.lower, choices=("auto", "series"), default="auto", help=purpose)
+        add("--method", type=str.lower, choices=METHODS, default="auto", help=purpose)
 
     def output(add: Any, purpose: str = "a .npy, .csv or .parquet file (default: print)") -> None:
-        add("-o", "--output", type=Path, metavar="FILE", help=purpose)
+        add("-o", "--output", type=words.file, metavar="FILE", help=purpose)
 
     def plot(add: Any, what: str) -> None:
-        add("--plot", type=Path, metavar="FILE", help=f"draw {what} to a .png, .pdf or .svg file")
+        add(
+            "--plot",
+            type=words.file,
+            metavar="FILE",
+            help=f"draw {what} to a .png, .pdf or .svg file",
+        )
 
     in_mpmath, ambient = "compute in mpmath, to so many digits", "the ambient dimension, 2 to 1e6"
 
@@ -72,7 +82,7 @@ def build() -> argparse.ArgumentParser:
     add("a", type=words.kernel, metavar="A")
     add("b", type=words.kernel, metavar="B")
     add("--dim", type=words.dim, metavar="D", help=f"compare on one sphere: {ambient}")
-    add("--domain", type=str.lower, choices=("sphere", "euclidean"), default="sphere")
+    add("--domain", type=str.lower, choices=DOMAINS, default="sphere")
     add("--json", action="store_true", help="print one JSON object")
     plot(add, "the ratio and its bounds")
 

@@ -1,10 +1,11 @@
-"""Whole numbers and kernels as people type them."""
+"""Whole numbers, kernels and paths as people type them."""
 
 import dataclasses
 import re
 import unicodedata
 from argparse import ArgumentTypeError
 from decimal import Decimal
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import fastntk
@@ -94,3 +95,9 @@ def dim(word: str) -> int:
         return whole(word)
     except ArgumentTypeError as error:
         raise ArgumentTypeError(f"{error}; dim counts the ambient space") from None
+
+
+def file(word: str) -> Path:
+    if word.endswith(("/", "\\")):
+        raise ArgumentTypeError(f"must name a file, not the folder {word!r}")
+    return Path(word)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Never
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,13 +13,12 @@ from fastntk.gram import rows
 from fastntk.spectrum import Spectrum
 from fastntk.tail import FACTORIAL, POWER, Coefficients
 
-METHODS = ("auto", "series")
 _ROUNDING = 1e-12  # how far past ±1 a float64 cosine may have been pushed
 
 
 @dataclasses.dataclass(frozen=True)
 class Asymptotics:
-    """The power law a_n ~ (even or odd)·n^exponent. A parity that vanishes has constant 0."""
+    """The power law a_n ~ (even or odd)·n^exponent. A constant may be 0, or underflow to it."""
 
     exponent: float
     even: float
@@ -55,7 +54,7 @@ class Kernel(ABC):
     def _check_order(self, order: object, method: str) -> int:
         if method == "series":
             return _checks.whole(
-                "order", order, 0, self._series_limit, "; the method auto goes further"
+                "order", order, 0, self._series_limit, past="; the method auto goes further"
             )
         return _checks.whole("order", order, 0, _limits.ORDER)
 
@@ -65,7 +64,7 @@ class Kernel(ABC):
         values = (f"{name}={repr(getattr(self, name)).removesuffix('.0')}" for name in names)
         return f"{self._word}:{','.join(values)}"
 
-    def __call__(self, u: ArrayLike) -> Any:
+    def __call__(self, u: ArrayLike, *_: Never, **__: Never) -> Any:
         """Return K(u), right to a few eps of K(1).
 
         Parameters
@@ -78,6 +77,11 @@ class Kernel(ABC):
         >>> fastntk.NTK(depth=4, beta=1)(1.0)
         10.0
         """
+        if _ or __:
+            raise TypeError(
+                "a kernel is called on cosines u alone; for points use .gram(X, Y), "
+                "and in scikit-learn the classes of fastntk.sklearn"
+            )
         given = _checks.numeric("u", u)
         slack = max(
             _ROUNDING, 8 * float(np.finfo(given.dtype).eps if given.dtype.kind == "f" else 0)
@@ -104,10 +108,10 @@ class Kernel(ABC):
         >>> fastntk.NNGP(depth=1).taylor(4).round(6)
         array([0.31831 , 0.5     , 0.159155, 0.      , 0.013263])
         """
-        if _checks.choice("method", method, METHODS) == "series":
+        if _checks.choice("method", method, _limits.METHODS) == "series":
             return self._coefficients().series(self._check_order(order, method))
         remedy = "use coefficient(n) for single orders, or the command `fastntk table` for a file"
-        order = _checks.whole("order", order, 0, _limits.ORDER_IN_MEMORY, f"; past that, {remedy}")
+        order = _checks.whole("order", order, 0, _limits.ORDER_IN_MEMORY, past=f"; {remedy}")
         _checks.memory(8 * order, f"a table to order {order}", remedy)
         return self._coefficients().table(0, order)(0, order + 1)
 
@@ -208,7 +212,9 @@ class Kernel(ABC):
 def check_kernel(name: str, value: object) -> Kernel:
     if isinstance(value, Kernel):
         return value
+    adapter = isinstance(getattr(value, "kernel", None), Kernel)
+    hint = " from fastntk.sklearn; pass its .kernel" if adapter else ""
     raise TypeError(
         f"{name} must be a kernel, such as fastntk.NTK(depth=2) or fastntk.Laplace(), "
-        f"not {_checks.shown(value)}"
+        f"not {_checks.shown(value)}{hint}"
     )

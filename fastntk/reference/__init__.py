@@ -1,7 +1,7 @@
 """The same quantities in mpmath, with every digit asked for correct: slow, and written for trust.
 
-Nothing here shares a formula or any code with the fast paths. Results are `mpmath.mpf` values, and
-mpmath's global precision is neither read nor changed.
+It shares no code with the fast paths, and no formula but Poisson's for the Gaussian kernel. Results
+are `mpmath.mpf` values, and mpmath's global precision is neither read nor changed.
 """
 
 from typing import Any
@@ -41,7 +41,9 @@ def taylor(kernel: Kernel, order: int, digits: int = 50) -> list[Big]:
     '0.18399293160271740919'
     """
     model, digits = _model(kernel), _checks.digits(digits)
-    order = _checks.whole("order", order, 0, _limits.REFERENCE_ORDER, "; that is mpmath's limit")
+    order = _checks.whole(
+        "order", order, 0, _limits.REFERENCE_ORDER, past="; that is mpmath's limit"
+    )
     return [export(value, digits) for value in model.taylor(order, digits)]
 
 
@@ -80,7 +82,7 @@ def eigenvalues(kernel: Kernel, dim: int, degree: int, digits: int = 50) -> list
     """
     model, digits, dim = _model(kernel), _checks.digits(digits), _checks.dim(dim)
     degree = _checks.whole(
-        "degree", degree, 0, _limits.REFERENCE_DEGREE, "; that is mpmath's limit"
+        "degree", degree, 0, _limits.REFERENCE_DEGREE, past="; that is mpmath's limit"
     )
     kernel._require_sigma(_limits.SIGMA_MIN_SPECTRUM, "eigenvalues")
     zeros = [model.vanishes(n) for n in range(degree + 1)]
@@ -88,7 +90,7 @@ def eigenvalues(kernel: Kernel, dim: int, degree: int, digits: int = 50) -> list
 
 
 def gram(kernel: Kernel, X: Any, digits: int = 50) -> list[list[Big]]:
-    """Return the Gram matrix of a few rows, each entry to `digits` of √(K_ii K_jj).
+    """Return the Gram matrix of a few dense rows, each entry to `digits` of √(K_ii K_jj).
 
     Examples
     --------
@@ -96,7 +98,7 @@ def gram(kernel: Kernel, X: Any, digits: int = 50) -> list[list[Big]]:
     '0.31830988618379067154'
     """
     model, digits = _model(kernel), _checks.digits(digits)
-    points = _checks.numeric("X", X).astype(np.float64)
+    points = _checks.numeric("X", X, booleans=True).astype(np.float64)
     if points.ndim != 2 or not np.isfinite(points).all():
         raise ValueError("X must be finite and have 2 axes, one point to a row")
     big = context(2 * digits + 20)  # an inverse cosine near ±1 keeps half of them

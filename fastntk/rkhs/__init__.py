@@ -11,8 +11,6 @@ from fastntk.kernels.exp_power import ExpPower
 from fastntk.rkhs.ratios import CoefficientRatio, DensityRatio, EigenvalueRatio
 from fastntk.rkhs.search import Bound, Ratio
 
-DOMAINS = ("sphere", "euclidean")
-
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
@@ -144,7 +142,7 @@ def compare(a: Kernel, b: Kernel, dim: int | None = None, domain: str = "sphere"
     a, b = check_kernel("a", a), check_kernel("b", b)
     dim, domain = (
         dim if dim is None else _checks.dim(dim),
-        _checks.choice("domain", domain, DOMAINS),
+        _checks.choice("domain", domain, _limits.DOMAINS),
     )
     decisive = ratio(a, b, dim, domain)
     return Comparison(a, b, dim, domain, (decisive.supremum(1), decisive.supremum(-1)))

@@ -15,6 +15,7 @@ from fastntk.tail import POWER, SEAM, VANISHING, Coefficients
 _STEP = 0.35  # in log n; but for their landmarks, the coefficients have no narrower feature
 _FINE_UNTIL = 100.0  # log n; later features come from a small γ, and are 1/γ wide
 _EXACT_DEGREES = 2.0**40  # beyond, eigenvalues are their scaling limit to about dim/degree
+_OVERFLOW = 700.0  # log M; from here on the logarithm of a density leaves float64
 
 
 def _log_ratio(a: Scaled, b: Scaled) -> Floats:
@@ -106,10 +107,11 @@ class DensityRatio(Ratio):
         # The peak cannot lie much left of where the two exponents have equal slopes.
         balance = np.diff(intercept + np.log(power))[0] / np.diff(power)[0]
         self._height = float((intercept - power * balance).max())
+        # Each density changes shape from log M = 8 to −50, and then until τ^−a = e^−50.
         bulk = (intercept[:, None] - np.arange(-50, 8, 0.5)) / power[:, None]
         tails = np.geomspace(1 - index, 50, 80).T / index[:, None] - shift[:, None]
         left = balance + np.linspace(-3, 3, 7) / power.max()
-        left = left if 0 < self._height < 700 else left[:0]
+        left = left if 0 < self._height < _OVERFLOW else left[:0]
         self.grid = np.concatenate([bulk.ravel(), tails.ravel(), left])
 
     def curve(self, x: Floats, parity: int) -> Floats:
@@ -121,4 +123,4 @@ class DensityRatio(Ratio):
     def supremum(self, sign: int) -> Bound:
         if sign * self.limits[0] > 0:
             return UNBOUNDED
-        return Bound(math.inf, -math.inf) if self._height >= 700 else super().supremum(sign)
+        return Bound(math.inf, -math.inf) if self._height >= _OVERFLOW else super().supremum(sign)

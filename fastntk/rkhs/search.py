@@ -85,6 +85,7 @@ class Ratio(ABC):
             higher, lower = np.maximum(around[:-2], around[2:]), np.minimum(around[:-2], around[2:])
             peaks = np.flatnonzero((y >= higher) & (y > -np.inf))
             for i in peaks[np.argsort(-y[peaks])].tolist():
+                # Between samples, a smooth peak rises by less than it falls to the lower neighbour.
                 if 2 * y[i] - lower[i] > best.log + self.noise:
                     peak = self._climb(x[max(i - 2, 0)], x[min(i + 2, len(x) - 1)], sign, parity)
                     if peak.log > best.log + self.noise:

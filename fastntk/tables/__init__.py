@@ -12,7 +12,7 @@ from fastntk._scaled import exp_beyond_range, text
 from fastntk._types import Floats
 from fastntk.kernels import Kernel
 from fastntk.spectrum.multiplicity import multiplicities
-from fastntk.tables.formats import Table
+from fastntk.tables.formats import FLOAT_DIGITS, Table
 
 _EXACT_BELOW = 30 * math.log(10)  # a multiplicity of more digits is written like a float
 
@@ -36,7 +36,9 @@ def coefficients(
     _checks.whole("start", start, 0, order)
     if digits is not None:
         _checks.digits(digits)
-        _checks.whole("order", order, 0, _limits.REFERENCE_ORDER, "; that is the limit with digits")
+        _checks.whole(
+            "order", order, 0, _limits.REFERENCE_ORDER, past="; that is the limit with digits"
+        )
 
     @functools.cache
     def source(kernel: Kernel) -> Callable[[int, int], Any]:
@@ -56,7 +58,8 @@ def coefficients(
 
     names = _names(kernels)
     about = {"kernels": names, "method": method, "start": start, "order": order}
-    return Table(["n", *names], order - start + 1, rows, about, len(str(order)), npy_index=False)
+    count, widths = order - start + 1, (len(str(order)), (digits or FLOAT_DIGITS) + 6)
+    return Table(["n", *names], count, rows, about, *widths, npy_index=False)
 
 
 def scattered(kernel: Kernel, orders: list[int], digits: int | None) -> Table:
@@ -86,7 +89,7 @@ def spectra(
 ) -> Table:
     """Return degrees, multiplicities, and each kernel's eigenvalues and their shares of K(1).
 
-    `eigenvalues` gives a kernel's logarithms, and a binary table keeps the first two as logarithms.
+    `eigenvalues` gives logarithms. A binary table keeps those, and those of the multiplicities.
     """
     for kernel in kernels:
         kernel._require_sigma(_limits.SIGMA_MIN_SPECTRUM, "eigenvalues")

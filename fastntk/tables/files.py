@@ -8,6 +8,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from fastntk import _checks
+
 
 def suffix(name: str, path: Path, allowed: Collection[str]) -> str:
     if path.suffix.lower() not in allowed:
@@ -21,7 +23,7 @@ def atomic(name: str, path: Path, size: int = 0) -> Iterator[BinaryIO]:
 
     Whatever can be known to go wrong is refused on entry, a `size` that the disk lacks included.
     """
-    target = path.expanduser().resolve()  # write through a symbolic link, as `>` would
+    target = _checks.path(name, path)
     partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
     try:
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):

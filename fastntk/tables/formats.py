@@ -20,7 +20,7 @@ from fastntk.tables import files
 
 SUFFIXES = (".csv", ".npy", ".parquet")
 _TEXT_CELLS, _BINARY_CELLS = 1 << 16, 1 << 21  # in hand at a time
-_FLOAT_WIDTH = 23  # characters, with the separator
+FLOAT_DIGITS = 17
 _UNSYNCED = 1 << 26  # bytes; waiting for the disk once at the end would leave Ctrl-C unanswered
 
 
@@ -33,7 +33,7 @@ class Table:
     rows: Callable[[int, int], list[Any]]  # columns for a range of rows: arrays, or lists of text
     metadata: dict[str, Any]
     index_width: int
-    cell_width: int = _FLOAT_WIDTH
+    cell_width: int = FLOAT_DIGITS + 6  # with the point, the exponent and the separator
     npy_index: bool = True  # whether a .npy file holds the first column
 
     def chunks(self, cells: int) -> Iterator[list[Any]]:

@@ -15,9 +15,9 @@ from fastntk._jit import inline, jit
 from fastntk._simd import fma, load, repeat, store
 from fastntk._types import Floats, Integers
 
-PER_OCTAVE = 4  # nodes, for an error of exp(−57)
+NODES_PER_OCTAVE = 4  # nodes, for an error of exp(−57)
 REACH = 22  # nodes above t = 2^−e; the largest has exp(−nt) < exp(−45)
-_STEP = math.log(2) / PER_OCTAVE
+_STEP = math.log(2) / NODES_PER_OCTAVE
 _LANES = 16
 _SMALL = 48  # from this node on nt < 1/45, and exp(−nt) is a short polynomial
 _SMALL_SERIES = tuple((-1) ** k / math.factorial(k) for k in range(7, -1, -1))
@@ -28,16 +28,16 @@ def octave(n: Floats) -> Integers:
 
 
 def first_node(octaves: Integers) -> Integers:
-    return PER_OCTAVE * octaves - REACH
+    return NODES_PER_OCTAVE * octaves - REACH
 
 
 def node_count(halvings: float) -> int:
     """Return how many nodes reach down to t = 2^−halvings/n."""
-    return math.ceil((REACH + PER_OCTAVE * (halvings + 1)) / _LANES) * _LANES
+    return math.ceil((REACH + NODES_PER_OCTAVE * (halvings + 1)) / _LANES) * _LANES
 
 
 def nodes(j: Integers) -> Floats:
-    return 2.0 ** (-j / PER_OCTAVE)
+    return 2.0 ** (-j / NODES_PER_OCTAVE)
 
 
 @inline

@@ -78,13 +78,14 @@ def _fit_parity(mantissa: Floats, exponent: Floats, panel: Floats, parity: int) 
 def _fit(mantissa: Floats, exponent: Floats, panels: Floats) -> None:
     """Fit the panels to samples [parity, panel, point]. One that fails gets the form NaN."""
     for i in range(len(panels)):
-        for form in (0.0, 1.0, np.nan):
-            panels[i, _LOGARITHMIC] = form
-            fits = True
-            for parity in range(2):
-                fits &= _fit_parity(mantissa[parity, i], exponent[parity, i], panels[i], parity)
-            if fits and not math.isnan(form):
-                break
+        fits = False
+        for form in (0.0, 1.0):
+            if not fits:
+                panels[i, _LOGARITHMIC], fits = form, True
+                for parity in range(2):
+                    fits &= _fit_parity(mantissa[parity, i], exponent[parity, i], panels[i], parity)
+        if not fits:
+            panels[i, _LOGARITHMIC] = np.nan
 
 
 @inline

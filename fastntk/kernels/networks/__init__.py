@@ -86,7 +86,8 @@ class _Network(Kernel):
 
     def _gram(self, x: Any, y: Any, out: Any, by_log: str | None = None) -> Floats:
         left, right = rows.read(x, y)
-        self._diagonal(left), self._diagonal(right)  # no entry overflows if these do not
+        for points in (left, right):
+            self._diagonal(points)  # refuses an overflow; no other entry is larger
         cost = 2 * self.depth + 8
         return gram.matrix(left, right, lambda t: self._entries(t, by_log), cost, out, (x, y))
 

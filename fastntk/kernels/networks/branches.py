@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from fastntk import _threads
+from fastntk._compensated import add
 from fastntk._jit import inline, jit
 from fastntk._progress import track
 from fastntk._types import Complexes, Floats
@@ -21,10 +22,7 @@ _WORK = 1 << 20  # layers times points in one compiled call
 
 @inline
 def _add(state: Complexes, i: int, column: int, increment: complex) -> None:
-    increment += state[i, column + 1]
-    total = state[i, column] + increment
-    state[i, column + 1] = increment - (total - state[i, column])
-    state[i, column] = total
+    state[i, column], state[i, column + 1] = add(state[i, column], state[i, column + 1], increment)
 
 
 @jit

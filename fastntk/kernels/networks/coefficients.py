@@ -39,7 +39,7 @@ class NetworkCoefficients(Coefficients):
             return Scaled.of(np.zeros((2, len(n))))
         count = cuts.node_count(_HALVINGS + math.log2(max(1, self.depth**2 / SEAM)))
         if self._jumps is None:  # kept, as a pass through 1e5 layers takes a second
-            size = cuts.PER_OCTAVE * int(math.log2(FAR)) + count
+            size = cuts.NODES_PER_OCTAVE * int(math.log2(FAR)) + count
             self._jumps = np.full((4 if self.tangent else 2, size), np.nan)
         octaves = cuts.octave(n)
         starts = cuts.first_node(octaves)
@@ -61,6 +61,7 @@ class NetworkCoefficients(Coefficients):
         right = self.depth * (self.depth + 1) / 2 if self.tangent else self.depth
         left = branches.left_weight(self.depth)
         a = np.array([right + left, right - left]) / (math.sqrt(2) * math.pi**1.5)
+        # For B the left branch point has the other sign, which swaps the parities. Σ has β = 0.
         return self._combine(Scaled.of(a), Scaled.of(a[::-1]))
 
     def settled(self) -> float:

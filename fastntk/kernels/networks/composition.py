@@ -14,24 +14,22 @@ import math
 import numpy as np
 
 from fastntk import series
-from fastntk._jit import inline, interpreted, jit
+from fastntk._compensated import add
+from fastntk._jit import inline, interpreted, jit, plain
 from fastntk._progress import track
 from fastntk._threads import spans
 from fastntk._types import Floats
 from fastntk.kernels.networks import relu
 from fastntk.series import cutoffs
 
-# Rows of the state. A sum's row is followed by one with the rounding errors that it has shed.
+# Rows of the state: Σ′, N, and θ at u = 0. Each is followed by its rounding errors.
 _SLOPE, _TANGENT, _ANGLE = 0, 2, 4
 _WORK = 1 << 28  # multiply-adds between returns to Python, where Ctrl-C is heard
 
 
 @inline
 def _add(state: Floats, row: int, n: int, increment: float) -> None:
-    increment += state[row + 1, n]
-    total = state[row, n] + increment
-    state[row + 1, n] = increment - (total - state[row, n])
-    state[row, n] = total
+    state[row, n], state[row + 1, n] = add(state[row, n], state[row + 1, n], increment)
 
 
 @jit
@@ -46,7 +44,7 @@ def _integral(slope: Floats, constant: float, factor: float) -> Floats:
 @jit
 def _first_layer(length: int, bias: float) -> Floats:
     """Return the state after one layer: Σ₁′ = κ₀ and N₁ = κ₁ + (u + β²) κ₀ + β²."""
-    state, kappa0 = np.zeros((5, length + 1)), relu.kappa0_series(length + 1)
+    state, kappa0 = np.zeros((6, length + 1)), relu.kappa0_series(length + 1)
     state[_ANGLE, 0] = math.pi / 2 - math.asin(1 / math.pi)
     state[_TANGENT, 0] = 1 / math.pi + 1.5 * bias
     state[_SLOPE, 0] = kappa0[0]
@@ -74,9 +72,7 @@ def _complement(square: Floats, angle: float) -> Floats:
 def _advance_sigma(state: Floats, increments: Floats) -> None:
     for n in range(len(increments)):
         _add(state, _SLOPE, n, increments[n])
-    change = state[_ANGLE, 1] - relu.shrinkage(state[_ANGLE, 0])
-    angle = state[_ANGLE, 0] + change
-    state[_ANGLE, 0], state[_ANGLE, 1] = angle, change - (angle - state[_ANGLE, 0])
+    _add(state, _ANGLE, plain(0), -relu.shrinkage(state[_ANGLE, 0]))
 
 
 @jit

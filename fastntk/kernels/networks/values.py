@@ -8,9 +8,10 @@ import functools
 import math
 
 from fastntk import _polynomials
-from fastntk._jit import inline, jit
+from fastntk._compensated import add
+from fastntk._jit import jit
 from fastntk._polynomials import LANES, evaluate
-from fastntk._simd import Vector, load, repeat, store
+from fastntk._simd import load, repeat, store
 from fastntk._types import Floats
 from fastntk.kernels.networks import relu
 
@@ -22,14 +23,6 @@ def _fits(high: float) -> tuple[Floats, Floats]:
         _polynomials.fit(lambda big, x: relu.shrinkage_precisely(big, x) / x**2, high),
         _polynomials.fit(lambda big, x: (1 - big.cos(big.sqrt(x))) / x, high**2),
     )
-
-
-@inline
-def _add(total: tuple[Vector, Vector], increment: Vector) -> tuple[Vector, Vector]:
-    """Add to a sum that carries its rounding error along."""
-    increment = increment + total[1]
-    rounded = total[0] + increment
-    return rounded, increment - (rounded - total[0])
 
 
 @jit
@@ -49,12 +42,12 @@ def _layers(
         for k in range(1, depth + 1):
             loss = angle[0] * (1 / math.pi)  # 1 − κ₀
             shrinkage = evaluate(first[0], angle[0]) if k == 1 else evaluate(later[0], angle[0])
-            angle = _add(angle, (0.0 - square) * shrinkage)
+            angle = add(angle[0], angle[1], (0.0 - square) * shrinkage)
             square = angle[0] * angle[0]
             if tangent:
                 versine = square * evaluate(later[1], square)
-                short_a = _add(short_a, versine + (float(k) - short_a[0]) * loss)
-                short_b = _add(short_b, (float(k) - short_b[0]) * loss)
+                short_a = add(short_a[0], short_a[1], versine + (float(k) - short_a[0]) * loss)
+                short_b = add(short_b[0], short_b[1], (float(k) - short_b[0]) * loss)
         if tangent:
             store(a, at, (depth + 1.0) - short_a[0])
             store(b, at, (depth + 1.0) - short_b[0])
