@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import compiler_lock, event
 from numba.extending import overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -82,6 +82,11 @@ def when_compiled(twin: Any) -> Callable[[Function], Function]:
 def interpreted(function: Function) -> Function:
     """Return the Python function behind a compiled one."""
     return cast(Function, cast(Any, function).py_func)
+
+
+def is_compiling() -> bool:
+    """Say whether this thread is inside Numba's compiler, which may swallow an exception."""
+    return bool(compiler_lock.global_compiler_lock.is_locked())
 
 
 def announcing(announce: Callable[[], None]) -> contextlib.AbstractContextManager[Any]:

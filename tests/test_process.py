@@ -99,6 +99,20 @@ def test_a_stopped_run_leaves_the_earlier_file(name, tmp_path):
 
 
 @posix
+@pytest.mark.parametrize("delay", [0.1, 0.7])
+def test_ctrl_c_during_the_first_compilation(delay, tmp_path):
+    line = [*COMMAND, "table", "ntk:depth=4", "--order", "100", "-o", tmp_path / "t.npy"]
+    fresh = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    with subprocess.Popen(line, stderr=subprocess.PIPE, env=fresh) as process:
+        assert b"compiling" in process.stderr.readline()
+        time.sleep(delay)
+        process.send_signal(signal.SIGINT)
+        assert not process.stderr.read()
+    assert process.returncode == 130
+    assert [path.name for path in tmp_path.iterdir()] == ["cache"]
+
+
+@posix
 @pytest.mark.parametrize("suffix", ["npy", "csv", "parquet"])
 def test_a_disk_that_fills_leaves_no_file(suffix, tmp_path):
     limit = "import resource as r, sys, fastntk.cli; r.setrlimit(r.RLIMIT_FSIZE, (10**6, 10**6))"

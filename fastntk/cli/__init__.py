@@ -45,8 +45,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status."""
     try:
         return contextvars.copy_context().run(_run, argv)
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
     except (ValueError, TypeError, ModuleNotFoundError, MemoryError) as error:
         _say(f"error: {error}")
         return 2
@@ -55,14 +53,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
 
 
+def _stop(number: int, _: object) -> NoReturn:
+    """Answer a signal, and leave no partial file."""
+    jit, files = sys.modules.get("fastntk._jit"), sys.modules.get("fastntk.tables.files")
+    if jit and files and hasattr(files, "atomic") and jit.is_compiling():  # both are fully imported
+        files.abandon()
+        os._exit(128 + number)
+    sys.exit(128 + number)
+
+
 def script() -> NoReturn:
     """Run the command as the whole of this process."""
-    for stop in signal.Signals:  # leave by an exception, which removes a partial file
-        if stop.name in ("SIGTERM", "SIGHUP") and signal.getsignal(stop) == signal.SIG_DFL:
-            signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    for stop in (getattr(signal, name, signal.SIGTERM) for name in ("SIGINT", "SIGTERM", "SIGHUP")):
+        if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
+            signal.signal(stop, _stop)
     # Numba makes a great many lasting objects. Collecting among them, on the way in and again on
     # the way out, would take a third of a short run.
     gc.set_threshold(200_000)
-    status = main()
-    gc.freeze()
-    sys.exit(status)
+    try:
+        sys.exit(main())
+    finally:
+        gc.freeze()

@@ -10,6 +10,14 @@ from typing import BinaryIO
 
 from fastntk import _checks
 
+_partials: set[Path] = set()
+
+
+def abandon() -> None:
+    """Remove the files being written, before leaving the process without unwinding."""
+    for partial in _partials:
+        partial.unlink(missing_ok=True)
+
 
 def suffix(name: str, path: Path, allowed: Collection[str]) -> str:
     if path.suffix.lower() not in allowed:
@@ -38,6 +46,7 @@ def atomic(name: str, path: Path, size: int = 0) -> Iterator[BinaryIO]:
         raise ValueError(
             f"{name} {str(path)!r} must be in a folder that can be written: {error.strerror}"
         ) from None
+    _partials.add(partial)
     try:
         with file:
             yield file
@@ -48,3 +57,4 @@ def atomic(name: str, path: Path, size: int = 0) -> Iterator[BinaryIO]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+        _partials.remove(partial)
