@@ -47,6 +47,7 @@ def _compile(function: Function, **options: Any) -> Function:
     # Threads come from _threads, hence nogil: parallel=True survives neither a fork nor concurrent
     # callers. fastmath is always stated, because a callee would otherwise inherit its caller's.
     options = {"nogil": True, "error_model": "numpy", "fastmath": False, **options}
+    options["no_cfunc_wrapper"] = True  # never used, and a tenth of the time to compile
     function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"  # names the cache's files
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
@@ -66,7 +67,7 @@ def jit_sums(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Compile a helper that only compiled code calls, into the body of each caller."""
-    return _compile(function, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return _compile(function, forceinline=True, no_cpython_wrapper=True)
 
 
 def when_compiled(twin: Any) -> Callable[[Function], Function]:

@@ -6,11 +6,12 @@ import pickle
 
 import numpy as np
 import pytest
-from support import EPS, load
+from support import EPS, assert_relative, load
 
 import fastntk
 from fastntk import NNGP, NTK, ExpPower, Laplace, reference
 from fastntk.cli import words
+from fastntk.kernels.exp_power import values
 
 KERNELS = [NTK(0, 2), NTK(1), NTK(3, 0.1), NNGP(1), NNGP(7), Laplace(2), ExpPower(0.3, 1e-2)]
 
@@ -36,6 +37,13 @@ def test_values_to_a_few_eps_up_to_both_ends(kernel):
     big, model = reference.tools.context(60), reference._model(kernel)
     exact = [float(model.value(big, 1 - big.mpf(x))) for x in u.tolist()]
     assert abs(kernel(u) - exact).max() <= 4 * EPS * kernel(1)
+
+
+def test_the_exponential_keeps_its_digits_down_to_underflow():
+    x = np.append(np.random.default_rng(0).uniform(0, 750, 10**4), [0, 1e-300, np.inf])
+    exact = [math.exp(-value) for value in x]
+    values.decay(x, 1.0)
+    assert_relative(x, exact, 2 * EPS)
 
 
 def test_values_match_neural_tangents():

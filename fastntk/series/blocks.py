@@ -11,6 +11,10 @@ a power law is nearly flat. The rounding errors are then a few eps of the coeffi
 land on. Blocks 0 and 1, the head, are the caller's: a shorter problem of the same kind.
 """
 
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+
 import numpy as np
 
 from fastntk import _threads
@@ -23,6 +27,8 @@ from fastntk.series.transform import forward, inverse, read, times, twiddles, wr
 _STAGGER = 72  # floats between transforms, so that equal frequencies fall in different cache sets
 _STRIP = 128  # floats of each transform that `_convolve_all` keeps in the L1 cache together
 
+_kept: ContextVar[dict[str, Floats]] = ContextVar("kept")
+
 
 def _cut(series: Floats, length: int) -> list[Floats]:
     """Return the blocks of a series, the last one filled up with zeros."""
@@ -31,17 +37,28 @@ def _cut(series: Floats, length: int) -> list[Floats]:
     return blocks
 
 
-def _new_transforms(count: int, length: int) -> Floats:
-    """Return room for transforms, starting on a cache line."""
-    size = count * (2 * length + _STAGGER)
-    room = np.empty(size + 8)
-    return room[-room.ctypes.data // 8 % 8 :][:size].reshape(count, -1)
+@contextlib.contextmanager
+def keeping_memory() -> Iterator[None]:
+    """Let the operations inside share working memory; new pages cost as much as a transform."""
+    token = _kept.set({})
+    try:
+        yield
+    finally:
+        _kept.reset(token)
 
 
-def _transform(blocks: list[Floats], count: int) -> Floats:
+def _room(use: str, count: int, length: int) -> Floats:
+    """Return room for transforms, on a cache line, until the next call for the same use."""
+    size, kept = count * (2 * length + _STAGGER), _kept.get({})
+    if len(kept.get(use, ())) < size + 8:
+        kept[use] = np.empty(size + 8)
+    return kept[use][-kept[use].ctypes.data // 8 % 8 :][:size].reshape(count, -1)
+
+
+def _transform(use: str, blocks: list[Floats], count: int) -> Floats:
     """Return room for `count` transforms, the first ones being those of `blocks`."""
     length = len(blocks[0])
-    values, roots = _new_transforms(count, length), twiddles(length)
+    values, roots = _room(use, count, length), twiddles(length)
     _threads.for_each(
         lambda k: forward(blocks[k], values[k], roots),
         range(len(blocks)),
@@ -77,8 +94,8 @@ def multiply(a: Floats, b: Floats, head: Floats) -> Floats:
     length = len(head) // 2
     count, roots = -(-len(a) // length), twiddles(length)
     threaded = length >= cutoffs.THREADED_BLOCK
-    left = _transform(_cut(a, length), count)
-    right = left if b is a else _transform(_cut(b, length), count)
+    left = _transform("left", _cut(a, length), count)
+    right = left if b is a else _transform("right", _cut(b, length), count)
     _threads.for_each(
         lambda span: _convolve_all(left, right, span.start, span.stop),
         _threads.spans(0, 2 * length, cutoffs.THREADED_BLOCK),
@@ -118,9 +135,9 @@ def solve(a: Floats, factor: Floats | None, head: Floats, slope: Floats) -> Floa
     targets, roots = _cut(a, length), twiddles(length)
     x = np.empty((len(targets), length))
     x[:2] = head.reshape(2, length)
-    unknown = _transform([x[0], x[1]], len(x))
-    other = unknown if factor is None else _transform(_cut(factor, length), len(x))
-    slope_values, known = _transform([slope], 2)
+    unknown = _transform("right", [x[0], x[1]], len(x))
+    other = unknown if factor is None else _transform("left", _cut(factor, length), len(x))
+    slope_values, known = _transform("step", [slope], 2)
     threaded = length >= cutoffs.THREADED_BLOCK
     spans = _threads.spans(0, 2 * length, max(length // 2, cutoffs.THREADED_BLOCK))
     for k in range(2, len(x)):

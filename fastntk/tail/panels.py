@@ -34,7 +34,7 @@ _START, _HALF, _LOGARITHMIC, _EXPONENTS, _COEFFICIENTS = 0, 1, 2, 3, 5
 _FIELDS = _COEFFICIENTS + 2 * _TERMS
 
 
-@jit
+@inline
 def _interpolate(values: Floats) -> float:
     """Turn values at _POINTS into coefficients of powers; return the size of the last two terms."""
     for k in range(1, _TERMS):
@@ -46,7 +46,7 @@ def _interpolate(values: Floats) -> float:
     return float(abs(values[-1]) + 2 * abs(values[-2])) / 2.0 ** (_TERMS - 2)
 
 
-@jit
+@inline
 def _fit_parity(mantissa: Floats, exponent: Floats, panel: Floats, parity: int) -> bool:
     """Fit one parity, in the form that the panel names; return whether the fit holds."""
     values, middle = np.empty(_TERMS), _TERMS // 2

@@ -11,6 +11,7 @@ from fastntk._types import Floats
 from fastntk.gram import rows
 from fastntk.gram.tile import Tile
 from fastntk.kernels.base import Kernel
+from fastntk.kernels.exp_power import values
 from fastntk.kernels.exp_power.coefficients import ExpPowerCoefficients
 
 _VANISHED = 2000.0  # exp(−2000) is zero; clipping there keeps 0·inf out of the derivatives
@@ -63,11 +64,11 @@ class ExpPower(Kernel):
 
     def _decay(self, base: Floats, power: float) -> Floats:
         """Return exp(−base^power/σ), in place."""
-        with np.errstate(over="ignore", under="ignore"):
-            if power != 1:
+        if power != 1:
+            with np.errstate(over="ignore", under="ignore"):
                 base **= power
-            base /= -self.sigma
-            return np.exp(base, out=base)
+        values.decay(base.reshape(-1), self.sigma)
+        return base
 
     def _values(self, u: Floats) -> Floats:
         return self._decay(2 * (1 - u), self.gamma / 2)

@@ -20,10 +20,11 @@ from fastntk._progress import track
 from fastntk._threads import spans
 from fastntk._types import Floats
 from fastntk.kernels.networks import relu
-from fastntk.series import cutoffs
+from fastntk.series import blocks, cutoffs
 
 # Rows of the state: Σ′, N, and θ at u = 0. Each is followed by its rounding errors.
 _SLOPE, _TANGENT, _ANGLE = 0, 2, 4
+_SIGMA, _CHANGE = 6, 7  # room for Σ and for κ₀ − 1
 _WORK = 1 << 28  # multiply-adds between returns to Python, where Ctrl-C is heard
 
 
@@ -33,30 +34,27 @@ def _add(state: Floats, row: int, n: int, increment: float) -> None:
 
 
 @jit
-def _integral(slope: Floats, constant: float, factor: float) -> Floats:
-    integral = np.empty(len(slope))
-    integral[0] = constant
-    for n in range(1, len(slope)):
-        integral[n] = factor * slope[n - 1] / n
-    return integral
+def _integral(slope: Floats, constant: float, factor: float, out: Floats) -> Floats:
+    out[0] = constant
+    for n in range(1, len(out)):
+        out[n] = factor * slope[n - 1] / n
+    return out
 
 
 @jit
-def _first_layer(length: int, bias: float) -> Floats:
-    """Return the state after one layer: Σ₁′ = κ₀ and N₁ = κ₁ + (u + β²) κ₀ + β²."""
-    state, kappa0 = np.zeros((6, length + 1)), relu.kappa0_series(length + 1)
+def _first_layer(state: Floats, bias: float) -> None:
+    """Set a state of zeros to the first layer: Σ₁′ = κ₀ and N₁ = κ₁ + (u + β²) κ₀ + β²."""
+    kappa0 = state[_SLOPE]
+    relu.kappa0_series(kappa0)
     state[_ANGLE, 0] = math.pi / 2 - math.asin(1 / math.pi)
     state[_TANGENT, 0] = 1 / math.pi + 1.5 * bias
-    state[_SLOPE, 0] = kappa0[0]
-    for n in range(1, length + 1):
-        state[_SLOPE, n] = kappa0[n]
+    for n in range(1, len(kappa0)):
         state[_TANGENT, n] = kappa0[n - 1] / n + kappa0[n - 1] + bias * kappa0[n]
-    return state
 
 
 @jit
 def _sigma(state: Floats) -> Floats:
-    return _integral(state[_SLOPE, :-1], math.cos(state[_ANGLE, 0]), 1.0)
+    return _integral(state[_SLOPE], math.cos(state[_ANGLE, 0]), 1.0, state[_SIGMA])
 
 
 @jit
@@ -88,11 +86,11 @@ def _layers(state: Floats, count: int, bias: float, tangent: bool) -> None:
     for _ in range(count):
         f, angle = _sigma(state), state[_ANGLE, 0]
         sine = series.square_root(_complement(series.multiply(f, f), angle))
-        turn = series.divide(state[_SLOPE, :-1], sine)  # −θ′
-        change = _integral(turn, -angle / math.pi, 1 / math.pi)  # κ₀ − 1
-        _advance_sigma(state, series.multiply(change, state[_SLOPE, :-1]))
+        turn = series.divide(state[_SLOPE], sine)  # −θ′
+        change = _integral(turn, -angle / math.pi, 1 / math.pi, state[_CHANGE])
+        _advance_sigma(state, series.multiply(change, state[_SLOPE]))
         if tangent:
-            _advance_tangent(state, series.multiply(change, state[_TANGENT, :-1]), bias)
+            _advance_tangent(state, series.multiply(change, state[_TANGENT]), bias)
 
 
 def compose(depth: int, bias: float, tangent: bool, order: int) -> Floats:
@@ -102,11 +100,14 @@ def compose(depth: int, bias: float, tangent: bool, order: int) -> Floats:
         line: Floats = np.eye(1, length, 1)[0]
         line[0] = bias
         return line
-    state = _first_layer(length, bias)
+    state = np.zeros((_CHANGE + 1, length))  # by NumPy, which asks for huge pages
+    _first_layer(state, bias)
     # Short series run compiled. Long ones run the same code in Python, which can use threads.
     short = length <= cutoffs.DIRECT
     advance = _layers if short else interpreted(_layers)
     batch = max(1, _WORK // (length + 64) ** 2) if short else 1
-    for layers in track(spans(1, depth, batch), "layers"):
-        advance(state, layers.stop - layers.start, bias, tangent)
-    return state[_TANGENT, :-1].copy() if tangent else _sigma(state)
+    with blocks.keeping_memory():
+        for layers in track(spans(1, depth, batch), "layers"):
+            advance(state, layers.stop - layers.start, bias, tangent)
+    result: Floats = state[_TANGENT] if tangent else _sigma(state)
+    return result.copy()

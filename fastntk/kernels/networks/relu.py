@@ -89,12 +89,10 @@ def shrinkage_precisely(context: Big, angle: Big) -> Big:
 
 
 @jit
-def kappa0_series(length: int) -> Floats:
-    """Return the coefficients of κ₀ = 1/2 + arcsin(u)/π, which are also those of κ₁′."""
-    kappa0 = np.zeros(length)
+def kappa0_series(kappa0: Floats) -> None:
+    """Write the coefficients of κ₀ = κ₁′ = 1/2 + arcsin(u)/π into an array of zeros."""
     kappa0[0] = 0.5
     central = 1 / math.pi  # [u^(n−1)] (1 − u²)^(−1/2)/π
-    for n in range(1, length, 2):
+    for n in range(1, len(kappa0), 2):
         kappa0[n] = central / n
         central -= central / (n + 1)
-    return kappa0
