@@ -9,7 +9,7 @@ from sklearn.datasets import make_moons
 from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import ConstantKernel, WhiteKernel
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.svm import SVC
 
 from fastntk import gram
@@ -55,9 +55,9 @@ def test_grid_search_with_whole_matrices(estimator, monkeypatch):
     calls, matrix = [], gram.matrix
     monkeypatch.setattr(gram, "matrix", lambda *a: calls.append(1) or matrix(*a))
     model = estimator(kernel=NTK(beta=1.0, beta_bounds="fixed"))
-    search = GridSearchCV(model, {"kernel__depth": [1, 8]}, cv=2, return_train_score=True).fit(
-        X, LABELS
-    )
-    assert len(set(search.cv_results_["mean_train_score"])) == 2
+    search = GridSearchCV(model, {"kernel__depth": [1, 8]}, cv=2).fit(X, LABELS)
     assert np.mean((search.predict(X) > 0.5) == LABELS) >= 0.9
     assert 0 < len(calls) < 20
+    for depth, score in zip((1, 8), search.cv_results_["mean_test_score"], strict=True):
+        alone = cross_val_score(estimator(kernel=NTK(depth, 1.0, "fixed")), X, LABELS, cv=2)
+        assert score == pytest.approx(alone.mean())
