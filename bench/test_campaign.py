@@ -5,11 +5,12 @@ import sys
 
 
 def test_two_jobs(race):
-    def campaign(jobs):
-        command = [sys.executable, "-m", "fastntk", "validate", "--random", "80", "--jobs", jobs]
+    def campaign(jobs, count="80"):
+        command = [sys.executable, "-m", "fastntk", "validate", "--random", count, "--jobs", jobs]
         return subprocess.run(command, capture_output=True, check=True).stdout
 
-    outputs = [campaign("2")]  # which also compiles whatever these cases need
+    campaign("2", count="16")  # compiles what the cases need
+    outputs = []
     race.benchmark.pedantic(lambda: outputs.append(campaign("2")))
     two = race.benchmark.stats.stats.min
     one = race.once(lambda: outputs.append(campaign("1")))
