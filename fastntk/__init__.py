@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from fastntk._version import __version__
+from fastntk._runtime.version import __version__
 
 if TYPE_CHECKING:
     from fastntk import reference

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from fastntk import _checks, _limits
+from fastntk._arguments import checks, limits
 from fastntk.kernels import NTK, Kernel, Laplace
 
 __all__ = ["Row", "table"]
@@ -31,7 +31,7 @@ def table(order: int = 100) -> list[Row]:
     >>> row.name, round(row.value, 6), round(row.limit, 6)
     ('N_4, beta = 1', 2.565592, 2.539745)
     """
-    order = _checks.whole("order", order, 1, _limits.ORDER)
+    order = checks.whole("order", order, 1, limits.ORDER)
     kernels: dict[str, Kernel] = {
         "Laplace, sigma = 1": Laplace(),
         "Laplace, sigma = sqrt 2": Laplace(math.sqrt(2)),

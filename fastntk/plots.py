@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from fastntk import _checks, _extras, _limits, paper, rkhs
-from fastntk._scaled import text
-from fastntk._types import Floats
+from fastntk import paper, rkhs
+from fastntk._arguments import checks, limits
+from fastntk._numerics.scaled import text
+from fastntk._runtime import extras
+from fastntk._runtime.types import Floats
 from fastntk.kernels import NTK, Laplace
 from fastntk.kernels.base import Kernel, check_kernel
 from fastntk.rkhs.search import log_of
@@ -26,9 +28,9 @@ _PLAIN = 250 * math.log(10)  # the largest logarithm that matplotlib's own log a
 
 def _axes(ax: Any) -> Any:
     if ax is None:
-        return _extras.require("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
-    if not isinstance(ax, _extras.require("matplotlib.axes", "plot").Axes):
-        raise TypeError(f"ax must be a matplotlib Axes, not {_checks.shown(ax)}")
+        return extras.require("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]
+    if not isinstance(ax, extras.require("matplotlib.axes", "plot").Axes):
+        raise TypeError(f"ax must be a matplotlib Axes, not {checks.shown(ax)}")
     return ax
 
 
@@ -58,7 +60,7 @@ def _two_curves(ax: Any, places: Floats, x: Floats, y: Floats, label: str) -> An
 
 def _legend(ax: Any, limit: str = "", **layout: Any) -> None:
     """Name the curves and the kinds of line; `limit` says what the dotted ones are."""
-    line = _extras.require("matplotlib.lines", "plot").Line2D
+    line = extras.require("matplotlib.lines", "plot").Line2D
     kinds = zip((*_DASHES, ":"), ("even", "odd", limit), strict=True)
     keys = [
         line([], [], linestyle=dashes, color="0.4", label=name) for dashes, name in kinds if name
@@ -85,8 +87,8 @@ def coefficients(
     >>> fastntk.plots.coefficients([fastntk.NTK(2), fastntk.Laplace()], 10**12).get_xscale()
     'log'
     """
-    kernels, order = _kernels(kernels), _checks.whole("order", order, 0, _limits.ORDER)
-    n, ax = _orders(_checks.whole("start", start, 0, order), order), _axes(ax)
+    kernels, order = _kernels(kernels), checks.whole("order", order, 0, limits.ORDER)
+    n, ax = _orders(checks.whole("start", start, 0, order), order), _axes(ax)
     ends = []
     for kernel in kernels:
         values = kernel.coefficient(n)
@@ -114,7 +116,7 @@ def figure1(beta: float = 1, order: int = 100, ax: Any = None) -> Any:
     'β = 0'
     """
     kernels = {f"$N_{depth}$": NTK(depth, beta) for depth in paper.DEPTHS} | {"Laplace": Laplace()}
-    n, ax = _orders(1, _checks.whole("order", order, 1, _limits.ORDER)), _axes(ax)
+    n, ax = _orders(1, checks.whole("order", order, 1, limits.ORDER)), _axes(ax)
     for name, kernel in kernels.items():
         law = kernel.asymptotics()
         colour = _two_curves(ax, n, n, kernel.coefficient(n) * n**-law.exponent, name)

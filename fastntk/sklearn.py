@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastntk import _extras, kernels
-from fastntk._types import Floats
+from fastntk import kernels
+from fastntk._runtime import extras
+from fastntk._runtime.types import Floats
 
 if TYPE_CHECKING:
     from sklearn.gaussian_process import kernels as base
 else:
-    base = _extras.require("sklearn.gaussian_process.kernels", "sklearn")
+    base = extras.require("sklearn.gaussian_process.kernels", "sklearn")
 
 __all__ = ["NNGP", "NTK", "ExpPower", "Laplace"]
 

@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastntk import _checks, _threads
-from fastntk._jit import jit
-from fastntk._quadrature import log_integrals
-from fastntk._scaled import Scaled, precise
-from fastntk._types import Floats, Integers
+from fastntk._arguments import checks
+from fastntk._numerics.quadrature import log_integrals
+from fastntk._numerics.scaled import Scaled, precise
+from fastntk._runtime import threads
+from fastntk._runtime.jit import jit
+from fastntk._runtime.types import Floats, Integers
 
 _SERIES_TERMS = 60  # each is at most about half the one before
 _CUT_BELOW = -45.0  # log M; the second form's integrand has fallen to M where it first changes sign
@@ -97,7 +98,7 @@ def _by_zolotarev(a: float, t: Scaled, log_m: Floats) -> Scaled:
             np.tile(_ZOLOTAREV_EDGES, (len(heights), 1)),
         )
 
-    _threads.for_each(integrate, _threads.spans(0, len(wide), _BATCH))
+    threads.for_each(integrate, threads.spans(0, len(wide), _BATCH))
     return peak * Scaled.exp(log_area) * Scaled.of(a / (math.pi * b))
 
 
@@ -136,8 +137,8 @@ def stable_density(a: float, t: ArrayLike) -> Any:
     >>> round(fastntk.stable_density(0.5, 1.0), 12)  # exp(−1/4)/(2√π)
     0.219695644734
     """
-    a = _checks.real("a", a, math.ulp(0), math.nextafter(1, 0), "strictly between 0 and 1")
-    points = _checks.numeric("t", t).astype(np.float64)
+    a = checks.real("a", a, math.ulp(0), math.nextafter(1, 0), "strictly between 0 and 1")
+    points = checks.numeric("t", t).astype(np.float64)
     if np.isnan(points).any():
         raise ValueError("t must hold real numbers, not NaN")
     inside = (points > 0) & (points < np.inf)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fastntk import _checks, _limits, reference
-from fastntk._scaled import precise
-from fastntk._types import Big, Floats
+from fastntk import reference
+from fastntk._arguments import checks, limits
+from fastntk._numerics.scaled import precise
+from fastntk._runtime.types import Big, Floats
 from fastntk.kernels.base import Kernel, check_kernel
 
 DEGREE = 30  # the last one checked, unless another is asked for
@@ -42,8 +43,8 @@ class Check:
         )
 
 
-def worst(checks: Iterable[Check]) -> Check:
-    return max(checks, key=lambda check: check.error / check.bound)
+def worst(found: Iterable[Check]) -> Check:
+    return max(found, key=lambda check: check.error / check.bound)
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def _summarise(kind: str, errors: Sequence[Big], bounds: Any, places: Sequence[A
 def check_coefficients(kernel: Kernel, dense: int, far: list[int], method: str) -> Check:
     """Check the orders up to `dense`, and those in `far`."""
     orders, big = [*range(dense + 1), *far], precise()
-    if max(orders) <= _limits.ORDER_BY_SERIES:
+    if max(orders) <= limits.ORDER_BY_SERIES:
         values = kernel.taylor(max(orders), method)[orders]
     else:  # `coefficient` gives the bits that a table would hold
         values = np.append(kernel.taylor(dense), kernel.coefficient(far))
@@ -143,17 +144,17 @@ def validate(
     order = check_request(kernel, order, method, dim, degree)
     spread = np.geomspace(_DENSE, max(order, _DENSE), _SPREAD + 1)[1:-1].astype(np.int64).tolist()
     far = sorted({n - k for n in [*spread, order] for k in (0, 1) if n - k > _DENSE})
-    checks = [check_coefficients(kernel, min(order, _DENSE), far, method)]
+    found = [check_coefficients(kernel, min(order, _DENSE), far, method)]
     if dim is not None:
-        checks.append(check_eigenvalues(kernel, int(dim), int(degree)))
-    return Report(kernel, tuple(checks))
+        found.append(check_eigenvalues(kernel, int(dim), int(degree)))
+    return Report(kernel, tuple(found))
 
 
 def check_request(kernel: Kernel, order: int, method: str, dim: int | None, degree: int) -> int:
     """Refuse bad arguments of `validate` before any work; return the order."""
     check_kernel("kernel", kernel)
     if dim is not None:
-        _checks.dim(dim)
-        _checks.whole("degree", degree, 0, _limits.REFERENCE_DEGREE)
-        kernel._require_sigma(_limits.SIGMA_MIN_SPECTRUM, "eigenvalues")
-    return kernel._check_order(order, _checks.choice("method", method, _limits.METHODS))
+        checks.dim(dim)
+        checks.whole("degree", degree, 0, limits.REFERENCE_DEGREE)
+        kernel._require_sigma(limits.SIGMA_MIN_SPECTRUM, "eigenvalues")
+    return kernel._check_order(order, checks.choice("method", method, limits.METHODS))

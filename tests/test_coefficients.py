@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from support import assert_relative, case_name, kernel_of, load, series_bound
 
-from fastntk import NNGP, NTK, ExpPower, Laplace, _threads, paper, reference
+from fastntk import NNGP, NTK, ExpPower, Laplace, paper, reference
+from fastntk._runtime import threads
 from fastntk.campaign.cases import Draws
 from fastntk.kernels.networks import branches
 from fastntk.tail import SEAM
@@ -92,8 +93,8 @@ def test_zeros_are_exact_and_underflow_spares_its_neighbours(method):
 def test_an_order_has_the_same_bits_however_it_is_asked_for(kernel, monkeypatch):
     table = kernel.taylor(10**6)
     orders = np.random.default_rng(0).integers(0, 10**6, (100, 50)) >> np.arange(50) % 16
-    for threads in (1, 3):
-        monkeypatch.setattr(_threads, "COUNT", threads)
+    for count in (1, 3):
+        monkeypatch.setattr(threads, "COUNT", count)
         assert (kernel.coefficient(orders) == table[orders]).all()
         for start, stop in [
             (0, 10),

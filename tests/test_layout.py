@@ -36,7 +36,7 @@ def test_imports_point_downward():
 
 def test_only_three_modules_know_numba():
     users = {module for module, name in imports() if name[0] in ("numba", "llvmlite")}
-    assert users == {("_jit",), ("_simd",), ("_threads",)}
+    assert users == {("_runtime", name) for name in ("jit", "simd", "threads")}
 
 
 def test_the_reference_takes_no_mathematics_from_the_fast_code():
@@ -45,4 +45,4 @@ def test_the_reference_takes_no_mathematics_from_the_fast_code():
         for module, name in imports()
         if module[0] == "reference" and module[1] != "__init__" and name[0] == "fastntk"
     }
-    assert used == {"reference", "_progress", "_types"}
+    assert used == {"reference", "_runtime"}

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 
-from fastntk import _checks, _limits
-from fastntk._progress import track
+from fastntk._arguments import checks, limits
+from fastntk._runtime.progress import track
 from fastntk.campaign import journal
 from fastntk.campaign.cases import run_case
 from fastntk.campaign.journal import Record
@@ -98,8 +98,8 @@ def run(
     >>> fastntk.campaign.run(1, seed=0).ok
     True
     """
-    count = _checks.whole("count", count, 1, _limits.CASES)
-    seed, first = _checks.whole("seed", seed, 0, 2**64), _checks.whole("first", first, 0, 10**15)
+    count = checks.whole("count", count, 1, limits.CASES)
+    seed, first = checks.whole("seed", seed, 0, 2**64), checks.whole("first", first, 0, 10**15)
     if executor is not None and not isinstance(executor, Executor):
         raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
     cases = range(first, first + count)

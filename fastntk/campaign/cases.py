@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fastntk import _limits, validation
-from fastntk._types import Floats
-from fastntk._version import __version__
+from fastntk import validation
+from fastntk._arguments import limits
+from fastntk._runtime.types import Floats
+from fastntk._runtime.version import __version__
 from fastntk.kernels import NNGP, NTK, ExpPower, Kernel, Laplace
 from fastntk.tail import SEAM, panels
 
@@ -30,24 +31,24 @@ class Draws(random.Random):
         """Draw from the whole allowed range, with most weight where people work."""
         spread = self.spread
         depth = self.weighted(
-            (1, 0), (3, 1), (14, int(spread(2, 30))), (6, int(spread(30, 1e5))), (1, _limits.DEPTH)
+            (1, 0), (3, 1), (14, int(spread(2, 30))), (6, int(spread(30, 1e5))), (1, limits.DEPTH)
         )
         beta = self.weighted(
-            (2, 0), (1, 1), (5, spread(0.01, 100)), (2, spread(1 / _limits.BETA, _limits.BETA))
+            (2, 0), (1, 1), (5, spread(0.01, 100)), (2, spread(1 / limits.BETA, limits.BETA))
         )
         gamma = self.weighted(
             (14, 2 - self.uniform(0, 2)),
             (10, 2 - spread(3e-16, 0.1)),
             (10, spread(1e-8, 0.2)),
             (5, 2),
-            (1, spread(_limits.GAMMA_MIN, 1e-8)),
+            (1, spread(limits.GAMMA_MIN, 1e-8)),
         )
         sigma = self.weighted(
             (22, spread(0.01, 100)),
             (10, spread(1e-8, 0.01)),
             (5, spread(100, 1e12)),
-            (2, spread(_limits.SIGMA_MIN, 1e-8)),
-            (1, spread(1e12, _limits.SIGMA_MAX)),
+            (2, spread(limits.SIGMA_MIN, 1e-8)),
+            (1, spread(1e12, limits.SIGMA_MAX)),
         )
         kernel: Kernel = self.weighted(
             (7, NTK(depth, beta)),
@@ -60,11 +61,11 @@ class Draws(random.Random):
     def orders(self, kernel: Kernel) -> list[int]:
         """Draw a pair across the edge of a panel, and a pair anywhere or in the kernel's bulk."""
         part = self.randrange(panels.PER_OCTAVE) / panels.PER_OCTAVE
-        edge, other = int(2 ** self.randrange(9, 49) * (1 + part)), self.spread(512, _limits.ORDER)
+        edge, other = int(2 ** self.randrange(9, 49) * (1 + part)), self.spread(512, limits.ORDER)
         if isinstance(kernel, ExpPower):
             bulk = math.log(2) - 2 * math.log(kernel.sigma) / kernel.gamma
             width = max(1 - kernel.gamma / 2, kernel.sigma**0.5)
-            if math.log(512) < (near := bulk + 3 * self.gauss() * width) < math.log(_limits.ORDER):
+            if math.log(512) < (near := bulk + 3 * self.gauss() * width) < math.log(limits.ORDER):
                 other = math.exp(near)
         return [edge - 1, edge, int(other) - 1, int(other)]
 
@@ -73,7 +74,7 @@ class Draws(random.Random):
         return int(self.spread(SEAM, 2 * SEAM + min(5e4, 2e6 / (1 + getattr(kernel, "depth", 0)))))
 
     def sphere(self, kernel: Kernel) -> tuple[int, int]:
-        dim = self.weighted((1, 2), (1, 3), (4, int(self.spread(4, _limits.DIM))))
+        dim = self.weighted((1, 2), (1, 3), (4, int(self.spread(4, limits.DIM))))
         per_degree = math.log10(dim) / 2
         if isinstance(kernel, ExpPower) and kernel.gamma == 2:
             per_degree += max(0, math.log10(kernel.sigma))
@@ -104,7 +105,7 @@ def run_case(seed: int, case: int) -> dict[str, Any]:
             validation.check_coefficients(kernel, SEAM - 1, [draws.composed(kernel)], "series")
         )
         checks.append(validation.check_gram(kernel, points))
-        if getattr(kernel, "sigma", 1) >= _limits.SIGMA_MIN_SPECTRUM:
+        if getattr(kernel, "sigma", 1) >= limits.SIGMA_MIN_SPECTRUM:
             checks.append(validation.check_eigenvalues(kernel, dim, degree))
     except Exception as error:
         crash = f"{type(error).__name__}: {error}"

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from fastntk import _checks
-from fastntk._version import __version__
+from fastntk._arguments import checks
+from fastntk._runtime.version import __version__
 from fastntk.validation import Check
 
 Record: TypeAlias = dict[str, Any]
@@ -54,7 +54,7 @@ def resume(
     if output is None:
         yield [], lambda record: None
         return
-    path = _checks.path("output", output)
+    path = checks.path("output", output)
     if path.exists() and not path.is_file():
         raise ValueError(f"output {path} must be a file")
     try:

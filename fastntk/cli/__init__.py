@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
-from fastntk import _progress
+from fastntk._runtime import progress
 from fastntk.cli import parser
 
 
@@ -26,13 +26,13 @@ def _bar(steps: Iterable[Any], label: str, total: int | None) -> Iterable[Any]:
 
 def _run(argv: Sequence[str] | None) -> int:
     arguments = parser.build().parse_args(argv)
-    from fastntk import _jit
+    from fastntk._runtime import jit
     from fastntk.cli import commands
 
     if sys.stderr.isatty():
-        _progress.display.set(_bar)
+        progress.display.set(_bar)
     try:
-        with _jit.announcing(lambda: _say("compiling for first use; this takes a few seconds")):
+        with jit.announcing(lambda: _say("compiling for first use; this takes a few seconds")):
             status: int | None = getattr(commands, arguments.command)(arguments)
         print(end="", flush=True)
     except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes
@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _stop(number: int, _: object) -> NoReturn:
     """Answer a signal, and leave no partial file."""
-    jit, files = sys.modules.get("fastntk._jit"), sys.modules.get("fastntk.tables.files")
+    jit, files = sys.modules.get("fastntk._runtime.jit"), sys.modules.get("fastntk.tables.files")
     if jit and files and hasattr(files, "atomic") and jit.is_compiling():  # both are fully imported
         files.abandon()
         os._exit(128 + number)

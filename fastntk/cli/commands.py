@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import fastntk
-from fastntk import _checks, _extras, _limits, tables
-from fastntk._scaled import text
+from fastntk import tables
+from fastntk._arguments import checks, limits
+from fastntk._numerics.scaled import text
+from fastntk._runtime import extras
 from fastntk.tables import files, formats
 
-_PRINTED_WITH_A_PICTURE = _limits.DEGREE + 1  # rows; a picture to order 1e12 has to be quick
+_PRINTED_WITH_A_PICTURE = limits.DEGREE + 1  # rows; a picture to order 1e12 has to be quick
 
 
 @contextlib.contextmanager
@@ -25,7 +27,7 @@ def _picture(path: Path | None, panels: int = 1) -> Iterator[Any]:
         yield []
         return
     kind = files.suffix("--plot", path, (".png", ".pdf", ".svg"))[1:]
-    new_figure = _extras.require("matplotlib.figure", "plot").Figure
+    new_figure = extras.require("matplotlib.figure", "plot").Figure
     with files.atomic("--plot", path) as file:
         figure = new_figure((2 + 4.5 * panels, 4.2), layout="constrained")
         yield list(figure.subplots(1, panels, squeeze=False)[0])
@@ -59,7 +61,7 @@ def table(args: Namespace) -> None:
 
 def coefficient(args: Namespace) -> None:
     for order in args.orders:
-        _checks.whole("order", order, 0, _limits.ORDER)
+        checks.whole("order", order, 0, limits.ORDER)
     formats.write(tables.scattered(args.kernel, args.orders, args.digits), None)
 
 
@@ -130,7 +132,7 @@ def _campaign(args: Namespace) -> bool:
     _refuse(args, "order dim degree", "cannot be used with --random, which draws its own")
     if args.kernels or args.method != "auto":
         raise ValueError("KERNEL and --method cannot be used with --random, which draws its own")
-    _checks.whole("--random", args.random, 1, _limits.CASES)
+    checks.whole("--random", args.random, 1, limits.CASES)
     with executors.choose(args.jobs, args.scheduler) as executor:
         summary = fastntk.campaign.run(
             args.random, args.seed or 0, args.output, executor, args.first or 0

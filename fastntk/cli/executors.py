@@ -9,7 +9,8 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
 
-from fastntk import _checks, _extras
+from fastntk._arguments import checks
+from fastntk._runtime import extras
 
 _PATIENCE = 4  # seconds to wait for a scheduler
 _MOST_JOBS = 1024
@@ -41,7 +42,7 @@ def _processes(jobs: int) -> Iterator[Executor]:
 
 @contextlib.contextmanager
 def _cluster(address: str) -> Iterator[Executor]:
-    distributed = _extras.require("distributed", "dask")
+    distributed = extras.require("distributed", "dask")
     try:
         client = distributed.Client(address, timeout=_PATIENCE, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -61,6 +62,6 @@ def choose(
         if not scheduler.strip():
             raise ValueError("--scheduler must be an address, such as tcp://127.0.0.1:8786")
         return _cluster(scheduler.strip())
-    if jobs is None or _checks.whole("--jobs", jobs, 1, _MOST_JOBS) == 1:
+    if jobs is None or checks.whole("--jobs", jobs, 1, _MOST_JOBS) == 1:
         return contextlib.nullcontext()
     return _processes(jobs)

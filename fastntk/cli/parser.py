@@ -4,8 +4,8 @@ import argparse
 import re
 from typing import Any, NoReturn
 
-from fastntk._limits import DOMAINS, METHODS
-from fastntk._version import __version__
+from fastntk._arguments.limits import DOMAINS, METHODS
+from fastntk._runtime.version import __version__
 from fastntk.cli import words
 
 _KERNELS = (

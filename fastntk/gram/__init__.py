@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from fastntk import _checks, _polynomials, _threads
-from fastntk._jit import jit, unsigned
-from fastntk._progress import track
-from fastntk._types import Floats
+from fastntk._arguments import checks
+from fastntk._numerics import polynomials
+from fastntk._runtime import threads
+from fastntk._runtime.jit import jit, unsigned
+from fastntk._runtime.progress import track
+from fastntk._runtime.types import Floats
 from fastntk.gram import sparse
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
@@ -28,7 +30,7 @@ _BAND = 1 << 25  # entries in a band
 def _result(out: Any, shape: tuple[int, int], inputs: tuple[Any, Any]) -> Floats:
     if out is None:
         remedy = "pass a numpy.memmap as out="
-        _checks.memory(8 * shape[0] * shape[1], f"a {shape[0]} × {shape[1]} Gram matrix", remedy)
+        checks.memory(8 * shape[0] * shape[1], f"a {shape[0]} × {shape[1]} Gram matrix", remedy)
         return np.empty(shape)
     if not isinstance(out, np.ndarray) or out.dtype != np.float64:
         raise TypeError(f"out must be a float64 array, not {getattr(out, 'dtype', type(out))}")
@@ -53,8 +55,8 @@ def _multiply(left: Rows, band: slice, right: Rows, out: Floats) -> None:
     x, y = left.matrix, right.matrix
     work = _PRODUCT_WORK // max(x.shape[1], 1)
     side = max(1, min(_PANEL, math.isqrt(work)))
-    for rows in _threads.spans(band.start, band.stop, side):
-        blocks = _threads.spans(0, rows.start if right is left else len(right), work // side)
+    for rows in threads.spans(band.start, band.stop, side):
+        blocks = threads.spans(0, rows.start if right is left else len(right), work // side)
         if right is left:
             blocks.append(rows)  # NumPy sees that this one is symmetric
         for columns in blocks:
@@ -83,7 +85,7 @@ def matrix(
 
     def finish(place: tuple[slice, slice]) -> None:
         rows, columns = place
-        tile = Tile(left, rows, right, columns, _polynomials.lanes(target[place].size))
+        tile = Tile(left, rows, right, columns, polynomials.lanes(target[place].size))
         products = target[place] if dense else sparse.products(left, rows, right, columns)
         tile.shaped(tile.flat)[:] = products
         if symmetric and rows == columns:  # BLAS may have filled only the lower half
@@ -97,7 +99,7 @@ def matrix(
 
     down, across = left.spans(side), right.spans(side)
     height = max(1, min(_BAND, 8 * _TILE_WORK // cost) // (len(right) * side))
-    for band in track(_threads.spans(0, len(down), height), "rows"):
+    for band in track(threads.spans(0, len(down), height), "rows"):
         if dense:
             _multiply(left, slice(down[band.start].start, down[band.stop - 1].stop), right, target)
         places = [
@@ -105,5 +107,5 @@ def matrix(
             for i, rows in enumerate(down[band], band.start)
             for columns in (across[: i + 1] if symmetric else across)
         ]
-        _threads.for_each(finish, places)
+        threads.for_each(finish, places)
     return result

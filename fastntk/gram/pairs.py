@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from fastntk._jit import inline, jit, jit_sums, unsigned
-from fastntk._simd import fma
-from fastntk._threads import spans
-from fastntk._types import Floats, Integers
+from fastntk._runtime.jit import inline, jit, jit_sums, unsigned
+from fastntk._runtime.simd import fma
+from fastntk._runtime.threads import spans
+from fastntk._runtime.types import Floats, Integers
 from fastntk.gram.rows import Rows, Storage
 
 _WORK = 1 << 26  # entries between returns to Python

@@ -6,8 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fastntk import _checks, _threads
-from fastntk._types import Floats, Integers
+from fastntk._arguments import checks
+from fastntk._runtime import threads
+from fastntk._runtime.types import Floats, Integers
 
 _SAFE = 2.0**400  # rows whose length is within this factor of 1 can be multiplied as they are
 _LARGEST = 1e300
@@ -46,14 +47,14 @@ class Rows:
 
     def spans(self, most: int) -> list[slice]:
         """Cut the rows into runs of at most so many, and fewer where they store many entries."""
-        return _threads.spans(0, len(self), most) if self.dense else _blocks(self.matrix, most)
+        return threads.spans(0, len(self), most) if self.dense else _blocks(self.matrix, most)
 
 
 def _blocks(matrix: Any, most: int) -> list[slice]:
     """Cut the rows into runs of at most `most` rows and, unless a row is longer, _BLOCK entries."""
     count, width = matrix.shape
     if not _is_sparse(matrix):
-        return _threads.spans(0, count, max(1, min(most, _BLOCK // max(width, 1))))
+        return threads.spans(0, count, max(1, min(most, _BLOCK // max(width, 1))))
     blocks, start, ends = [], 0, matrix.indptr.astype(np.int64)
     while start < count:
         stop = int(ends.searchsorted(ends[start] + _BLOCK, "right")) - 1
@@ -77,11 +78,11 @@ def _is_frame(data: Any) -> bool:
 def _copy(name: str, data: Any) -> Any:
     if _is_frame(data):  # NumPy would hold mixed columns as objects, at five times the size
         matrix = np.empty(data.shape)
-        for span in _threads.spans(0, len(data), max(1, 16 * _BLOCK // max(data.shape[1], 1))):
+        for span in threads.spans(0, len(data), max(1, 16 * _BLOCK // max(data.shape[1], 1))):
             matrix[span] = data.iloc[span].to_numpy(np.float64, na_value=np.nan)
         return matrix
     if not _is_sparse(data):
-        data = _checks.numeric(name, data, booleans=True)
+        data = checks.numeric(name, data, booleans=True)
         if data.shape == (0,):
             data = data.reshape(0, 0)
     if data.ndim != 2:
@@ -90,7 +91,7 @@ def _copy(name: str, data: Any) -> Any:
     if isinstance(data, np.ndarray):
         with np.errstate(over="ignore"):
             return np.array(data, np.float64, order="C")
-    _checks.numeric(name, np.empty(0, data.dtype), booleans=True)
+    checks.numeric(name, np.empty(0, data.dtype), booleans=True)
     matrix = sys.modules["scipy.sparse"].csr_array(data.astype(np.float64))
     matrix.sum_duplicates()
     return matrix

@@ -7,9 +7,9 @@ compensated sum, and only stored entries cost anything.
 
 import numpy as np
 
-from fastntk import _compensated
-from fastntk._jit import jit, unsigned
-from fastntk._types import Floats, Integers
+from fastntk._numerics import compensated
+from fastntk._runtime.jit import jit, unsigned
+from fastntk._runtime.types import Floats, Integers
 from fastntk.gram.rows import Rows, Storage
 
 _RUN = 32  # terms that are added plainly
@@ -32,7 +32,7 @@ def _products(left: Storage, right: Storage, first: Integers, last: Integers, ou
                     for q in range(unsigned(first[p]), unsigned(last[p])):
                         run[unsigned(owners[q])] += x[p] * y[q]
             for j in range(count):
-                out[i, j], error[j] = _compensated.add(out[i, j], error[j], run[j])
+                out[i, j], error[j] = compensated.add(out[i, j], error[j], run[j])
                 run[j] = 0.0
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastntk import _polynomials
-from fastntk._jit import jit
-from fastntk._polynomials import LANES, evaluate
-from fastntk._simd import copysign, load, sqrt, store
-from fastntk._types import Floats, Integers
+from fastntk._numerics import polynomials
+from fastntk._numerics.polynomials import LANES, evaluate
+from fastntk._runtime.jit import jit
+from fastntk._runtime.simd import copysign, load, sqrt, store
+from fastntk._runtime.types import Floats, Integers
 from fastntk.gram import pairs
 from fastntk.gram.rows import Rows
 
@@ -20,7 +20,7 @@ _WIDE = 4096  # columns that add one more unit to the rounding error of an inner
 
 @functools.cache
 def _arccos_fit() -> Floats:
-    return _polynomials.fit(lambda big, u: big.acos(u) / big.sqrt(1 - u), 1.0)
+    return polynomials.fit(lambda big, u: big.acos(u) / big.sqrt(1 - u), 1.0)
 
 
 @jit
@@ -66,7 +66,7 @@ class Tile:
     rows: slice
     right: Rows
     columns: slice
-    flat: Floats  # from `_polynomials.lanes`
+    flat: Floats  # from `polynomials.lanes`
 
     def shaped(self, flat: Floats) -> Floats:
         shape = self.rows.stop - self.rows.start, self.columns.stop - self.columns.start

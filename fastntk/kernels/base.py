@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Never
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastntk import _checks, _limits
-from fastntk._types import Floats
+from fastntk._arguments import checks, limits
+from fastntk._runtime.types import Floats
 from fastntk.gram import rows
 from fastntk.spectrum import Spectrum
 from fastntk.tail import FACTORIAL, POWER, Coefficients
@@ -53,10 +53,10 @@ class Kernel(ABC):
 
     def _check_order(self, order: object, method: str) -> int:
         if method == "series":
-            return _checks.whole(
+            return checks.whole(
                 "order", order, 0, self._series_limit, past="; the method auto goes further"
             )
-        return _checks.whole("order", order, 0, _limits.ORDER)
+        return checks.whole("order", order, 0, limits.ORDER)
 
     def __str__(self) -> str:
         """Return the kernel as the command spells it."""
@@ -82,13 +82,13 @@ class Kernel(ABC):
                 "a kernel is called on cosines u alone; for points use .gram(X, Y), "
                 "and in scikit-learn the classes of fastntk.sklearn"
             )
-        given = _checks.numeric("u", u)
+        given = checks.numeric("u", u)
         slack = max(
             _ROUNDING, 8 * float(np.finfo(given.dtype).eps if given.dtype.kind == "f" else 0)
         )
         cosines = given.astype(np.float64).ravel()
         if not (valid := abs(cosines) <= 1 + slack).all():
-            _checks.real("u", cosines[~valid][0], -1, 1)
+            checks.real("u", cosines[~valid][0], -1, 1)
         values = self._values(np.clip(cosines, -1, 1)).reshape(given.shape)
         return values if values.ndim else float(values)
 
@@ -108,11 +108,11 @@ class Kernel(ABC):
         >>> fastntk.NNGP(depth=1).taylor(4).round(6)
         array([0.31831 , 0.5     , 0.159155, 0.      , 0.013263])
         """
-        if _checks.choice("method", method, _limits.METHODS) == "series":
+        if checks.choice("method", method, limits.METHODS) == "series":
             return self._coefficients().series(self._check_order(order, method))
         remedy = "use coefficient(n) for single orders, or the command `fastntk table` for a file"
-        order = _checks.whole("order", order, 0, _limits.ORDER_IN_MEMORY, past=f"; {remedy}")
-        _checks.memory(8 * order, f"a table to order {order}", remedy)
+        order = checks.whole("order", order, 0, limits.ORDER_IN_MEMORY, past=f"; {remedy}")
+        checks.memory(8 * order, f"a table to order {order}", remedy)
         return self._coefficients().table(0, order)(0, order + 1)
 
     def coefficient(self, n: ArrayLike) -> Any:
@@ -128,7 +128,7 @@ class Kernel(ABC):
         >>> print(f"{fastntk.NTK(depth=4, beta=1).coefficient(10**15):.12e}")
         8.031380259109e-23
         """
-        orders = _checks.wholes("n", n, _limits.ORDER)
+        orders = checks.wholes("n", n, limits.ORDER)
         values = self._coefficients().at(orders.ravel()).reshape(orders.shape)
         return values if values.ndim else float(values)
 
@@ -174,8 +174,8 @@ class Kernel(ABC):
         >>> fastntk.NTK(depth=1).eigenvalues(dim=3, degree=3).round(6)
         array([0.5     , 0.333333, 0.078125, 0.      ])
         """
-        dim, degree, log = _checks.dim(dim), _checks.degree(degree), _checks.flag("log", log)
-        self._require_sigma(_limits.SIGMA_MIN_SPECTRUM, "eigenvalues")
+        dim, degree, log = checks.dim(dim), checks.degree(degree), checks.flag("log", log)
+        self._require_sigma(limits.SIGMA_MIN_SPECTRUM, "eigenvalues")
         logs = Spectrum(self._coefficients(), dim, degree).logs(np.arange(degree + 1.0))
         with np.errstate(under="ignore"):
             return logs if log else np.exp(logs)
@@ -216,5 +216,5 @@ def check_kernel(name: str, value: object) -> Kernel:
     hint = " from fastntk.sklearn; pass its .kernel" if adapter else ""
     raise TypeError(
         f"{name} must be a kernel, such as fastntk.NTK(depth=2) or fastntk.Laplace(), "
-        f"not {_checks.shown(value)}{hint}"
+        f"not {checks.shown(value)}{hint}"
     )

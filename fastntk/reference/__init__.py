@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from fastntk import _checks, _limits
-from fastntk._types import Big
+from fastntk._arguments import checks, limits
+from fastntk._runtime.types import Big
 from fastntk.kernels.base import Kernel, check_kernel
 from fastntk.kernels.exp_power import ExpPower
 from fastntk.kernels.networks import NNGP, NTK
@@ -40,10 +40,8 @@ def taylor(kernel: Kernel, order: int, digits: int = 50) -> list[Big]:
     >>> mpmath.nstr(fastntk.reference.taylor(fastntk.NTK(2), 3)[3], 20)
     '0.18399293160271740919'
     """
-    model, digits = _model(kernel), _checks.digits(digits)
-    order = _checks.whole(
-        "order", order, 0, _limits.REFERENCE_ORDER, past="; that is mpmath's limit"
-    )
+    model, digits = _model(kernel), checks.digits(digits)
+    order = checks.whole("order", order, 0, limits.REFERENCE_ORDER, past="; that is mpmath's limit")
     return [export(value, digits) for value in model.taylor(order, digits)]
 
 
@@ -55,8 +53,8 @@ def coefficient(kernel: Kernel, n: Any, digits: int = 50) -> Big:
     >>> mpmath.nstr(fastntk.reference.coefficient(fastntk.Laplace(), 10**15), 20)
     '1.2615662610100798664e-23'
     """
-    model, digits = _model(kernel), _checks.digits(digits)
-    given = _checks.wholes("n", n, _limits.ORDER)
+    model, digits = _model(kernel), checks.digits(digits)
+    given = checks.wholes("n", n, limits.ORDER)
     orders = [int(order) for order in given.flat]
     groups: list[list[int]] = []  # neighbours share their work
     for order in sorted(set(orders)):
@@ -80,11 +78,11 @@ def eigenvalues(kernel: Kernel, dim: int, degree: int, digits: int = 50) -> list
     >>> mpmath.nstr(fastntk.reference.eigenvalues(fastntk.NTK(4, 1), 3, 0, digits=20)[0], 20)
     '4.5275452647720522329'
     """
-    model, digits, dim = _model(kernel), _checks.digits(digits), _checks.dim(dim)
-    degree = _checks.whole(
-        "degree", degree, 0, _limits.REFERENCE_DEGREE, past="; that is mpmath's limit"
+    model, digits, dim = _model(kernel), checks.digits(digits), checks.dim(dim)
+    degree = checks.whole(
+        "degree", degree, 0, limits.REFERENCE_DEGREE, past="; that is mpmath's limit"
     )
-    kernel._require_sigma(_limits.SIGMA_MIN_SPECTRUM, "eigenvalues")
+    kernel._require_sigma(limits.SIGMA_MIN_SPECTRUM, "eigenvalues")
     zeros = [model.vanishes(n) for n in range(degree + 1)]
     return [export(x, digits) for x in quadrature.eigenvalues(model.value, zeros, dim, digits)]
 
@@ -97,8 +95,8 @@ def gram(kernel: Kernel, X: Any, digits: int = 50) -> list[list[Big]]:
     >>> mpmath.nstr(fastntk.reference.gram(fastntk.NNGP(1), [[1, 0], [0, 1]])[0][1], 20)
     '0.31830988618379067154'
     """
-    model, digits = _model(kernel), _checks.digits(digits)
-    points = _checks.numeric("X", X, booleans=True).astype(np.float64)
+    model, digits = _model(kernel), checks.digits(digits)
+    points = checks.numeric("X", X, booleans=True).astype(np.float64)
     if points.ndim != 2 or not np.isfinite(points).all():
         raise ValueError("X must be finite and have 2 axes, one point to a row")
     big = context(2 * digits + 20)  # an inverse cosine near ±1 keeps half of them

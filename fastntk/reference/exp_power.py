@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from fastntk._progress import track
-from fastntk._types import Big
+from fastntk._runtime.progress import track
+from fastntk._runtime.types import Big
 from fastntk.reference.tools import context, trapezoid
 
 

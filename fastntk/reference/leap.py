@@ -13,7 +13,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from fastntk._types import Big
+from fastntk._runtime.types import Big
 from fastntk.reference.tools import circle, context
 
 _POLE = 4  # the series of S start at θ^−4; place _POLE holds the coefficient of log θ

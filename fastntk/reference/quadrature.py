@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from fastntk._types import Big
+from fastntk._runtime.types import Big
 from fastntk.reference.tools import context, trapezoid
 
 _GUARD = 22

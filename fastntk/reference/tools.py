@@ -7,8 +7,8 @@ from typing import Any
 
 import mpmath
 
-from fastntk._progress import track
-from fastntk._types import Big
+from fastntk._runtime.progress import track
+from fastntk._runtime.types import Big
 
 _local = threading.local()
 

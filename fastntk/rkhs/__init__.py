@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from fastntk import _checks, _limits
-from fastntk._scaled import exp_beyond_range, text
+from fastntk._arguments import checks, limits
+from fastntk._numerics.scaled import exp_beyond_range, text
 from fastntk.kernels.base import Kernel, check_kernel
 from fastntk.kernels.exp_power import ExpPower
 from fastntk.rkhs.ratios import CoefficientRatio, DensityRatio, EigenvalueRatio
@@ -117,7 +117,7 @@ def ratio(a: Kernel, b: Kernel, dim: int | None, domain: str) -> Ratio:
             )
         return DensityRatio(a, b)
     for kernel in (a, b):
-        least = _limits.SIGMA_MIN_COMPARE if dim is None else _limits.SIGMA_MIN_SPECTRUM
+        least = limits.SIGMA_MIN_COMPARE if dim is None else limits.SIGMA_MIN_SPECTRUM
         kernel._require_sigma(least, "this comparison")
     pair = a._coefficients(), b._coefficients()
     return CoefficientRatio(*pair) if dim is None else EigenvalueRatio(*pair, dim)
@@ -141,8 +141,8 @@ def compare(a: Kernel, b: Kernel, dim: int | None = None, domain: str = "sphere"
     """
     a, b = check_kernel("a", a), check_kernel("b", b)
     dim, domain = (
-        dim if dim is None else _checks.dim(dim),
-        _checks.choice("domain", domain, _limits.DOMAINS),
+        dim if dim is None else checks.dim(dim),
+        checks.choice("domain", domain, limits.DOMAINS),
     )
     decisive = ratio(a, b, dim, domain)
     return Comparison(a, b, dim, domain, (decisive.supremum(1), decisive.supremum(-1)))

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from fastntk._scaled import Scaled, precise
-from fastntk._types import Floats
+from fastntk._numerics.scaled import Scaled, precise
+from fastntk._runtime.types import Floats
 from fastntk.kernels import ExpPower
 from fastntk.rkhs.search import UNBOUNDED, Bound, Ratio
 from fastntk.spectrum import Spectrum, log_distant
@@ -23,7 +23,7 @@ def _log_ratio(a: Scaled, b: Scaled) -> Floats:
         return (a / b).log()
 
 
-def _limits(a: Coefficients, b: Coefficients) -> Floats:
+def _log_limits(a: Coefficients, b: Coefficients) -> Floats:
     """Return log lim a_n/b_n for each parity. Eigenvalues have the same limits."""
     limits = np.empty(2)
     for parity, (first, second) in enumerate(zip(a.decay(), b.decay(), strict=True)):
@@ -55,7 +55,7 @@ class CoefficientRatio(Ratio):
 
     def __init__(self, a: Coefficients, b: Coefficients) -> None:
         self._pair = a, b
-        self.head, self.limits = _log_ratio(a.head(), b.head()), _limits(a, b)
+        self.head, self.limits = _log_ratio(a.head(), b.head()), _log_limits(a, b)
         self.grid = _grid(a, b, 200)
 
     def curve(self, x: Floats, parity: int) -> Floats:
@@ -67,7 +67,7 @@ class EigenvalueRatio(Ratio):
 
     def __init__(self, a: Coefficients, b: Coefficients, dim: int) -> None:
         self.noise = 1e-12 + 1e-14 * dim  # the logarithms that are subtracted grow with dim
-        self.limits, log_n = _limits(a, b), _grid(a, b, 50)
+        self.limits, log_n = _log_limits(a, b), _grid(a, b, 50)
         degrees = np.minimum(log_n, (log_n + math.log(dim)) / 2)
         if len(degrees):
             degrees = np.append(degrees, np.arange(math.log(SEAM), math.log(dim), _STEP))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastntk._types import Floats
+from fastntk._runtime.types import Floats
 
 _ZOOM = 9  # points in each narrowing of a bracket, which shrinks fourfold
 _WHOLE_BELOW = 2.0**44  # exp(log n) still rounds to n

@@ -5,8 +5,8 @@ Each function picks between `direct` and `blocks`. Called from compiled code, it
 
 import numpy as np
 
-from fastntk._jit import when_compiled
-from fastntk._types import Floats
+from fastntk._runtime.jit import when_compiled
+from fastntk._runtime.types import Floats
 from fastntk.series import blocks, cutoffs, direct, transform
 
 

@@ -17,10 +17,10 @@ from contextvars import ContextVar
 
 import numpy as np
 
-from fastntk import _threads
-from fastntk._jit import jit
-from fastntk._simd import repeat
-from fastntk._types import Floats
+from fastntk._runtime import threads
+from fastntk._runtime.jit import jit
+from fastntk._runtime.simd import repeat
+from fastntk._runtime.types import Floats
 from fastntk.series import cutoffs
 from fastntk.series.transform import forward, inverse, read, times, twiddles, write
 
@@ -32,7 +32,7 @@ _kept: ContextVar[dict[str, Floats]] = ContextVar("kept")
 
 def _cut(series: Floats, length: int) -> list[Floats]:
     """Return the blocks of a series, the last one filled up with zeros."""
-    blocks = [series[span] for span in _threads.spans(0, len(series), length)]
+    blocks = [series[span] for span in threads.spans(0, len(series), length)]
     blocks[-1] = np.concatenate([blocks[-1], np.zeros(length - len(blocks[-1]))])
     return blocks
 
@@ -59,7 +59,7 @@ def _transform(use: str, blocks: list[Floats], count: int) -> Floats:
     """Return room for `count` transforms, the first ones being those of `blocks`."""
     length = len(blocks[0])
     values, roots = _room(use, count, length), twiddles(length)
-    _threads.for_each(
+    threads.for_each(
         lambda k: forward(blocks[k], values[k], roots),
         range(len(blocks)),
         length >= cutoffs.THREADED_BLOCK,
@@ -96,14 +96,14 @@ def multiply(a: Floats, b: Floats, head: Floats) -> Floats:
     threaded = length >= cutoffs.THREADED_BLOCK
     left = _transform("left", _cut(a, length), count)
     right = left if b is a else _transform("right", _cut(b, length), count)
-    _threads.for_each(
+    threads.for_each(
         lambda span: _convolve_all(left, right, span.start, span.stop),
-        _threads.spans(0, 2 * length, cutoffs.THREADED_BLOCK),
+        threads.spans(0, 2 * length, cutoffs.THREADED_BLOCK),
         threaded,
     )
     product = np.empty((count, length))
     product[:2] = head.reshape(2, length)
-    _threads.for_each(lambda k: inverse(right[k], product[k], roots), range(2, count), threaded)
+    threads.for_each(lambda k: inverse(right[k], product[k], roots), range(2, count), threaded)
     return product.ravel()[: len(a)]
 
 
@@ -139,13 +139,13 @@ def solve(a: Floats, factor: Floats | None, head: Floats, slope: Floats) -> Floa
     other = unknown if factor is None else _transform("left", _cut(factor, length), len(x))
     slope_values, known = _transform("step", [slope], 2)
     threaded = length >= cutoffs.THREADED_BLOCK
-    spans = _threads.spans(0, 2 * length, max(length // 2, cutoffs.THREADED_BLOCK))
+    spans = threads.spans(0, 2 * length, max(length // 2, cutoffs.THREADED_BLOCK))
     for k in range(2, len(x)):
 
         def gather(span: slice, k: int = k) -> None:
             unknown[k, span] = 0.0
             _convolve(other, unknown, k, known, span.start, span.stop)
 
-        _threads.for_each(gather, spans, threaded)
+        threads.for_each(gather, spans, threaded)
         _newton_step(targets[k], known, slope_values, x[k], unknown[k], roots)
     return x.ravel()[: len(a)]

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from fastntk._jit import inline, jit, jit_sums, plain, unsigned
-from fastntk._simd import load, store
-from fastntk._types import Floats
+from fastntk._runtime.jit import inline, jit, jit_sums, plain, unsigned
+from fastntk._runtime.simd import load, store
+from fastntk._runtime.types import Floats
 
 TILE = 32  # outputs held in registers: eight independent sums hide the latency of an AVX2 FMA
 _PAGE = 1024  # taps per sweep over the outputs, so that both factors stay in the L1 cache

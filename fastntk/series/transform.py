@@ -12,9 +12,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fastntk._jit import inline, jit, plain, unsigned
-from fastntk._simd import Vector, load, repeat, store, transpose
-from fastntk._types import Floats
+from fastntk._runtime.jit import inline, jit, plain, unsigned
+from fastntk._runtime.simd import Vector, load, repeat, store, transpose
+from fastntk._runtime.types import Floats
 
 SHORTEST = 16  # the last pass works on four groups of four values
 _EIGHTH_TURN = math.sqrt(0.5)  # both parts of √i

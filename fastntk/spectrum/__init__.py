@@ -9,11 +9,11 @@ import math
 
 import numpy as np
 
-from fastntk import _threads
-from fastntk._jit import inline, jit
-from fastntk._progress import track
-from fastntk._quadrature import log_integrals
-from fastntk._types import Floats, Integers
+from fastntk._numerics.quadrature import log_integrals
+from fastntk._runtime import threads
+from fastntk._runtime.jit import inline, jit
+from fastntk._runtime.progress import track
+from fastntk._runtime.types import Floats, Integers
 from fastntk.spectrum.weights import log_weight
 from fastntk.tail import POWER, SEAM, VANISHING, Coefficients, panels
 
@@ -115,8 +115,8 @@ class Spectrum:
         def integrate(span: slice) -> None:
             logs[live[span]] = self._near(degrees[live[span]])
 
-        for stage in track(_threads.spans(0, len(live), 32 * _BATCH), "degrees"):
-            _threads.for_each(integrate, _threads.spans(stage.start, stage.stop, _BATCH))
+        for stage in track(threads.spans(0, len(live), 32 * _BATCH), "degrees"):
+            threads.for_each(integrate, threads.spans(stage.start, stage.stop, _BATCH))
         for parity in np.flatnonzero(self._families == POWER).tolist():
             if (chosen := parities == parity).any():
                 logs[chosen] = np.logaddexp(logs[chosen], self._far(parity, logs[chosen].min()))

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastntk import _checks
-from fastntk._jit import jit
-from fastntk._types import Floats
+from fastntk._arguments import checks
+from fastntk._runtime.jit import jit
+from fastntk._runtime.types import Floats
 from fastntk.spectrum.weights import log_multiset
 
 _EXACT_BYTES = 1 << 28  # of all the counts together
@@ -44,9 +44,9 @@ def multiplicities(dim: int, degree: int, log: bool = False) -> Any:
     >>> fastntk.multiplicities(3, 4)
     array([1, 3, 5, 7, 9])
     """
-    dim, degree = _checks.dim(dim), _checks.degree(degree)
+    dim, degree = checks.dim(dim), checks.degree(degree)
     logs = _logs(dim, degree)
-    if _checks.flag("log", log):
+    if checks.flag("log", log):
         return logs
     if logs.sum() / math.log(256) > _EXACT_BYTES:
         raise OverflowError(

@@ -8,7 +8,7 @@ hand into a few terms of one sign, so each logarithm is right to a few eps of it
 
 import math
 
-from fastntk._jit import inline, jit
+from fastntk._runtime.jit import inline, jit
 
 _STIRLING = (-691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
 _STIRLING_FROM = 12.0  # where the next term is below eps

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fastntk import _checks, _limits
-from fastntk._scaled import exp_beyond_range, text
-from fastntk._types import Floats
+from fastntk._arguments import checks, limits
+from fastntk._numerics.scaled import exp_beyond_range, text
+from fastntk._runtime.types import Floats
 from fastntk.kernels import Kernel
 from fastntk.spectrum.multiplicity import multiplicities
 from fastntk.tables.formats import FLOAT_DIGITS, Table
@@ -33,11 +33,11 @@ def coefficients(
     """Return the rows start … order; with `digits`, as text from mpmath."""
     for kernel in kernels:
         kernel._check_order(order, method)
-    _checks.whole("start", start, 0, order)
+    checks.whole("start", start, 0, order)
     if digits is not None:
-        _checks.digits(digits)
-        _checks.whole(
-            "order", order, 0, _limits.REFERENCE_ORDER, past="; that is the limit with digits"
+        checks.digits(digits)
+        checks.whole(
+            "order", order, 0, limits.REFERENCE_ORDER, past="; that is the limit with digits"
         )
 
     @functools.cache
@@ -92,7 +92,7 @@ def spectra(
     `eigenvalues` gives logarithms. A binary table keeps those, and those of the multiplicities.
     """
     for kernel in kernels:
-        kernel._require_sigma(_limits.SIGMA_MIN_SPECTRUM, "eigenvalues")
+        kernel._require_sigma(limits.SIGMA_MIN_SPECTRUM, "eigenvalues")
     log_counts = multiplicities(dim, degree, log=True)
     exact = multiplicities(dim, int((log_counts < _EXACT_BELOW).sum()) - 1).tolist()
 

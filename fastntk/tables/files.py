@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from fastntk import _checks
+from fastntk._arguments import checks
 
 _partials: set[Path] = set()
 
@@ -31,7 +31,7 @@ def atomic(name: str, path: Path, size: int = 0) -> Iterator[BinaryIO]:
 
     Whatever can be known to go wrong is refused on entry, a `size` that the disk lacks included.
     """
-    target = _checks.path(name, path)
+    target = checks.path(name, path)
     partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
     try:
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):

@@ -13,9 +13,9 @@ from typing import Any, BinaryIO, TextIO
 
 import numpy as np
 
-from fastntk import _extras
-from fastntk._progress import track
-from fastntk._version import __version__
+from fastntk._runtime import extras
+from fastntk._runtime.progress import track
+from fastntk._runtime.version import __version__
 from fastntk.tables import files
 
 SUFFIXES = (".csv", ".npy", ".parquet")
@@ -91,7 +91,7 @@ def _write_npy(table: Table, file: BinaryIO) -> Iterator[None]:
 
 
 def _write_parquet(table: Table, file: BinaryIO) -> Iterator[None]:
-    arrow, parquet = (_extras.require(name, "parquet") for name in ("pyarrow", "pyarrow.parquet"))
+    arrow, parquet = (extras.require(name, "parquet") for name in ("pyarrow", "pyarrow.parquet"))
     index, *names = table.names
     if len(set(names)) < len(names):
         raise ValueError("each kernel must be named once for a .parquet output")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastntk._scaled import Scaled
-from fastntk._types import Floats
+from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.types import Floats
 from fastntk.tail import panels
 
 SEAM = 64  # the first order of the tail: composition is still good to 4e-14, and e^(45/n) is near 1

@@ -11,9 +11,9 @@ import math
 
 import numpy as np
 
-from fastntk._jit import inline, jit
-from fastntk._simd import fma, load, repeat, store
-from fastntk._types import Floats, Integers
+from fastntk._runtime.jit import inline, jit
+from fastntk._runtime.simd import fma, load, repeat, store
+from fastntk._runtime.types import Floats, Integers
 
 NODES_PER_OCTAVE = 4  # nodes, for an error of exp(−57)
 REACH = 22  # nodes above t = 2^−e; the largest has exp(−nt) < exp(−45)

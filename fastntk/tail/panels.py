@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastntk import _threads
-from fastntk._jit import inline, jit
-from fastntk._scaled import LN2, Scaled
-from fastntk._simd import fma, load, repeat, store
-from fastntk._types import Floats
+from fastntk._numerics.scaled import LN2, Scaled
+from fastntk._runtime import threads
+from fastntk._runtime.jit import inline, jit
+from fastntk._runtime.simd import fma, load, repeat, store
+from fastntk._runtime.types import Floats
 
 PER_OCTAVE = 4
 _TERMS = 16  # on a quarter octave, a power law's Chebyshev coefficients fall 18-fold each
@@ -168,16 +168,16 @@ class Panels(NamedTuple):
 
     def fill(self, start: int, out: Floats) -> None:
         """Write consecutive coefficients from order `start` on."""
-        _threads.for_each(
+        threads.for_each(
             lambda span: _fill(self.rows, start + span.start, out[span]),
-            _threads.spans(0, len(out), max(_CHUNK, min(len(out) // 16, 16 * _CHUNK))),
+            threads.spans(0, len(out), max(_CHUNK, min(len(out) // 16, 16 * _CHUNK))),
         )
 
     def look_up(self, orders: Floats) -> Floats:
         out = np.empty(len(orders))
-        _threads.for_each(
+        threads.for_each(
             lambda span: _look_up(self.rows, orders[span], out[span]),
-            _threads.spans(0, len(out), _CHUNK // 4),
+            threads.spans(0, len(out), _CHUNK // 4),
         )
         return out
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastntk import _checks, _limits, gram
-from fastntk._types import Floats
+from fastntk import gram
+from fastntk._arguments import checks, limits
+from fastntk._runtime.types import Floats
 from fastntk.gram import rows
 from fastntk.gram.tile import Tile
 from fastntk.kernels.base import Kernel
@@ -38,12 +39,12 @@ class ExpPower(Kernel):
     sigma: float = 1.0
 
     _word = "exppower"
-    _series_limit = _limits.ORDER_BY_RECURRENCE
+    _series_limit = limits.ORDER_BY_RECURRENCE
 
     def __post_init__(self) -> None:
-        allowed = f"in (0, 2] and at least {_limits.GAMMA_MIN}"
-        gamma = _checks.real("gamma", self.gamma, _limits.GAMMA_MIN, 2, allowed)
-        sigma = _checks.real("sigma", self.sigma, _limits.SIGMA_MIN, _limits.SIGMA_MAX)
+        allowed = f"in (0, 2] and at least {limits.GAMMA_MIN}"
+        gamma = checks.real("gamma", self.gamma, limits.GAMMA_MIN, 2, allowed)
+        sigma = checks.real("sigma", self.sigma, limits.SIGMA_MIN, limits.SIGMA_MAX)
         object.__setattr__(self, "gamma", gamma)
         object.__setattr__(self, "sigma", sigma)
 
@@ -57,7 +58,7 @@ class ExpPower(Kernel):
         return hash((self.gamma, self.sigma))
 
     def _require_sigma(self, least: float, purpose: str) -> None:
-        _checks.real("sigma", self.sigma, least, np.inf, f"at least {least} for {purpose}")
+        checks.real("sigma", self.sigma, least, np.inf, f"at least {least} for {purpose}")
 
     def _coefficients(self) -> ExpPowerCoefficients:
         return ExpPowerCoefficients(self.gamma, self.sigma)

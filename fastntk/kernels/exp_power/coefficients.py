@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from fastntk import stable
-from fastntk._scaled import Scaled, precise
-from fastntk._types import Floats, Integers
+from fastntk._numerics.scaled import Scaled, precise
+from fastntk._runtime.types import Floats, Integers
 from fastntk.kernels.exp_power import descent, recurrence
 from fastntk.tail import FACTORIAL, POWER, SEAM, Coefficients, Decay, cuts
 

@@ -17,10 +17,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastntk._jit import inline, jit
-from fastntk._progress import track
-from fastntk._scaled import Scaled, precise
-from fastntk._types import Big, Floats
+from fastntk._numerics.scaled import Scaled, precise
+from fastntk._runtime.jit import inline, jit
+from fastntk._runtime.progress import track
+from fastntk._runtime.types import Big, Floats
 
 _EXCESS = tuple(1 / math.factorial(k) for k in range(19, 1, -1))
 _DROP = 5.0  # of Φ along one side, which sixteen Gauss points integrate to every digit

@@ -13,11 +13,11 @@ import math
 
 import numpy as np
 
-from fastntk import _threads
-from fastntk._jit import jit
-from fastntk._progress import track
-from fastntk._scaled import Scaled
-from fastntk._types import Floats
+from fastntk._numerics.scaled import Scaled
+from fastntk._runtime import threads
+from fastntk._runtime.jit import jit
+from fastntk._runtime.progress import track
+from fastntk._runtime.types import Floats
 from fastntk.series.direct import TILE, add_products, cauchy_term, padded
 
 _BLOCK = 2048  # orders whose sums over earlier blocks are shared out among the threads
@@ -79,12 +79,12 @@ def solve(a: float, rate: float, order: int) -> Scaled:
         _solve_gaussian(rate, out)
         return Scaled.of(*out)
     y, v, first = np.zeros(order + 1), padded(_weights(a, order + 2 * TILE)), 1
-    for block in track(_threads.spans(1, order + 1, _BLOCK), "orders"):
+    for block in track(threads.spans(1, order + 1, _BLOCK), "orders"):
         known = np.zeros(-(-(block.stop - block.start) // TILE) * TILE)
 
         def gather(part: slice, start: int = block.start, first: int = first) -> None:
             add_products(known[part], start + part.start, y, first, start, v)  # noqa: B023
 
-        _threads.for_each(gather, _threads.spans(0, len(known), _BLOCK // 4), block.start > 1)
+        threads.for_each(gather, threads.spans(0, len(known), _BLOCK // 4), block.start > 1)
         first = _solve_block(y, v, known, rate, block.start, first, out)
     return Scaled.of(*out)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastntk._jit import jit
-from fastntk._simd import fma
-from fastntk._types import Floats
+from fastntk._runtime.jit import jit
+from fastntk._runtime.simd import fma
+from fastntk._runtime.types import Floats
 
 _SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))  # enough up to log(2)/2
 _LN2, _LN2_REST = math.log(2), 2.3190468138462996e-17

@@ -6,9 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastntk import _checks, _limits, _polynomials, _threads, gram
-from fastntk._jit import jit
-from fastntk._types import Floats
+from fastntk import gram
+from fastntk._arguments import checks, limits
+from fastntk._numerics import polynomials
+from fastntk._runtime import threads
+from fastntk._runtime.jit import jit
+from fastntk._runtime.types import Floats
 from fastntk.gram import rows
 from fastntk.gram.tile import Tile
 from fastntk.kernels.base import Kernel
@@ -33,10 +36,10 @@ class _Network(Kernel):
     depth: int
 
     _tangent: ClassVar[bool]
-    _series_limit = _limits.ORDER_BY_SERIES
+    _series_limit = limits.ORDER_BY_SERIES
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "depth", _checks.whole("depth", self.depth, 0, _limits.DEPTH))
+        object.__setattr__(self, "depth", checks.whole("depth", self.depth, 0, limits.DEPTH))
 
     @property
     def _beta(self) -> float:
@@ -56,12 +59,12 @@ class _Network(Kernel):
 
         def evaluate(span: slice) -> None:
             count = span.stop - span.start
-            angles = _polynomials.lanes(count)
+            angles = polynomials.lanes(count)
             np.arccos(u[span], out=angles[:count])
             a, b = values.parts(self.depth, self._tangent, angles)
             u[span] = (a + self._beta**2 * b)[:count]
 
-        _threads.for_each(evaluate, _threads.spans(0, len(u), _WORK // (self.depth + 512)))
+        threads.for_each(evaluate, threads.spans(0, len(u), _WORK // (self.depth + 512)))
         return u
 
     def _diagonal(self, points: rows.Rows) -> Floats:
@@ -119,7 +122,7 @@ class NTK(_Network):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        beta = _checks.real("beta", self.beta, -_limits.BETA, _limits.BETA)
+        beta = checks.real("beta", self.beta, -limits.BETA, limits.BETA)
         object.__setattr__(self, "beta", beta + 0.0)
 
     @property

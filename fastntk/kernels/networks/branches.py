@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
-from fastntk import _threads
-from fastntk._compensated import add
-from fastntk._jit import inline, jit
-from fastntk._progress import track
-from fastntk._types import Complexes, Floats
+from fastntk._numerics.compensated import add
+from fastntk._runtime import threads
+from fastntk._runtime.jit import inline, jit
+from fastntk._runtime.progress import track
+from fastntk._runtime.types import Complexes, Floats
 from fastntk.kernels.networks import relu
 
 # Columns of a point's state. A sum's column is followed by the rounding errors that it has shed.
@@ -57,12 +57,12 @@ def _layers(state: Complexes, count: int, tangent: bool) -> None:
 def jumps(depth: int, tangent: bool, t: Floats) -> Floats:
     """Return Im K(e^t + i0) ± Im K(−e^t − i0): rows even and odd, for A and then B, or for Σ."""
     state = _first_layer(t)
-    share = -(-len(state) // _threads.COUNT)
-    for layers in track(_threads.spans(1, depth, max(1, _WORK // share)), "layers"):
+    share = -(-len(state) // threads.COUNT)
+    for layers in track(threads.spans(1, depth, max(1, _WORK // share)), "layers"):
         count = layers.stop - layers.start
-        _threads.for_each(
+        threads.for_each(
             lambda points, count=count: _layers(state[points], count, tangent),  # type: ignore[misc]
-            _threads.spans(0, len(state), share),
+            threads.spans(0, len(state), share),
             threaded=count * share > _WORK // 256,
         )
     if tangent:

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from fastntk._scaled import Scaled
-from fastntk._types import Floats
+from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.types import Floats
 from fastntk.kernels.networks import branches
 from fastntk.kernels.networks.composition import compose
 from fastntk.tail import FAR, POWER, SEAM, VANISHING, Coefficients, Decay, cuts

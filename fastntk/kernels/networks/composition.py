@@ -14,11 +14,11 @@ import math
 import numpy as np
 
 from fastntk import series
-from fastntk._compensated import add
-from fastntk._jit import inline, interpreted, jit, plain
-from fastntk._progress import track
-from fastntk._threads import spans
-from fastntk._types import Floats
+from fastntk._numerics.compensated import add
+from fastntk._runtime.jit import inline, interpreted, jit, plain
+from fastntk._runtime.progress import track
+from fastntk._runtime.threads import spans
+from fastntk._runtime.types import Floats
 from fastntk.kernels.networks import relu
 from fastntk.series import blocks, cutoffs
 

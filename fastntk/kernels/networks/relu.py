@@ -11,8 +11,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from fastntk._jit import inline, jit
-from fastntk._types import Big, Floats
+from fastntk._runtime.jit import inline, jit
+from fastntk._runtime.types import Big, Floats
 
 Angle = TypeVar("Angle", float, complex)
 

@@ -7,12 +7,12 @@ as the amounts by which A and B fall short of k + 1, their value at θ = 0.
 import functools
 import math
 
-from fastntk import _polynomials
-from fastntk._compensated import add
-from fastntk._jit import jit
-from fastntk._polynomials import LANES, evaluate
-from fastntk._simd import load, repeat, store
-from fastntk._types import Floats
+from fastntk._numerics import polynomials
+from fastntk._numerics.compensated import add
+from fastntk._numerics.polynomials import LANES, evaluate
+from fastntk._runtime.jit import jit
+from fastntk._runtime.simd import load, repeat, store
+from fastntk._runtime.types import Floats
 from fastntk.kernels.networks import relu
 
 
@@ -20,8 +20,8 @@ from fastntk.kernels.networks import relu
 def _fits(high: float) -> tuple[Floats, Floats]:
     """Return polynomials for shrinkage/θ² in θ, and for (1 − cos θ)/θ² in θ², up to θ = high."""
     return (
-        _polynomials.fit(lambda big, x: relu.shrinkage_precisely(big, x) / x**2, high),
-        _polynomials.fit(lambda big, x: (1 - big.cos(big.sqrt(x))) / x, high**2),
+        polynomials.fit(lambda big, x: relu.shrinkage_precisely(big, x) / x**2, high),
+        polynomials.fit(lambda big, x: (1 - big.cos(big.sqrt(x))) / x, high**2),
     )
 
 
@@ -56,7 +56,7 @@ def _layers(
 
 
 def parts(depth: int, tangent: bool, angles: Floats) -> tuple[Floats, Floats]:
-    """Return A and B at angles from `_polynomials.lanes`, which become A. For Σ, B is of no use."""
-    b = _polynomials.lanes(len(angles)) if tangent else angles
+    """Return A and B at angles from `polynomials.lanes`, which become A. For Σ, B is of no use."""
+    b = polynomials.lanes(len(angles)) if tangent else angles
     _layers(angles, b, depth, tangent, _fits(math.pi), _fits(math.pi / 2))
     return angles, b

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fastntk import _limits
-from fastntk._types import Floats
+from fastntk._arguments import limits
+from fastntk._runtime.types import Floats
 
 _AMBIENT = "; dim counts the ambient space, so the circle has dim = 2"
 
@@ -51,15 +51,15 @@ def whole(name: str, value: object, low: int, high: int, hint: str = "", past: s
 
 
 def dim(value: object) -> int:
-    return whole("dim", value, 2, _limits.DIM, _AMBIENT)
+    return whole("dim", value, 2, limits.DIM, _AMBIENT)
 
 
 def degree(value: object) -> int:
-    return whole("degree", value, 0, _limits.DEGREE)
+    return whole("degree", value, 0, limits.DEGREE)
 
 
 def digits(value: object) -> int:
-    return whole("digits", value, 1, _limits.REFERENCE_DIGITS)
+    return whole("digits", value, 1, limits.REFERENCE_DIGITS)
 
 
 def real(name: str, value: object, low: float, high: float, allowed: str = "") -> float:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastntk._jit import inline
-from fastntk._scaled import precise
-from fastntk._simd import Vector, fma, load, repeat
-from fastntk._types import Big, Floats
+from fastntk._numerics.scaled import precise
+from fastntk._runtime.jit import inline
+from fastntk._runtime.simd import Vector, fma, load, repeat
+from fastntk._runtime.types import Big, Floats
 
 LANES = 16  # two sums of this width and their argument just fit the registers of AVX2
 _SAMPLES = 40

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastntk._types import Big, Floats
+from fastntk._runtime.types import Big, Floats
 
 LN2 = math.log(2)
 _LOG_SMALLEST, _LOG_LARGEST = -708.39, 709.78  # of the normal floats

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastntk._types import Floats, Integers
+from fastntk._runtime.types import Floats, Integers
 
 _DEGREE = 32
 _TOLERANCE = 1e-11  # on the last Chebyshev coefficients; the rule's error is far below them

@@ -2,8 +2,8 @@
 
 from typing import TypeVar
 
-from fastntk._jit import inline
-from fastntk._simd import Vector
+from fastntk._runtime.jit import inline
+from fastntk._runtime.simd import Vector
 
 Number = TypeVar("Number", float, complex, Vector)
 

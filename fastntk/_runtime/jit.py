@@ -44,7 +44,7 @@ def _fingerprint(module_name: str) -> int:
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    # Threads come from _threads, hence nogil: parallel=True survives neither a fork nor concurrent
+    # Threads come from threads, hence nogil: parallel=True survives neither a fork nor concurrent
     # callers. fastmath is always stated, because a callee would otherwise inherit its caller's.
     options = {"nogil": True, "error_model": "numpy", "fastmath": False, **options}
     options["no_cfunc_wrapper"] = True  # never used, and a tenth of the time to compile

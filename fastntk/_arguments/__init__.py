@@ -1,0 +1,1 @@
+"""What users may pass, and the errors that they get otherwise."""

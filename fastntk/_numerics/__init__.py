@@ -1,0 +1,1 @@
+"""Numerical tools that know of no kernel: scaled and compensated numbers, fits, quadrature."""

@@ -1,0 +1,1 @@
+"""What the mathematics runs on: the compiler and its cache, vectors, threads and the machine."""
