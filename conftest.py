@@ -7,6 +7,8 @@ import fastntk
 
 
 @pytest.fixture(autouse=True)
-def _example_names(doctest_namespace, monkeypatch):
+def _example_names(doctest_namespace, monkeypatch, request):
+    if isinstance(request.node, pytest.DoctestItem):  # an example may write files
+        monkeypatch.chdir(request.getfixturevalue("tmp_path"))
     monkeypatch.setenv("MPLBACKEND", "Agg")
     doctest_namespace.update(fastntk=fastntk, mpmath=mpmath)

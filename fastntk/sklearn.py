@@ -2,16 +2,26 @@
 
 They serve `GaussianProcessRegressor` and `GaussianProcessClassifier`, and as the `kernel` of `SVC`
 and `KernelRidge`, which call them once for a whole matrix. As everywhere in scikit-learn, gradients
-are with respect to the logarithms of the hyperparameters, and bounds of "fixed" hold one still.
+are with respect to the logarithms of the hyperparameters, and bounds of "fixed" hold one still. A
+parameter of 0 has no logarithm and stays fixed, so start it above 0 to tune it.
+
+Examples
+--------
+>>> from sklearn.gaussian_process import GaussianProcessRegressor
+>>> model = GaussianProcessRegressor(fastntk.sklearn.NTK(depth=2, beta=1.0), optimizer=None)
+>>> model.fit([[0.0], [1.0]], [3.0, 5.0]).predict([[1.0]]).round(6)
+array([5.])
 """
 
+import functools
+import inspect
 import math
-from abc import abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from fastntk import kernels
+from fastntk._arguments import checks, parameters
 from fastntk._runtime import extras
 from fastntk._runtime.types import Floats
 
@@ -20,16 +30,51 @@ if TYPE_CHECKING:
 else:
     base = extras.require("sklearn.gaussian_process.kernels", "sklearn")
 
-__all__ = ["NNGP", "NTK", "ExpPower", "Laplace"]
+_ROUNDING = 1e-12  # by which exp(log(bound)) may miss a bound
 
-Bounds = tuple[float, float] | str
+
+class _DefaultBounds(tuple[float, float]):
+    """Bounds that the user did not give, and that may therefore go unused."""
+
+
+def _tuned(family: type[kernels.Kernel]) -> dict[str, parameters.Real]:
+    ranges = {parameter.name: parameter.range for parameter in parameters.of(family)}
+    return {name: r for name, r in ranges.items() if isinstance(r, parameters.Real) and r.tuned}
+
+
+def _checked_bounds(name: str, bounds: Any, allowed: parameters.Real) -> tuple[float, float]:
+    ends, least = np.ravel(np.array(bounds, object)), max(allowed.low, 0)
+    if len(ends) != 2:
+        raise ValueError(f'{name} must be (low, high) or "fixed", not {checks.shown(bounds)}')
+    low = checks.real(f"the lower end of {name}", ends[0], least, allowed.high)
+    return low, checks.real(f"the upper end of {name}", ends[1], low or math.ulp(0), allowed.high)
 
 
 class _Adapter(base.Kernel):  # type: ignore[misc]
+    family: ClassVar[type[kernels.Kernel]]
+
     @property
-    @abstractmethod
-    def kernel(self) -> Any:
+    def kernel(self) -> kernels.Kernel:
         """The fastntk kernel with the present parameters."""
+        values = {name: getattr(self, name) for name, *_ in parameters.of(self.family)}
+        for name, allowed in _tuned(self.family).items():
+            for end in (allowed.low, allowed.high):
+                if isinstance(values[name], float) and abs(values[name] - end) < _ROUNDING * end:
+                    values[name] = min(max(values[name], allowed.low), allowed.high)
+        return self.family(**values)
+
+    def _hyperparameter(self, name: str) -> Any:
+        value, bounds = getattr(self.kernel, name), getattr(self, f"{name}_bounds")
+        fixed = isinstance(bounds, str) and bounds == "fixed"
+        if fixed or (isinstance(bounds, _DefaultBounds) and value == 0):
+            return base.Hyperparameter(name, "numeric", "fixed")
+        bounds = _checked_bounds(f"{name}_bounds", bounds, _tuned(self.family)[name])
+        if not value > 0:
+            raise ValueError(
+                f"{name}_bounds={bounds} cannot be used from {name}={value}, which has no "
+                f'logarithm to tune; start {name} within them, or pass {name}_bounds="fixed"'
+            )
+        return base.Hyperparameter(name, "numeric", bounds)
 
     def __call__(self, X: Any, Y: Any = None, eval_gradient: bool = False) -> Any:
         if not eval_gradient:
@@ -37,6 +82,12 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
         if Y is not None:
             raise ValueError("Y must be None when eval_gradient is True")
         names = [parameter.name for parameter in self.hyperparameters if not parameter.fixed]
+        count = X.shape[0] if hasattr(X, "shape") else len(X)
+        checks.memory(
+            8 * count**2 * (1 + len(names)),
+            f"a {count} × {count} Gram matrix with its gradient",
+            'use fewer rows, or set some bounds to "fixed"',
+        )
         matrix: Floats = self.kernel.gram(X)
         gradient = np.empty((len(names), *matrix.shape))
         for name, out in zip(names, gradient, strict=True):
@@ -47,89 +98,61 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
         return self.kernel.diag(X)
 
     def is_stationary(self) -> bool:
-        return isinstance(self.kernel, kernels.ExpPower)
+        return self.family.stationary
 
     def __repr__(self) -> str:
         shown = {k: v for k, v in self.get_params().items() if not k.endswith("_bounds")}
         values = (f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in shown.items())
         return f"{type(self).__name__}({', '.join(values)})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the bounds that were not given; the class holds them."""
+        given = {k: v for k, v in vars(self).items() if not isinstance(v, _DefaultBounds)}
+        return given | {"format": 2}
 
-class NTK(_Adapter):
-    """`fastntk.NTK`. A β of 0 has no logarithm and stays fixed, so start above 0 to tune it.
-
-    Examples
-    --------
-    >>> from sklearn.gaussian_process import GaussianProcessRegressor
-    >>> model = GaussianProcessRegressor(fastntk.sklearn.NTK(depth=2, beta=1.0), optimizer=None)
-    >>> model.fit([[0.0], [1.0]], [3.0, 5.0]).predict([[1.0]]).round(6)
-    array([5.])
-    """
-
-    def __init__(
-        self, depth: int = 1, beta: float = 0.0, beta_bounds: Bounds = (1e-5, 1e5)
-    ) -> None:
-        self.depth, self.beta, self.beta_bounds = depth, beta, beta_bounds
-
-    @property
-    def kernel(self) -> kernels.NTK:
-        return kernels.NTK(self.depth, self.beta)
-
-    @property
-    def hyperparameter_beta(self) -> Any:
-        if self.kernel.beta < 0:
-            raise ValueError(
-                f"beta must not be negative here, as its logarithm is tuned: {self.beta}"
-            )
-        return base.Hyperparameter("beta", "numeric", self.beta_bounds if self.beta else "fixed")
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if self.__dict__.pop("format", 1) == 1:  # which stored default bounds like any others
+            for name, allowed in _tuned(self.family).items():
+                if np.array_equal(state.get(f"{name}_bounds", ()), allowed.tuned or ()):
+                    delattr(self, f"{name}_bounds")
 
 
-class NNGP(_Adapter):
-    """`fastntk.NNGP`, which has nothing continuous to tune."""
-
-    def __init__(self, depth: int = 1) -> None:
-        self.depth = depth
-
-    @property
-    def kernel(self) -> kernels.NNGP:
-        return kernels.NNGP(self.depth)
-
-
-class Laplace(_Adapter):
-    """`fastntk.Laplace`, with σ to tune."""
-
-    def __init__(self, sigma: float = 1.0, sigma_bounds: Bounds = (1e-5, 1e5)) -> None:
-        self.sigma, self.sigma_bounds = sigma, sigma_bounds
-
-    @property
-    def kernel(self) -> kernels.ExpPower:
-        return kernels.Laplace(self.sigma)
-
-    @property
-    def hyperparameter_sigma(self) -> Any:
-        return base.Hyperparameter("sigma", "numeric", self.sigma_bounds)
+def _signature(family: type[kernels.Kernel]) -> inspect.Signature:
+    """Return the family's parameters, then their bounds; those given by keyword come last."""
+    Argument, tuned = inspect.Parameter, _tuned(family)
+    values, bounds = [Argument("self", Argument.POSITIONAL_OR_KEYWORD)], []
+    for parameter in parameters.of(family):
+        name = parameter.name
+        kind = Argument.KEYWORD_ONLY if parameter.keyword_only else Argument.POSITIONAL_OR_KEYWORD
+        default = parameter.range.typical if parameter.required else parameter.default
+        values.append(Argument(name, kind, default=default))
+        if name in tuned:
+            default = _DefaultBounds(tuned[name].tuned or ())
+            bounds.append(Argument(f"{name}_bounds", kind, default=default))
+    return inspect.Signature(sorted(values + bounds, key=lambda argument: argument.kind))
 
 
-class ExpPower(_Adapter):
-    """`fastntk.ExpPower`, with γ and σ to tune."""
+@functools.cache
+def _adapter(family: type[kernels.Kernel]) -> Any:
+    """Return the scikit-learn class of a family."""
+    signature, tuned = _signature(family), _tuned(family)
 
-    def __init__(
-        self,
-        gamma: float = 1.0,
-        sigma: float = 1.0,
-        gamma_bounds: Bounds = (1e-2, 2.0),
-        sigma_bounds: Bounds = (1e-5, 1e5),
-    ) -> None:
-        self.gamma, self.sigma = gamma, sigma
-        self.gamma_bounds, self.sigma_bounds = gamma_bounds, sigma_bounds
+    def __init__(self: _Adapter, *args: Any, **kwargs: Any) -> None:
+        given = signature.bind(self, *args, **kwargs)
+        given.apply_defaults()
+        self.__dict__.update({k: v for k, v in given.arguments.items() if k != "self"})
 
-    @property
-    def kernel(self) -> kernels.ExpPower:
-        at_bound = self.gamma == math.nextafter(2, 3)  # as exp(log 2) may round
-        return kernels.ExpPower(2.0 if at_bound else self.gamma, self.sigma)
+    __init__.__signature__ = signature  # type: ignore[attr-defined]  # scikit-learn reads it
+    members = {name: argument.default for name, argument in signature.parameters.items()}
+    del members["self"]
+    for name in tuned:
+        getter = functools.partial(_Adapter._hyperparameter, name=name)
+        members[f"hyperparameter_{name}"] = property(getter)
+    about = f"`{family.__name__}` for scikit-learn, with {', '.join(tuned) or 'nothing'} to tune."
+    members |= {"__init__": __init__, "__module__": __name__, "__doc__": about, "family": family}
+    return type(family.__name__, (_Adapter,), members)
 
-    @property
-    def hyperparameter_gamma(self) -> Any:
-        return base.Hyperparameter("gamma", "numeric", self.gamma_bounds)
 
-    hyperparameter_sigma = Laplace.hyperparameter_sigma
+NTK, NNGP = _adapter(kernels.NTK), _adapter(kernels.NNGP)
+ExpPower, Laplace = _adapter(kernels.ExpPower), _adapter(kernels.Laplace)

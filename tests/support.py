@@ -1,6 +1,7 @@
 """Reference data, and comparisons in which every value counts."""
 
 import json
+import socket
 import subprocess
 import sys
 import time
@@ -52,3 +53,8 @@ def wait_for(condition, patience=120):
     while not condition():
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return f"tcp://127.0.0.1:{server.getsockname()[1]}"

@@ -1,20 +1,20 @@
 """Campaigns: resuming, refusing, failing, and running in processes and on a real Dask cluster."""
 
-import contextlib
-import json
-import socket
+import os
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import COMMAND, wait_for
+from support import COMMAND, free_address, python, wait_for
 
 import fastntk
 from fastntk import campaign, cli
+from fastntk.campaign import runner
+from fastntk.cli import executors
 
 SEED, COUNT = 3, 8
 ARGUMENTS = ["validate", "--random", str(COUNT), "--seed", str(SEED)]
+PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,7 @@ def local(tmp_path_factory):
 def test_a_rerun_continues_after_a_kill(local, cut, tmp_path, monkeypatch):
     (summary, content), path, ran = local, tmp_path / "c.jsonl", []
     path.write_bytes(content[: len(content) - cut])
-    monkeypatch.setattr(campaign, "run_case", lambda _, i: ran.append(i) or summary.records[i])
+    monkeypatch.setattr(runner, "run_case", lambda _, i: ran.append(i) or summary.records[i])
     assert campaign.run(COUNT, SEED, path) == summary
     assert ran == [COUNT - 1] * (cut > 1)
     assert path.read_bytes() == content
@@ -69,6 +69,65 @@ def test_a_failure_comes_with_the_command_that_repeats_it(method, monkeypatch, c
     assert capsys.readouterr().out == f"{summary}\n"
 
 
+def test_a_file_of_any_version_is_read(local, tmp_path):
+    path, first, *rest = tmp_path / "c.jsonl", *local[1].splitlines(keepends=True)
+    later = b"".join([*rest, first, first]).replace(b'"count"', b'"seconds": 1, "count"')
+    later = later.replace(fastntk.__version__.encode(), b"7.0")
+    for tail in (b"", b'{"version": "7.', b'{"version": "7.0", "seed": 3, "ca\0\0'):
+        path.write_bytes(later + tail)
+        assert str(campaign.read(path)) == str(local[0])
+        assert path.read_bytes() == later + tail
+    path.write_bytes(local[1].replace(b'"bound": 1e-13', b'"bound": "1e-13"'))
+    with pytest.raises(ValueError, match="line 1 is no record"):
+        campaign.read(path)
+
+
+@pytest.mark.parametrize("seed", [SEED, SEED + 1])
+def test_a_second_writer_is_refused_and_each_case_is_synced(local, seed, tmp_path, monkeypatch):
+    path, link, synced = tmp_path / "c.jsonl", tmp_path / "link.jsonl", []
+
+    def case_beside_an_intruder(_, case):
+        link.unlink(missing_ok=True)
+        os.link(path, link)
+        with pytest.raises(ValueError, match="in use by another campaign"):
+            campaign.run(1, seed, link)
+        if case == 1:
+            line = [*COMMAND, "validate", "--random", "9", "--seed", str(seed), "-o", path]
+            assert subprocess.run(line, timeout=60).returncode == 2
+        return local[0].records[case]
+
+    monkeypatch.setattr(runner, "run_case", case_beside_an_intruder)
+    monkeypatch.setattr(os, "fsync", lambda _: synced.append(path.read_bytes().count(b"\n")))
+    campaign.run(COUNT, SEED, path)
+    assert path.read_bytes() == local[1]
+    assert synced == list(range(COUNT + 1))
+    assert campaign.run(COUNT, SEED, path) == local[0]
+
+
+@pytest.mark.parametrize("fault", [MemoryError(), OSError(5, "Input/output error")], ids=repr)
+def test_a_fault_of_the_machine_is_no_finding(local, fault, tmp_path, monkeypatch, capsys):
+    path, first = tmp_path / "c.jsonl", local[1].splitlines(keepends=True)[0]
+    path.write_bytes(first)
+
+    def fail(*_, **__):
+        raise fault
+
+    monkeypatch.setattr(fastntk.Kernel, "taylor", fail)
+    assert cli.main([*ARGUMENTS, "-o", str(path)]) == 1
+    out, err = capsys.readouterr()
+    (message,) = err.splitlines()
+    assert (str(fault) or "MemoryError") in message
+    assert (out, path.read_bytes()) == ("", first)
+
+
+def test_local_jobs_share_the_cores(monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "7")
+    with executors.choose(3, None) as pool:
+        for name in ("NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+            assert pool.submit(os.getenv, name).result() == "2"
+    assert python("import sys, fastntk.cli.worker; print('numpy' in sys.modules)") == "False\n"
+
+
 def test_any_executor_and_local_jobs(local, capsys):
     with ThreadPoolExecutor(2) as pool:
         assert campaign.run(2, SEED, executor=pool).records == local[0].records[:2]
@@ -76,44 +135,42 @@ def test_any_executor_and_local_jobs(local, capsys):
     assert capsys.readouterr().out == f"{local[0]}\n"
 
 
-def free_address():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return f"tcp://127.0.0.1:{server.getsockname()[1]}"
+def test_a_dask_cluster_that_loses_a_worker(local, cluster, tmp_path):
+    cluster.start(workers=2)
+    path = tmp_path / "c.jsonl"
+    run = cluster.process(*COMMAND, *ARGUMENTS, "--scheduler", cluster.address, "-o", path, **PIPES)
+    wait_for(lambda: all(cluster.client.processing().values()))
+    cluster.workers[0].kill()  # with cases in hand
+    assert run.communicate(timeout=240)[0] == f"{local[0]}\n"
+    assert campaign.read(path) == local[0]
 
 
-def test_a_dask_cluster_that_loses_a_worker(local, tmp_path):
-    from distributed import Client
+@pytest.mark.parametrize(
+    ("victim", "cause"), [("scheduler", "was lost"), ("worker", "KilledWorker")]
+)
+def test_a_cluster_that_dies_gets_one_line(victim, cause, cluster, tmp_path):
+    cluster.start(workers=1, scheduler={"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "0"})
+    path = tmp_path / "c.jsonl"
+    line = ["validate", "--random", "50", "--seed", str(SEED), "--scheduler", cluster.address]
+    run = cluster.process(*COMMAND, *line, "-o", path, **PIPES)
+    wait_for(lambda: path.exists() and path.stat().st_size)
+    (cluster.scheduler if victim == "scheduler" else cluster.workers[0]).kill()
+    (message,) = run.communicate(timeout=120)[1].splitlines()
+    assert cause in message
+    assert run.returncode == 1
+    assert campaign.read(path).ok
 
-    address, path = free_address(), tmp_path / "c.jsonl"
-    with contextlib.ExitStack() as stack:
 
-        def start(*line, **options):
-            process = stack.enter_context(subprocess.Popen(line, cwd=tmp_path, **options))
-            stack.callback(process.kill)
-            return process
-
-        dask, loopback = [sys.executable, "-m", "dask"], ["--dashboard-address", "127.0.0.1:0"]
-        start(*dask, "scheduler", "--host", address, "--no-dashboard", *loopback)
-        alone = [
-            "--host",
-            "127.0.0.1",
-            "--nthreads",
-            "1",
-            "--no-nanny",
-            "--no-dashboard",
-            *loopback,
-        ]
-        workers = [start(*dask, "worker", address, *alone) for _ in range(2)]
-        client = stack.enter_context(Client(address, timeout=60, set_as_default=False))
-        client.wait_for_workers(2, timeout=60)
-        run = start(
-            *COMMAND, *ARGUMENTS, "--scheduler", address, "-o", path, stdout=subprocess.PIPE
-        )
-        wait_for(lambda: all(client.processing().values()))
-        workers[0].kill()  # with cases in hand
-        assert run.communicate(timeout=240)[0].decode().splitlines() == str(local[0]).splitlines()
-    records = sorted(map(json.loads, path.read_text().splitlines()), key=lambda r: r["case"])
-    assert records == local[0].records
+@pytest.mark.parametrize("lacking", ["scheduler", "worker"])
+def test_a_cluster_without_fastntk_gets_one_line(lacking, cluster, tmp_path):
+    (hidden := tmp_path / "hidden").mkdir()
+    (hidden / "fastntk.py").write_text("raise ModuleNotFoundError('No module named fastntk')")
+    cluster.start(workers=1, **{lacking: {"PYTHONPATH": str(hidden)}})
+    run = cluster.process(*COMMAND, *ARGUMENTS, "--scheduler", cluster.address, **PIPES)
+    (message,) = run.communicate(timeout=120)[1].splitlines()
+    assert f"the {lacking} tcp://" in message
+    assert "cannot import fastntk" in message
+    assert run.returncode == 2
 
 
 def test_an_unreachable_scheduler_gets_one_line():

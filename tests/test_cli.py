@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shlex
+import sys
 
 import mpmath
 import numpy as np
@@ -74,6 +75,18 @@ def test_a_far_slice_and_single_coefficients(run):
         str(10**15),
         repr(np.load("t.npy")[-1].item()),
     ]
+
+
+def test_thousands_marks_that_cannot_be_a_list(run):
+    assert [row[0] for row in rows(run("coefficient laplace 1,000,000 12,050,300"))[1:]] == [
+        "1000000",
+        "12050300",
+    ]
+
+
+def test_a_pipe_gets_the_table_beside_the_picture(run, monkeypatch):
+    monkeypatch.setattr(formats, "_TEXT_CELLS", 10**5)
+    assert run("table laplace --order 2e5 --plot a.png").count("\n") == 200_002
 
 
 def test_digits(run):
@@ -156,6 +169,12 @@ def test_pictures(run, line, tmp_path):
         ("table ntk:depth=2,beta=0,5 --order 5", "comma"),
         ("table laplace:sigma=0 --order 5", "sigma"),
         ("coefficient laplace 1e16", "order"),
+        *[
+            (f"coefficient laplace {orders}", "ambiguous")
+            for orders in ("100,200,300", "'100 200 300'", "1,2", "10, 20", "1e3,1e6")
+        ],
+        ("table ntk:depth=1e5 --order 1e7 --method series", "depth times order"),
+        ("validate ntk:depth=10001 --order 1e7 --method series", "1e11"),
         ("spectrum laplace --dim 1 --degree 5", "ambient"),
         ("spectrum laplace --dim 2.5 --degree 5", "ambient"),
         ("compare laplace ntk:depth=1 --domain euclidean --plot p.png", "euclidean"),
@@ -184,7 +203,7 @@ def test_bad_input_gets_one_line_and_leaves_nothing(run, line, named, tmp_path):
     ],
 )
 def test_a_missing_extra_says_how_to_install_it(run, module, line, extra, monkeypatch):
-    monkeypatch.setitem(cli.sys.modules, module, None)
+    monkeypatch.setitem(sys.modules, module, None)
     assert run(line, status=2)[1].endswith(f"pip install '.[{extra}]'\n")
 
 

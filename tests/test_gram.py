@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
@@ -150,6 +152,9 @@ SQUARE, FRAME = np.eye(3), pd.DataFrame({"p": [1.0, 2], "q": [3.0, 4]})
         ([[1, 2]], {"Y": sparse.csr_array([[1, 2], [0, 0], [np.inf, 1]])}, "Y .* row 2"),
         ([[1, 2], [3, None]], {}, "X .* row 1"),
         (np.ma.masked_equal(SQUARE, 0), {}, "X has masked"),
+        (list(np.ma.masked_equal(SQUARE, 0)), {}, "X has masked"),
+        (SQUARE, {"Y": ([1, 2, 3], [1, np.ma.masked, 3])}, "Y has masked"),
+        ([FRAME.iloc[0], FRAME.iloc[1, ::-1]], {}, "rows of X .* one order"),
         ([[1j, 2]], {}, "X .* complex"),
         (sparse.csr_array([[1j]]), {}, "X .* complex"),
         ([["1", "2"]], {}, "X .* text"),
@@ -172,6 +177,46 @@ SQUARE, FRAME = np.eye(3), pd.DataFrame({"p": [1.0, 2], "q": [3.0, 4]})
 def test_refusals(x, options, message):
     with pytest.raises((ValueError, TypeError, MemoryError), match=message):
         NTK(2).gram(x, **options)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [0, 1],
+        [2020, 2021],
+        [0.5, np.nan],
+        [b"p", b"q"],
+        pd.array([7, None], "Int64"),
+        pd.date_range("2020", periods=2),
+        pd.MultiIndex.from_tuples([("a", 1), ("a", 2)]),
+    ],
+    ids=lambda labels: type(labels[1]).__name__,
+)
+def test_labelled_columns_must_come_in_one_order(labels):
+    frame = pd.DataFrame([[1.0, 2.0]], columns=labels)
+    texts = frame.set_axis(list(map(str, frame.columns)), axis=1)
+    for convert in (
+        lambda x: x,
+        lambda x: [x.iloc[0]],
+        lambda x: pa.table(dict(zip(map(str, x.columns), x.to_numpy().T, strict=True))),
+        lambda x: pl.DataFrame(x.to_numpy(), list(map(str, x.columns)), orient="row"),
+    ):
+        for other in (frame, texts, frame.to_numpy(), pd.DataFrame(frame.to_numpy())):
+            assert Laplace().gram(convert(frame), other).tolist() == [[1]]
+        for other in (frame, convert(frame)):
+            with pytest.raises(ValueError, match="same columns in one order"):
+                Laplace().gram(other, convert(frame.iloc[:, ::-1]))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.float32])
+def test_repeated_sparse_entries_count_as_in_the_dense_matrix(dtype):
+    entries, columns = np.array([200, 100.1, 1]).astype(dtype), [0, 0, 1]
+    for points in (
+        sparse.coo_array((entries, ([0, 0, 1], columns))),
+        sparse.csr_matrix((entries, columns, [0, 2, 3])),
+    ):
+        assert (NTK(2).gram(points) == NTK(2).gram(points.toarray())).all()
+        assert points.nnz == 3
 
 
 def empirical_tangent_kernel(points, depth, beta, width, rng):

@@ -36,7 +36,7 @@ def test_imports_point_downward():
 
 def test_only_three_modules_know_numba():
     users = {module for module, name in imports() if name[0] in ("numba", "llvmlite")}
-    assert users == {("_runtime", name) for name in ("jit", "simd", "threads")}
+    assert users == {("_runtime", name) for name in ("cache", "jit", "simd")}
 
 
 def test_the_reference_takes_no_mathematics_from_the_fast_code():

@@ -1,19 +1,21 @@
-"""Life as a process: pipes, terminals, signals, full disks, threads, forks, read-only installs."""
+"""Life as a process: pipes, terminals, signals, full disks, streams, threads and forks."""
 
 import contextlib
 import os
-import shutil
+import shlex
 import signal
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 from support import COMMAND, python, wait_for
 
 import fastntk
+from fastntk._runtime import threads
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, fork and terminals")
 
@@ -135,28 +137,104 @@ def test_many_threads_at_once():
 
 
 @posix
-def test_after_a_fork():
+def test_a_forked_child_has_threads_of_its_own():
     code = """
-import fastntk, os
-table = lambda: fastntk.NTK(3).taylor(10**6).tobytes()
+import fastntk, os, threading
+from fastntk._runtime import threads
+def table():
+    both = threading.Barrier(2, timeout=20)
+    threads.for_each(lambda _: both.wait(), range(2))
+    return fastntk.NTK(3).taylor(10**6).tobytes()
 before = table()
 if not os.fork():
     os._exit(7 * (table() == before))
 print(os.waitstatus_to_exitcode(os.wait()[1]))"""
-    assert python(code, timeout=120) == "7\n"
+    assert python(code, timeout=120, env=os.environ | {"NUMBA_NUM_THREADS": "2"}) == "7\n"
 
 
-def test_with_nowhere_to_cache(tmp_path):
-    """Permissions do not bind root, so files stand where the folders of the cache would go."""
-    package = tmp_path / "fastntk"
-    shutil.copytree(Path(fastntk.__file__).parent, package, ignore=lambda *_: ["__pycache__"])
-    for module in list(package.rglob("__init__.py")):
-        (module.parent / "__pycache__").touch()
-    blocked = dict.fromkeys(
-        ["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(package / "py.typed")
-    )
-    line = [*COMMAND, "table", "nngp:depth=1", "--order", "1"]
-    done = subprocess.run(line, cwd=tmp_path, env=os.environ | blocked, capture_output=True)
-    assert done.stdout.splitlines()[-1] == b"1,0.5"
-    assert done.stderr.count(b"compiling") == 1
-    assert not list(tmp_path.rglob("*.nbi"))
+@posix
+def test_a_fork_while_another_thread_compiles(tmp_path):
+    code = """
+import fastntk, os, signal, threading
+from fastntk._runtime import jit
+count, compiling = fastntk.multiplicities, threading.Event()
+with jit.announcing(compiling.set):
+    threading.Thread(target=count, args=(3, 2)).start()
+    compiling.wait()
+    if not os.fork():
+        signal.alarm(60)
+        os._exit(int(count(3, 2).sum()))
+print(os.waitstatus_to_exitcode(os.wait()[1]))"""
+    assert python(code, timeout=120, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}) == "9\n"
+
+
+def test_a_thread_that_outlives_the_main_thread():
+    code = """
+import threading
+def late():
+    threading.main_thread().join()
+    import fastntk, numpy
+    print(fastntk.NNGP(2).gram(numpy.ones((600, 1))).sum(), fastntk.Laplace().taylor(10**6).size)
+threading.Thread(target=late).start()"""
+    assert python(code, timeout=120) == "360000.0 1000001\n"
+
+
+def test_work_goes_on_where_no_thread_can_start_and_a_helper_passes_its_error_on(monkeypatch):
+    monkeypatch.setattr(threads, "COUNT", 2)
+    monkeypatch.setattr(threads, "_pool", threads._Pool())
+    with mock.patch.object(threading.Thread, "start", side_effect=RuntimeError):
+        threads.for_each((done := []).append, range(5))
+    assert done == [*range(5)]
+    both, caller = threading.Barrier(2, timeout=20), threading.current_thread()
+
+    def fail_in_the_helper(_):
+        both.wait()
+        return 1 / (threading.current_thread() is caller)
+
+    with pytest.raises(ZeroDivisionError):
+        threads.for_each(fail_in_the_helper, range(2))
+
+
+def shell(line, folder):
+    line = line.replace("fastntk", shlex.join(COMMAND))
+    done = subprocess.run(line, shell=True, cwd=folder, capture_output=True, text=True)
+    return done.returncode, [x for x in done.stderr.splitlines() if "compiling" not in x]
+
+
+@posix
+@pytest.mark.parametrize(
+    ("line", "status", "cause"),
+    [
+        ("fastntk table laplace --order 5 >&-", 1, "standard output is closed"),
+        ("fastntk paper 1</dev/null", 1, "standard output cannot be written"),
+        ("NUMBA_DISABLE_JIT=1 fastntk table laplace --order 5", 2, "NUMBA_DISABLE_JIT"),
+    ],
+)
+def test_a_hostile_start_gets_one_line(line, status, cause, tmp_path):
+    found, (message,) = shell(line, tmp_path)
+    assert found == status
+    assert cause in message
+
+
+@posix
+def test_a_file_is_written_with_both_streams_closed(tmp_path):
+    assert shell("fastntk table laplace --order 5 -o t.npy >&- 2>&-", tmp_path) == (0, [])
+    assert (np.load(tmp_path / "t.npy") == fastntk.Laplace().taylor(5)).all()
+
+
+@posix
+@pytest.mark.parametrize(
+    ("target", "line"),
+    [
+        ("/dev/stdout", "table laplace --order 5 -o link.csv >> log.txt"),
+        ("/dev/fd/3", "table laplace --order 5 -o link.csv 3>> log.txt"),
+        ("log.txt", "table laplace --order 5 -o link.csv >> log.txt"),
+        ("/dev/stdout", "validate --random 1 -o link.csv >> log.txt"),
+    ],
+)
+def test_a_link_to_a_stream_does_not_replace_its_file(target, line, tmp_path):
+    (tmp_path / "link.csv").symlink_to(target)
+    (tmp_path / "log.txt").write_text("earlier")
+    status, (message,) = shell(f"fastntk {line}", tmp_path)
+    assert (status, (tmp_path / "log.txt").read_text()) == (2, "earlier")
+    assert "open stream" in message

@@ -1,12 +1,13 @@
 """The mpmath reference against python-flint's values and against itself at more digits."""
 
+import copy
 import pickle
 
 import mpmath
 import pytest
 from support import case_name, kernel_of, load
 
-from fastntk import NNGP, NTK, ExpPower, Laplace, reference
+from fastntk import NNGP, NTK, ExpPower, Laplace, compare, reference
 from fastntk.reference import leap
 from fastntk.reference.networks import Network
 from fastntk.reference.tools import context
@@ -61,4 +62,15 @@ def test_global_precision_is_left_alone_and_digits_survive():
         assert mpmath.mp.dps == 5
     assert type(value) is mpmath.mpf
     with mpmath.workdps(50):
-        assert_digits([pickle.loads(pickle.dumps(value))], [1 / mpmath.pi], 40)
+        assert_digits([value], [1 / mpmath.pi], 40)
+
+
+def test_every_value_keeps_its_digits_in_a_copy_or_a_pickle():
+    values = [*reference.taylor(NTK(1), 3, 40), reference.coefficient(Laplace(), 10**9, 40)]
+    values += reference.eigenvalues(NTK(2), 3, 1, 30) + reference.gram(NTK(0), [[0.1], [-0.3]])[0]
+    values.append(compare(Laplace(), Laplace(1e-3)).a_in_b)
+    copies = [copy.copy, copy.deepcopy]
+    copies += [lambda x, p=p: pickle.loads(pickle.dumps(x, p)) for p in (0, 2, 5)]
+    with mpmath.workdps(5):
+        for again in copies:
+            assert [again(again(x))._mpf_ for x in values] == [x._mpf_ for x in values]

@@ -61,3 +61,31 @@ def test_grid_search_with_whole_matrices(estimator, monkeypatch):
     for depth, score in zip((1, 8), search.cv_results_["mean_test_score"], strict=True):
         alone = cross_val_score(estimator(kernel=NTK(depth, 1.0, "fixed")), X, LABELS, cv=2)
         assert score == pytest.approx(alone.mean())
+
+
+@pytest.mark.parametrize(
+    ("kernel", "message"),
+    [
+        (NTK(3, beta_bounds=(1e-3, 1e3)), "beta_bounds.* from beta=0"),
+        (NTK(3, beta_bounds=(1e-5, 1e5)), "beta_bounds.* from beta=0"),
+        (NTK(3, -1.0), "from beta=-1"),
+        (NTK(3, 1.0, (1, np.inf)), "upper end of beta_bounds"),
+        (ExpPower(gamma_bounds=(0.1, 3)), "upper end of gamma_bounds .* to 2"),
+        (Laplace(sigma_bounds=(0, 3)), "lower end of sigma_bounds"),
+        (Laplace(sigma_bounds=(3, 2)), "upper end of sigma_bounds"),
+        (Laplace(sigma_bounds=(np.nan, 2)), "lower end of sigma_bounds"),
+        (Laplace(sigma_bounds="free"), "sigma_bounds must be"),
+    ],
+    ids=repr,
+)
+def test_bounds_are_used_or_refused(kernel, message, monkeypatch):
+    monkeypatch.setattr(gram, "matrix", None)  # so that no fit can begin
+    for copy in (kernel, clone(kernel), pickle.loads(pickle.dumps(kernel))):
+        with pytest.raises((ValueError, TypeError), match=message):
+            GaussianProcessRegressor(2 * copy).fit(X, LABELS)
+
+
+def test_the_ends_of_a_range_can_be_reached():
+    kernel = ExpPower(gamma_bounds=(1e-300, 2), sigma_bounds=(1e-300, 1e300))
+    for end in (0, 1):
+        assert np.isfinite(kernel.clone_with_theta(kernel.bounds[:, end])(HARD)).all()

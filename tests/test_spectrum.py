@@ -111,13 +111,18 @@ def test_true_zeros():
     assert NNGP(0).eigenvalues(4, 3).tolist() == [0, 0.25, 0, 0]
 
 
-@pytest.mark.parametrize(("dim", "degree"), [(2, 5), (3, 0), (10, 100), (784, 1000), (10**6, 40)])
+@pytest.mark.parametrize(
+    ("dim", "degree"), [(2, 5), (3, 0), (30, 38), (10, 100), (784, 1000), (10**6, 40)]
+)
 def test_multiplicities(dim, degree):
     exact = [
         math.comb(k + dim - 1, k) - (math.comb(k + dim - 3, k - 2) if k > 1 else 0)
         for k in range(degree + 1)
     ]
     assert multiplicities(dim, degree).tolist() == exact
+    assert (
+        multiplicities(dim, degree).cumsum()[-1] == multiplicities(dim, degree).sum() == sum(exact)
+    )
     assert_logs(multiplicities(dim, degree, log=True), exact, 1e-12)
 
 

@@ -1,15 +1,18 @@
 """Checks on the arguments of public functions. Each error names the argument and what it may be."""
 
+import contextlib
 import math
 import numbers
 import os
-from collections.abc import Collection
+import sys
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fastntk._arguments import limits
+from fastntk._runtime import machine
 from fastntk._runtime.types import Floats
 
 _AMBIENT = "; dim counts the ambient space, so the circle has dim = 2"
@@ -85,14 +88,28 @@ def flag(name: str, value: object) -> bool:
     raise TypeError(f"{name} must be True or False, not {shown(value)}")
 
 
+def _has_masked(values: Any) -> bool:
+    """Say whether an array, or any array in nested sequences, hides an entry behind a mask."""
+    if isinstance(values, np.ndarray):
+        return bool(np.any(getattr(values, "mask", False)))
+    if not isinstance(values, Sequence) or isinstance(values, str | bytes | range | memoryview):
+        return False
+    nested = any(issubclass(kind, Sequence | np.ndarray) for kind in set(map(type, values)))
+    return nested and any(map(_has_masked, values))
+
+
 def numeric(name: str, values: Any, booleans: bool = False) -> Any:
     """Return `values` as an array of some real type, with no copy if it is one already."""
-    if isinstance(values, np.ndarray) and np.any(getattr(values, "mask", False)):
-        raise ValueError(f"{name} has masked entries; fill them or leave them out")
+    masked = ValueError(f"{name} has masked entries; fill them or leave them out")
+    if _has_masked(values):
+        raise masked
     try:
-        array = np.asarray(values)
+        array = np.asanyarray(values)
     except ValueError:
         raise ValueError(f"{name} must be an array, but its rows differ in length") from None
+    if array is not values and _has_masked(array):  # as from a variable of a netCDF file
+        raise masked
+    array = np.asarray(array)
     if array.dtype == object:
         allowed = numbers.Real | np.bool_
         if not all(issubclass(kind, allowed) for kind in set(map(type, array.flat))):
@@ -133,15 +150,36 @@ def path(name: str, value: object) -> Path:
         raise ValueError(f"{name} {str(value)!r} leads nowhere: {error}") from None
 
 
+def _is_stream(link: Path) -> bool:
+    """Say whether a path, free of loops, leads through one such as /dev/stdout or /dev/fd/3."""
+    folder = link.parent.resolve()
+    if folder.name == "fd" and folder.parts[1] in ("dev", "proc"):
+        return True
+    return link.is_symlink() and _is_stream(folder / link.readlink())
+
+
+def output_path(name: str, value: str | os.PathLike[str]) -> Path:
+    """Return the `path` of a file to write, which must not be where a stream is going already."""
+    target = path(name, value)
+    taken = _is_stream(Path(value).expanduser())
+    for stream in (sys.__stdout__, sys.__stderr__):
+        with contextlib.suppress(OSError, ValueError):  # no such file yet, or a closed stream
+            taken |= bool(stream and os.path.samestat(os.fstat(stream.fileno()), target.stat()))
+    if taken:
+        raise ValueError(
+            f"{name} {str(value)!r} leads to an open stream, such as the standard output; "
+            "name a file of its own"
+        )
+    return target
+
+
 def memory(size: int, what: str, remedy: str) -> None:
     """Refuse a result of `size` bytes that the free memory cannot hold."""
-    if size < 1 << 28:  # too small to be worth the question
+    if size < 1 << 25:  # too small to be worth the question
         return
-    import psutil
-
-    free = psutil.virtual_memory().available
+    free = machine.free_memory()
     if size > free:
         raise MemoryError(
-            f"{what} needs {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is free; "
+            f"{what} needs {size / 1e9:,.2f} GB of memory, and {free / 1e9:,.2f} GB is free; "
             + remedy
         )

@@ -11,6 +11,7 @@ SIGMA_MIN, SIGMA_MAX = 1e-300, 1e300
 ORDER = 10**15  # whole numbers are exact in float64 to 9e15
 ORDER_IN_MEMORY = 10**9
 ORDER_BY_SERIES = 10**7
+LAYERS_TIMES_ORDERS = 10**11  # by series; that much takes a few hours
 ORDER_BY_RECURRENCE = 10**6  # the exponential power kernel's series costs order²
 
 DIM = 10**6

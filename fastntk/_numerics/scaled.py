@@ -96,9 +96,9 @@ def exp_beyond_range(log: float) -> Any:
     """Return e^log as a float, or as an `mpmath.mpf` if no normal float holds it."""
     if math.isinf(log) or _LOG_SMALLEST < log < _LOG_LARGEST:
         return math.exp(log)
-    import mpmath
+    from fastntk._runtime import mpf
 
-    return mpmath.mp.make_mpf(mpmath.libmp.mpf_pos(precise().exp(log)._mpf_, 53, "n"))
+    return mpf.rounded(precise().exp(log), 53)
 
 
 def text(log: float, digits: int) -> str:

@@ -1,18 +1,26 @@
-"""The one place that knows Numba's flags and its cache."""
+"""The one place that knows Numba's flags and its lock."""
 
 import contextlib
 import functools
-import sys
-import zlib
+import os
 from collections.abc import Callable
-from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import compiler_lock, event
 from numba.extending import overload
+
+from fastntk._runtime.cache import Cache
+
+if numba.config.DISABLE_JIT:
+    raise ImportError("NUMBA_DISABLE_JIT is set, but fastntk runs only compiled; unset it")
+
+_LOCK = compiler_lock.global_compiler_lock
+if hasattr(os, "register_at_fork"):  # a child would wait for ever on a compilation left half done
+    os.register_at_fork(
+        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
+    )
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,37 +30,24 @@ plain = cast(Callable[[int], int], np.int64)
 unsigned = cast(Callable[[int], int], np.uint64)
 
 
-@functools.cache
-def _fingerprint(module_name: str) -> int:
-    """Checksum a module's source together with that of the package's modules it takes names from.
-
-    Numba's cache watches only the file of the function itself, and would go on running a callee
-    that has since changed in another file.
-    """
-    module = sys.modules[module_name]
-    sources = {
-        value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-        for value in vars(module).values()
-    }
-    checksum = zlib.crc32(Path(str(module.__file__)).read_bytes())
-    if hasattr(module, "__path__"):  # a package's names grow as its submodules are imported
-        return checksum
-    for name in sorted(str(name) for name in sources - {module_name}):
-        if name.startswith("fastntk."):
-            checksum = zlib.crc32(_fingerprint(name).to_bytes(4), checksum)
-    return checksum
-
-
 def _compile(function: Function, **options: Any) -> Function:
     # Threads come from threads, hence nogil: parallel=True survives neither a fork nor concurrent
     # callers. fastmath is always stated, because a callee would otherwise inherit its caller's.
     options = {"nogil": True, "error_model": "numpy", "fastmath": False, **options}
     options["no_cfunc_wrapper"] = True  # never used, and a tenth of the time to compile
-    function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"  # names the cache's files
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # no folder to cache in, as in a read-only install with no home
-        return cast(Function, numba.njit(**options)(function))
+    dispatcher = numba.njit(**options)(function)
+    dispatcher._cache = Cache(function)
+    return cast(Function, dispatcher)
+
+
+def named(name: str, function: Function) -> Function:
+    """Name a closure before it is compiled.
+
+    Numba tells closures of one name apart by a counter, which starts anew in each process. Code
+    from the cache could then be linked with another closure than its own.
+    """
+    function.__qualname__ = name
+    return function
 
 
 def jit(function: Function) -> Function:
@@ -74,7 +69,8 @@ def when_compiled(twin: Any) -> Callable[[Function], Function]:
     """Make compiled code that calls the decorated Python function run `twin` in its place."""
 
     def register(function: Function) -> Function:
-        overload(function, strict=False)(lambda *types: lambda *values: twin(*values))
+        call = named(function.__name__, lambda *values: twin(*values))
+        overload(function, strict=False)(lambda *types: call)
         return function
 
     return register
@@ -87,7 +83,7 @@ def interpreted(function: Function) -> Function:
 
 def is_compiling() -> bool:
     """Say whether this thread is inside Numba's compiler, which may swallow an exception."""
-    return bool(compiler_lock.global_compiler_lock.is_locked())
+    return bool(_LOCK.is_locked())
 
 
 def announcing(announce: Callable[[], None]) -> contextlib.AbstractContextManager[Any]:

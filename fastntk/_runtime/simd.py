@@ -14,6 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from fastntk._runtime.jit import named
+
 Vector: TypeAlias = Any  # exists in compiled code only
 
 _INDEX = ir.IntType(32)
@@ -149,7 +151,7 @@ def _define_operator(symbols: tuple[Any, Any], instruction: str) -> None:
 
     def choose(a, b):  # type: ignore[no-untyped-def]  # Numba wants the signature of the lambda
         if isinstance(a, _VectorType) or isinstance(b, _VectorType):
-            return lambda a, b: apply(a, b)
+            return named(instruction, lambda a, b: apply(a, b))
         return None
 
     for symbol in symbols:

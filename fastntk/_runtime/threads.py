@@ -1,28 +1,89 @@
-"""The one place that knows the thread pool. NUMBA_NUM_THREADS sets its size."""
+"""The one place that knows the threads.
 
+They are daemons of our own, because a `ThreadPoolExecutor` takes no more work once the main thread
+has ended, while other threads may still be computing.
+"""
+
+import contextlib
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from queue import SimpleQueue
+from typing import Generic, TypeVar
 
-import numba
+from fastntk._runtime import machine
 
 Item = TypeVar("Item")
 
-COUNT: int = numba.config.NUMBA_NUM_THREADS
-
-_pool: ThreadPoolExecutor
+COUNT = machine.thread_count()
 
 
-def _start_pool() -> None:
-    global _pool
-    _pool = ThreadPoolExecutor(COUNT, "fastntk")
+class _Job(Generic[Item]):
+    """Items that any number of threads take from, until none is left or one has failed."""
+
+    def __init__(self, work: Callable[[Item], object], items: deque[Item]) -> None:
+        self._work, self._items = work, items
+        self._helping, self._changed = 0, threading.Condition()
+        self._errors: list[BaseException] = []
+
+    def _drain(self) -> None:
+        try:
+            while True:
+                try:
+                    item = self._items.popleft()
+                except IndexError:
+                    return
+                self._work(item)
+        finally:
+            self._items.clear()
+
+    def assist(self) -> None:
+        with self._changed:
+            self._helping += 1
+        try:
+            self._drain()
+        except BaseException as error:
+            self._errors.append(error)
+        with self._changed:
+            self._helping -= 1
+            self._changed.notify()
+
+    def lead(self) -> None:
+        """Work, then wait for the helpers with an item in hand; a late one will find none."""
+        try:
+            self._drain()
+        finally:
+            with self._changed:
+                self._changed.wait_for(lambda: not self._helping)
+        if self._errors:
+            raise self._errors[0]
 
 
-_start_pool()
+class _Pool:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._calls: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._size = 0
+
+    def _serve(self) -> None:
+        while True:
+            self._calls.get()()
+
+    def offer(self, call: Callable[[], None], helpers: int) -> None:
+        with contextlib.suppress(RuntimeError):  # no thread can start, so the caller does it all
+            while self._size < helpers:
+                threading.Thread(target=self._serve, name="fastntk", daemon=True).start()
+                self._size += 1
+        for _ in range(min(helpers, self._size)):
+            self._calls.put(call)
+
+
+_pool = _Pool()
 if hasattr(os, "register_at_fork"):  # a child has the pool's record of its threads, but no threads
-    os.register_at_fork(after_in_child=_start_pool)
+    os.register_at_fork(after_in_child=_pool.reset)
 
 
 def for_each(work: Callable[[Item], object], items: Iterable[Item], threaded: bool = True) -> None:
@@ -31,25 +92,13 @@ def for_each(work: Callable[[Item], object], items: Iterable[Item], threaded: bo
     An error or Ctrl-C stops the others after the item each has in hand, so keep items short.
     """
     queue = deque(items)
-
-    def drain() -> None:
-        try:
-            while True:
-                try:
-                    item = queue.popleft()
-                except IndexError:
-                    return
-                work(item)
-        finally:
-            queue.clear()
-
-    helpers = [_pool.submit(drain) for _ in range(min(COUNT, len(queue)) - 1 if threaded else 0)]
-    try:
-        drain()
-    finally:
-        for helper in helpers:
-            if not helper.cancel():  # one that never started is waiting behind another caller
-                helper.result()
+    if threaded and COUNT > 1 and len(queue) > 1:
+        job = _Job(work, queue)
+        _pool.offer(job.assist, min(COUNT, len(queue)) - 1)
+        job.lead()
+    else:
+        for item in queue:
+            work(item)
 
 
 def spans(start: int, stop: int, size: int) -> list[slice]:

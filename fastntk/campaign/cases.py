@@ -94,7 +94,7 @@ class Draws(random.Random):
 
 
 def run_case(seed: int, case: int) -> dict[str, Any]:
-    """Check one case, and return its record. An exception is a finding like any other."""
+    """Check one case, and return its record. An exception is a finding, unless the machine's."""
     draws = Draws(f"{seed}:{case}")
     kernel = draws.kernel()
     far, (dim, degree), points = draws.orders(kernel), draws.sphere(kernel), draws.points(kernel)
@@ -107,6 +107,8 @@ def run_case(seed: int, case: int) -> dict[str, Any]:
         checks.append(validation.check_gram(kernel, points))
         if getattr(kernel, "sigma", 1) >= limits.SIGMA_MIN_SPECTRUM:
             checks.append(validation.check_eigenvalues(kernel, dim, degree))
+    except (OSError, MemoryError, ImportError):
+        raise
     except Exception as error:
         crash = f"{type(error).__name__}: {error}"
     return {

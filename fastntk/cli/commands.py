@@ -15,9 +15,11 @@ from fastntk import tables
 from fastntk._arguments import checks, limits
 from fastntk._numerics.scaled import text
 from fastntk._runtime import extras
+from fastntk.cli import streams
 from fastntk.tables import files, formats
 
-_PRINTED_WITH_A_PICTURE = limits.DEGREE + 1  # rows; a picture to order 1e12 has to be quick
+# The most rows that are printed beside a picture, since a picture to order 1e12 has to be quick.
+_ROWS_TO_A_TERMINAL, _ROWS_TO_A_PIPE = limits.DEGREE + 1, 10**9
 
 
 @contextlib.contextmanager
@@ -42,10 +44,9 @@ def _write_and_draw(rows: formats.Table, args: Namespace, draw: Callable[[Any], 
             draw(ax)
     if args.output:
         return
-    if args.plot and rows.count > _PRINTED_WITH_A_PICTURE:
-        print(
-            f"fastntk: drew a sample; to get all {rows.count:,} rows too, add -o", file=sys.stderr
-        )
+    most = _ROWS_TO_A_TERMINAL if sys.stdout.isatty() else _ROWS_TO_A_PIPE
+    if args.plot and rows.count > most:
+        streams.say(f"drew a sample; to get all {rows.count:,} rows too, add -o")
     else:  # last, so that `| head` does not cost the picture
         formats.write(rows, None)
 
@@ -127,16 +128,25 @@ def _refuse(args: Namespace, names: str, reason: str) -> None:
 
 
 def _campaign(args: Namespace) -> bool:
+    from fastntk.campaign.journal import OtherVersionError
     from fastntk.cli import executors
 
     _refuse(args, "order dim degree", "cannot be used with --random, which draws its own")
     if args.kernels or args.method != "auto":
         raise ValueError("KERNEL and --method cannot be used with --random, which draws its own")
     checks.whole("--random", args.random, 1, limits.CASES)
-    with executors.choose(args.jobs, args.scheduler) as executor:
-        summary = fastntk.campaign.run(
-            args.random, args.seed or 0, args.output, executor, args.first or 0
-        )
+    try:
+        with executors.choose(args.jobs, args.scheduler) as executor:
+            summary = fastntk.campaign.run(
+                args.random, args.seed or 0, args.output, executor, args.first or 0
+            )
+    except OtherVersionError as error:
+        print(error.summary, flush=True)
+        raise
+    except (OSError, MemoryError) as error:
+        kept = "; finished cases are kept, and a rerun continues" if args.output else ""
+        cause = f"MemoryError {error}".strip() if isinstance(error, MemoryError) else error
+        raise OSError(f"the campaign stopped: {cause}{kept}") from None
     print(summary)
     return bool(summary.ok)
 

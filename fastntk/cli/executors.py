@@ -1,56 +1,88 @@
 """Where the command runs a campaign: in this process, in local ones, or on a Dask cluster."""
 
 import contextlib
+import logging
 import multiprocessing
-import os
-import signal
-import sys
-import threading
-from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, ProcessPoolExecutor
+from typing import Any
 
 from fastntk._arguments import checks
-from fastntk._runtime import extras
+from fastntk._runtime import extras, machine
+from fastntk.cli import streams, worker
 
 _PATIENCE = 4  # seconds to wait for a scheduler
 _MOST_JOBS = 1024
 
 
-def _follow_parent() -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it if it is killed."""
-
-    def wait() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=wait, daemon=True).start()
-
-
 @contextlib.contextmanager
 def _processes(jobs: int) -> Iterator[Executor]:
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _follow_parent) as pool:
+    share, spawn = max(machine.thread_count() // jobs, 1), multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(jobs, spawn, worker.start, (share,)) as pool:
         try:
             yield pool
         except BrokenExecutor:
-            raise OSError("a worker process died; with -o, a rerun continues from here") from None
+            raise OSError("a worker process died") from None
         finally:
             for child in multiprocessing.active_children():  # or leaving would wait for its case
                 child.terminate()
 
 
 @contextlib.contextmanager
+def _without_logs() -> Iterator[None]:
+    """Dask logs a traceback for each lost case, where the command has one line to say."""
+    before = logging.root.manager.disable
+    logging.disable()
+    try:
+        yield
+    finally:
+        logging.disable(before)
+
+
+def _has_fastntk() -> Callable[[], bool]:
+    """Return a function that travels as its code, so that it runs where fastntk is missing."""
+
+    def probe() -> bool:
+        try:
+            __import__("fastntk.campaign")
+        except ImportError:
+            return False
+        return True
+
+    return probe
+
+
+def _check_installs(client: Any, address: str) -> None:
+    found = {f"the scheduler {address}": client.run_on_scheduler(_has_fastntk())}
+    found |= {f"the worker {name}": has for name, has in client.run(_has_fastntk()).items()}
+    for name, has in found.items():
+        if not has:
+            raise ValueError(f"{name} cannot import fastntk; install the same version there")
+    if len(found) == 1:
+        streams.say(f"waiting for a worker to join {address}")
+
+
+@contextlib.contextmanager
 def _cluster(address: str) -> Iterator[Executor]:
     distributed = extras.require("distributed", "dask")
-    try:
-        client = distributed.Client(address, timeout=_PATIENCE, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise ValueError(f"--scheduler {address!r} cannot be reached: {error}") from None
-    with client:
-        if not client.nthreads():
-            print(f"fastntk: waiting for a worker to join {address}", file=sys.stderr)
-        yield client.get_executor(pure=False)
+    with _without_logs():
+        try:
+            client = distributed.Client(address, timeout=_PATIENCE, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise ValueError(f"--scheduler {address!r} cannot be reached: {error}") from None
+        with client:
+            try:
+                _check_installs(client, address)
+                yield client.get_executor(pure=False)
+            except distributed.KilledWorker:
+                raise OSError(
+                    "one Dask worker after another died on a case (KilledWorker), as they do "
+                    "when out of memory or without fastntk"
+                ) from None
+            except Exception as error:
+                if isinstance(error, CancelledError) or client.status != "running":
+                    raise OSError(f"the scheduler {address} was lost or dropped the work") from None
+                raise
 
 
 def choose(

@@ -68,7 +68,7 @@ def build() -> argparse.ArgumentParser:
 
     add = command("coefficient", "print single coefficients, at orders up to 1e15")
     add("kernel", type=words.kernel, metavar="KERNEL")
-    whole(add, "orders", "N", "the orders", nargs="+")
+    add("orders", type=words.one_of_several, nargs="+", metavar="N", help="the orders")
     whole(add, "--digits", "D", in_mpmath)
 
     add = command("spectrum", "write the Mercer eigenvalues on a sphere")

@@ -48,6 +48,17 @@ def whole(word: str) -> int:
     raise ArgumentTypeError(f"must be a whole number, such as 1000, 1e6 or 10^6, not {word!r}")
 
 
+def one_of_several(word: str) -> int:
+    """Read a whole number where several may follow, so that 100,200,300 could be a list."""
+    items = re.split(r"[,;\s]+", _plain(word))
+    if len(items) > 1 and not any(re.match(r"0\d", item) for item in items):
+        raise ArgumentTypeError(
+            f"{word!r} is ambiguous, as a list or one number with thousands marks; "
+            "put spaces between numbers, and no commas in them"
+        )
+    return whole(word)
+
+
 def _parameter(name: str, text: str) -> float:
     try:
         return whole(text) if name == "depth" else float(text)

@@ -1,5 +1,6 @@
 """Users' data as checked float64 rows: the one copy of the input that a Gram matrix needs."""
 
+import math
 import sys
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -9,6 +10,7 @@ import numpy as np
 from fastntk._arguments import checks
 from fastntk._runtime import threads
 from fastntk._runtime.types import Floats, Integers
+from fastntk.gram import labels
 
 _SAFE = 2.0**400  # rows whose length is within this factor of 1 can be multiplied as they are
 _LARGEST = 1e300
@@ -75,8 +77,13 @@ def _is_frame(data: Any) -> bool:
     return is_frame and all(dtype.kind in "biuf" for dtype in data.dtypes)
 
 
+def _check_room(name: str, shape: tuple[int, ...]) -> None:
+    checks.memory(8 * math.prod(shape), f"a float64 copy of {name}", "pass fewer rows at a time")
+
+
 def _copy(name: str, data: Any) -> Any:
     if _is_frame(data):  # NumPy would hold mixed columns as objects, at five times the size
+        _check_room(name, data.shape)
         matrix = np.empty(data.shape)
         for span in threads.spans(0, len(data), max(1, 16 * _BLOCK // max(data.shape[1], 1))):
             matrix[span] = data.iloc[span].to_numpy(np.float64, na_value=np.nan)
@@ -89,12 +96,13 @@ def _copy(name: str, data: Any) -> Any:
         hint = "; for a single point use reshape(1, -1)" if data.ndim == 1 else ""
         raise ValueError(f"{name} must have 2 axes, one point to a row, not {data.ndim}{hint}")
     if isinstance(data, np.ndarray):
+        _check_room(name, data.shape)
         with np.errstate(over="ignore"):
             return np.array(data, np.float64, order="C")
     checks.numeric(name, np.empty(0, data.dtype), booleans=True)
-    matrix = sys.modules["scipy.sparse"].csr_array(data.astype(np.float64))
-    matrix.sum_duplicates()
-    return matrix
+    matrix = sys.modules["scipy.sparse"].csr_array(data, copy=True)
+    matrix.sum_duplicates()  # in the given type, as `toarray` does: True and True make True
+    return matrix.astype(np.float64, copy=False)
 
 
 def _centre(matrices: list[Floats]) -> None:
@@ -155,9 +163,7 @@ def read(x: Any, y: Any = None, centre: bool = False) -> tuple[Rows, Rows]:
         (x_count, x_width), (y_count, y_width) = (matrix.shape for matrix in matrices.values())
         if x_width != y_width and (x_count or x_width) and (y_count or y_width):
             raise ValueError(f"X and Y must be equally wide, not {x_width} and {y_width} columns")
-        x_names, y_names = (list(getattr(data, "columns", ())) for data in (x, y))
-        if x_names != y_names and all(str in map(type, names) for names in (x_names, y_names)):
-            raise ValueError("X and Y must have the same columns in one order; use Y[X.columns]")
+    labels.check(x, y)
     if centre and all(isinstance(m, np.ndarray) and len(m) for m in matrices.values()):
         _centre(list(matrices.values()))
     rows = [_measure(name, matrix) for name, matrix in matrices.items()]

@@ -7,13 +7,14 @@ from typing import Any, ClassVar, Never
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastntk._arguments import checks, limits
+from fastntk._arguments import checks, limits, parameters
 from fastntk._runtime.types import Floats
 from fastntk.gram import rows
 from fastntk.spectrum import Spectrum
 from fastntk.tail import FACTORIAL, POWER, Coefficients
 
 _ROUNDING = 1e-12  # how far past ±1 a float64 cosine may have been pushed
+_SERIES_BYTES = 140  # of working memory for each order, at most
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Kernel(ABC):
 
     _word: ClassVar[str]
     _series_limit: ClassVar[int]
+    stationary: ClassVar[bool] = False  # whether K(x, y) depends on x − y alone
+
+    def __post_init__(self) -> None:
+        for name, allowed, *_ in parameters.of(type(self)):
+            object.__setattr__(self, name, allowed.check(name, getattr(self, name)))
 
     @abstractmethod
     def _coefficients(self) -> Coefficients:
@@ -109,7 +115,11 @@ class Kernel(ABC):
         array([0.31831 , 0.5     , 0.159155, 0.      , 0.013263])
         """
         if checks.choice("method", method, limits.METHODS) == "series":
-            return self._coefficients().series(self._check_order(order, method))
+            order = self._check_order(order, method)
+            checks.memory(
+                _SERIES_BYTES * order, f"a series to order {order}", "use the method auto"
+            )
+            return self._coefficients().series(order)
         remedy = "use coefficient(n) for single orders, or the command `fastntk table` for a file"
         order = checks.whole("order", order, 0, limits.ORDER_IN_MEMORY, past=f"; {remedy}")
         checks.memory(8 * order, f"a table to order {order}", remedy)

@@ -7,6 +7,7 @@ from typing import Any
 
 import mpmath
 
+from fastntk._runtime import mpf
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big
 
@@ -25,8 +26,7 @@ def context(digits: float) -> Any:
 
 def export(value: Big, digits: int) -> Big:
     """Return a true `mpmath.mpf` that keeps the digits, whatever the global precision."""
-    bits = math.ceil((digits + 2) * math.log2(10))
-    return mpmath.mp.make_mpf(mpmath.libmp.mpf_pos(value._mpf_, bits, "n"))
+    return mpf.rounded(value, math.ceil((digits + 2) * math.log2(10)))
 
 
 def _fourier(values: list[Big], roots: list[Big]) -> list[Big]:

@@ -36,8 +36,8 @@ def multiplicities(dim: int, degree: int, log: bool = False) -> Any:
     Returns
     -------
     ndarray
-        Exact counts: int64 if all fit, and otherwise Python integers. Counts that would take more
-        than 256 MB together are refused with an OverflowError.
+        Exact counts: int64 if their sum fits, and otherwise Python integers. Counts that would take
+        more than 256 MB together are refused with an OverflowError.
 
     Examples
     --------
@@ -58,4 +58,4 @@ def multiplicities(dim: int, degree: int, log: bool = False) -> Any:
         monomials = previous * (k + dim - 2) // k
         counts.append(monomials + previous)
         previous = monomials
-    return np.array(counts, np.int64 if counts[-1] < 2**63 else object)
+    return np.array(counts, np.int64 if sum(counts) < 2**63 else object)

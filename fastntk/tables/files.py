@@ -9,14 +9,21 @@ from pathlib import Path
 from typing import BinaryIO
 
 from fastntk._arguments import checks
+from fastntk._runtime import disk
 
-_partials: set[Path] = set()
+_partials: dict[Path, BinaryIO] = {}
+
+
+def _discard(partial: Path, file: BinaryIO) -> None:
+    with contextlib.suppress(OSError):  # a full disk refuses the last bytes once more
+        file.close()  # first, as Windows removes no open file
+    partial.unlink(missing_ok=True)
 
 
 def abandon() -> None:
     """Remove the files being written, before leaving the process without unwinding."""
-    for partial in _partials:
-        partial.unlink(missing_ok=True)
+    for partial, file in _partials.items():
+        _discard(partial, file)
 
 
 def suffix(name: str, path: Path, allowed: Collection[str]) -> str:
@@ -31,7 +38,7 @@ def atomic(name: str, path: Path, size: int = 0) -> Iterator[BinaryIO]:
 
     Whatever can be known to go wrong is refused on entry, a `size` that the disk lacks included.
     """
-    target = checks.path(name, path)
+    target = checks.output_path(name, path)
     partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
     try:
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
@@ -46,15 +53,27 @@ def atomic(name: str, path: Path, size: int = 0) -> Iterator[BinaryIO]:
         raise ValueError(
             f"{name} {str(path)!r} must be in a folder that can be written: {error.strerror}"
         ) from None
-    _partials.add(partial)
+    _partials[partial] = file
     try:
-        with file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, partial)
-        partial.replace(target)
+        yield file
+        disk.sync(file)
+        file.close()
+    except BaseException:
+        _discard(partial, file)
+        raise
     finally:
-        partial.unlink(missing_ok=True)
-        _partials.remove(partial)
+        del _partials[partial]
+    _publish(partial, target)
+
+
+def _publish(finished: Path, target: Path) -> None:
+    with contextlib.suppress(OSError):  # no earlier file, or a disk without permissions
+        shutil.copymode(target, finished)
+    try:
+        finished.replace(target)
+    except OSError as error:  # as on Windows, while another program has the target open
+        raise OSError(
+            f"{target} cannot be replaced ({error.strerror or error}); "
+            f"the finished file is kept as {finished}"
+        ) from None
+    disk.sync_name(target)

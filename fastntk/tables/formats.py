@@ -4,7 +4,6 @@ import csv
 import io
 import itertools
 import json
-import os
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from typing import Any, BinaryIO, TextIO
 
 import numpy as np
 
-from fastntk._runtime import extras
+from fastntk._runtime import disk, extras
 from fastntk._runtime.progress import track
 from fastntk._runtime.version import __version__
 from fastntk.tables import files
@@ -115,7 +114,8 @@ def write(table: Table, path: Path | None) -> None:
         if sys.stdout.isatty():
             _write_aligned(table, sys.stdout)
         else:
-            sys.stdout.writelines(_csv(table))
+            for lines in _csv(table):
+                sys.stdout.write(lines)
         return
     suffix, values = files.suffix("output", path, SUFFIXES), len(table.names) - 1
     writer, row_size = {
@@ -128,7 +128,7 @@ def write(table: Table, path: Path | None) -> None:
         try:
             for _ in steps:
                 if file.tell() - synced > _UNSYNCED:
-                    os.fsync(file.fileno())
+                    disk.sync(file)
                     synced = file.tell()
         finally:
             steps.close()  # type: ignore[attr-defined]  # while the file is still open

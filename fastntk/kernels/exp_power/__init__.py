@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
 from fastntk import gram
 from fastntk._arguments import checks, limits
+from fastntk._arguments.parameters import Real
 from fastntk._runtime.types import Floats
 from fastntk.gram import rows
 from fastntk.gram.tile import Tile
@@ -16,6 +17,7 @@ from fastntk.kernels.exp_power import values
 from fastntk.kernels.exp_power.coefficients import ExpPowerCoefficients
 
 _VANISHED = 2000.0  # exp(−2000) is zero; clipping there keeps 0·inf out of the derivatives
+_GAMMAS = Real(limits.GAMMA_MIN, 2, (1e-2, 2.0), f"in (0, 2] and at least {limits.GAMMA_MIN}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,18 +37,12 @@ class ExpPower(Kernel):
     0.367879
     """
 
-    gamma: float
-    sigma: float = 1.0
+    gamma: Annotated[float, _GAMMAS]
+    sigma: Annotated[float, Real(limits.SIGMA_MIN, limits.SIGMA_MAX, tuned=(1e-5, 1e5))] = 1.0
 
     _word = "exppower"
     _series_limit = limits.ORDER_BY_RECURRENCE
-
-    def __post_init__(self) -> None:
-        allowed = f"in (0, 2] and at least {limits.GAMMA_MIN}"
-        gamma = checks.real("gamma", self.gamma, limits.GAMMA_MIN, 2, allowed)
-        sigma = checks.real("sigma", self.sigma, limits.SIGMA_MIN, limits.SIGMA_MAX)
-        object.__setattr__(self, "gamma", gamma)
-        object.__setattr__(self, "sigma", sigma)
+    stationary = True
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ExpPower) and (self.gamma, self.sigma) == (

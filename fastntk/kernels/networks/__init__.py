@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
 from fastntk import gram
-from fastntk._arguments import checks, limits
+from fastntk._arguments import limits
+from fastntk._arguments.parameters import Real, Whole
 from fastntk._numerics import polynomials
 from fastntk._runtime import threads
 from fastntk._runtime.jit import jit
@@ -33,13 +34,10 @@ def _combine(a: Floats, b: Floats, x: Floats, y: Floats, bias: float, zero_b: fl
 
 @dataclass(frozen=True)
 class _Network(Kernel):
-    depth: int
+    depth: Annotated[int, Whole(0, limits.DEPTH)]
 
     _tangent: ClassVar[bool]
     _series_limit = limits.ORDER_BY_SERIES
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "depth", checks.whole("depth", self.depth, 0, limits.DEPTH))
 
     @property
     def _beta(self) -> float:
@@ -49,6 +47,15 @@ class _Network(Kernel):
     def _zero_row_b(self) -> float:
         """B at a row of zeros, where κ₀ = 1/2 in every layer."""
         return 2 - 0.5**self.depth
+
+    def _check_order(self, order: object, method: str) -> int:
+        order = super()._check_order(order, method)
+        if method == "series" and self.depth * order > limits.LAYERS_TIMES_ORDERS:
+            raise ValueError(
+                f"depth times order must be at most 1e11 for the method series, not "
+                f"{self.depth:,} times {order:,}; the method auto has no such limit"
+            )
+        return order
 
     def _coefficients(self) -> NetworkCoefficients:
         return NetworkCoefficients(self.depth, self._beta, self._tangent)
@@ -115,15 +122,10 @@ class NTK(_Network):
     0.776014
     """
 
-    beta: float = 0.0
+    beta: Annotated[float, Real(-limits.BETA, limits.BETA, tuned=(1e-5, 1e5))] = 0.0
 
     _word = "ntk"
     _tangent = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        beta = checks.real("beta", self.beta, -limits.BETA, limits.BETA)
-        object.__setattr__(self, "beta", beta + 0.0)
 
     @property
     def _beta(self) -> float:

@@ -1,0 +1,87 @@
+"""A kernel's parameters, each declared once as the annotation of a dataclass field:
+
+    sigma: Annotated[float, Real(1e-300, 1e300, tuned=(1e-5, 1e5))] = 1.0
+
+The constructor's checks, the command's words and the scikit-learn classes all read this.
+"""
+
+import dataclasses
+import functools
+import typing
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from fastntk._arguments import checks
+
+
+class Range(ABC):
+    """The values that a parameter may take."""
+
+    @abstractmethod
+    def check(self, name: str, value: object) -> Any:
+        """Return the value in its one stored type, or raise an error that names the parameter."""
+
+    @property
+    @abstractmethod
+    def typical(self) -> Any:
+        """A value for examples, and for scikit-learn, where every parameter needs a default."""
+
+
+@dataclass(frozen=True)
+class Whole(Range):
+    """The whole numbers from `low` to `high`."""
+
+    low: int
+    high: int
+
+    def check(self, name: str, value: object) -> int:
+        return checks.whole(name, value, self.low, self.high)
+
+    @property
+    def typical(self) -> int:
+        return min(max(1, self.low), self.high)
+
+
+@dataclass(frozen=True)
+class Real(Range):
+    """The real numbers from `low` to `high`.
+
+    `tuned` are the default bounds within which scikit-learn tunes the parameter; without them it
+    stays fixed. `words` describe the range in errors, where its two ends would not.
+    """
+
+    low: float
+    high: float
+    tuned: tuple[float, float] | None = None
+    words: str = ""
+
+    def check(self, name: str, value: object) -> float:
+        return checks.real(name, value, self.low, self.high, self.words) + 0.0  # never −0.0
+
+    @property
+    def typical(self) -> float:
+        return 1.0 if self.low <= 1 <= self.high else (self.low + self.high) / 2
+
+
+class Parameter(NamedTuple):
+    name: str
+    range: Range
+    default: Any  # dataclasses.MISSING if it is required
+    keyword_only: bool
+
+    @property
+    def required(self) -> bool:
+        return self.default is dataclasses.MISSING
+
+
+@functools.cache
+def of(family: Any) -> tuple[Parameter, ...]:
+    """Return the parameters of a dataclass, in the order of its fields."""
+    hints = typing.get_type_hints(family, include_extras=True)
+    return tuple(
+        Parameter(field.name, note, field.default, field.kw_only is True)
+        for field in dataclasses.fields(family)
+        for note in getattr(hints[field.name], "__metadata__", ())
+        if field.init and isinstance(note, Range)
+    )

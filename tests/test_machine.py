@@ -1,0 +1,117 @@
+"""The limits of a container or a Slurm job, and what Windows does differently, on mock-ups."""
+
+import contextlib
+import errno
+import io
+import os
+import stat
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fastntk
+from fastntk import cli
+from fastntk._runtime import machine
+from fastntk.tables import files
+
+MB = 10**6
+SECOND_VERSION = {
+    "membership": "0::/job/step",
+    "job/memory.max": 300 * MB,
+    "job/memory.current": 250 * MB,
+    "job/memory.stat": f"anon 1\nactive_file {20 * MB}\ninactive_file {30 * MB}",
+    "job/cpu.max": "250000 100000",
+    "job/step/memory.max": "max",
+    "job/step/cpu.max": "max 100000",
+}
+FIRST_VERSION = {
+    "membership": "4:memory:/outside/the/container\n1:cpu,cpuacct:/\n0::/",
+    "memory/memory.limit_in_bytes": 300 * MB,
+    "memory/memory.usage_in_bytes": 250 * MB,
+    "memory/memory.stat": f"total_active_file 0\ntotal_inactive_file {50 * MB}",
+    "cpu/cpu.cfs_quota_us": 300000,
+    "cpu/cpu.cfs_period_us": 100000,
+}
+
+
+@pytest.fixture(autouse=True)
+def _a_large_computer(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(48), raising=False)
+    monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(machine, "_GROUPS", tmp_path)
+    for name in [name for name in os.environ if name.startswith(("SLURM", "NUMBA_NUM"))]:
+        monkeypatch.delenv(name)
+
+
+@pytest.mark.parametrize("layout", [SECOND_VERSION, FIRST_VERSION])
+def test_control_groups(layout, tmp_path):
+    assert machine.thread_count() == 48
+    for name, content in layout.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    assert (machine.free_memory(), machine.thread_count()) == (100 * MB, 3)
+    points = np.ones((3000, 1))  # whose Gram matrix fits, but not with a gradient
+    for call in (
+        lambda: fastntk.NTK(2).taylor(2 * 10**7),
+        lambda: fastntk.NTK(2).taylor(10**6, "series"),
+        lambda: fastntk.NTK(2).gram(np.ones((4000, 1))),
+        lambda: fastntk.NTK(2).diag(np.zeros((100, 200_000), np.uint8)),
+        lambda: fastntk.sklearn.Laplace()(points, eval_gradient=True),
+    ):
+        with pytest.raises(MemoryError, match=r"0\.10 GB is free"):
+            call()
+
+
+def test_slurm_without_control_groups(monkeypatch):
+    for name, value in {"CPUS_ON_NODE": "8", "CPUS_PER_TASK": "4", "MEM_PER_CPU": "1"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    assert (machine.free_memory(), machine.thread_count()) == (0, 4)
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "6")
+    assert machine.thread_count() == 6
+
+
+def test_an_abandoned_file_is_closed_before_it_is_removed(tmp_path, monkeypatch):
+    unlink = Path.unlink
+
+    def unlink_as_on_windows(path, **options):
+        assert file.closed
+        unlink(path, **options)
+
+    with contextlib.suppress(SystemExit), files.atomic("output", tmp_path / "t.csv") as file:
+        monkeypatch.setattr(Path, "unlink", unlink_as_on_windows)
+        files.abandon()
+        assert not list(tmp_path.iterdir())
+        raise SystemExit
+
+
+def test_a_finished_table_survives_a_failed_rename(tmp_path, monkeypatch, capsys):
+    def refuse(*_):
+        raise PermissionError(errno.EACCES, "Access is denied")
+
+    expected = fastntk.Laplace().taylor(9)
+    monkeypatch.setattr(Path, "replace", refuse)
+    assert cli.main(["table", "laplace", "--order", "9", "-o", str(tmp_path / "t.npy")]) == 1
+    assert (np.load(capsys.readouterr().err.split("kept as ")[1].strip()) == expected).all()
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows cannot sync a folder")
+def test_the_folder_is_synced_after_the_rename(tmp_path, monkeypatch):
+    path, seen = tmp_path / "t.npy", []
+
+    def note(descriptor):
+        seen.append((stat.S_ISDIR(os.fstat(descriptor).st_mode), path.exists()))
+
+    monkeypatch.setattr(os, "fsync", note)
+    assert cli.main(["table", "laplace", "--order", "9", "-o", str(path)]) == 0
+    assert seen == [(False, False), (True, True)]
+
+
+def test_a_closed_pipe_as_windows_reports_it(monkeypatch):
+    class Pipe(io.StringIO):
+        def write(self, _):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr("sys.stdout", Pipe())
+    assert cli.main(["table", "laplace", "--order", "1e12"]) == 0
