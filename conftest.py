@@ -5,6 +5,8 @@ import pytest
 
 import fastntk
 
+collect_ignore = ["tests/geometric.py"]  # importing it registers its family
+
 
 @pytest.fixture(autouse=True)
 def _example_names(doctest_namespace, monkeypatch, request):

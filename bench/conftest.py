@@ -1,12 +1,14 @@
 """Timing and measuring for the benchmarks. Each records figures; none asserts a speed."""
 
+import json
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
-_BUDGET = 3.0  # seconds of repeats for one timing
+_BUDGET = 1.0  # seconds of repeats for one timing
 
 _PEAK = """
 import re
@@ -27,24 +29,25 @@ def clock(work):
 
 
 class Race:
-    """Times fastntk through pytest-benchmark, and a peer likewise: the best of a few runs."""
+    """Times and measures, and hands the figures to the report."""
 
-    def __init__(self, benchmark):
-        self.benchmark = benchmark
+    def __init__(self, figures):
+        self._figures = figures
 
-    def _rounds(self, work):
-        time.sleep(0.3)  # BLAS threads spin for a while after a call, and would be in the way
+    def best(self, work):
+        """Return the least time of about a second's worth of calls."""
+        time.sleep(0.2)  # BLAS threads spin for a while after a call, and would be in the way
         first = clock(work)
-        return first, min(int(_BUDGET / first), 2000)
+        repeats = max(min(int(_BUDGET / first), 2000), 3) if first < _BUDGET else 0
+        return min([first, *(clock(work) for _ in range(repeats))])
 
-    def ours(self, work):
-        work()
-        self.benchmark.pedantic(work, rounds=max(self._rounds(work)[1], 3))
-        return self.benchmark.stats.stats.min
-
-    def peer(self, work):
-        first, rounds = self._rounds(work)
-        return min([first, *(clock(work) for _ in range(rounds))])
+    def both(self, ours, peer):
+        """Return the best times of two calls, taken in turns so that a busy spell hits both."""
+        ours()
+        times = [self.best(ours), self.best(peer)]
+        if times[1] < _BUDGET:
+            times = [min(times[0], self.best(ours)), min(times[1], self.best(peer))]
+        return times
 
     def once(self, work):
         """Time work that cannot be repeated, or is too long to."""
@@ -53,27 +56,30 @@ class Race:
     def peak(self, setup, work):
         """Return a new process's resident bytes after `setup`, and their peak during `work`."""
 
-        def run():
-            code = _PEAK.format(setup=f"import fastntk, numpy\n{setup}", work=work)
-            done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
-            return [int(word) for word in done.stdout.split()[-2:]]
+        code = _PEAK.format(setup=f"import fastntk, numpy\n{setup}", work=work)
+        done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
+        return [int(word) for word in done.stdout.split()[-2:]]
 
-        return self.benchmark.pedantic(run)
+    def record(self, measure, value, unit, detail=""):
+        self._figures.append({"measure": measure, "value": value, "unit": unit, "detail": detail})
 
-    def record(self, measure, value, unit, *, least=None, most=None, detail=""):
-        figure = {"measure": measure, "value": value, "unit": unit, "least": least, "most": most}
-        self.benchmark.extra_info.setdefault("figures", []).append(figure | {"detail": detail})
+    def faster(self, measure, ours, peer, detail=""):
+        """Record how many times faster the first of two calls, or of two times, is."""
+        ours, peer = self.both(ours, peer) if callable(ours) else (ours, peer)
+        self.record(measure, peer / ours, "× faster", _against(ours, peer, detail))
+        return ours, peer
 
-    def compare(self, measure, ours, peer, *, faster=None, most=None, detail=""):
-        """Record how many times faster `ours` is, or with `most`, its time over the peer's."""
-        times = f"{seconds(ours)} against {seconds(peer)}{detail and '; '}{detail}"
-        if most is None:
-            self.record(measure, peer / ours, "× faster", least=faster, detail=times)
-        else:
-            self.record(measure, ours / peer, "×", most=most, detail=times)
+    def over(self, measure, ours, peer, detail=""):
+        """Record the time of the first over that of the second."""
+        ours, peer = self.both(ours, peer) if callable(ours) else (ours, peer)
+        self.record(measure, ours / peer, "×", _against(ours, peer, detail))
 
     def point(self, curve, order, duration):
-        self.benchmark.extra_info.setdefault("points", []).append([curve, order, duration])
+        self._figures.append({"curve": curve, "point": [order, duration]})
+
+
+def _against(ours, peer, detail):
+    return f"{seconds(ours)} against {seconds(peer)}{detail and '; '}{detail}"
 
 
 def seconds(duration):
@@ -81,6 +87,21 @@ def seconds(duration):
     return f"{duration * scale:.3g} {unit}"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--figures", type=Path, help="write the figures to this JSON file")
+
+
+def pytest_configure(config):
+    config.figures = {}
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    for figure in (x for section in config.figures.values() for x in section if "measure" in x):
+        terminalreporter.line("{measure}: {value:,.2f}{unit}  {detail}".format(**figure))
+    if path := config.getoption("--figures"):
+        path.write_text(json.dumps(config.figures), "utf-8")
+
+
 @pytest.fixture
-def race(benchmark):
-    return Race(benchmark)
+def race(request):
+    return Race(request.config.figures.setdefault(request.module.__doc__, []))

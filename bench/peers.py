@@ -1,35 +1,60 @@
 """The one table of peers: each at its fastest setting that still gives the right answer."""
 
+import functools
+
 import flint
+import jax
+import jax.numpy as jnp
 import mpmath
 import numpy as np
 from scipy import special, stats
-from scipy.spatial.distance import cdist
+from sklearn.metrics.pairwise import euclidean_distances
 from skntk import NeuralTangentKernel
 
+jax.config.update("jax_enable_x64", True)
 
-def flint_ntk(depth, beta, order):
-    """Compose N_depth on `arb_series` at 53 bits, on both cores, with the radii dropped.
 
-    The radii blow up long before the midpoints do, and would make FLINT give up.
-    """
+def _start_flint(order):
     flint.ctx.prec, flint.ctx.cap, flint.ctx.threads = 53, order + 1, 2
+    return flint.arb_series([0, 1])
 
-    def midpoints(series):
-        return flint.arb_series([c.mid() for c in series.coeffs()], prec=order + 1)
 
-    pi, bias = flint.arb.pi(), flint.arb(beta) ** 2
-    f = flint.arb_series([0, 1])
-    tangent = f + bias
+def _midpoints(series):
+    """Drop the radii, which blow up long before the midpoints do and would make FLINT give up."""
+    return flint.arb_series([c.mid() for c in series.coeffs()], prec=flint.ctx.cap)
+
+
+def _floats(series):
+    return np.array([float(c) for c in series.coeffs()])
+
+
+def flint_network(order, depth, beta=0, *, tangent=True, weight_var=2, bias_var=0, residual=False):
+    """Compose a ReLU network's kernel on `arb_series` at 53 bits, on both cores."""
+    sigma, pi, variance = _start_flint(order) + bias_var, flint.arb.pi(), 1 + flint.arb(bias_var)
+    kernel, half = sigma + beta**2, flint.arb(weight_var) / 2
     for _ in range(depth):
+        f = sigma if variance == 1 else sigma / variance
         start, slope = f[0], f.derivative()
         kappa0_start = 1 - start.acos() / pi
         kappa1_start = start * kappa0_start + (1 - start**2).sqrt() / pi
-        root = midpoints(midpoints(1 - f * f).rsqrt())
-        kappa0 = midpoints((slope * root).integral() / pi + kappa0_start)
-        f = midpoints((kappa0 * slope).integral() + kappa1_start)
-        tangent = midpoints(f + tangent * kappa0 + bias)
-    return np.array([float(c) for c in tangent.coeffs()])
+        root = _midpoints(_midpoints(1 - f * f).rsqrt())
+        kappa0 = _midpoints((slope * root).integral() / pi + kappa0_start)
+        branch, factor = (kappa0 * slope).integral() + kappa1_start, kappa0
+        if (weight_var, bias_var, residual) != (2, 0, False):
+            branch, factor = branch * (half * variance) + bias_var, kappa0 * half + int(residual)
+        sigma = _midpoints(sigma + branch if residual else branch)
+        variance = (variance * (half + residual) + bias_var).mid()
+        if tangent:
+            kernel = _midpoints(branch + kernel * factor + beta**2)
+    return _floats(kernel if tangent else sigma)
+
+
+def flint_exp_power(order, gamma, sigma):
+    """Take the exponential of the binomial series likewise."""
+    power = 2 - 2 * _start_flint(order)
+    if gamma != 2:
+        power = power ** (gamma / 2)
+    return _floats((power / -sigma).exp())
 
 
 def mpmath_ntk(depth, beta, order):
@@ -54,10 +79,15 @@ def levy_stable(a, t):
     return stats.levy_stable.pdf(t, a, 1, scale=np.cos(np.pi * a / 2) ** (1 / a))
 
 
-def gauss_gegenbauer(kernel, dim, degree, nodes=2000):
-    """Integrate K·P_ℓ on SciPy's nodes, with all P_ℓ from one pass of their recurrence."""
+def gegenbauer_rule(dim, nodes=2000):
     u, weights = special.roots_gegenbauer(nodes, dim / 2 - 1)
-    weighted = kernel(u) * weights / weights.sum()
+    return u, weights / weights.sum()
+
+
+def gauss_gegenbauer(kernel, dim, degree, rule):
+    """Integrate K·P_ℓ by a rule that is already built, with all P_ℓ from their recurrence."""
+    u, weights = rule
+    weighted, nodes = kernel(u) * weights, len(u)
     values, previous, current = np.empty(degree + 1), np.zeros(nodes), np.ones(nodes)
     for k in range(degree + 1):
         values[k] = weighted @ current
@@ -73,6 +103,27 @@ def scikit_ntk(depth, beta, points):
     return NeuralTangentKernel(depth=depth, bias=beta)(points)
 
 
-def laplace_by_cdist(points):
-    distances = cdist(points, points)
+@functools.partial(jax.jit, static_argnames="depth")
+def _jax_ntk(points, depth, beta, weight_var, bias_var):
+    sigma = points @ points.T + bias_var
+    kernel, variances = sigma + beta**2, jnp.sum(points * points, axis=1) + bias_var
+    for _ in range(depth):
+        lengths = jnp.sqrt(variances)
+        product = jnp.outer(lengths, lengths)
+        cosine = jnp.clip(sigma / product, -1, 1)
+        kappa0 = 1 - jnp.arccos(cosine) / jnp.pi
+        kappa1 = cosine * kappa0 + jnp.sqrt(1 - cosine * cosine) / jnp.pi
+        sigma = weight_var / 2 * product * kappa1 + bias_var
+        kernel = sigma + weight_var / 2 * kappa0 * kernel + beta**2
+        variances = weight_var / 2 * variances + bias_var
+    return kernel
+
+
+def jax_ntk(points, depth, beta=0.0, weight_var=2.0, bias_var=0.0):
+    """Run the plain recursion under `jax.jit` in float64, as neural-tangents does."""
+    return _jax_ntk(points, depth, beta, weight_var, bias_var).block_until_ready()
+
+
+def laplace_by_scikit_learn(points):
+    distances = euclidean_distances(points)
     return np.exp(np.negative(distances, out=distances), out=distances)

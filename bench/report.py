@@ -2,13 +2,15 @@
 
 python bench/report.py [RUN.json]
 
-Given the output of `pytest bench --benchmark-json RUN.json`, it reports that run instead.
+Given the output of `pytest bench --figures RUN.json`, it reports that run instead.
 """
 
 import argparse
-import ast
 import importlib.metadata
 import json
+import os
+import platform
+import re
 import subprocess
 import sys
 import tempfile
@@ -18,51 +20,36 @@ from matplotlib.figure import Figure
 
 ROOT = Path(__file__).resolve().parent.parent
 MARK = "<!-- The rest is written by bench/report.py. -->"
-SECTIONS = ["series", "tables", "rkhs", "spectrum", "gram", "campaign"]
-PACKAGES = ["fastntk", "numba", "numpy", "mpmath", "scipy", "python-flint", "scikit-ntk"]
-
-
-def number(value):
-    return f"{float(f'{value:.3g}'):,g}"
+SECTIONS = ["tables", "series", "networks", "rkhs", "spectrum", "gram", "campaign"]
+PACKAGES = ["fastntk", "numba", "numpy", "scipy", "python-flint", "jax", "scikit-learn", "scikit-ntk"]
 
 
 def row(figure):
-    value, unit, least, most = (figure[key] for key in ("value", "unit", "least", "most"))
-    target, missed = "", False
-    if least is not None:
-        target, missed = f"≥ {number(least)}", value < least
-    if most is not None:
-        target, missed = f"≤ {number(most)}", value > most
-    verdict = ", **missed**" if missed else ""
-    return (
-        f"| {figure['measure']} | {number(value)}{unit} | {target}{verdict} | {figure['detail']} |"
-    )
+    value = f"{float(format(figure['value'], '.3g')):,g}"
+    return f"| {figure['measure']} | {value}{figure['unit']} | {figure['detail']} |"
 
 
 def tables(run):
-    machine = run["machine_info"]
+    processor = Path("/proc/cpuinfo").read_text()
+    name = re.search(r"model name\s*: (.*)", processor)[1]
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in PACKAGES)
     lines = [
-        f"Measured on {machine['cpu']['count']} cores of an {machine['cpu']['brand_raw']} "
-        f"({'AVX-512' if 'avx512f' in machine['cpu']['flags'] else 'no AVX-512'}), "
-        f"{machine['system']}, Python {machine['python_version']}, with {versions}.",
+        f"Measured on {os.cpu_count()} cores of an {name} "
+        f"({'AVX-512' if 'avx512f' in processor else 'no AVX-512'}), "
+        f"{platform.system()}, Python {platform.python_version()}, with {versions}.",
         "",
         "![Time against order](img/time.png)",
     ]
-    for section in SECTIONS:
-        path = ROOT / "bench" / f"test_{section}.py"
-        found = [b["extra_info"] for b in run["benchmarks"] if path.name in b["fullname"]]
-        lines += ["", f"## {ast.get_docstring(ast.parse(path.read_text('utf-8')))}", ""]
-        lines += ["| Measure | Result | Target | Detail |", "|---|---|---|---|"]
-        lines += [row(figure) for info in found for figure in info["figures"]]
+    for title, figures in run.items():
+        lines += ["", f"## {title}", "", "| Measure | Result | Detail |", "|---|---|---|"]
+        lines += [row(figure) for figure in figures if "measure" in figure]
     return "\n".join(lines) + "\n"
 
 
 def picture(run):
     curves = {}
-    for benchmark in run["benchmarks"]:
-        for name, *point in benchmark["extra_info"].get("points", []):
-            curves.setdefault(name, []).append(point)
+    for found in (x for figures in run.values() for x in figures if "curve" in x):
+        curves.setdefault(found["curve"], []).append(found["point"])
     figure = Figure((6.5, 4.2), layout="constrained")
     ax = figure.subplots()
     for name, points in curves.items():
@@ -80,7 +67,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         if path is None:
             path = Path(folder, "run.json")
-            command = [sys.executable, "-m", "pytest", "bench", "--benchmark-json", path]
+            files = [f"bench/test_{section}.py" for section in SECTIONS]
+            command = [sys.executable, "-m", "pytest", *files, f"--figures={path}"]
             subprocess.run(command, cwd=ROOT, check=True)
         run = json.loads(path.read_text("utf-8"))
     page = ROOT / "docs" / "performance.md"

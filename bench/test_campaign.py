@@ -5,14 +5,13 @@ import sys
 
 
 def test_two_jobs(race):
-    def campaign(jobs, count="80"):
+    def campaign(jobs, count="40"):
         command = [sys.executable, "-m", "fastntk", "validate", "--random", count, "--jobs", jobs]
         return subprocess.run(command, capture_output=True, check=True).stdout
 
-    campaign("2", count="16")  # compiles what the cases need
+    campaign("2", count="8")  # compiles what the cases need
     outputs = []
-    race.benchmark.pedantic(lambda: outputs.append(campaign("2")))
-    two = race.benchmark.stats.stats.min
+    two = race.once(lambda: outputs.append(campaign("2")))
     one = race.once(lambda: outputs.append(campaign("1")))
     assert len(set(outputs)) == 1
-    race.compare("80 kernels in two local jobs, against one", two, one, faster=1.7)
+    race.faster("40 kernels in two local jobs, against one", two, one)

@@ -4,10 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from fastntk._runtime.version import __version__
+from fastntk.kernels import registry as _registry
 
 if TYPE_CHECKING:
     from fastntk import reference
-    from fastntk.kernels import NNGP, NTK, Asymptotics, ExpPower, Kernel, Laplace
+    from fastntk.kernels.base import Asymptotics, Kernel
+    from fastntk.kernels.exp_power import ExpPower, Laplace
+    from fastntk.kernels.networks import NNGP, NTK
     from fastntk.rkhs import Comparison, compare
     from fastntk.spectrum.multiplicity import multiplicities
     from fastntk.stable import stable_density
@@ -31,8 +34,10 @@ __all__ = [
 ]
 
 # Names are imported on first use, so that `fastntk --help` does not wait for Numba.
-_SUBMODULES = ("campaign", "paper", "plots", "reference", "sklearn")
+_SUBMODULES = ("campaign", "extend", "paper", "plots", "reference", "sklearn")
 _HOMES = {
+    "Asymptotics": "kernels.base",
+    "Kernel": "kernels.base",
     "Comparison": "rkhs",
     "compare": "rkhs",
     "multiplicities": "spectrum.multiplicity",
@@ -45,9 +50,12 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
         return importlib.import_module(f"fastntk.{name}")
-    if name not in __all__:
+    if name in _HOMES:
+        value = getattr(importlib.import_module(f"fastntk.{_HOMES[name]}"), name)
+    elif name in __all__:
+        value = _registry.by_name(name)
+    else:
         raise AttributeError(f"module 'fastntk' has no attribute {name!r}")
-    value = getattr(importlib.import_module(f"fastntk.{_HOMES.get(name, 'kernels')}"), name)
     globals()[name] = value
     return value
 

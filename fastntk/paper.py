@@ -4,12 +4,15 @@ import math
 from typing import NamedTuple
 
 from fastntk._arguments import checks, limits
-from fastntk.kernels import NTK, Kernel, Laplace
+from fastntk.kernels.base import Kernel
+from fastntk.kernels.exp_power import Laplace
+from fastntk.kernels.networks import NTK
 
 __all__ = ["Row", "table"]
 
 BETAS = (1, 0)
 DEPTHS = (1, 2, 3, 4)
+REMARK = "The paper names Laplace with sigma = 1, but predicts the limit of sigma = sqrt 2."
 
 
 class Row(NamedTuple):

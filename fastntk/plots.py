@@ -11,18 +11,21 @@ import numpy as np
 
 from fastntk import paper, rkhs
 from fastntk._arguments import checks, limits
-from fastntk._numerics.scaled import text
+from fastntk._numerics.beyond import text
 from fastntk._runtime import extras
 from fastntk._runtime.types import Floats
-from fastntk.kernels import NTK, Laplace
+from fastntk.coefficients.laws import Power
 from fastntk.kernels.base import Kernel, check_kernel
+from fastntk.kernels.exp_power import Laplace
+from fastntk.kernels.networks import NTK
+from fastntk.rkhs import ratios
 from fastntk.rkhs.search import log_of
-from fastntk.tail import POWER, SEAM
 
 __all__ = ["coefficients", "figure1", "ratio", "spectrum"]
 
 _SAMPLES = 240
 _DASHES = ("-", "--")
+_OUTRUN = 40 * math.log(10)
 _PLAIN = 250 * math.log(10)  # the largest logarithm that matplotlib's own log axes take safely
 
 
@@ -89,20 +92,22 @@ def coefficients(
     """
     kernels, order = _kernels(kernels), checks.whole("order", order, 0, limits.ORDER)
     n, ax = _orders(checks.whole("start", start, 0, order), order), _axes(ax)
-    ends = []
-    for kernel in kernels:
-        values = kernel.coefficient(n)
-        colour = _two_curves(ax, n, n, np.where(values > 0, values, np.nan), str(kernel))
-        if kernel._coefficients().decay()[0].family == POWER:
-            law = kernel.asymptotics()
-            for constant in {law.even, law.odd} - {0.0}:
-                ax.plot(n, constant * n**law.exponent, ":", color=colour, linewidth=1)
-            ends += [value for value in values[-2:] if value > 0]
-    if not any(len(line.get_xdata()) for line in ax.lines):
+    logs = [kernel.coefficient(n, log=True) for kernel in kernels]
+    # A kernel that falls far faster than the slowest would flatten all the others.
+    ends = [values[-2:].max(initial=-np.inf) for values in logs]
+    floor = min((end for end in ends if end > max(ends) - _OUTRUN), default=-np.inf) - _OUTRUN
+    logs = [np.where(values > floor, values, -np.inf) for values in logs]
+    place = _log_axis(ax, "y", np.concatenate(logs))
+    for kernel, values in zip(kernels, logs, strict=True):
+        colour = _two_curves(ax, n, n, place(values), str(kernel))
+        for law in kernel.expansion.laws:
+            if isinstance(law, Power):
+                asymptote = law.log_values(n)
+                shown = place(np.where(asymptote > floor, asymptote, -np.inf))
+                ax.plot(n, shown, ":", color=colour, linewidth=1)
+    if not any(np.isfinite(values).any() for values in logs):
         ax.set(xlim=(1, 10), ylim=(0.1, 1))  # nothing positive to scale the axes by
-    ax.set(xscale="log", yscale="log", xlabel="order $n$", ylabel="$a_n$")
-    if ends and ax.get_ylim()[0] < min(ends) * 1e-20:  # a Gaussian would flatten all the others
-        ax.set_ylim(min(ends) * 1e-3, 10 * ax.dataLim.y1)
+    ax.set(xscale="log", xlabel="order $n$", ylabel="$a_n$")
     _legend(ax, "asymptote")
     return ax
 
@@ -162,18 +167,21 @@ def ratio(comparison: rkhs.Comparison, ax: Any = None) -> Any:
     """
     if not isinstance(comparison, rkhs.Comparison):
         raise TypeError(f"comparison must be a result of fastntk.compare, not {comparison!r}")
-    ax, bounds = _axes(ax), comparison._bounds
-    source = rkhs.ratio(comparison.a, comparison.b, comparison.dim, comparison.domain)
+    ax, bounds = _axes(ax), comparison.bounds
+    source = ratios.deciding(comparison.a, comparison.b, comparison.dim, comparison.domain)
     marks = [bound.log_place for bound in bounds if math.isfinite(bound.log_place)]
     if source.whole:
-        span = math.log(SEAM), max([math.log(1e8), *(1.5 * mark for mark in marks)])
+        span = (
+            math.log(max(len(source.head), 1)),
+            max([math.log(1e8), *(1.5 * mark for mark in marks)]),
+        )
     else:
-        centre, width = (marks or [0.0])[0], 4 / min(comparison.a.gamma, comparison.b.gamma)  # type: ignore[attr-defined]
+        centre, width = (marks or [0.0])[0], source.width
         span = centre - width / 2, centre + 2 * width
-    curves = []
+    curves, peaks = [], [mark for mark in marks if mark > span[0]]
     for parity in range(len(source.limits)):
         inside = source.grid[(source.grid > span[0]) & (source.grid < span[1])]
-        x = source.snap(np.append(np.linspace(*span, _SAMPLES // 2), inside), parity)
+        x = source.snap(np.concatenate([np.linspace(*span, _SAMPLES // 2), inside, peaks]), parity)
         first = np.arange(parity, len(source.head), 2)
         # Sequences are drawn against 1 + n, so that n = 0 has a place.
         places = (

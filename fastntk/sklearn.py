@@ -20,10 +20,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from fastntk import kernels
 from fastntk._arguments import checks, parameters
 from fastntk._runtime import extras
 from fastntk._runtime.types import Floats
+from fastntk.kernels import registry
+from fastntk.kernels.base import Kernel
 
 if TYPE_CHECKING:
     from sklearn.gaussian_process import kernels as base
@@ -37,7 +38,7 @@ class _DefaultBounds(tuple[float, float]):
     """Bounds that the user did not give, and that may therefore go unused."""
 
 
-def _tuned(family: type[kernels.Kernel]) -> dict[str, parameters.Real]:
+def _tuned(family: type[Kernel]) -> dict[str, parameters.Real]:
     ranges = {parameter.name: parameter.range for parameter in parameters.of(family)}
     return {name: r for name, r in ranges.items() if isinstance(r, parameters.Real) and r.tuned}
 
@@ -51,10 +52,10 @@ def _checked_bounds(name: str, bounds: Any, allowed: parameters.Real) -> tuple[f
 
 
 class _Adapter(base.Kernel):  # type: ignore[misc]
-    family: ClassVar[type[kernels.Kernel]]
+    family: ClassVar[type[Kernel]]
 
     @property
-    def kernel(self) -> kernels.Kernel:
+    def kernel(self) -> Kernel:
         """The fastntk kernel with the present parameters."""
         values = {name: getattr(self, name) for name, *_ in parameters.of(self.family)}
         for name, allowed in _tuned(self.family).items():
@@ -91,7 +92,7 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
         matrix: Floats = self.kernel.gram(X)
         gradient = np.empty((len(names), *matrix.shape))
         for name, out in zip(names, gradient, strict=True):
-            self.kernel._gram(X, None, out, name)
+            self.kernel.gram_derivative(X, name, out)
         return matrix, np.moveaxis(gradient, 0, -1)
 
     def diag(self, X: Any) -> Any:
@@ -118,7 +119,7 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
                     delattr(self, f"{name}_bounds")
 
 
-def _signature(family: type[kernels.Kernel]) -> inspect.Signature:
+def _signature(family: type[Kernel]) -> inspect.Signature:
     """Return the family's parameters, then their bounds; those given by keyword come last."""
     Argument, tuned = inspect.Parameter, _tuned(family)
     values, bounds = [Argument("self", Argument.POSITIONAL_OR_KEYWORD)], []
@@ -134,7 +135,7 @@ def _signature(family: type[kernels.Kernel]) -> inspect.Signature:
 
 
 @functools.cache
-def _adapter(family: type[kernels.Kernel]) -> Any:
+def _adapter(family: type[Kernel]) -> Any:
     """Return the scikit-learn class of a family."""
     signature, tuned = _signature(family), _tuned(family)
 
@@ -154,5 +155,14 @@ def _adapter(family: type[kernels.Kernel]) -> Any:
     return type(family.__name__, (_Adapter,), members)
 
 
-NTK, NNGP = _adapter(kernels.NTK), _adapter(kernels.NNGP)
-ExpPower, Laplace = _adapter(kernels.ExpPower), _adapter(kernels.Laplace)
+def __getattr__(name: str) -> Any:
+    """There is a class for each family in the registry, under the same name."""
+    if name == "__all__":
+        return registry.names()
+    if name not in registry.names():
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _adapter(registry.by_name(name))
+
+
+def __dir__() -> list[str]:
+    return registry.names()

@@ -16,15 +16,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastntk._arguments import checks
+from fastntk._numerics import doubled
+from fastntk._numerics.polynomials import horner
 from fastntk._numerics.quadrature import log_integrals
-from fastntk._numerics.scaled import Scaled, precise
+from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats, Integers
 
 _SERIES_TERMS = 60  # each is at most about half the one before
 _CUT_BELOW = -45.0  # log M; the second form's integrand has fallen to M where it first changes sign
-_PRECISE_ABOVE = 4.0  # M; e^−M needs digits of M that float64 does not have
+_LARGEST_LOG = 707.0  # log M; beyond it even the density's logarithm leaves float64
 _GAUSSIAN_ABOVE = 1e12  # a·M; Zolotarev's integrand is a Gaussian but for a relative 1/(a·M)
 _ZOLOTAREV_EDGES = np.array([1e-18, 1e-6, 1e-2, 0.4, 1.6, np.pi])  # in ψ = π − φ
 _BATCH = 256
@@ -68,25 +70,35 @@ def _log_zolotarev(psi: Floats, m: Floats, power: float, first: Floats, second: 
     for i in range(psi.shape[0]):
         for j in range(psi.shape[1]):
             phi = max(math.pi - psi[i, j], 1e-100)
-            x, y = 0.0, 0.0
-            for k in range(len(first)):
-                x, y = x * (phi * phi) + first[k], y * (phi * phi) + second[k]
+            x, y = horner(first, phi * phi), horner(second, phi * phi)
             factor = phi * phi * phi / math.sin(min(phi, psi[i, j]))
             log_v = min(power * math.log1p(factor * x) + math.log1p(factor * y), 600.0)
             logs[i, j] = log_v - m[i] * math.expm1(log_v)
     return logs
 
 
+@jit
+def _peaks(
+    a: float, t_mantissa: Floats, t_exponent: Floats, mantissa: Floats, exponent: Floats
+) -> None:
+    """Write M e^−M, which needs digits of M that float64 does not have."""
+    b = doubled.subtract(doubled.of(1.0), doubled.of(a))
+    log_b, power = doubled.log(b), doubled.divide(doubled.of(a), b)
+    for i in range(len(mantissa)):
+        octaves = doubled.multiply(doubled.of(t_exponent[i]), doubled.LN2)
+        log_ratio = doubled.log(doubled.divide(doubled.of(a), doubled.of(t_mantissa[i])))
+        log_m = doubled.add(log_b, doubled.multiply(power, doubled.subtract(log_ratio, octaves)))
+        if not log_m.high < _LARGEST_LOG:
+            log_m = doubled.of(_LARGEST_LOG)
+        m = doubled.narrow(doubled.exp(log_m), 0.0)
+        mantissa[i], _, exponent[i] = doubled.exp(doubled.subtract(log_m, m))
+
+
 def _by_zolotarev(a: float, t: Scaled, log_m: Floats) -> Scaled:
     b = 1 - a
-    m = np.exp(np.minimum(log_m, 707))
-    peak = Scaled.exp(log_m - m)  # M e^−M
-    if len(steep := np.flatnonzero(m > _PRECISE_ABOVE)):
-        big = precise()
-        exact_b = 1 - big.mpf(a)
-        points = (big.ldexp(t.mantissa[i], int(t.exponent[i])) for i in steep)
-        logs = (big.ln(exact_b) + a / exact_b * big.ln(a / point) for point in points)
-        peak[steep] = Scaled.exp_precisely(log - big.exp(min(log, 708)) for log in logs)
+    m = np.exp(np.minimum(log_m, _LARGEST_LOG))
+    peak = Scaled(np.empty(len(m)), np.empty(len(m)))
+    _peaks(a, t.mantissa, t.exponent, peak.mantissa, peak.exponent)
     log_area = (math.log(math.pi / (2 * a)) - log_m) / 2
     wide = np.flatnonzero(a * m < _GAUSSIAN_ABOVE)
     series = _excess_series(a, b), _excess_series(b, a)
@@ -115,6 +127,17 @@ def mass_density(a: float, t: Scaled) -> Scaled:
         density[cut] = _by_cut(a, log_t[cut])
     density[rest] = _by_zolotarev(a, t[rest], log_m[rest])
     return density
+
+
+@jit
+def _stretch(a: float, sigma: float) -> tuple[float, float]:
+    power = doubled.exp(doubled.divide(doubled.log(doubled.of(sigma)), doubled.of(a)))
+    return power.high, power.exponent
+
+
+def stretch(a: float, sigma: float) -> Scaled:
+    """Return τ/t = σ^(1/a): exp(−s^a/σ) is the transform of the density whose mass is τ·f(τ)."""
+    return Scaled.of(*_stretch(a, sigma))
 
 
 def stable_density(a: float, t: ArrayLike) -> Any:

@@ -9,15 +9,17 @@ import numpy as np
 
 from fastntk import reference
 from fastntk._arguments import checks, limits
-from fastntk._numerics.scaled import precise
+from fastntk._numerics.beyond import precise
 from fastntk._runtime.types import Big, Floats
 from fastntk.kernels.base import Kernel, check_kernel
+from fastntk.spectrum import degrees
 
 DEGREE = 30  # the last one checked, unless another is asked for
 _DIGITS = 18
 _DENSE = 1023  # every order up to here is checked
 _SPREAD = 12  # pairs of an even and an odd order beyond that
 _TINY = 2.0**-1022  # a float below this has fewer digits, so errors there count against this
+_LOG_LARGEST = 709.0
 _HOPELESS = 1e300  # stands for an infinite error, which JSON cannot hold
 
 
@@ -75,33 +77,49 @@ def _summarise(kind: str, errors: Sequence[Big], bounds: Any, places: Sequence[A
     return Check(kind, len(sizes), float(sizes[i]), float(bounds[i]), places[i])
 
 
-def check_coefficients(kernel: Kernel, dense: int, far: list[int], method: str) -> Check:
-    """Check the orders up to `dense`, and those in `far`."""
-    orders, big = [*range(dense + 1), *far], precise()
+def _log_errors(logs: Floats, exact: Sequence[Big], bounds: Any) -> tuple[list[Big], Floats]:
+    """Return the errors of logarithms, and their bounds, which are at least four spacings."""
+    big = precise()
+    true = [big.ln(big.convert(x)) for x in exact]
+    errors = [0 if x == log else x - log for log, x in zip(logs.tolist(), true, strict=True)]
+    spacings = np.array([math.ulp(float(x)) if big.isfinite(x) else 0 for x in true])
+    return errors, np.maximum(bounds, 4 * spacings)
+
+
+def _looked_up(kernel: Kernel, dense: int, far: list[int], method: str, log: bool) -> Floats:
+    orders = [*range(dense + 1), *far]
     if max(orders) <= limits.ORDER_BY_SERIES:
-        values = kernel.taylor(max(orders), method)[orders]
-    else:  # `coefficient` gives the bits that a table would hold
-        values = np.append(kernel.taylor(dense), kernel.coefficient(far))
+        return kernel.taylor(max(orders), method, log)[orders]
+    # `coefficient` gives the bits that a table would hold.
+    return np.append(kernel.taylor(dense, method, log), kernel.coefficient(far, log))
+
+
+def check_coefficients(kernel: Kernel, dense: int, far: list[int], method: str) -> Check:
+    """Check the orders up to `dense` and those in `far`; beyond float64, by their logarithms."""
+    orders, big = [*range(dense + 1), *far], precise()
     exact = reference.taylor(kernel, dense, _DIGITS) + reference.coefficient(kernel, far, _DIGITS)
-    errors = [
-        (big.mpf(value) - true) / max(true, _TINY) if true else value and math.inf
-        for value, true in zip(values.tolist(), exact, strict=True)
-    ]
-    if method == "series":
-        return _summarise("composed coefficients", errors, 1e-14 + 5e-16 * np.array(orders), orders)
-    return _summarise("coefficients", errors, 1e-13, orders)
+    bounds = np.array([kernel.expansion.source.bound(n, method) for n in orders])
+    errors: list[Big] = [0.0] * len(orders)
+    if fits := kernel.log_trace() < _LOG_LARGEST:
+        values = _looked_up(kernel, dense, far, method, log=False).tolist()
+        errors = [
+            (big.mpf(value) - true) / max(true, _TINY) if true else value and math.inf
+            for value, true in zip(values, exact, strict=True)
+        ]
+    if outside := [i for i, true in enumerate(exact) if not fits or 0 < true < _TINY]:
+        logs = _looked_up(kernel, dense, far, method, log=True)[outside]
+        found = _log_errors(logs, [exact[i] for i in outside], bounds[outside])
+        for i, error, bound in zip(outside, *found, strict=True):
+            if not abs(error) / bound <= abs(errors[i]) / bounds[i]:
+                errors[i], bounds[i] = error, bound
+    kind = "composed coefficients" if method == "series" else "coefficients"
+    return _summarise(kind, errors, bounds, orders)
 
 
 def check_eigenvalues(kernel: Kernel, dim: int, degree: int) -> Check:
-    logs, big = kernel.eigenvalues(dim, degree, log=True), precise()
-    exact = [
-        big.ln(big.convert(x)) for x in reference.eigenvalues(kernel, dim, degree, _DIGITS - 3)
-    ]
-    errors = [
-        0 if true == log else true - log for log, true in zip(logs.tolist(), exact, strict=True)
-    ]
-    spacing = np.array([math.ulp(float(true)) if big.isfinite(true) else 0 for true in exact])
-    bounds = np.maximum(1e-11 if dim <= 10**4 else 1e-9, 4 * spacing)
+    logs = kernel.eigenvalues(dim, degree, log=True)
+    exact = reference.eigenvalues(kernel, dim, degree, _DIGITS - 3)
+    errors, bounds = _log_errors(logs, exact, degrees.bound(dim, degree))
     return _summarise("eigenvalues", errors, bounds, range(degree + 1))
 
 
@@ -123,7 +141,7 @@ def validate(
 ) -> Report:
     """Check a table of coefficients against mpmath, and with `dim` the eigenvalues too.
 
-    Every order up to 1,023 is checked, which takes in the head and both sides of the seam. So are
+    Every order up to 1,023 is checked, which takes in both sides of the usual seam. So are
     pairs of an even and an odd order, spread geometrically from there to `order`.
 
     Parameters
@@ -143,7 +161,8 @@ def validate(
     """
     order = check_request(kernel, order, method, dim, degree)
     spread = np.geomspace(_DENSE, max(order, _DENSE), _SPREAD + 1)[1:-1].astype(np.int64).tolist()
-    far = sorted({n - k for n in [*spread, order] for k in (0, 1) if n - k > _DENSE})
+    seam = min(kernel.expansion.source.seam, order)
+    far = sorted({n - k for n in [*spread, seam, order] for k in (0, 1) if n - k > _DENSE})
     found = [check_coefficients(kernel, min(order, _DENSE), far, method)]
     if dim is not None:
         found.append(check_eigenvalues(kernel, int(dim), int(degree)))
@@ -156,5 +175,7 @@ def check_request(kernel: Kernel, order: int, method: str, dim: int | None, degr
     if dim is not None:
         checks.dim(dim)
         checks.whole("degree", degree, 0, limits.REFERENCE_DEGREE)
-        kernel._require_sigma(limits.SIGMA_MIN_SPECTRUM, "eigenvalues")
-    return kernel._check_order(order, checks.choice("method", method, limits.METHODS))
+        kernel.require("eigenvalues")
+    return kernel.expansion.check_order(
+        "order", order, checks.choice("method", method, limits.METHODS)
+    )

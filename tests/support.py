@@ -1,12 +1,14 @@
 """Reference data, and comparisons in which every value counts."""
 
 import json
+import math
 import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import mpmath
 import numpy as np
 
 import fastntk
@@ -35,6 +37,14 @@ def assert_relative(values, exact, bound):
     allowed = bound * abs(exact) + np.where(exact != 0, 1e-323, 0)
     wrong = np.flatnonzero(~(abs(values - exact) <= allowed))
     assert not len(wrong), f"at {wrong[:5]}: {values.flat[wrong[:5]]} for {exact.flat[wrong[:5]]}"
+
+
+def assert_logs(logs, exact, bound):
+    """Hold logarithms to an absolute bound, or to four spacings where that is more."""
+    with mpmath.workdps(50):
+        for log, value, most in np.broadcast(logs, np.array(exact, object), bound):
+            true = mpmath.log(mpmath.mpf(value))
+            assert log == true or abs(true - log) <= max(most, 4 * math.ulp(true)) < math.inf
 
 
 def series_bound(orders):

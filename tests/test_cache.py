@@ -10,7 +10,7 @@ from support import python
 
 import fastntk
 
-# Prints a value that passes through two files of compiled code, and whether anything compiled.
+# Prints a value that passes through three files of compiled code, and whether anything compiled.
 PROBE = """
 import fastntk
 from fastntk._runtime import jit
@@ -49,7 +49,7 @@ def test_damaged_files_are_a_miss_and_are_mended(package):
 
 def test_an_edit_to_a_callee_in_another_file_is_seen(package):
     assert probe(package) == COMPILED
-    weights = package / "spectrum" / "weights.py"
+    weights = package / "_numerics" / "stirling.py"
     weights.write_text(weights.read_text("utf-8").replace("2 * math.pi", "3 * math.pi"), "utf-8")
     assert probe(package) == f"{round(EXACT - math.log(1.5) / 2, 9)} True\n"
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import shlex
 import sys
 
@@ -10,10 +11,11 @@ import mpmath
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from matplotlib.figure import Figure
 from support import assert_relative
 
 import fastntk
-from fastntk import NNGP, NTK, Laplace, cli
+from fastntk import NNGP, NTK, ExpPower, Laplace, cli
 from fastntk.cli import words
 from fastntk.tables import formats
 
@@ -120,23 +122,83 @@ def test_compare_and_paper(run):
     assert "2.539745   2.539745" in run("paper --order 1e12")
 
 
+@pytest.fixture
+def drawn(run, monkeypatch, tmp_path):
+    """Run a line with --plot; return the first Axes and the finite points of its curves."""
+    figures, save = [], Figure.savefig
+    monkeypatch.setattr(Figure, "savefig", lambda *a, **k: figures.append(a[0]) or save(*a, **k))
+
+    def drawn(line):
+        assert bool(run(f"{line} --plot p.png")) != (line.startswith("table") and "1e12" in line)
+        assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+        ax = figures[0].axes[0]
+        curves = [np.array(line.get_data(), float) for line in ax.lines if line.get_ls() in "--"]
+        return ax, [curve[:, np.isfinite(curve[1])] for curve in curves]
+
+    return drawn
+
+
+def as_logs(ax, name, values):
+    """An axis is logarithmic, or else it holds powers of ten."""
+    return np.log(values) if getattr(ax, f"get_{name}scale")() == "log" else values * np.log(10)
+
+
 @pytest.mark.parametrize(
-    "line",
+    ("line", "true_logs"),
     [
-        "paper --order 1e12",
-        "table ntk:depth=1 exppower:gamma=2 --order 1e12",
-        "table ntk:depth=0 --order 0",
-        "spectrum laplace ntk:depth=0 --dim 784 --degree 1000",
-        "compare ntk:depth=2 laplace --dim 3",
-        "compare ntk:depth=0 ntk:depth=0,beta=1",
-        "compare ntk:depth=1 exppower:gamma=2",
-        "compare exppower:gamma=0.0101,sigma=0.01 exppower:gamma=0.01,sigma=0.02",
-        "compare laplace exppower:gamma=0.5 --domain euclidean",
+        ("paper --order 1e12", lambda n: NTK(1, 1).coefficient(n, log=True) + 1.5 * np.log(n)),
+        (
+            "table ntk:depth=1 exppower:gamma=2 --order 1e12",
+            lambda n: NTK(1).coefficient(n, log=True),
+        ),
+        ("table exppower:gamma=2 --order 1000", lambda n: ExpPower(2).coefficient(n, log=True)),
+        (
+            "spectrum laplace ntk:depth=0 --dim 784 --degree 1000",
+            lambda k: Laplace().eigenvalues(784, 1000, log=True)[k.astype(int)],
+        ),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_pictures(run, line, tmp_path):
-    assert bool(run(f"{line} --plot p.png")) != (line.startswith("table") and "1e12" in line)
-    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+def test_pictures(drawn, line, true_logs):
+    ax, curves = drawn(line)
+    assert curves[0].shape[1] > 50
+    for parity, (x, y) in enumerate(curves[:2]):
+        assert (x % 2 == parity).all()
+        logs = np.log(y) if line.startswith("paper") else as_logs(ax, "y", y)
+        np.testing.assert_allclose(logs, true_logs(x), rtol=1e-12, atol=1e-12)
+
+
+def test_a_picture_of_nothing(drawn):
+    assert not any(curve.size for curve in drawn("table ntk:depth=0 --order 0")[1])
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "options"),
+    [
+        (NTK(2), Laplace(), {"dim": 3}),
+        (NTK(0), NTK(0, 1), {}),
+        (ExpPower(0.0101, 0.01), ExpPower(0.01, 0.02), {}),
+        (Laplace(), ExpPower(0.5), {"domain": "euclidean"}),
+    ],
+    ids=str,
+)
+def test_pictures_of_ratios_reach_their_constants(drawn, a, b, options):
+    ax, curves = drawn(f"compare {a} {b} " + " ".join(f"--{k} {v}" for k, v in options.items()))
+    highest = as_logs(ax, "y", np.concatenate([y for _, y in curves])).max()
+    assert highest == pytest.approx(fastntk.compare(a, b, **options).log_a_in_b, abs=1e-9)
+
+
+def test_logarithms(run):
+    line = "table exppower:gamma=2 ntk:depth=1 --order 1001 --log"
+    heading, *table = rows(run(line))
+    assert heading == ["n", "log exppower:gamma=2,sigma=1", "log ntk:depth=1,beta=0"]
+    assert_relative(float(table[1000][1]), 1000 * math.log(2) - 2 - math.lgamma(1001), 1e-15)
+    assert table[1001][2] == "-inf"
+    run(f"{line} -o t.parquet")
+    assert (pq.read_table("t.parquet").to_pandas().to_numpy() == np.array(table, float)).all()
+    assert pq.read_schema("t.parquet").metadata[b"fastntk.log"] == b"true"
+    exact = rows(run("coefficient exppower:gamma=2,sigma=1e30 0 --log --digits 17"))[1][1]
+    assert_relative(float(exact), -2e-30, 1e-15)
 
 
 @pytest.mark.parametrize(

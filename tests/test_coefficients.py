@@ -1,16 +1,19 @@
 """Coefficients by both methods, against python-flint's values, mpmath and each other."""
 
+import copy
 import math
+import pickle
 
 import numpy as np
 import pytest
-from support import assert_relative, case_name, kernel_of, load, series_bound
+from support import assert_logs, assert_relative, case_name, kernel_of, load, series_bound
 
 from fastntk import NNGP, NTK, ExpPower, Laplace, paper, reference
 from fastntk._runtime import threads
 from fastntk.campaign.cases import Draws
+from fastntk.coefficients import expansion
+from fastntk.kernels.exp_power import cut
 from fastntk.kernels.networks import branches
-from fastntk.tail import SEAM
 
 CASES = load("coefficients")
 
@@ -54,14 +57,20 @@ def test_the_two_methods_agree_everywhere(kernel, order):
 def test_random_kernels_at_the_seam_and_at_panel_edges(seed):
     draws = Draws(f"coefficients {seed}")
     kernel = draws.kernel()
-    orders = [SEAM - 1, SEAM, SEAM + 1, *draws.orders(kernel)]
-    assert_relative(kernel.coefficient(orders), reference.coefficient(kernel, orders, 17), 1e-13)
+    seam = kernel.expansion.source.seam
+    orders = [0, seam - 1, seam, seam + 1, *draws.orders(kernel)]
+    exact = reference.coefficient(kernel, orders, 17)
+    assert_relative(kernel.coefficient(orders), exact, 1e-13)
+    assert_logs(kernel.coefficient(orders, log=True), exact, 1e-13)
 
 
-@pytest.mark.parametrize(("gamma", "sigma"), [(1, 0.2), (0.5, 0.05), (1.999, 0.01), (0.02, 0.18)])
+@pytest.mark.parametrize(
+    ("gamma", "sigma"),
+    [(1, 0.2), (1, 0.0295), (0.5, 0.05), (1.5, 0.03), (1.999, 0.0108), (0.02, 0.18)],
+)
 def test_across_the_change_from_descent_to_the_cut(gamma, sigma):
     kernel, a = ExpPower(gamma, sigma), gamma / 2
-    change = 2 ** math.ceil(math.log2(a * 2**a / sigma / 0.05) / a)
+    change = int(cut.first_order(a, 2**a / sigma))
     orders = [change // 2, change - 1, change, change + 1]
     assert_relative(kernel.coefficient(orders), reference.coefficient(kernel, orders, 17), 1e-13)
 
@@ -90,23 +99,42 @@ def test_zeros_are_exact_and_underflow_spares_its_neighbours(method):
 
 
 @pytest.mark.parametrize("kernel", [NTK(4, 1), ExpPower(0.5, 0.004), ExpPower(2, 1e-5)], ids=str)
-def test_an_order_has_the_same_bits_however_it_is_asked_for(kernel, monkeypatch):
-    table = kernel.taylor(10**6)
+@pytest.mark.parametrize("log", [False, True])
+def test_an_order_has_the_same_bits_however_it_is_asked_for(kernel, log, monkeypatch):
+    table = copy.copy(kernel).taylor(10**6, log=log)
     orders = np.random.default_rng(0).integers(0, 10**6, (100, 50)) >> np.arange(50) % 16
+    used = copy.copy(kernel)  # which keeps what it has computed
     for count in (1, 3):
         monkeypatch.setattr(threads, "COUNT", count)
-        assert (kernel.coefficient(orders) == table[orders]).all()
-        for start, stop in [
-            (0, 10),
-            (0, 21),
-            (3, 50),
-            (63, 65),
-            (64, 65),
-            (67, 1000),
-            (77777, 900001),
-        ]:
-            rows = kernel._coefficients().table(start, stop - 1)
-            assert (rows(start, stop) == table[start:stop]).all()
+        assert [used.coefficient(n, log) for n in orders[count].tolist()] == [*table[orders[count]]]
+        assert (copy.copy(kernel).coefficient(orders, log) == table[orders]).all()
+        for start, stop in [(0, 10), (3, 50), (127, 129), (128, 129), (131, 999), (77777, 900001)]:
+            for asked in (copy.copy(kernel), used):
+                rows = asked.table(start, stop - 1, log)
+                assert (rows(start, stop) == table[start:stop]).all()
+
+
+def test_what_a_kernel_keeps_is_bounded_and_stays_out_of_its_pickle(monkeypatch):
+    monkeypatch.setattr(expansion, "_KEPT_PANELS", 20)
+    kernel, orders = NTK(3, 1), [int(1.7**k) for k in range(60)]
+    before = pickle.dumps(kernel), hash(kernel)
+    assert [kernel.coefficient(n) for n in orders] == [*NTK(3, 1).coefficient(orders)]
+    assert 0 < len(kernel.expansion._panels.rows) <= 20
+    kernel(0.5)
+    assert (pickle.dumps(kernel), hash(kernel)) == before
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [NTK(1, 1e-170), NNGP(0), ExpPower(2), ExpPower(2, 1e-9), Laplace(1e-4), ExpPower(1.9, 1e-300)],
+    ids=str,
+)
+def test_logarithms_hold_what_float64_does_not(kernel):
+    orders = [0, 1, 2, 3, 127, 128, 511, 512, 3001, 10**6 + 1, 10**12, 10**15 - 1]
+    exact = reference.coefficient(kernel, orders, 17)
+    assert_logs(kernel.coefficient(orders, log=True), exact, 1e-13)
+    near = orders[:-3]
+    assert_logs(kernel.taylor(3001, "series", log=True)[near], exact[:-3], series_bound(near))
 
 
 def test_a_disagreement_at_the_seam_is_an_error(monkeypatch):

@@ -1,5 +1,7 @@
 """Gram matrices: accuracy on hard rows, every kind of input, and the network they come from."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,7 +11,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from support import kernel_of, load
 
-from fastntk import NNGP, NTK, ExpPower, Laplace, gram, reference, validation
+from fastntk import NNGP, NTK, ExpPower, Laplace, gram, reference
+from fastntk._runtime import threads
 from fastntk.campaign.cases import Draws
 
 KERNELS = [NTK(3, 0.5), NNGP(2), ExpPower(0.1), Laplace(300)]
@@ -20,7 +23,13 @@ IMAGES[4], IMAGES[7] = IMAGES[0], 0
 def assert_entries(matrix, exact, bound=1e-12):
     exact = np.array(exact, float).reshape(matrix.shape)
     sizes = np.sqrt(exact.diagonal())
-    assert (abs(matrix - exact) <= bound * np.outer(sizes, sizes)).all()
+    assert (abs(matrix - exact) <= bound * np.outer(sizes, sizes) + 1e-320).all()
+
+
+def assert_against_mpmath(kernel, points):
+    exact = reference.gram(kernel, points, 17)
+    assert_entries(kernel.gram(points), exact, 1e-12)
+    assert_entries(kernel.gram(points, points.copy()), exact, 1e-12)
 
 
 def test_reference_values():
@@ -42,7 +51,7 @@ def test_scikit_ntk_but_for_its_scale_and_its_half_precision():
 def test_random_kernels_on_hard_rows(seed):
     draws = Draws(f"gram {seed}")
     kernel = draws.kernel()
-    assert validation.check_gram(kernel, draws.points(kernel)).ok
+    assert_against_mpmath(kernel, draws.points(kernel))
 
 
 @pytest.mark.parametrize(
@@ -52,7 +61,7 @@ def test_across_the_change_to_recomputed_pairs(kernel):
     x, y = np.random.default_rng(1).random((2, 300))
     offsets = [0, 1e-16, 1e-9, 0.004, 0.03, 0.1, 0.2, 0.5]
     points = np.array([*(x + offset * (y - 0.5) * 2 for offset in offsets), 1e-7 * y - x])
-    assert validation.check_gram(kernel, points).ok
+    assert_against_mpmath(kernel, points)
 
 
 @pytest.mark.parametrize("kernel", [NTK(2, 1e-100), ExpPower(0.004)], ids=str)
@@ -60,7 +69,7 @@ def test_rows_of_very_different_scales(kernel):
     x = np.random.default_rng(2).standard_normal((2, 3))
     points = np.vstack([x * scale for scale in (1e-145, 1e-100, 1, 1e100, 1e145, 1.0001e145)])
     points = np.vstack([points, [1e130, 0, 1e-200], [1e130, 0, 0]])
-    assert validation.check_gram(kernel, points).ok
+    assert_against_mpmath(kernel, points)
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=str)
@@ -122,14 +131,40 @@ def test_input_is_not_changed():
 
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_many_tiles_and_bands_into_a_memmap(order, tmp_path, monkeypatch):
-    for name, value in {"_BAND": 1, "_PANEL": 100, "_PRODUCT_WORK": 10**5}.items():
-        monkeypatch.setattr(gram, name, value)
+    monkeypatch.setattr(gram.matrix, "_BAND", 1)
     points = np.random.default_rng(3).standard_normal((700, 3))
     out = np.memmap(tmp_path / "gram", np.float64, "w+", shape=(700, 700), order=order)
     assert Laplace().gram(points, out=out) is out
     assert_entries(out, np.exp(-cdist(points, points)))
     assert (out == out.T).all()
     np.testing.assert_allclose(Laplace().gram(points[:300], points), out[:300], rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("width", [1, 3, 4, 255, 257, 784])
+def test_inner_products_at_every_ragged_edge(width, monkeypatch):
+    x, y = (np.random.default_rng(n).integers(-99, 99, (n, width)).astype(float) for n in (199, 37))
+    left, right = gram.rows.read(x, y)
+    tile = gram.tile.Tile.multiply(left, slice(0, 199), right, slice(0, 37))
+    assert (tile.products[:, :37] == x @ y.T).all()
+    matrices = []
+    for count in (1, 3):
+        monkeypatch.setattr(threads, "COUNT", count)
+        matrices.append(NTK(3, 1).gram(x / 7))
+    assert (matrices[0] == matrices[1]).all()
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=str)
+def test_float32_is_rounded_once_with_no_float64_copy(kernel):
+    points = np.random.default_rng(5).standard_normal((2000, 5))
+    rounded = kernel.gram(points).astype(np.float32)
+    assert (kernel.gram(points, out=np.empty((2000, 2000), np.float32, "F")) == rounded).all()
+    tracemalloc.start()
+    matrix = kernel.gram(points, dtype=np.float32)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert matrix.dtype == np.float32
+    assert (matrix == rounded).all()
+    assert peak < 1.2 * matrix.nbytes + 2e6 * threads.COUNT
 
 
 def test_zero_rows_keep_it_positive_semidefinite_and_no_rows_give_no_entries():
@@ -168,7 +203,11 @@ SQUARE, FRAME = np.eye(3), pd.DataFrame({"p": [1.0, 2], "q": [3.0, 4]})
         ([[1, 2]], {"Y": [[1]]}, "2 and 1 columns"),
         (FRAME, {"Y": FRAME[["q", "p"]]}, "columns in one order"),
         (SQUARE, {"out": np.empty((3, 2))}, "out .* shape"),
-        (SQUARE, {"out": np.empty((3, 3), np.float32)}, "out .* float64"),
+        (SQUARE, {"out": np.empty((3, 3), np.float16)}, "out .* float64"),
+        (SQUARE, {"dtype": int}, "dtype must be float64 or float32"),
+        (SQUARE, {"dtype": "fast"}, "dtype must be float64 or float32"),
+        (SQUARE, {"dtype": "float32", "out": np.empty((3, 3))}, "out must be a float32"),
+        ([[1], [1e20]], {"dtype": np.float32}, "float32.* row 1"),
         (SQUARE, {"out": np.broadcast_to(0.0, (3, 3))}, "out .* writable"),
         (SQUARE, {"out": SQUARE}, "out .* overlap"),
         (np.ones((3 * 10**6, 1)), {}, "out="),

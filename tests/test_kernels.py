@@ -6,12 +6,11 @@ import pickle
 
 import numpy as np
 import pytest
-from support import EPS, assert_relative, load
+from support import EPS, load
 
 import fastntk
 from fastntk import NNGP, NTK, ExpPower, Laplace, reference
 from fastntk.cli import words
-from fastntk.kernels.exp_power import values
 
 KERNELS = [NTK(0, 2), NTK(1), NTK(3, 0.1), NNGP(1), NNGP(7), Laplace(2), ExpPower(0.3, 1e-2)]
 
@@ -33,17 +32,10 @@ def test_numbers_of_any_type_give_one_kernel():
 @pytest.mark.parametrize("kernel", [*KERNELS, NTK(10**5, 1), NNGP(10**5)], ids=str)
 def test_values_to_a_few_eps_up_to_both_ends(kernel):
     gaps = np.geomspace(EPS / 2, 1, 12)
-    u = np.concatenate([[-1, 1], 1 - gaps, gaps - 1])
-    big, model = reference.tools.context(60), reference._model(kernel)
+    u = np.concatenate([[-1, 1], 1 - gaps, gaps - 1, np.linspace(-0.99, 0.99, 20)])
+    big, model = reference.tools.context(60), reference.functions.model_of(kernel)
     exact = [float(model.value(big, 1 - big.mpf(x))) for x in u.tolist()]
     assert abs(kernel(u) - exact).max() <= 4 * EPS * kernel(1)
-
-
-def test_the_exponential_keeps_its_digits_down_to_underflow():
-    x = np.append(np.random.default_rng(0).uniform(0, 750, 10**4), [0, 1e-300, np.inf])
-    exact = [math.exp(-value) for value in x]
-    values.decay(x, 1.0)
-    assert_relative(x, exact, 2 * EPS)
 
 
 def test_values_match_neural_tangents():
@@ -85,6 +77,8 @@ def test_shapes_and_rounded_cosines():
         (lambda: NTK(2).coefficient([1, True]), "n must .* booleans"),
         (lambda: NTK(2)([[1]], [[1]]), "gram.*fastntk.sklearn"),
         (lambda: NTK(2).taylor(5, "fft"), "method"),
+        (lambda: NTK(2).taylor(5, log="yes"), "log"),
+        (lambda: NTK(2).coefficient(5, log=1), "log"),
         (lambda: reference.taylor(NTK(2), 10**4 + 1), "order"),
         (lambda: reference.taylor(NTK(2), 5, 0), "digits"),
         (lambda: reference.coefficient(NTK(2), 5, 1001), "digits"),

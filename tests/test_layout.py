@@ -1,27 +1,34 @@
-"""Imports point downward only, as docs/code.md draws them."""
+"""The folders keep to the design that docs/code.md draws."""
 
 import ast
 
 from support import ROOT
 
+from fastntk.cli import words
+from fastntk.kernels import registry
+
 LAYERS = [
     "cli",
-    "campaign plots sklearn tables",
+    "campaign extend plots sklearn tables",
     "paper rkhs validation",
     "reference",
     "kernels",
     "gram spectrum stable",
-    "series tail",
+    "coefficients series",
+    "_arguments _numerics",
+    "_runtime",
 ]
 HEIGHT = {name: -i for i, layer in enumerate(LAYERS) for name in layer.split()}
-GROUND = -len(LAYERS)  # the private modules
+MODULES = {
+    path.relative_to(ROOT / "fastntk").with_suffix("").parts: ast.parse(path.read_text("utf-8"))
+    for path in (ROOT / "fastntk").rglob("*.py")
+}
 
 
 def imports():
     """Yield each module's path within the package, and the parts of each name that it imports."""
-    for path in (ROOT / "fastntk").rglob("*.py"):
-        module = path.relative_to(ROOT / "fastntk").with_suffix("").parts
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+    for module, tree in MODULES.items():
+        for node in ast.walk(tree):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
                 yield from ((module, (prefix + alias.name).split(".")) for alias in node.names)
@@ -30,19 +37,52 @@ def imports():
 def test_imports_point_downward():
     for (part, *_), name in imports():
         if name[0] == "fastntk" and name[1:] and name[1] != part and not part.startswith("__"):
-            source, target = (GROUND if x[0] == "_" else HEIGHT[x] for x in (part, name[1]))
-            assert source > target or source == target == GROUND, (part, name)
+            assert HEIGHT[part] > HEIGHT[name[1]], (part, name)
 
 
-def test_only_three_modules_know_numba():
+def test_only_the_runtime_knows_numba():
     users = {module for module, name in imports() if name[0] in ("numba", "llvmlite")}
-    assert users == {("_runtime", name) for name in ("cache", "jit", "simd")}
+    assert users == {("_runtime", name) for name in ("cache", "jit", "lanes", "simd")}
 
 
 def test_the_reference_takes_no_mathematics_from_the_fast_code():
     used = {
         name[1]
         for module, name in imports()
-        if module[0] == "reference" and module[1] != "__init__" and name[0] == "fastntk"
+        if module[0] == "reference" and module[1] != "functions" and name[0] == "fastntk"
     }
     assert used == {"reference", "_runtime"}
+
+
+def test_a_folder_only_re_exports():
+    for module, tree in MODULES.items():
+        if len(module) > 1 and module[-1] == "__init__":
+            assert all(
+                isinstance(node, ast.Expr | ast.ImportFrom | ast.Assign) for node in tree.body
+            )
+
+
+def test_only_the_paper_and_its_figure_name_a_family():
+    homes = {family.__module__.split(".")[2] for family in registry.families()}
+    users = {
+        module[0]
+        for module, name in imports()
+        if name[:2] == ["fastntk", "kernels"] and name[2] in homes
+    }
+    assert users == {"__init__", "kernels", "paper", "plots"}
+    for module, tree in MODULES.items():
+        if module[0] in ("cli", "campaign", "coefficients", "gram", "rkhs", "spectrum", "tables"):
+            spoken = {getattr(node, "attr", getattr(node, "value", 0)) for node in ast.walk(tree)}
+            assert not spoken & {*registry.words(), *registry.names()}, module
+
+
+def test_nothing_outside_calls_a_kernels_private_methods():
+    private = {name for family in registry.families() for name in dir(family) if name[0] == "_"}
+    for module, tree in MODULES.items():
+        for node in ast.walk(tree):
+            if module[0] != "kernels" and isinstance(node, ast.Attribute) and node.attr in private:
+                assert node.attr.startswith("__") or ast.unparse(node.value) == "self", module
+
+
+def test_each_example_in_the_registry_makes_its_family():
+    assert [type(words.kernel(word)) for word in registry.examples()] == registry.families()

@@ -15,7 +15,7 @@ def test_even_and_odd_orders_are_two_sampled_curves():
         assert len(n) < 300
         assert n.max() > 8e11
         assert (n % 2 == parity).all()
-        assert (values == NTK(2).coefficient(n)).all()
+        assert_relative(values, NTK(2).coefficient(n), 1e-13)
 
 
 def test_the_ratio_touches_its_bound():

@@ -66,6 +66,18 @@ def test_against_every_order_and_degree_of_a_table(a, b):
         assert_relative(on_one.a_in_b, ratios.max(), 1e-10)
 
 
+def test_ten_thousand_dimensions():
+    """The first constant is held against mpmath, and the second against every degree there is."""
+    result = compare(NTK(2), Laplace(), dim=10**4)
+    a, b = (reference.eigenvalues(kernel, 10**4, 6, 17) for kernel in (result.a, result.b))
+    assert_relative(result.a_in_b, max(x / y for x, y in zip(a, b, strict=True)), 1e-10)
+    assert_relative(result.b_in_a, 2 * math.pi / 5, 1e-10)
+    result = compare(ExpPower(1.2, 0.01), Laplace(0.01), dim=10**4)
+    logs = np.subtract(*(k.eigenvalues(10**4, 10**5, log=True) for k in (result.a, result.b)))
+    assert 64 < logs.argmax() < 10**5 - 2
+    assert abs(result.log_a_in_b - logs.max()) < 1e-10
+
+
 def test_a_supremum_far_past_any_table():
     a, b = ExpPower(1 + 1e-9, 0.5), Laplace()
     result = compare(a, b)

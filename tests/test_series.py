@@ -33,10 +33,24 @@ def power_law(length, power):
 def test_each_coefficient_keeps_its_digits(length):
     a, b = power_law(length, -2.5), power_law(length, -1.5)
     assert_relative(series.multiply(a, b), exact_product(a, b), 100 * EPS)
-    assert_relative(series.multiply(a, a), exact_product(a, a), 100 * EPS)
+    assert_relative(series.square(a), exact_product(a, a), 100 * EPS)
     root = np.append(2.0, -b[1:] / 4)
     assert_relative(series.square_root(exact_product(root, root)), root, 100 * EPS)
     assert_relative(series.divide(exact_product(b, root), root), b, 100 * EPS)
+
+
+@pytest.mark.usefixtures("_cutoffs")
+@pytest.mark.parametrize("length", [300, 1101])
+@pytest.mark.parametrize("smallness", [0, 1e-20, 1e-3])
+@pytest.mark.parametrize("parity", [0, 1])
+def test_a_small_parity_keeps_its_digits(length, smallness, parity):
+    a, root = power_law(length, -1.5), np.append(2.0, -power_law(length, -1.5)[1:] / 4)
+    a[parity::2] *= smallness
+    root[1::2] *= smallness
+    assert_relative(series.multiply(a, abs(root)), exact_product(a, abs(root)), 100 * EPS)
+    assert_relative(series.square(a), exact_product(a, a), 100 * EPS)
+    assert_relative(series.square_root(exact_product(root, root)), root, 200 * EPS)
+    assert_relative(series.divide(exact_product(a, root), root), a, 200 * EPS)
 
 
 def test_a_long_product_keeps_its_tail():

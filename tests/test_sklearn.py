@@ -52,8 +52,8 @@ def test_gaussian_processes_tune_their_kernels(kernel, estimator):
 
 @pytest.mark.parametrize("estimator", [SVC, KernelRidge, GaussianProcessRegressor])
 def test_grid_search_with_whole_matrices(estimator, monkeypatch):
-    calls, matrix = [], gram.matrix
-    monkeypatch.setattr(gram, "matrix", lambda *a: calls.append(1) or matrix(*a))
+    calls, fill = [], gram.matrix.fill
+    monkeypatch.setattr(gram.matrix, "fill", lambda *a: calls.append(1) or fill(*a))
     model = estimator(kernel=NTK(beta=1.0, beta_bounds="fixed"))
     search = GridSearchCV(model, {"kernel__depth": [1, 8]}, cv=2).fit(X, LABELS)
     assert np.mean((search.predict(X) > 0.5) == LABELS) >= 0.9
@@ -79,7 +79,7 @@ def test_grid_search_with_whole_matrices(estimator, monkeypatch):
     ids=repr,
 )
 def test_bounds_are_used_or_refused(kernel, message, monkeypatch):
-    monkeypatch.setattr(gram, "matrix", None)  # so that no fit can begin
+    monkeypatch.setattr(gram.matrix, "fill", None)  # so that no fit can begin
     for copy in (kernel, clone(kernel), pickle.loads(pickle.dumps(kernel))):
         with pytest.raises((ValueError, TypeError), match=message):
             GaussianProcessRegressor(2 * copy).fit(X, LABELS)

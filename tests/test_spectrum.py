@@ -5,16 +5,10 @@ import math
 import mpmath
 import numpy as np
 import pytest
-from support import assert_relative, case_name, kernel_of, load
+from support import assert_logs, assert_relative, case_name, kernel_of, load
 
 from fastntk import NNGP, NTK, ExpPower, Laplace, multiplicities, validation
-from fastntk.spectrum import Spectrum
-
-
-def assert_logs(logs, exact, bound):
-    with mpmath.workdps(30):
-        errors = [abs(mpmath.log(mpmath.mpf(x)) - log) for log, x in zip(logs, exact, strict=True)]
-    assert max(errors) <= bound
+from fastntk.spectrum.sums import Spectrum
 
 
 @pytest.mark.parametrize("case", load("eigenvalues"), ids=case_name)
@@ -48,8 +42,17 @@ def test_the_gaussian_is_a_bessel_function(sigma, dim, degree, bound):
         c, half = 2 / mpmath.mpf(sigma), mpmath.mpf(dim) / 2
         factor = mpmath.gamma(half) * (c / 2) ** (1 - half) * mpmath.exp(-c)
         exact = [factor * mpmath.besseli(k + half - 1, c) for k in degrees]
-    spectrum = Spectrum(ExpPower(2, sigma)._coefficients(), dim, degree)
-    assert_logs(spectrum.logs(np.array(degrees, float)), exact, bound)
+    assert_logs(ExpPower(2, sigma).eigenvalues(dim, degree, log=True)[degrees], exact, bound)
+
+
+@pytest.mark.parametrize("dim", [2, 30, 784, 10**4, 10**6])
+@pytest.mark.parametrize("kernel", [NTK(40, 1), ExpPower(1.99, 1e-4), ExpPower(0.1, 0.01)], ids=str)
+def test_interpolated_degrees_equal_their_sums(kernel, dim):
+    last = 1000 if dim == 10**6 else 30_001
+    degrees = np.unique(np.geomspace(60, last, 150).astype(int))
+    summed = Spectrum(kernel.expansion, dim, last).logs(degrees.astype(float))
+    errors = abs(kernel.eigenvalues(dim, last, log=True)[degrees] - summed)
+    assert (errors <= np.where((degrees <= 1000) & (dim <= 10**4), 5e-12, 5e-10)).all()
 
 
 def test_the_circle_to_the_last_degree():

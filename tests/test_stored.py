@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+import struct
 
 import numpy as np
 import pandas as pd
@@ -63,10 +64,9 @@ def test_pickled_kernels():
 
 
 def test_a_pickled_adapter_with_no_bias_keeps_it_fixed():
-    content = (
-        (STORED / "kernels.pickle").read_bytes().replace(b"G?\xe0" + bytes(6), b"G" + bytes(8))
-    )
-    kernel = pickle.loads(content)[4]
+    half, zero = b"G" + struct.pack(">d", 0.5), b"G" + struct.pack(">d", 0)
+    before, _, after = (STORED / "kernels.pickle").read_bytes().rpartition(half)
+    kernel = pickle.loads(before + zero + after)[4]
     assert (kernel.beta, kernel.beta_bounds, len(clone(kernel).theta)) == (0, (1e-5, 1e5), 0)
 
 

@@ -13,11 +13,11 @@ IMAGES = ROOT / "docs" / "img"
 
 
 def spectrum_beside_quadrature(kernel, dim, degree):
-    quadrature = runpy.run_path(ROOT / "bench" / "peers.py")["gauss_gegenbauer"]
+    peers = runpy.run_path(ROOT / "bench" / "peers.py")
     figure = Figure((6.5, 4.2), layout="constrained")
     ax = figure.subplots()
     ax.semilogy(kernel.eigenvalues(dim, degree), label="fastntk")
-    noisy = quadrature(kernel, dim, degree)
+    noisy = peers["gauss_gegenbauer"](kernel, dim, degree, peers["gegenbauer_rule"](dim))
     for sign, marker, name in ((1, "o", "positive"), (-1, "x", "negative")):
         degrees = (sign * noisy > 0).nonzero()[0]
         label = f"float64 quadrature, {name}"

@@ -30,8 +30,14 @@ def _limit(value: float) -> str:
     return short if float(short) == value and not 1e-3 < abs(value) <= 1e4 and value else f"{value}"
 
 
+def span(low: float, high: float) -> str:
+    return f"from {_limit(low)} to {_limit(high)}"
+
+
 def _scalar(value: Any) -> Any:
     """Return a real number as it is, and None for anything else. Booleans are not numbers."""
+    if type(value) in (int, float):  # the test below takes a microsecond
+        return value
     if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
         value = value.item()  # or the limits would be cast to its type
     return value if isinstance(value, numbers.Real) and not isinstance(value, bool) else None
@@ -48,8 +54,7 @@ def whole(name: str, value: object, low: int, high: int, hint: str = "", past: s
     if past and number is not None and number > high:
         hint = past
     raise (TypeError if number is None else ValueError)(
-        f"{name} must be a whole number from {_limit(low)} to {_limit(high)}, "
-        f"not {shown(value)}{hint}"
+        f"{name} must be a whole number {span(low, high)}, not {shown(value)}{hint}"
     )
 
 
@@ -70,7 +75,7 @@ def real(name: str, value: object, low: float, high: float, allowed: str = "") -
     number = _scalar(value)
     if number is not None and low <= number <= high:
         return float(number)
-    allowed = allowed or f"a number from {_limit(low)} to {_limit(high)}"
+    allowed = allowed or f"a number {span(low, high)}"
     raise (TypeError if number is None else ValueError)(
         f"{name} must be {allowed}, not {shown(value)}"
     )
@@ -83,7 +88,7 @@ def choice(name: str, value: object, options: Collection[str]) -> str:
 
 
 def flag(name: str, value: object) -> bool:
-    if isinstance(value, bool | np.bool_):
+    if value is False or value is True or isinstance(value, np.bool_):
         return bool(value)
     raise TypeError(f"{name} must be True or False, not {shown(value)}")
 

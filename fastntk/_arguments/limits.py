@@ -12,7 +12,7 @@ ORDER = 10**15  # whole numbers are exact in float64 to 9e15
 ORDER_IN_MEMORY = 10**9
 ORDER_BY_SERIES = 10**7
 LAYERS_TIMES_ORDERS = 10**11  # by series; that much takes a few hours
-ORDER_BY_RECURRENCE = 10**6  # the exponential power kernel's series costs order²
+SEAM = 10**6  # a network whose tail would start later has a table and no tail
 
 DIM = 10**6
 DEGREE = 10**5

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fastntk._arguments import checks
+from fastntk._arguments.draws import Draws
 
 
 class Range(ABC):
@@ -26,6 +27,14 @@ class Range(ABC):
     @abstractmethod
     def typical(self) -> Any:
         """A value for examples, and for scikit-learn, where every parameter needs a default."""
+
+    @abstractmethod
+    def draw(self, draws: Draws) -> Any:
+        """Return a random value."""
+
+    @abstractmethod
+    def __str__(self) -> str:
+        """Say what is allowed."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,12 @@ class Whole(Range):
     @property
     def typical(self) -> int:
         return min(max(1, self.low), self.high)
+
+    def draw(self, draws: Draws) -> int:
+        return self.low + int(draws.spread(1, self.high - self.low + 1)) - 1
+
+    def __str__(self) -> str:
+        return f"a whole number {checks.span(self.low, self.high)}"
 
 
 @dataclass(frozen=True)
@@ -62,6 +77,17 @@ class Real(Range):
     @property
     def typical(self) -> float:
         return 1.0 if self.low <= 1 <= self.high else (self.low + self.high) / 2
+
+    def draw(self, draws: Draws) -> float:
+        anywhere = draws.uniform(self.low, self.high)
+        return (
+            draws.choice([anywhere, draws.spread(self.low, self.high)])
+            if self.low > 0
+            else anywhere
+        )
+
+    def __str__(self) -> str:
+        return self.words or f"a number {checks.span(self.low, self.high)}"
 
 
 class Parameter(NamedTuple):
@@ -85,3 +111,8 @@ def of(family: Any) -> tuple[Parameter, ...]:
         for note in getattr(hints[field.name], "__metadata__", ())
         if field.init and isinstance(note, Range)
     )
+
+
+def text(value: object) -> str:
+    """Return a parameter's value as the command spells it."""
+    return str(value).lower().removesuffix(".0")

@@ -1,16 +1,17 @@
 """Kahan's sum, for real numbers, complex numbers and vectors alike."""
 
-from typing import TypeVar
+from typing import Any, NamedTuple
 
 from fastntk._runtime.jit import inline
-from fastntk._runtime.simd import Vector
 
-Number = TypeVar("Number", float, complex, Vector)
+
+class Sum(NamedTuple):
+    total: Any
+    error: Any  # what rounding has left out of the total so far
 
 
 @inline
-def add(total: Number, error: Number, increment: Number) -> tuple[Number, Number]:
-    """Return the new total, and the rounding error to pass to the next call."""
-    increment = increment + error
-    rounded = total + increment
-    return rounded, increment - (rounded - total)
+def add(so_far: Sum, increment: Any) -> Sum:
+    increment = increment + so_far.error
+    total = so_far.total + increment
+    return Sum(total, increment - (total - so_far.total))

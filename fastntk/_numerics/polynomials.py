@@ -1,53 +1,46 @@
-"""Polynomials that stand in for elementary functions in vector code, fitted on first use."""
+"""Polynomials, as tuples or arrays of coefficients with the highest power first."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from fastntk._numerics.scaled import precise
 from fastntk._runtime.jit import inline
-from fastntk._runtime.simd import Vector, fma, load, repeat
-from fastntk._runtime.types import Big, Floats
-
-LANES = 16  # two sums of this width and their argument just fit the registers of AVX2
-_SAMPLES = 40
-_NEGLIGIBLE = 2.0**-56  # a Chebyshev coefficient, over the first
-
-
-def fit(function: Callable[[Big, Big], Big], high: float) -> Floats:
-    """Return the midpoint of [0, high], then coefficients about it, highest power first.
-
-    `function(context, x)` is evaluated in mpmath, so the fit is right to the last bit.
-    """
-    big, middle = precise(), high / 2
-    cosines = [big.cospi(big.mpf(j) / (2 * _SAMPLES)) for j in range(4 * _SAMPLES)]
-    odd = range(1, 2 * _SAMPLES, 2)
-    values = [function(big, middle * (1 + cosines[j])) for j in odd]
-    series = [
-        big.fdot(values, [cosines[j * k % len(cosines)] for j in odd]) * (2 if k else 1) / _SAMPLES
-        for k in range(_SAMPLES)
-    ]
-    while abs(series[-2]) < _NEGLIGIBLE * abs(series[0]):
-        del series[-2:]  # `evaluate` takes terms in pairs
-    powers = np.polynomial.chebyshev.cheb2poly(np.array(series, object))
-    return np.array(
-        [middle, *[float(c / big.mpf(middle) ** k) for k, c in enumerate(powers)][::-1]]
-    )
+from fastntk._runtime.simd import fma, like
+from fastntk._runtime.types import Floats
 
 
 @inline
-def evaluate(polynomial: Floats, x: Vector) -> Vector:
-    """Run Horner's rule on the odd and the even powers side by side, which hides its latency."""
-    x = x - polynomial[0]
-    square, odd, even = x * x, repeat(polynomial[1], LANES), repeat(polynomial[2], LANES)
-    for k in range(1, len(polynomial) // 2):
-        odd = fma(odd, square, load(polynomial, 2 * k + 1, 1))
-        even = fma(even, square, load(polynomial, 2 * k + 2, 1))
-    return fma(odd, x, even)
+def horner(coefficients: Any, x: Any) -> Any:
+    """Return the polynomial at a real or complex number or vector."""
+    total = like(x, coefficients[0])
+    for k in range(1, len(coefficients)):
+        total = fma(total, x, coefficients[k])
+    return total
 
 
-def lanes(count: int) -> Floats:
-    """Return room for `count` values, followed by zeros up to a whole number of vectors."""
-    room = np.empty(-(-count // LANES) * LANES)
-    room[count:] = 0.0
-    return room
+def economised(series: Sequence[float], terms: int) -> tuple[float, ...]:
+    """Shorten a Maclaurin series to the Chebyshev approximation on [0, 1] with so many terms.
+
+    Each step takes away the multiple of T_n(2x − 1) that cancels the highest power.
+    """
+    coefficients = np.array(series[::-1])
+    for n in range(len(series) - 1, terms - 1, -1):
+        k = np.arange(n, 0, -1)
+        monic = np.cumprod(k * (0.5 - k) / ((n + k - 1) * (n - k + 1)))
+        coefficients = coefficients[1:] - coefficients[0] * monic
+    return tuple(coefficients.tolist())
+
+
+def fitting_matrices(points: Floats, terms: int) -> tuple[Floats, Floats]:
+    """Return the matrices that take a row of values at points of [−1, 1] to the Chebyshev series
+    that fits them best, and that series to powers, lowest first.
+
+    Going by way of the series keeps the digits; the product of the two matrices would not.
+    """
+    values, powers = np.ones((terms, len(points))), np.eye(terms)
+    values[1] = points
+    for k in range(2, terms):
+        values[k] = 2 * points * values[k - 1] - values[k - 2]
+        powers[k] = 2 * np.roll(powers[k - 1], 1) - powers[k - 2]
+    return np.ascontiguousarray(np.linalg.solve(values @ values.T, values).T), powers

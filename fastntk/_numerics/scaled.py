@@ -1,62 +1,70 @@
-"""Numbers beyond float64's range, and the few steps that need more than its digits."""
+"""Arrays of numbers beyond float64's range."""
 
-import functools
-import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from fastntk._runtime.types import Big, Floats
+from fastntk._numerics import doubled
+from fastntk._numerics.elementary import LN2, LN2_REST, shifted
+from fastntk._runtime.jit import jit
+from fastntk._runtime.types import Floats
 
-LN2 = math.log(2)
-_LOG_SMALLEST, _LOG_LARGEST = -708.39, 709.78  # of the normal floats
-_BEYOND = 4000  # a power of two that takes any mantissa out of range
 _EXACT = 2.0**52  # up to here an exponent is exact, and the mantissa means something
 
 
-@functools.cache
-def precise() -> Any:
-    """Return a private mpmath context of fixed precision.
-
-    exp(−700) is right to one eps only if the 700 is right to twenty digits. Exponents of that kind
-    are formed here, once for a whole integral.
-    """
-    import mpmath
-
-    context = mpmath.MPContext()
-    context.prec = 160
-    return context
+@jit
+def _shift(mantissa: Floats, exponent: Floats, out: Floats) -> None:
+    for i in range(len(out)):
+        out[i] = shifted(mantissa[i], exponent[i])
 
 
-@dataclass(frozen=True)
+@jit
+def _powers(base: float, mantissa: Floats, exponent: Floats) -> None:
+    factor, power = doubled.wide(doubled.of(base), 0.0), doubled.wide(doubled.of(1.0), 0.0)
+    for n in range(len(mantissa)):
+        mantissa[n], exponent[n] = power.high, power.exponent
+        power = doubled.times(power, factor)
+
+
+@dataclass(slots=True)
 class Scaled:
-    """An array of non-negative numbers mantissa·2^exponent, the exponents being whole floats."""
+    """Non-negative numbers mantissa·2^exponent, as two arrays of one shape.
+
+    The exponents are whole floats. A mantissa is 0 or between 1e-250 and 1e250, and arithmetic
+    brings it into [1/2, 1).
+    """
 
     mantissa: Floats
     exponent: Floats
 
     @classmethod
     def of(cls, values: Any, exponent: Any = 0.0) -> Self:
-        """Return values·2^exponent, with mantissas in [1/2, 1) or zero."""
+        """Return values·2^exponent."""
         mantissa, shift = np.frexp(values)
         return cls(mantissa, shift + np.asarray(exponent, np.float64))
 
     @classmethod
-    def exp(cls, logs: Floats) -> Self:
-        exponent = np.floor(np.maximum(logs, -1e307) / LN2)
-        return cls(np.exp(np.where(abs(exponent) < _EXACT, logs - exponent * LN2, 0)), exponent)
+    def exp(cls, logs: Any) -> Self:
+        exponent = np.rint(np.maximum(logs, -1e307) / LN2)
+        mantissa = np.exp(np.where(abs(exponent) < _EXACT, logs - exponent * LN2, 0))
+        return cls(mantissa * (logs > -np.inf), exponent)
 
     @classmethod
-    def exp_precisely(cls, logs: Iterable[Big]) -> Self:
-        """Return the exponentials of numbers of the `precise` context, each right to one eps."""
-        parts = []
-        for log in logs:
-            exponent = float(math.floor(max(float(log), -1e307) / LN2))
-            rest = log - precise().ln2 * exponent if abs(exponent) < _EXACT else 0
-            parts.append((math.exp(rest), exponent))
-        return cls(*np.array(parts).reshape(-1, 2).T.copy())
+    def powers(cls, base: float, order: int) -> Self:
+        """Return base⁰ … base^order, each right to one eps."""
+        powers = cls(np.empty(order + 1), np.empty(order + 1))
+        _powers(base, powers.mantissa, powers.exponent)
+        return powers
+
+    @classmethod
+    def join(cls, *parts: Self) -> Self:
+        """Return the parts end to end."""
+        mantissa = np.concatenate([part.mantissa for part in parts], axis=-1)
+        return cls(mantissa, np.concatenate([part.exponent for part in parts], axis=-1))
+
+    def __len__(self) -> int:
+        return len(self.mantissa)
 
     def __getitem__(self, index: Any) -> Self:
         return type(self)(self.mantissa[index], self.exponent[index])
@@ -64,10 +72,15 @@ class Scaled:
     def __setitem__(self, index: Any, other: Self) -> None:
         self.mantissa[index], self.exponent[index] = other.mantissa, other.exponent
 
+    def _tidy(self) -> Self:
+        return self.of(self.mantissa, self.exponent)
+
     def __mul__(self, other: Self) -> Self:
+        other = other._tidy()
         return self.of(self.mantissa * other.mantissa, self.exponent + other.exponent)
 
     def __truediv__(self, other: Self) -> Self:
+        other = other._tidy()
         return self.of(self.mantissa / other.mantissa, self.exponent - other.exponent)
 
     def __add__(self, other: Self) -> Self:
@@ -75,37 +88,23 @@ class Scaled:
             np.where(self.mantissa == 0, other.exponent, self.exponent),
             np.where(other.mantissa == 0, self.exponent, other.exponent),
         )
-        return self.of(self.value(-exponent) + other.value(-exponent), exponent)
+        first, second = (type(self).of(x.mantissa, x.exponent - exponent) for x in (self, other))
+        return self.of(first.value() + second.value(), exponent)
 
-    def value(self, shift: Any = 0.0) -> Floats:
-        """Return the numbers times 2^shift as floats: 0.0 below the range, inf above."""
-        exponent = np.minimum(np.maximum(self.exponent + shift, -_BEYOND), _BEYOND)
-        with np.errstate(over="ignore", under="ignore"):
-            values: Floats = np.ldexp(self.mantissa, exponent.astype(np.int32))
+    def value(self) -> Floats:
+        """Return the numbers as floats: 0.0 below the range, and inf above it."""
+        mantissa, exponent = np.asarray(self.mantissa), np.asarray(self.exponent)
+        if mantissa.shape != exponent.shape:
+            mantissa, exponent = (x.copy() for x in np.broadcast_arrays(mantissa, exponent))
+        values = np.empty(mantissa.shape)
+        _shift(mantissa.ravel(), exponent.ravel(), values.ravel())
         return values
 
     def log(self) -> Floats:
         """Return the natural logarithms, −inf for zeros."""
-        near = np.where(abs(self.exponent) < 4, self.exponent, 0)  # or log 1.001 would cancel
+        tidy = self._tidy()
+        near = np.where(abs(tidy.exponent) < 4, tidy.exponent, 0)  # or log 1.001 would cancel
+        far = tidy.exponent - near
         with np.errstate(divide="ignore"):
-            logs: Floats = np.log(self.mantissa * 2.0**near) + (self.exponent - near) * LN2
+            logs: Floats = (np.log(tidy.mantissa * 2.0**near) + far * LN2_REST) + far * LN2
         return logs
-
-
-def exp_beyond_range(log: float) -> Any:
-    """Return e^log as a float, or as an `mpmath.mpf` if no normal float holds it."""
-    if math.isinf(log) or _LOG_SMALLEST < log < _LOG_LARGEST:
-        return math.exp(log)
-    from fastntk._runtime import mpf
-
-    return mpf.rounded(precise().exp(log), 53)
-
-
-def text(log: float, digits: int) -> str:
-    """Return e^log in decimal, however large or small."""
-    value = exp_beyond_range(log)
-    if isinstance(value, float):
-        return f"{value:.{digits}g}"
-    if abs(log) > 1e20:  # the exponent would fill the line
-        return f"exp({log:.{digits}g})"
-    return str(precise().nstr(precise().exp(log), digits))

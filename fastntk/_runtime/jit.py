@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import inspect
 import os
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -9,7 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import compiler_lock, event
-from numba.extending import overload
+from numba.extending import overload, overload_method
 
 from fastntk._runtime.cache import Cache
 
@@ -30,17 +31,20 @@ plain = cast(Callable[[int], int], np.int64)
 unsigned = cast(Callable[[int], int], np.uint64)
 
 
+# Threads come from `threads`, hence nogil: parallel=True survives neither a fork nor concurrent
+# callers. fastmath is always stated, because a callee would otherwise inherit its caller's. The
+# wrapper for C is never used, and takes a tenth of the time to compile.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
+_INLINED = {"forceinline": True, "no_cpython_wrapper": True}
+
+
 def _compile(function: Function, **options: Any) -> Function:
-    # Threads come from threads, hence nogil: parallel=True survives neither a fork nor concurrent
-    # callers. fastmath is always stated, because a callee would otherwise inherit its caller's.
-    options = {"nogil": True, "error_model": "numpy", "fastmath": False, **options}
-    options["no_cfunc_wrapper"] = True  # never used, and a tenth of the time to compile
-    dispatcher = numba.njit(**options)(function)
+    dispatcher = numba.njit(**_OPTIONS | options)(function)
     dispatcher._cache = Cache(function)
     return cast(Function, dispatcher)
 
 
-def named(name: str, function: Function) -> Function:
+def _named(name: str, function: Function) -> Function:
     """Name a closure before it is compiled.
 
     Numba tells closures of one name apart by a counter, which starts anew in each process. Code
@@ -62,14 +66,31 @@ def jit_sums(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Compile a helper that only compiled code calls, into the body of each caller."""
-    return _compile(function, forceinline=True, no_cpython_wrapper=True)
+    return cast(Function, numba.njit(**_OPTIONS | _INLINED)(function))  # cached with its callers
+
+
+def helper(function: Function) -> Function:
+    """Compile a function that only compiled code calls, and that is too long to inline."""
+    return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function))
+
+
+def compile_method(declared: Function) -> Function:
+    """Let compiled code call this method of a protocol, on any NamedTuple that follows it."""
+
+    def find(record: Any, *_: Any) -> Any:
+        return getattr(record.instance_class, declared.__name__, None)
+
+    find.__signature__ = inspect.signature(declared)  # type: ignore[attr-defined]
+    owner, options = numba.types.BaseNamedTuple, _OPTIONS | _INLINED
+    overload_method(owner, declared.__name__, strict=False, jit_options=options)(find)
+    return declared
 
 
 def when_compiled(twin: Any) -> Callable[[Function], Function]:
     """Make compiled code that calls the decorated Python function run `twin` in its place."""
 
     def register(function: Function) -> Function:
-        call = named(function.__name__, lambda *values: twin(*values))
+        call = _named(function.__name__, lambda *values: twin(*values))
         overload(function, strict=False)(lambda *types: call)
         return function
 

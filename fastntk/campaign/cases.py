@@ -2,83 +2,65 @@
 
 import dataclasses
 import math
-import random
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fastntk import validation
 from fastntk._arguments import limits
+from fastntk._arguments.draws import Draws as PlainDraws
 from fastntk._runtime.types import Floats
 from fastntk._runtime.version import __version__
-from fastntk.kernels import NNGP, NTK, ExpPower, Kernel, Laplace
-from fastntk.tail import SEAM, panels
+from fastntk.coefficients import fitting
+from fastntk.kernels import registry
+from fastntk.kernels.base import Kernel
 
+_DENSE = 191  # every order up to here is checked, on both sides of the usual seam
 _CANCELLED_DIGITS = 120  # what the reference's quadrature can afford to lose in each case
+_LOG_SAFE = 200.0  # log K(1); within it either way, rows of any scale drawn keep K(x, x) in range
 
 
-class Draws(random.Random):
+def drawable() -> list[type[Kernel]]:
+    """Return the families that have a reference to be held against."""
+    return [family for family in registry.families() if family.reference]
+
+
+class Draws(PlainDraws):
     """Random kernels, and the places where each is most likely to go wrong."""
 
-    def spread(self, low: float, high: float) -> float:
-        """Draw with a uniform logarithm."""
-        return min(max(math.exp(self.uniform(math.log(low), math.log(high))), low), high)
-
-    def weighted(self, *options: tuple[int, Any]) -> Any:
-        return self.choices([value for _, value in options], [weight for weight, _ in options])[0]
-
-    def kernel(self) -> Kernel:
-        """Draw from the whole allowed range, with most weight where people work."""
-        spread = self.spread
-        depth = self.weighted(
-            (1, 0), (3, 1), (14, int(spread(2, 30))), (6, int(spread(30, 1e5))), (1, limits.DEPTH)
-        )
-        beta = self.weighted(
-            (2, 0), (1, 1), (5, spread(0.01, 100)), (2, spread(1 / limits.BETA, limits.BETA))
-        )
-        gamma = self.weighted(
-            (14, 2 - self.uniform(0, 2)),
-            (10, 2 - spread(3e-16, 0.1)),
-            (10, spread(1e-8, 0.2)),
-            (5, 2),
-            (1, spread(limits.GAMMA_MIN, 1e-8)),
-        )
-        sigma = self.weighted(
-            (22, spread(0.01, 100)),
-            (10, spread(1e-8, 0.01)),
-            (5, spread(100, 1e12)),
-            (2, spread(limits.SIGMA_MIN, 1e-8)),
-            (1, spread(1e12, limits.SIGMA_MAX)),
-        )
-        kernel: Kernel = self.weighted(
-            (7, NTK(depth, beta)),
-            (3, NNGP(depth)),
-            (8, ExpPower(gamma, sigma)),
-            (2, Laplace(sigma)),
-        )
-        return kernel
+    def kernel(self, families: Sequence[type[Kernel]] | None = None) -> Kernel:
+        family: type[Kernel] = self.weighted(*((f.popularity, f) for f in families or drawable()))
+        return family.draw(self)
 
     def orders(self, kernel: Kernel) -> list[int]:
-        """Draw a pair across the edge of a panel, and a pair anywhere or in the kernel's bulk."""
-        part = self.randrange(panels.PER_OCTAVE) / panels.PER_OCTAVE
-        edge, other = int(2 ** self.randrange(9, 49) * (1 + part)), self.spread(512, limits.ORDER)
-        if isinstance(kernel, ExpPower):
-            bulk = math.log(2) - 2 * math.log(kernel.sigma) / kernel.gamma
-            width = max(1 - kernel.gamma / 2, kernel.sigma**0.5)
-            if math.log(512) < (near := bulk + 3 * self.gauss() * width) < math.log(limits.ORDER):
-                other = math.exp(near)
+        """Draw a pair across the edge of a panel or the seam, and a pair anywhere or in a bump."""
+        source, part = kernel.expansion.source, self.randrange(fitting.PER_OCTAVE)
+        edge = int(2 ** self.randrange(9, 49) * (1 + part / fitting.PER_OCTAVE))
+        other = self.spread(512, limits.ORDER)
+        if marks := [x for x in source.landmarks() if math.log(512) < x < math.log(limits.ORDER)]:
+            other = math.exp(self.choice(marks))
+        if source.seam > _DENSE:
+            edge = self.choice([edge, source.seam])
+        if not kernel.expansion.has_tail:
+            edge, other = (int(self.spread(_DENSE, min(source.last, 5000))) for _ in range(2))
         return [edge - 1, edge, int(other) - 1, int(other)]
 
     def composed(self, kernel: Kernel) -> int:
         """Draw an order for composition alone, as far out as a second's work reaches."""
-        return int(self.spread(SEAM, 2 * SEAM + min(5e4, 2e6 / (1 + getattr(kernel, "depth", 0)))))
+        source = kernel.expansion.source
+        return int(self.spread(64, min(128 + min(5e4, 2e6 / source.passes), source.last)))
 
-    def sphere(self, kernel: Kernel) -> tuple[int, int]:
+    def sphere(self, kernel: Kernel) -> tuple[int, int | None]:
+        """Draw a dimension, and a last degree if the kernel has eigenvalues there."""
         dim = self.weighted((1, 2), (1, 3), (4, int(self.spread(4, limits.DIM))))
-        per_degree = math.log10(dim) / 2
-        if isinstance(kernel, ExpPower) and kernel.gamma == 2:
-            per_degree += max(0, math.log10(kernel.sigma))
-        return dim, min(int(self.spread(3, 100)), int(_CANCELLED_DIGITS / per_degree))
+        degree = int(self.spread(3, 100))
+        try:
+            logs = kernel.eigenvalues(dim, degree, log=True)
+        except ValueError:
+            return dim, None
+        lost = (logs.max() - logs > _CANCELLED_DIGITS * math.log(10)) & np.isfinite(logs)
+        return dim, max(int(lost.argmax()) - 1, 0) if lost.any() else degree
 
     def points(self, kernel: Kernel) -> Floats:
         """Draw rows that are equal, nearly equal, parallel, opposite, unrelated and zero."""
@@ -86,26 +68,34 @@ class Draws(random.Random):
         x, y, z = np.array([[self.gauss() for _ in range(dim)] for _ in range(3)])
         near, scale = self.spread(1e-15, 1), self.weighted((2, 1), (1, self.spread(1e-100, 1e100)))
         rows = np.array([x, x, x + near * y, -3 * x + near * z, 0.7 * x, y, 0 * x])
-        if isinstance(kernel, ExpPower):  # most entries would be 0 or 1 at other scales
-            scale = 10 ** min(max(math.log10(kernel.sigma) / kernel.gamma, -100), 100)
+        if kernel.on_sphere_only or not self.randrange(5):
+            rows = rows[:-1] / np.linalg.norm(rows[:-1], axis=1, keepdims=True)
+        if kernel.on_sphere_only:
+            return rows
+        if (log_length := kernel.length_scale()) is not None:  # else entries would be 0 or 1
+            scale = 10 ** min(max(log_length, -100), 100)
+        elif kernel.log_trace() > _LOG_SAFE:
+            scale = min(scale, 1)
+        if kernel.stationary:
             rows += self.weighted((1, 0), (1, self.spread(1, 1e8))) * z
         scaled: Floats = rows * scale
         return scaled
 
 
-def run_case(seed: int, case: int) -> dict[str, Any]:
+def run_case(
+    seed: int, case: int, families: Sequence[type[Kernel]] | None = None
+) -> dict[str, Any]:
     """Check one case, and return its record. An exception is a finding, unless the machine's."""
     draws = Draws(f"{seed}:{case}")
-    kernel = draws.kernel()
-    far, (dim, degree), points = draws.orders(kernel), draws.sphere(kernel), draws.points(kernel)
-    checks, crash = [], None
+    kernel = draws.kernel(families)
+    checks, crash, dim = [], None, 0
     try:
-        checks.append(validation.check_coefficients(kernel, 2 * SEAM - 1, far, "auto"))
-        checks.append(
-            validation.check_coefficients(kernel, SEAM - 1, [draws.composed(kernel)], "series")
-        )
-        checks.append(validation.check_gram(kernel, points))
-        if getattr(kernel, "sigma", 1) >= limits.SIGMA_MIN_SPECTRUM:
+        dim, degree = draws.sphere(kernel)
+        checks.append(validation.check_coefficients(kernel, _DENSE, draws.orders(kernel), "auto"))
+        checks.append(validation.check_coefficients(kernel, 63, [draws.composed(kernel)], "series"))
+        if kernel.log_trace() < 3 * _LOG_SAFE:
+            checks.append(validation.check_gram(kernel, draws.points(kernel)))
+        if degree is not None:
             checks.append(validation.check_eigenvalues(kernel, dim, degree))
     except (OSError, MemoryError, ImportError):
         raise

@@ -8,7 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from fastntk._arguments import checks, limits
 from fastntk._runtime.progress import track
 from fastntk.campaign import journal
-from fastntk.campaign.cases import run_case
+from fastntk.campaign.cases import drawable, run_case
 from fastntk.campaign.summary import Record, Summary
 
 _IN_FLIGHT = 2048  # cases handed to the executor at a time
@@ -18,12 +18,12 @@ def _finished(seed: int, cases: Iterable[int], executor: Executor | None) -> Ite
     if executor is None:
         yield from (run_case(seed, case) for case in cases)
         return
-    waiting = iter(cases)
+    waiting, families = iter(cases), drawable()  # a worker may have registered others
     pending: set[Future[Record]] = set()
     try:
         while True:
             for case in itertools.islice(waiting, _IN_FLIGHT - len(pending)):
-                pending.add(executor.submit(run_case, seed, case))
+                pending.add(executor.submit(run_case, seed, case, families))
             if not pending:
                 return
             done, pending = wait(pending, return_when=FIRST_COMPLETED)

@@ -1,9 +1,9 @@
 """One function for each command. Each refuses bad input before it starts any long work."""
 
 import contextlib
+import dataclasses
 import functools
-import json
-import math
+import inspect
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import fastntk
-from fastntk import tables
-from fastntk._arguments import checks, limits
-from fastntk._numerics.scaled import text
+from fastntk._arguments import checks, limits, parameters
 from fastntk._runtime import extras
 from fastntk.cli import streams
-from fastntk.tables import files, formats
+from fastntk.kernels import registry
+from fastntk.tables import contents, files, formats
 
 # The most rows that are printed beside a picture, since a picture to order 1e12 has to be quick.
 _ROWS_TO_A_TERMINAL, _ROWS_TO_A_PIPE = limits.DEGREE + 1, 10**9
@@ -54,7 +53,9 @@ def _write_and_draw(rows: formats.Table, args: Namespace, draw: Callable[[Any], 
 def table(args: Namespace) -> None:
     if args.digits is not None and (formats.is_binary(args.output) or args.method != "auto"):
         raise ValueError("--digits computes text in mpmath, so it takes no --method and only .csv")
-    rows = tables.coefficients(args.kernels, args.start, args.order, args.method, args.digits)
+    rows = contents.coefficients(
+        args.kernels, args.start, args.order, args.method, args.digits, args.log
+    )
     _write_and_draw(
         rows, args, lambda ax: fastntk.plots.coefficients(args.kernels, args.order, ax, args.start)
     )
@@ -63,12 +64,14 @@ def table(args: Namespace) -> None:
 def coefficient(args: Namespace) -> None:
     for order in args.orders:
         checks.whole("order", order, 0, limits.ORDER)
-    formats.write(tables.scattered(args.kernel, args.orders, args.digits), None)
+    formats.write(contents.scattered(args.kernel, args.orders, args.digits, args.log), None)
 
 
 def spectrum(args: Namespace) -> None:
     logs = functools.cache(lambda kernel: kernel.eigenvalues(args.dim, args.degree, log=True))
-    rows = tables.spectra(args.kernels, args.dim, args.degree, logs, formats.is_binary(args.output))
+    rows = contents.spectra(
+        args.kernels, args.dim, args.degree, logs, formats.is_binary(args.output)
+    )
     _write_and_draw(
         rows,
         args,
@@ -78,36 +81,14 @@ def spectrum(args: Namespace) -> None:
     )
 
 
-def _as_json(result: fastntk.Comparison) -> str:
-    """Keep to strict JSON: what a float cannot hold is a string."""
-    record: dict[str, Any] = {
-        "a": str(result.a),
-        "b": str(result.b),
-        "domain": result.domain,
-        "dim": result.dim,
-    }
-    record["relation"] = result.relation
-    for name, bound in zip(("a_in_b", "b_in_a"), result._bounds, strict=True):
-        place = getattr(result, f"{name}_at")
-        if bound.log == math.inf:
-            record[name] = "beyond exp(1e300)" if bound.finite else "inf"
-        else:
-            value = getattr(result, name)
-            record[name] = value if isinstance(value, float) else text(bound.log, 12)
-        if bound.log_place == math.inf:
-            place = "limit"
-        record[f"{name}_at"] = (
-            place if isinstance(place, int | float | str | None) else text(bound.log_place, 4)
-        )
-    return json.dumps(record, allow_nan=False)
-
-
 def compare(args: Namespace) -> None:
+    from fastntk.rkhs import wording
+
     with _picture(args.plot) as axes:
         result = fastntk.compare(args.a, args.b, args.dim, args.domain)
         for ax in axes:
             fastntk.plots.ratio(result, ax)
-    print(_as_json(result) if args.json else result)
+    print(wording.as_json(result) if args.json else result)
 
 
 def paper(args: Namespace) -> None:
@@ -118,7 +99,20 @@ def paper(args: Namespace) -> None:
     print(f"a_n * n^1.5 at n = {args.order:,}\n\n{'':24}{'computed':>10}{'limit':>11}{'gap':>11}")
     for row in rows:
         print(f"{row.name:24}{row.value:10.6f}{row.limit:11.6f}{row.value - row.limit:11.1e}")
-    print("\nThe paper names Laplace with sigma = 1, but predicts the limit of sigma = sqrt 2.")
+    print(f"\n{fastntk.paper.REMARK}")
+
+
+def kernels(args: Namespace) -> None:
+    for family in registry.families():
+        summary = (inspect.getdoc(family) or "").partition("\n")[0]
+        print(f"{family.word}: {summary}")
+        for name, allowed, default, _ in parameters.of(family):
+            usual = (
+                ""
+                if default in (None, dataclasses.MISSING)
+                else f"; by default {parameters.text(default)}"
+            )
+            print(f"  {name:12}{allowed}{usual}")
 
 
 def _refuse(args: Namespace, names: str, reason: str) -> None:

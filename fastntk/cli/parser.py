@@ -7,11 +7,7 @@ from typing import Any, NoReturn
 from fastntk._arguments.limits import DOMAINS, METHODS
 from fastntk._runtime.version import __version__
 from fastntk.cli import words
-
-_KERNELS = (
-    "A kernel is one word: ntk:depth=4,beta=1, nngp:depth=3, laplace, laplace:sigma=2 or "
-    "exppower:gamma=0.5,sigma=2. Whole numbers may be typed 1000000, 1e6, 1_000_000 or 10^6."
-)
+from fastntk.kernels import registry
 
 
 class _Parser(argparse.ArgumentParser):
@@ -24,14 +20,18 @@ class _Parser(argparse.ArgumentParser):
 
 
 def build() -> argparse.ArgumentParser:
-    about = "Coefficients, spectra and RKHS comparisons of the ReLU neural tangent kernel."
-    parser = _Parser(prog="fastntk", description=about, epilog=_KERNELS)
+    about = "Coefficients, spectra and RKHS comparisons of neural tangent kernels and their kin."
+    epilog = (
+        f"A kernel is one word, such as {', '.join(registry.examples())}; `fastntk kernels` lists "
+        "their parameters. Whole numbers may be typed 1000000, 1e6, 1_000_000 or 10^6."
+    )
+    parser = _Parser(prog="fastntk", description=about, epilog=epilog)
     parser.add_argument("--version", action="version", version=f"fastntk {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, title="commands")
 
     def command(name: str, purpose: str) -> Any:
         return commands.add_parser(
-            name, help=purpose, description=purpose, epilog=_KERNELS
+            name, help=purpose, description=purpose, epilog=epilog
         ).add_argument
 
     def whole(add: Any, flag: str, letter: str, purpose: str, **more: Any) -> None:
@@ -56,6 +56,9 @@ def build() -> argparse.ArgumentParser:
         )
 
     in_mpmath, ambient = "compute in mpmath, to so many digits", "the ambient dimension, 2 to 1e6"
+    logarithms = "write natural logarithms, which also hold values beyond the range of float64"
+
+    command("kernels", "list the families of kernels and their parameters")
 
     add = command("table", "write the Maclaurin coefficients, one column for each kernel")
     kernels(add, "+")
@@ -63,6 +66,7 @@ def build() -> argparse.ArgumentParser:
     whole(add, "--start", "M", "the first order (default: 0)", default=0)
     method(add)
     whole(add, "--digits", "D", in_mpmath)
+    add("--log", action="store_true", help=logarithms)
     output(add)
     plot(add, "the coefficients and their asymptotes")
 
@@ -70,6 +74,7 @@ def build() -> argparse.ArgumentParser:
     add("kernel", type=words.kernel, metavar="KERNEL")
     add("orders", type=words.one_of_several, nargs="+", metavar="N", help="the orders")
     whole(add, "--digits", "D", in_mpmath)
+    add("--log", action="store_true", help=logarithms)
 
     add = command("spectrum", "write the Mercer eigenvalues on a sphere")
     kernels(add, "+")

@@ -1,6 +1,5 @@
 """Whole numbers, kernels and paths as people type them."""
 
-import dataclasses
 import re
 import unicodedata
 from argparse import ArgumentTypeError
@@ -8,13 +7,13 @@ from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import fastntk
+from fastntk.kernels import registry
 
 if TYPE_CHECKING:
-    from fastntk.kernels import Kernel
+    from fastntk._arguments.parameters import Parameter
+    from fastntk.kernels.base import Kernel
 
-_CLASSES = {"ntk": "NTK", "nngp": "NNGP", "laplace": "Laplace", "exppower": "ExpPower"}
-_SPELLINGS = str.maketrans({"β": "beta", "γ": "gamma", "σ": "sigma", "−": "-", "×": "*"})
+_SPELLINGS = str.maketrans({"−": "-", "×": "*"})
 _POWER = re.compile(r"(?:(?P<factor>[\d.]+)[*x])?(?P<base>\d+)(?:\^|\*\*)(?P<power>\d+)")
 _GROUPED = re.compile(r"\d{1,3}([,.])\d{3}(\1\d{3})+|\d{1,3}( \d{3})+")
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[,.]\d{3}")
@@ -59,42 +58,50 @@ def one_of_several(word: str) -> int:
     return whole(word)
 
 
-def _parameter(name: str, text: str) -> float:
+def _spelled_out(name: str) -> str:
+    """Turn a Greek letter into its name."""
+    letter = unicodedata.name(name, "") if len(name) == 1 else ""
+    return (
+        letter.removeprefix("GREEK SMALL LETTER ").lower() if letter.startswith("GREEK") else name
+    )
+
+
+def _value(parameter: "Parameter", text: str) -> Any:
     try:
-        return whole(text) if name == "depth" else float(text)
+        return whole(text) if type(parameter.range.typical) is int else float(text)
     except ArgumentTypeError as error:
-        raise ValueError(f"{name} {error}") from None
+        raise ValueError(f"{parameter.name} {error}") from None
     except ValueError:
-        raise ValueError(f"{name} must be a number, not {text!r}") from None
+        raise ValueError(f"{parameter.name} must be a number, not {text!r}") from None
 
 
 def _build(text: str) -> "Kernel":
-    name, _, listed = map(str.strip, text.partition(":"))
-    if name not in _CLASSES:
-        raise ValueError(
-            f"the kernel must be one of {', '.join(_CLASSES)}, as in ntk:depth=4,beta=1"
-        )
-    kind: Any = getattr(fastntk, _CLASSES[name])
-    fields = {field.name: field for field in dataclasses.fields(kind) if field.init}
+    from fastntk._arguments import parameters
+
+    word, _, listed = map(str.strip, text.partition(":"))
+    if word not in registry.words():
+        known, example = ", ".join(registry.words()), registry.examples()[0]
+        raise ValueError(f"the kernel must be one of {known}, as in {example}")
+    family = registry.by_word(word)
+    offered = {parameter.name.lower(): parameter for parameter in parameters.of(family)}
     given = {}
     for item in filter(str.strip, listed.split(",")):
         key, equals, value = map(str.strip, item.partition("="))
         if not equals:
             raise ValueError(f"{key!r} is not name=value (and decimals take a point, not a comma)")
-        if key not in fields:
-            raise ValueError(f"{name} has no parameter {key!r}, only {' and '.join(fields)}")
-        if key in given:
-            raise ValueError(f"{key} is given twice")
-        given[key] = _parameter(key, value)
-    for key, field in fields.items():
-        if key not in given and field.default is dataclasses.MISSING:
-            raise ValueError(f"{name} needs {key}, as in {name}:{key}=1")
-    built: Kernel = kind(**given)
-    return built
+        if not (parameter := offered.get(_spelled_out(key))):
+            raise ValueError(f"{word} has no parameter {key!r}, only {', '.join(offered)}")
+        if parameter.name in given:
+            raise ValueError(f"{parameter.name} is given twice")
+        given[parameter.name] = _value(parameter, value)
+    for parameter in offered.values():
+        if parameter.required and parameter.name not in given:
+            raise ValueError(f"{word} needs {parameter.name}, as in {family.example()}")
+    return family(**given)
 
 
 def kernel(word: str) -> "Kernel":
-    """Read a word such as ntk:depth=4,beta=1, in any letter case."""
+    """Read a word of the form family:name=value,name=value, in any letter case."""
     try:
         return _build(_plain(word))
     except ValueError as error:

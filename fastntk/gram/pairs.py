@@ -16,27 +16,37 @@ from fastntk.gram.rows import Rows, Storage
 _WORK = 1 << 26  # entries between returns to Python
 _RUN = 4096  # terms in a partial sum, so that rounding errors do not pile up in long rows
 _UNDERFLOWING = 1e-280
+_PAST = np.iinfo(np.int64).max  # the column after a row's last
 
 
 @inline
 def _extent(rows: Storage, i: int) -> tuple[int, int]:
-    return (i * rows[3], (i + 1) * rows[3]) if rows[3] else (rows[2][i], rows[2][i + 1])
+    if rows.width:
+        return i * rows.width, (i + 1) * rows.width
+    return rows.starts[i], rows.starts[i + 1]
+
+
+@inline
+def _column(rows: Storage, at: int, stop: int) -> int:
+    if at == stop:
+        return _PAST
+    return int(at % rows.width if rows.width else rows.columns[at])
 
 
 @jit
 def _align(left: Storage, i: int, right: Storage, j: int, room: Floats) -> tuple[Floats, Floats]:
     """Return two rows over the same columns, less those where neither stores an entry."""
     (p, p_stop), (q, q_stop) = _extent(left, i), _extent(right, j)
-    if left[3] and right[3]:
-        return left[0][p:p_stop], right[0][q:q_stop]
-    count, past = 0, np.iinfo(np.int64).max
+    if left.width and right.width:
+        return left.entries[p:p_stop], right.entries[q:q_stop]
+    x, y, count = room[0], room[1], 0
     while p < p_stop or q < q_stop:
-        x_column = past if p == p_stop else p - i * left[3] if left[3] else left[1][p]
-        y_column = past if q == q_stop else q - j * right[3] if right[3] else right[1][q]
-        room[0, count] = left[0][p] if x_column <= y_column else 0.0
-        room[1, count] = right[0][q] if y_column <= x_column else 0.0
-        p, q, count = p + (x_column <= y_column), q + (y_column <= x_column), count + 1
-    return room[0, :count], room[1, :count]
+        x_column, y_column = _column(left, p, p_stop), _column(right, q, q_stop)
+        in_x, in_y = x_column <= y_column, y_column <= x_column
+        x[count] = left.entries[p] if in_x else 0.0
+        y[count] = right.entries[q] if in_y else 0.0
+        p, q, count = p + in_x, q + in_y, count + 1
+    return x[:count], y[:count]
 
 
 @jit_sums
@@ -79,7 +89,7 @@ def residuals(
 ) -> Floats:
     """Return rows ‖d‖ and d·y, for y = right[columns][j] and d = left[rows][i] − multiple·y."""
     x, y = left.storage(rows), right.storage(columns)
-    longest = sum(side[3] or int(np.diff(side[2]).max(initial=0)) for side in (x, y))
+    longest = sum(side.width or int(np.diff(side.starts).max(initial=0)) for side in (x, y))
     return np.hstack(
         [
             _measure(x, y, i[part], j[part], multiples[part], longest)

@@ -3,7 +3,7 @@
 import math
 import sys
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,14 @@ _SAFE = 2.0**400  # rows whose length is within this factor of 1 can be multipli
 _LARGEST = 1e300
 _BLOCK = 1 << 17  # entries in hand at a time
 
-# Entries, their columns and where each row starts, as in CSR; dense rows have the width instead.
-Storage: TypeAlias = tuple[Floats, Integers, Integers, int]
+
+class Storage(NamedTuple):
+    """Rows as compiled code takes them: dense ones have a width, and sparse ones are as in CSR."""
+
+    entries: Floats
+    columns: Integers
+    starts: Integers
+    width: int
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,7 @@ class Rows:
     name: str
     matrix: Any  # a C-ordered ndarray, or a SciPy CSR array with sorted indices
     length: Floats  # of each row of `matrix`
+    inverse: Floats  # 1/length, and 0 for a row of zeros
     scale: Floats  # powers of two, nearly always 1
     norm: Floats  # length·scale
 
@@ -41,11 +48,11 @@ class Rows:
         """Return some rows in the form that compiled code takes."""
         if self.dense:
             block, nothing = self.matrix[span], np.empty(0, np.int64)
-            return block.ravel(), nothing, nothing, block.shape[1]
+            return Storage(block.ravel(), nothing, nothing, block.shape[1])
         starts = self.matrix.indptr[span.start : span.stop + 1].astype(np.int64)
         stored = slice(starts[0], starts[-1])
         columns = self.matrix.indices[stored].astype(np.int64)
-        return self.matrix.data[stored], columns, starts - starts[0], 0
+        return Storage(self.matrix.data[stored], columns, starts - starts[0], 0)
 
     def spans(self, most: int) -> list[slice]:
         """Cut the rows into runs of at most so many, and fewer where they store many entries."""
@@ -81,7 +88,8 @@ def _check_room(name: str, shape: tuple[int, ...]) -> None:
     checks.memory(8 * math.prod(shape), f"a float64 copy of {name}", "pass fewer rows at a time")
 
 
-def _copy(name: str, data: Any) -> Any:
+def checked_copy(name: str, data: Any) -> Any:
+    """Return a table of real numbers as a new float64 matrix, dense or CSR."""
     if _is_frame(data):  # NumPy would hold mixed columns as objects, at five times the size
         _check_room(name, data.shape)
         matrix = np.empty(data.shape)
@@ -152,14 +160,15 @@ def _measure(name: str, matrix: Any) -> Rows:
                 row = _entries(matrix, i)
                 scale[i] = _rescale(name, i, row)
                 length[i] = np.sqrt((row * row).sum())
-        return Rows(name, matrix, length, scale, length * scale)
+        inverse = np.where(length > 0, 1 / length, 0.0)
+        return Rows(name, matrix, length, inverse, scale, length * scale)
 
 
 def read(x: Any, y: Any = None, centre: bool = False) -> tuple[Rows, Rows]:
     """Return the rows of X and of Y, which are one object if there is no Y."""
-    matrices = {"X": _copy("X", x)}
+    matrices = {"X": checked_copy("X", x)}
     if y is not None and y is not x:
-        matrices["Y"] = _copy("Y", y)
+        matrices["Y"] = checked_copy("Y", y)
         (x_count, x_width), (y_count, y_width) = (matrix.shape for matrix in matrices.values())
         if x_width != y_width and (x_count or x_width) and (y_count or y_width):
             raise ValueError(f"X and Y must be equally wide, not {x_width} and {y_width} columns")

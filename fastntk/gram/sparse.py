@@ -7,7 +7,7 @@ compensated sum, and only stored entries cost anything.
 
 import numpy as np
 
-from fastntk._numerics import compensated
+from fastntk._numerics.compensated import Sum, add
 from fastntk._runtime.jit import jit, unsigned
 from fastntk._runtime.types import Floats, Integers
 from fastntk.gram.rows import Rows, Storage
@@ -18,7 +18,8 @@ _RUN = 32  # terms that are added plainly
 @jit
 def _products(left: Storage, right: Storage, first: Integers, last: Integers, out: Floats) -> None:
     """If `right` is sparse it is stored by columns: entry p of `left` meets first[p] … last[p]."""
-    (x, columns, starts, _), (y, owners, _, width) = left, right
+    x, columns, starts = left.entries, left.columns, left.starts
+    y, owners, width = right.entries, right.columns, right.width
     count = out.shape[1]
     run, error = np.zeros(count), np.empty(count)
     for i in range(len(out)):
@@ -32,7 +33,7 @@ def _products(left: Storage, right: Storage, first: Integers, last: Integers, ou
                     for q in range(unsigned(first[p]), unsigned(last[p])):
                         run[unsigned(owners[q])] += x[p] * y[q]
             for j in range(count):
-                out[i, j], error[j] = compensated.add(out[i, j], error[j], run[j])
+                out[i, j], error[j] = add(Sum(out[i, j], error[j]), run[j])
                 run[j] = 0.0
 
 
@@ -42,11 +43,11 @@ def products(left: Rows, rows: slice, right: Rows, columns: slice) -> Floats:
         return products(right, columns, left, rows).T
     x, y = left.storage(rows), right.storage(columns)
     out = np.empty((rows.stop - rows.start, columns.stop - columns.start))
-    first = last = y[1]
+    first = last = y.columns
     if not right.dense:
-        order = y[1].argsort()
-        keys, owners = y[1][order], np.repeat(np.arange(out.shape[1]), np.diff(y[2]))
-        first, last = keys.searchsorted(x[1], "left"), keys.searchsorted(x[1], "right")
-        y = y[0][order], owners[order], y[2], 0
+        order = y.columns.argsort()
+        keys, owners = y.columns[order], np.repeat(np.arange(out.shape[1]), np.diff(y.starts))
+        first, last = keys.searchsorted(x.columns, "left"), keys.searchsorted(x.columns, "right")
+        y = y._replace(entries=y.entries[order], columns=owners[order])
     _products(x, y, first, last, out)
     return out

@@ -1,74 +1,52 @@
 """What every kernel offers. These methods check their arguments and hand on to an engine."""
 
 import dataclasses
-from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Never
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, Never
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from fastntk._arguments import checks, limits, parameters
+from fastntk._arguments import checks, limits
+from fastntk._numerics import beyond
 from fastntk._runtime.types import Floats
-from fastntk.gram import rows
-from fastntk.spectrum import Spectrum
-from fastntk.tail import FACTORIAL, POWER, Coefficients
+from fastntk.coefficients import laws
+from fastntk.gram import lazy, matrix, rows
+from fastntk.kernels.family import Family
+from fastntk.spectrum import degrees
 
 _ROUNDING = 1e-12  # how far past ±1 a float64 cosine may have been pushed
-_SERIES_BYTES = 140  # of working memory for each order, at most
+_SERIES_BYTES = 160  # of working memory for each order, at most
+_LONG_TABLE = "use coefficient(n) for single orders, or the command `fastntk table` for a file"
+_SINGLE = (int, float, np.integer)
+_LARGEST = {np.dtype(np.float64): 1e308, np.dtype(np.float32): 3.4e38}
 
 
 @dataclasses.dataclass(frozen=True)
 class Asymptotics:
-    """The power law a_n ~ (even or odd)·n^exponent. A constant may be 0, or underflow to it."""
+    """The law a_n ~ (even or odd)·n^exponent·radius^−n.
+
+    A constant is 0 if that parity falls faster, and an `mpmath.mpf` if it is beyond float64.
+    """
 
     exponent: float
     even: float
     odd: float
+    radius: float = 1.0
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Kernel(ABC):
+class Kernel(Family):
     """A kernel that depends, on the unit sphere, only on the cosine u = x·y; a frozen value."""
 
-    _word: ClassVar[str]
-    _series_limit: ClassVar[int]
-    stationary: ClassVar[bool] = False  # whether K(x, y) depends on x − y alone
-
-    def __post_init__(self) -> None:
-        for name, allowed, *_ in parameters.of(type(self)):
-            object.__setattr__(self, name, allowed.check(name, getattr(self, name)))
-
-    @abstractmethod
-    def _coefficients(self) -> Coefficients:
-        """Return a new engine for the coefficients."""
-
-    @abstractmethod
-    def _values(self, u: Floats) -> Floats:
-        """Return K at a vector of cosines in [−1, 1]."""
-
-    @abstractmethod
-    def _gram(self, x: Any, y: Any, out: Any, by_log: str | None = None) -> Floats:
-        """Return the Gram matrix of raw input, or its derivative by a parameter's logarithm."""
-
-    @abstractmethod
-    def _diagonal(self, points: rows.Rows) -> Floats:
-        """Return K(x, x) for each row."""
-
-    def _require_sigma(self, least: float, purpose: str) -> None:  # noqa: B027
-        """Refuse a kernel too narrow for `purpose`; only one with a width can be."""
-
-    def _check_order(self, order: object, method: str) -> int:
-        if method == "series":
-            return checks.whole(
-                "order", order, 0, self._series_limit, past="; the method auto goes further"
+    def _in_range(self, values: Floats, what: str) -> Floats:
+        """Return values, unless they have overflowed."""
+        if values.size and values.max() == math.inf:
+            raise ValueError(
+                f"{what} of {self} overflow float64; ask for log=True, or {self.overflow_remedy}"
             )
-        return checks.whole("order", order, 0, limits.ORDER)
-
-    def __str__(self) -> str:
-        """Return the kernel as the command spells it."""
-        names = [field.name for field in dataclasses.fields(self) if field.init]
-        values = (f"{name}={repr(getattr(self, name)).removesuffix('.0')}" for name in names)
-        return f"{self._word}:{','.join(values)}"
+        return values
 
     def __call__(self, u: ArrayLike, *_: Never, **__: Never) -> Any:
         """Return K(u), right to a few eps of K(1).
@@ -98,74 +76,94 @@ class Kernel(ABC):
         values = self._values(np.clip(cosines, -1, 1)).reshape(given.shape)
         return values if values.ndim else float(values)
 
-    def taylor(self, order: int, method: str = "auto") -> Floats:
+    def taylor(self, order: int, method: str = "auto", log: bool = False) -> Floats:
         """Return the Maclaurin coefficients a_0 … a_order.
 
         Parameters
         ----------
         order : int
-            At most 1e9. By "series", at most 1e7, or 1e6 for the exponential power kernel.
+            At most 1e9. By "series", at most 1e7 for a network, and 1e6 for other kernels.
         method : {"auto", "series"}
-            "auto" composes the first 64 and takes the rest from contour integrals, each to a
+            "auto" composes the first orders and takes the rest from contour integrals, each to a
             relative 1e-13. "series" composes all the way, to 1e-14 + 5e-16·n.
+        log : bool
+            Return natural logarithms, which also hold coefficients beyond float64's range.
 
         Examples
         --------
         >>> fastntk.NNGP(depth=1).taylor(4).round(6)
         array([0.31831 , 0.5     , 0.159155, 0.      , 0.013263])
         """
-        if checks.choice("method", method, limits.METHODS) == "series":
-            order = self._check_order(order, method)
-            checks.memory(
-                _SERIES_BYTES * order, f"a series to order {order}", "use the method auto"
-            )
-            return self._coefficients().series(order)
-        remedy = "use coefficient(n) for single orders, or the command `fastntk table` for a file"
-        order = checks.whole("order", order, 0, limits.ORDER_IN_MEMORY, past=f"; {remedy}")
-        checks.memory(8 * order, f"a table to order {order}", remedy)
-        return self._coefficients().table(0, order)(0, order + 1)
+        method, log = checks.choice("method", method, limits.METHODS), checks.flag("log", log)
+        expansion = self.expansion
+        if method == "series":
+            order = expansion.check_order("order", order, method)
+            checks.memory(_SERIES_BYTES * order, "a series of this order", "use the method auto")
+            series = expansion.source.series(order)
+            return series.log() if log else self._in_range(series.value(), "the coefficients")
+        order = checks.whole("order", order, 0, limits.ORDER_IN_MEMORY, past=f"; {_LONG_TABLE}")
+        checks.memory(8 * order, "a table of this order", _LONG_TABLE)
+        return self.table(0, order, log)(0, order + 1)
 
-    def coefficient(self, n: ArrayLike) -> Any:
+    def table(self, start: int, order: int, log: bool = False) -> Callable[[int, int], Floats]:
+        """Return `rows(first, stop)`, which gives any run of a_start … a_order, for streaming."""
+        expansion = self.expansion
+        run = expansion.table(start, expansion.check_order("order", order), log)
+        if log or not expansion.source.may_overflow:
+            return run
+        return lambda first, stop: self._in_range(run(first, stop), "the coefficients")
+
+    def coefficient(self, n: ArrayLike, log: bool = False) -> Any:
         """Return a_n, with the same bits as `taylor` gives, at a cost that does not grow with n.
 
         Parameters
         ----------
         n : int or array_like
             Orders from 0 to 1e15.
+        log : bool
+            Return natural logarithms, which also hold coefficients beyond float64's range.
 
         Examples
         --------
         >>> print(f"{fastntk.NTK(depth=4, beta=1).coefficient(10**15):.12e}")
         8.031380259109e-23
+        >>> round(fastntk.ExpPower(gamma=2).coefficient(1000, log=True), 9)
+        -5220.980997928
         """
+        expansion, log = self.expansion, checks.flag("log", log)
+        if isinstance(n, _SINGLE):
+            value = expansion.one(expansion.check_order("n", n), log)
+            if value < math.inf:
+                return value
         orders = checks.wholes("n", n, limits.ORDER)
-        values = self._coefficients().at(orders.ravel()).reshape(orders.shape)
-        return values if values.ndim else float(values)
+        expansion.check_order("n", orders.max(initial=0))
+        values = self._in_range(expansion.at(orders.ravel(), log), "the coefficients")
+        return values.reshape(orders.shape) if orders.ndim else float(values[0])
 
     def asymptotics(self) -> Asymptotics:
-        """Return the power law that the coefficients approach.
+        """Return the law that the coefficients approach.
 
         Raises
         ------
         ValueError
-            For a polynomial or a Gaussian kernel, which has none.
+            For a kernel that has no law of this form, such as a polynomial or a Gaussian.
 
         Examples
         --------
         >>> law = fastntk.Laplace().asymptotics()
-        >>> law.exponent, round(law.even, 6), round(law.odd, 6)
-        (-1.5, 0.398942, 0.398942)
+        >>> law.exponent, round(law.even, 6), round(law.odd, 6), law.radius
+        (-1.5, 0.398942, 0.398942, 1.0)
         """
-        coefficients = self._coefficients()
-        decay = coefficients.decay()[0]
-        if decay.family != POWER:
-            reason = (
-                "is Gaussian, and its coefficients fall faster than any power"
-                if decay.family == FACTORIAL
-                else "is a polynomial"
-            )
-            raise ValueError(f"{self} has no power law: it {reason}")
-        return Asymptotics(decay.rate - 1, *coefficients.constants().value().tolist())
+        law = laws.slower(*self.expansion.laws)
+        if not isinstance(law, laws.Power):
+            raise ValueError(f"{self} has no power law: its coefficients {law.words}")
+        even, odd = (
+            beyond.number(part.constant)
+            if isinstance(part, laws.Power) and part.speed() == law.speed()
+            else 0.0
+            for part in self.expansion.laws
+        )
+        return Asymptotics(float(law.exponent), even, odd, math.exp(law.log_radius.high))
 
     def eigenvalues(self, dim: int, degree: int, log: bool = False) -> Floats:
         """Return the Mercer eigenvalues λ_0 … λ_degree under the uniform probability measure.
@@ -185,20 +183,25 @@ class Kernel(ABC):
         array([0.5     , 0.333333, 0.078125, 0.      ])
         """
         dim, degree, log = checks.dim(dim), checks.degree(degree), checks.flag("log", log)
-        self._require_sigma(limits.SIGMA_MIN_SPECTRUM, "eigenvalues")
-        logs = Spectrum(self._coefficients(), dim, degree).logs(np.arange(degree + 1.0))
-        with np.errstate(under="ignore"):
-            return logs if log else np.exp(logs)
+        self.require("eigenvalues")
+        logs = degrees.all_logs(self.expansion, dim, degree)
+        with np.errstate(under="ignore", over="ignore"):
+            return logs if log else self._in_range(np.exp(logs), "the eigenvalues")
 
-    def gram(self, X: Any, Y: Any = None, *, out: Floats | None = None) -> Floats:
+    def gram(
+        self, X: Any, Y: Any = None, *, out: Any = None, dtype: DTypeLike | None = None
+    ) -> Any:
         """Return the matrix K(x_i, y_j), each entry within 1e-12·√(K(x_i, x_i) K(y_j, y_j)).
 
         Parameters
         ----------
-        X, Y : array_like, DataFrame or SciPy sparse matrix
-            Points of R^d, one to a row. Without Y, the result is exactly symmetric.
+        X, Y : array_like, DataFrame, SciPy sparse matrix or Dask array
+            Points of R^d, one to a row. Without Y, the result is exactly symmetric. If either is a
+            Dask array, so is the result, chunked like the rows, and nothing is computed yet.
         out : ndarray, optional
-            A float64 array to write into, such as a memmap.
+            A float64 or float32 array to write into, such as a memmap.
+        dtype : {float64, float32}, optional
+            That of `out`, or else float64. Entries are computed in float64, and rounded once.
 
         Examples
         --------
@@ -206,9 +209,36 @@ class Kernel(ABC):
         array([[2.     , 0.63662],
                [0.63662, 8.     ]])
         """
-        return self._gram(X, Y, out)
+        kind = matrix.result_type(out, dtype)
+        if not (lazy.is_lazy(X) or lazy.is_lazy(Y)):
+            return self._gram(X, Y, out, kind, None)
+        if out is not None:
+            raise ValueError("out must be None for a Dask array; use .store(out) on the result")
+        return lazy.matrix(functools.partial(self.gram, dtype=kind), X, Y, kind)
 
-    def diag(self, X: Any) -> Floats:
+    def gram_derivative(self, X: Any, name: str, out: Floats) -> None:
+        """Write the derivative of `gram(X)` by the logarithm of a parameter."""
+        self._gram(X, None, out, out.dtype, name)
+
+    def _gram(self, x: Any, y: Any, out: Any, kind: np.dtype[Any], by_log: str | None) -> Any:
+        left, right = rows.read(x, y, centre=self.stationary)
+        for points in (left,) if right is left else (left, right):
+            self._checked_diagonal(points, kind)  # no other entry is larger
+        result = matrix.result(out, kind, (len(left), len(right)), (x, y))
+        if result.size:
+            matrix.fill(result, left, right, self._entries(left, right, by_log))
+        return result
+
+    def _checked_diagonal(self, points: rows.Rows, kind: np.dtype[Any]) -> Floats:
+        diagonal = self._diagonal(points)
+        if not (fits := diagonal <= _LARGEST[kind]).all():
+            raise ValueError(
+                f"K(x, x) must fit {kind}, but for {points.name} it overflows at row "
+                f"{fits.argmin()}; use shorter rows, or {self.overflow_remedy}"
+            )
+        return diagonal
+
+    def diag(self, X: Any) -> Any:
         """Return the diagonal of `gram(X)` alone.
 
         Examples
@@ -216,7 +246,9 @@ class Kernel(ABC):
         >>> fastntk.NTK(depth=1).diag([[1, 0], [0, 2]])
         array([2., 8.])
         """
-        return self._diagonal(rows.read(X)[0])
+        if lazy.is_lazy(X):
+            return lazy.diagonal(self.diag, X)
+        return self._checked_diagonal(rows.read(X)[0], np.dtype(np.float64))
 
 
 def check_kernel(name: str, value: object) -> Kernel:

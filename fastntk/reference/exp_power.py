@@ -6,13 +6,14 @@ from typing import Any
 
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big
+from fastntk.reference.model import Model
 from fastntk.reference.tools import context, trapezoid
 
 
 @dataclass(frozen=True)
-class Exponential:
-    gamma: float
-    sigma: float
+class Exponential(Model):
+    gamma: float = 1.0
+    sigma: float = 1.0
 
     def _parameters(self, big: Any) -> tuple[Big, Big]:
         a = big.mpf(self.gamma) / 2
@@ -28,9 +29,6 @@ class Exponential:
 
     def entry(self, big: Any, x: list[Big], y: list[Big]) -> Big:
         return self.value(big, big.fsum((p - q) ** 2 for p, q in zip(x, y, strict=True)) / 2)
-
-    def vanishes(self, n: int) -> bool:
-        return False
 
     def taylor(self, order: int, digits: int) -> list[Big]:
         """With S = 1 − (1 − z)^a, K = e^−c Σ_k (cS)^k/k!, and (1 − z) S′ = a (1 − S).

@@ -7,11 +7,12 @@ from typing import Any
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big
 from fastntk.reference import leap
+from fastntk.reference.model import Model
 from fastntk.reference.tools import circle, context
 
 
 @dataclass(frozen=True)
-class Network:
+class Network(Model):
     """N_depth if `tangent`, and else Σ_depth."""
 
     depth: int
@@ -107,3 +108,11 @@ class Network:
             for i, m in enumerate(orders):
                 totals[i] += big.re((right + (-1) ** m * left) * big.exp(m * s) * root)
         return [total * 2 * mu * step / (big.pi * n) for total in totals]
+
+
+def tangent_kernel(depth: int, beta: float) -> Network:
+    return Network(depth, beta, tangent=True)
+
+
+def process_kernel(depth: int) -> Network:
+    return Network(depth, 0.0, tangent=False)

@@ -1,21 +1,27 @@
-"""The three ratios whose suprema are inclusion constants."""
+"""The ratios whose suprema are inclusion constants, and which of them decides a comparison."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from fastntk._numerics.scaled import Scaled, precise
+from fastntk import stable
+from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
-from fastntk.kernels import ExpPower
+from fastntk.coefficients import Expansion, laws
+from fastntk.kernels.base import Kernel
 from fastntk.rkhs.search import UNBOUNDED, Bound, Ratio
-from fastntk.spectrum import Spectrum, log_distant
-from fastntk.stable import mass_density
-from fastntk.tail import POWER, SEAM, VANISHING, Coefficients
+from fastntk.spectrum import degrees
+from fastntk.spectrum.distant import log_distant
+from fastntk.spectrum.sums import Spectrum
 
 _STEP = 0.35  # in log n; but for their landmarks, the coefficients have no narrower feature
-_FINE_UNTIL = 100.0  # log n; later features come from a small γ, and are 1/γ wide
+_FINE_UNTIL = 100.0  # log n; later features come from a slow law, and are as wide as it is slow
+_LISTED_DEGREES = 64
 _EXACT_DEGREES = 2.0**40  # beyond, eigenvalues are their scaling limit to about dim/degree
 _OVERFLOW = 700.0  # log M; from here on the logarithm of a density leaves float64
+_ROUNDING = 2.0**-50  # of an eigenvalue's logarithm, over its size
+_PAST_THE_PEAK = 25.0  # how far the logarithm of a table's ratio must fall to end the search early
 
 
 def _log_ratio(a: Scaled, b: Scaled) -> Floats:
@@ -23,70 +29,144 @@ def _log_ratio(a: Scaled, b: Scaled) -> Floats:
         return (a / b).log()
 
 
-def _log_limits(a: Coefficients, b: Coefficients) -> Floats:
+def _log_limits(a: Expansion, b: Expansion) -> Floats:
     """Return log lim a_n/b_n for each parity. Eigenvalues have the same limits."""
-    limits = np.empty(2)
-    for parity, (first, second) in enumerate(zip(a.decay(), b.decay(), strict=True)):
-        if first != second:
-            limits[parity] = math.inf if first > second else -math.inf
-        elif first.family == POWER:
-            limits[parity] = _log_ratio(a.constants(), b.constants())[parity]
-        else:
-            limits[parity] = math.nan if first.family == VANISHING else 0.0
-    return limits
+    pairs = zip(a.laws, b.laws, strict=True)
+    if a is b:
+        return np.array([math.nan if law.vanishes else 0.0 for law in a.laws])
+    return np.array([first.log_limit(second) for first, second in pairs])
 
 
-def _grid(a: Coefficients, b: Coefficients, coarse: int) -> Floats:
-    """Return values of log n from the seam on.
-
-    There are none for two kernels without a power law: their ratio is 0, or geometric.
-    """
-    if POWER not in (a.decay()[0].family, b.decay()[0].family):
+def _grid(a: Expansion, b: Expansion, start: float, coarse: int) -> Floats:
+    """Return values of log n from `start` on."""
+    pairs = [pair for pair in zip(a.laws, b.laws, strict=True) if not any(x.vanishes for x in pair)]
+    ends = {law.horizon(other) for pair in pairs for law, other in (pair, pair[::-1])}
+    if not ends:
         return np.empty(0)
-    start, ends = math.log(SEAM), (a.settled(), b.settled())
-    fine = np.arange(start, min(max(ends), _FINE_UNTIL), _STEP)
+    fine = np.arange(start, min(max(*ends, start + 1), _FINE_UNTIL), _STEP)
     wide = [np.linspace(_FINE_UNTIL, end, coarse) for end in ends if end > _FINE_UNTIL]
-    grid = np.concatenate([fine, *wide, a.landmarks(), b.landmarks()])
+    grid = np.concatenate([fine, *wide, a.source.landmarks(), b.source.landmarks()])
     return grid[grid >= start]
 
 
 class CoefficientRatio(Ratio):
     """a_n/b_n, which bounds the inclusion on every sphere at once."""
 
-    def __init__(self, a: Coefficients, b: Coefficients) -> None:
-        self._pair = a, b
-        self.head, self.limits = _log_ratio(a.head(), b.head()), _log_limits(a, b)
-        self.grid = _grid(a, b, 200)
+    def __init__(self, a: Expansion, b: Expansion) -> None:
+        self._pair, seam = (a, b), max(a.source.seam, b.source.seam)
+        self.head, self.limits = _log_ratio(a.first(seam), b.first(seam)), _log_limits(a, b)
+        self.grid = _grid(a, b, math.log(seam), 200)
 
     def curve(self, x: Floats, parity: int) -> Floats:
-        return _log_ratio(*(kernel.mass(x)[parity] for kernel in self._pair))
+        a, b = self._pair
+        logs = _log_ratio(a.mass(x, parity), b.mass(x, parity))
+        if gap := laws.radius_gap(a.laws[parity], b.laws[parity]):
+            logs -= math.copysign(1, gap) * np.exp(np.minimum(x + math.log(abs(gap)), 690))
+        return logs
 
 
 class EigenvalueRatio(Ratio):
-    """λ_ℓ(a)/λ_ℓ(b) on one sphere. Degree ℓ draws on the orders near ℓ + ℓ²/dim."""
+    """λ_ℓ(a)/λ_ℓ(b) on one sphere. Degree ℓ draws on the orders from ℓ to about ℓ + ℓ²/dim."""
 
-    def __init__(self, a: Coefficients, b: Coefficients, dim: int) -> None:
-        self.noise = 1e-12 + 1e-14 * dim  # the logarithms that are subtracted grow with dim
-        self.limits, log_n = _log_limits(a, b), _grid(a, b, 50)
-        degrees = np.minimum(log_n, (log_n + math.log(dim)) / 2)
-        if len(degrees):
-            degrees = np.append(degrees, np.arange(math.log(SEAM), math.log(dim), _STEP))
-        self.grid = np.maximum(degrees, math.log(SEAM))
-        last = _EXACT_DEGREES if len(degrees) else SEAM
-        self._pair = Spectrum(a, dim, last), Spectrum(b, dim, last)
-        self.head = self._exact(np.arange(float(SEAM)))
-
-    def _exact(self, degrees: Floats) -> Floats:
+    def __init__(self, a: Expansion, b: Expansion, dim: int) -> None:
+        self.limits, start = _log_limits(a, b), math.log(_LISTED_DEGREES)
+        log_n, self._slow = _grid(a, b, start, 50), []
+        for pair in zip(a.laws, b.laws, strict=True):
+            self._slow.append(all(law.reach(1) > _EXACT_DEGREES**1.5 for law in pair))
+        grid = np.minimum(log_n, (log_n + math.log(dim)) / 2)
+        if len(grid):
+            also = (
+                start + _STEP * np.arange(1 + math.log(dim) / _STEP) if all(self._slow) else log_n
+            )
+            grid = np.append(grid, also)
+        self.grid = np.maximum(grid, start)
+        last = min(_EXACT_DEGREES, math.exp(min(self.grid.max(initial=start), 50)) + 2)
+        self._pair, self._last = (Spectrum(a, dim, last), Spectrum(b, dim, last)), last
+        first, second = (s.logs(np.arange(float(_LISTED_DEGREES))) for s in self._pair)
         with np.errstate(invalid="ignore"):
-            return np.subtract(*(spectrum.logs(degrees) for spectrum in self._pair))
+            self.head = first - second
+        # The logarithms that are subtracted grow with dim, and with the kernels' sizes.
+        size = min(abs(first).min(), abs(second).min())
+        self.noise = 1e-12 + 1e-14 * dim + _ROUNDING * size
+        self._blurred = {1: -math.inf, -1: -math.inf}  # the least that suprema out of focus are
 
     def curve(self, x: Floats, parity: int) -> Floats:
-        logs, near = np.full(len(x), self.limits[parity]), x < math.log(_EXACT_DEGREES)
-        logs[near] = self._exact(np.rint(np.exp(x[near], dtype=np.float64)))
-        if all(spectrum.coefficients.decay()[parity].family == POWER for spectrum in self._pair):
-            distant = (log_distant(s.coefficients, s.dim, x[~near], parity) for s in self._pair)
+        logs, near = np.full(len(x), self.limits[parity]), x < math.log(self._last)
+        first, second = (s.logs(np.rint(np.exp(x[near]))) for s in self._pair)
+        with np.errstate(invalid="ignore"):
+            logs[near] = ratio = first - second
+        if self._slow[parity]:
+            distant = (log_distant(s.expansion, s.dim, x[~near], parity) for s in self._pair)
             logs[~near] = np.subtract(*distant)
+        else:  # two logarithms that fall like −ℓ may leave no digits of their difference
+            noise = _ROUNDING * np.minimum(abs(first), abs(second))
+            blurred = (noise > 30 * self.noise) & (noise > 8 * _ROUNDING * abs(ratio))
+            for sign, least in self._blurred.items():
+                self._blurred[sign] = (sign * ratio - 2 * noise)[blurred].max(initial=least)
+            logs[np.flatnonzero(near)[blurred]] = np.nan
         return logs
+
+    def supremum(self, sign: int) -> Bound:
+        bound = super().supremum(sign)
+        if self._blurred[sign] > bound.log:
+            return Bound(math.nan, math.nan, refusal="it lies at degrees too high for float64")
+        return bound
+
+
+class TableRatio(Ratio):
+    """Either ratio, for kernels of which one has a table and no tail.
+
+    The laws say which inclusions hold. A constant is known only if the ratio has turned away from
+    it, for good, within the table.
+    """
+
+    def __init__(self, a: Expansion, b: Expansion, logs: Callable[[int], Floats]) -> None:
+        self.limits, self.grid, self._logs = _log_limits(a, b), np.empty(0), logs
+        short = min(a, b, key=lambda expansion: expansion.source.last).source
+        self._most, self._reason, self._same = short.last + 1, short.why_no_further, a is b
+        self.head = logs(min(self._most, 256))
+
+    def curve(self, x: Floats, parity: int) -> Floats:
+        return np.full(len(x), np.nan)
+
+    def _drop(self, sign: int) -> float:
+        """Return how far the end of the table lies below its peak, if the ratio falls there."""
+        logs = np.fmax(sign * self.head, -np.inf)
+        end, before = logs[-2:], logs[-4:-2]
+        falling = len(logs) > 3 and ((end < before) | (end == -np.inf)).all()
+        return float(logs.max() - end.max()) if falling else 0.0
+
+    def supremum(self, sign: int) -> Bound:
+        limit = np.fmax(sign * self.limits, -np.inf).max()
+        if self._same or limit == np.inf or (sign * self.head == np.inf).any():
+            return super().supremum(sign)
+        count = 256
+        while limit == -np.inf and count < self._most and self._drop(sign) < _PAST_THE_PEAK:
+            count = min(4 * count, self._most)
+            if len(longer := self._logs(count)) <= len(self.head):
+                break
+            self.head = longer
+        if limit > -np.inf or not self._drop(sign) > 0:
+            return Bound(math.nan, math.nan, refusal=self._reason)
+        return super().supremum(sign)
+
+
+def _eigenvalues_on_offer(expansion: Expansion, dim: int, count: int) -> Floats:
+    if expansion.has_tail:
+        return degrees.all_logs(expansion, dim, count - 1)
+    logs = Spectrum(expansion, dim, count).logs(np.arange(float(count)), refusing=False)
+    return logs[: np.append(np.isnan(logs), True).argmax()]
+
+
+def _table_ratio(a: Expansion, b: Expansion, dim: int | None) -> TableRatio:
+    def logs(count: int) -> Floats:
+        if dim is None:
+            return _log_ratio(a.first(count), b.first(count))
+        first, second = (_eigenvalues_on_offer(x, dim, min(count // 4, 10**4)) for x in (a, b))
+        with np.errstate(invalid="ignore"):
+            return first[: len(second)] - second[: len(first)]
+
+    return TableRatio(a, b, logs)
 
 
 class DensityRatio(Ratio):
@@ -98,11 +178,13 @@ class DensityRatio(Ratio):
 
     whole = False
 
-    def __init__(self, a: ExpPower, b: ExpPower) -> None:
-        self.head, self.limits = np.empty(0), np.array([math.copysign(math.inf, b.gamma - a.gamma)])
-        self._indices = index = np.array([a.gamma, b.gamma]) / 2
-        self._scales = Scaled.exp_precisely(2 * precise().ln(k.sigma) / k.gamma for k in (a, b))
-        power, shift = index / (1 - index), self._scales.log()
+    def __init__(self, a: tuple[float, float], b: tuple[float, float]) -> None:
+        """Each kernel is given as its index a and its σ."""
+        self._indices = index = np.array([a[0], b[0]])
+        self.head, self.limits = np.empty(0), np.copysign(math.inf, np.diff(index))
+        self.width = 2 / index.min()  # in log t, of the wider density
+        self._scales = [stable.stretch(*mixture) for mixture in (a, b)]
+        power, shift = index / (1 - index), np.array([scale.log() for scale in self._scales])
         intercept = np.log1p(-index) + power * (np.log(index) - shift)  # log M = intercept − p·x
         # The peak cannot lie much left of where the two exponents have equal slopes.
         balance = np.diff(intercept + np.log(power))[0] / np.diff(power)[0]
@@ -117,10 +199,35 @@ class DensityRatio(Ratio):
     def curve(self, x: Floats, parity: int) -> Floats:
         t = Scaled.exp(x)
         return _log_ratio(
-            *(mass_density(a, t * self._scales[i]) for i, a in enumerate(self._indices.tolist()))
+            *(
+                stable.mass_density(a, t * self._scales[i])
+                for i, a in enumerate(self._indices.tolist())
+            )
         )
 
     def supremum(self, sign: int) -> Bound:
         if sign * self.limits[0] > 0:
             return UNBOUNDED
         return Bound(math.inf, -math.inf) if self._height >= _OVERFLOW else super().supremum(sign)
+
+
+def deciding(a: Kernel, b: Kernel, dim: int | None, domain: str) -> Ratio:
+    """Return the ratio that decides a comparison."""
+    if domain == "euclidean":
+        if dim is not None:
+            raise ValueError(
+                "dim must be None for domain='euclidean', where one C serves every dim"
+            )
+        first, second = a.stable_mixture(), b.stable_mixture()
+        if first is None or second is None or first[0] == second[0]:
+            raise ValueError(
+                "domain='euclidean' takes two exponential power kernels with different gamma < 2, "
+                f"not {a} and {b}"
+            )
+        return DensityRatio(first, second)
+    for kernel in (a, b):
+        kernel.require("comparison" if dim is None else "eigenvalues")
+    pair = a.expansion, a.expansion if a == b else b.expansion
+    if not all(expansion.has_tail for expansion in pair):
+        return _table_ratio(*pair, dim)
+    return CoefficientRatio(*pair) if dim is None else EigenvalueRatio(*pair, dim)

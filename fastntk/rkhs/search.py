@@ -1,12 +1,12 @@
 """The supremum of a ratio of two positive sequences, or of two densities, over an endless range."""
 
-import functools
 import math
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastntk._numerics import beyond
 from fastntk._runtime.types import Floats
 
 _ZOOM = 9  # points in each narrowing of a bracket, which shrinks fourfold
@@ -19,6 +19,13 @@ class Bound(NamedTuple):
     log: float
     log_place: float
     finite: bool = True  # `log` may be inf all the same, if even it is too large for float64
+    refusal: str = ""  # why a finite supremum cannot be given
+
+    def place(self, whole: bool) -> Any:
+        if not self.finite or self.refusal:
+            return None
+        place = beyond.exp(self.log_place)
+        return round(place) if whole and place < 2**53 else place
 
 
 UNBOUNDED = Bound(math.inf, math.nan, finite=False)
@@ -38,8 +45,10 @@ class Ratio(ABC):
     head: Floats  # at the places 0, 1, 2, …
     limits: Floats  # one for each curve
     grid: Floats  # of x: fine enough to show each peak, and beyond its ends there is none
+    width = 0.0  # in x, of the features of a curve whose places are not whole
     whole = True  # the places are whole numbers
     noise = 1e-12  # a peak must beat the limit by this much to count as one
+    _samples: list[tuple[Floats, Floats]] | None = None
 
     @abstractmethod
     def curve(self, x: Floats, parity: int) -> Floats:
@@ -53,18 +62,17 @@ class Ratio(ABC):
             x = np.where(places < _WHOLE_BELOW, np.log(nearest), x)
         return np.unique(x)
 
-    @functools.cached_property
-    def samples(self) -> list[tuple[Floats, Floats]]:
+    def _sample(self) -> list[tuple[Floats, Floats]]:
         grids = [self.snap(self.grid, parity) for parity in range(len(self.limits))]
         return [(x, self.curve(x, parity) if len(x) else x) for parity, x in enumerate(grids)]
 
     def _climb(self, low: float, high: float, sign: int, parity: int) -> Bound:
         while True:
             x = self.snap(np.linspace(low, high, _ZOOM), parity)
-            y = sign * self.curve(x, parity)
+            y = np.fmax(sign * self.curve(x, parity), -np.inf)
             top = int(y.argmax())
             around = slice(max(top - 1, 0), top + 2)
-            flat = y[top] - y[around].min() < self.noise / 100
+            flat = y[top] == -np.inf or y[top] - y[around].min() < self.noise / 100
             if flat or (x[around][0], x[around][-1]) == (low, high):
                 return Bound(float(y[top]), float(x[top]))
             low, high = x[around][0], x[around][-1]
@@ -79,7 +87,8 @@ class Ratio(ABC):
         if len(head) and highest >= limit - self.noise:
             first = (head >= highest - 1e-14).argmax()  # of equal values, name the first
             best = Bound(float(max(highest, limit)), float(log_of(first)))
-        for parity, (x, y) in enumerate(self.samples):
+        self._samples = self._samples or self._sample()
+        for parity, (x, y) in enumerate(self._samples):
             y = np.fmax(sign * y, -np.inf)
             around = np.pad(y, 1, "reflect") if len(y) else np.empty(2)
             higher, lower = np.maximum(around[:-2], around[2:]), np.minimum(around[:-2], around[2:])

@@ -19,12 +19,13 @@ import numpy as np
 
 from fastntk._runtime import threads
 from fastntk._runtime.jit import jit
-from fastntk._runtime.simd import repeat
+from fastntk._runtime.simd import fma, pair, repeat, times_i
 from fastntk._runtime.types import Floats
 from fastntk.series import cutoffs
-from fastntk.series.transform import forward, inverse, read, times, twiddles, write
+from fastntk.series.transform import forward, inverse, read, twiddles, write
 
 _STAGGER = 72  # floats between transforms, so that equal frequencies fall in different cache sets
+_LINE = 8  # floats in a cache line
 _STRIP = 128  # floats of each transform that `_convolve_all` keeps in the L1 cache together
 
 _kept: ContextVar[dict[str, Floats]] = ContextVar("kept")
@@ -50,9 +51,11 @@ def keeping_memory() -> Iterator[None]:
 def _room(use: str, count: int, length: int) -> Floats:
     """Return room for transforms, on a cache line, until the next call for the same use."""
     size, kept = count * (2 * length + _STAGGER), _kept.get({})
-    if len(kept.get(use, ())) < size + 8:
-        kept[use] = np.empty(size + 8)
-    return kept[use][-kept[use].ctypes.data // 8 % 8 :][:size].reshape(count, -1)
+    if len(kept.get(use, ())) < size:
+        room = np.empty(size + _LINE)
+        misalignment = room.ctypes.data // room.itemsize % _LINE
+        kept[use] = room[_LINE - misalignment :]
+    return kept[use][:size].reshape(count, -1)
 
 
 def _transform(use: str, blocks: list[Floats], count: int) -> Floats:
@@ -70,15 +73,14 @@ def _transform(use: str, blocks: list[Floats], count: int) -> Floats:
 @jit
 def _convolve(a: Floats, b: Floats, k: int, out: Floats, start: int, stop: int) -> None:
     """Set out = Σ_{j ≤ k} (A_j − i·A_{j−1})·B_{k−j} on the floats start … stop."""
-    row, zero = a.shape[1], repeat(0.0, 4)
+    row = a.shape[1]
     for at in range(start, stop, 8):
-        real, imag, previous = zero, zero, (zero, zero)
+        total = previous = pair(repeat(0.0, 4), repeat(0.0, 4))
         for j in range(k + 1):
             current = read(a, j * row + at)
-            window = (current[0] + previous[1], current[1] - previous[0])
-            term = times(window, read(b, (k - j) * row + at))
-            real, imag, previous = real + term[0], imag + term[1], current
-        write(out, at, (real, imag))
+            total = fma(current - times_i(previous), read(b, (k - j) * row + at), total)
+            previous = current
+        write(out, at, total)
 
 
 @jit
@@ -120,7 +122,7 @@ def _newton_step(
         block[n] = target[n] - block[n]
     forward(block, known, roots)
     for at in range(0, 2 * len(block), 8):
-        write(known, at, times(read(known, at), read(slope, at)))
+        write(known, at, read(known, at) * read(slope, at))
     inverse(known, block, roots)
     forward(block, values, roots)
 

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from fastntk._runtime.jit import inline, jit, jit_sums, plain, unsigned
+from fastntk._runtime.jit import helper, jit, plain
 from fastntk._runtime.simd import load, store
 from fastntk._runtime.types import Floats
 
@@ -16,7 +16,7 @@ TILE = 32  # outputs held in registers: eight independent sums hide the latency 
 _PAGE = 1024  # taps per sweep over the outputs, so that both factors stay in the L1 cache
 
 
-@inline
+@helper
 def add_tile(
     out: Floats, at: int, a: Floats, first: int, last: int, b: Floats, origin: int
 ) -> None:
@@ -58,48 +58,81 @@ def add_products(out: Floats, start: int, a: Floats, first: int, last: int, b: F
                 add_tile(out, at, a, page, stop, b, TILE + start + at)
 
 
+@helper
+def _tiles(length: int) -> Floats:
+    """Return zeros in whole tiles, so that the order of the additions never depends on a length."""
+    return np.zeros(-(-length // TILE) * TILE)
+
+
 @jit
 def multiply(a: Floats, b: Floats) -> Floats:
     """Return c with c_n = Σ_{j ≤ n} a_j b_{n−j}."""
-    # Whole tiles of taps, so that the order of the additions does not depend on the length.
-    c = np.zeros(-(-len(a) // TILE) * TILE)
+    c = _tiles(len(a))
     add_products(c, plain(0), padded(a)[TILE:], plain(0), len(c), padded(b))
     return c[: len(a)]
 
 
-@jit_sums
-def cauchy_term(a: Floats, b: Floats, first: int, n: int) -> float:
-    """Return Σ_{first ≤ j < n} a[j]·b[n − j], the part of a sum that no tile could take."""
-    total = 0.0
-    for j in range(first, n):
-        total += a[unsigned(j)] * b[unsigned(n - j)]
-    return total
+@helper
+def _square_tile(out: Floats, start: int, frame: Floats, middle: Floats) -> None:
+    """Set a tile of zeros in `out` to that of a², where `frame` is `padded(a)`.
+
+    With m = start/2, each pair that has a factor below m comes twice, and the other pairs are the
+    square of the tile from m on. `middle` is two tiles of room, the first of them zeros.
+    """
+    m, a = start // 2, frame[TILE:]
+    add_tile(out, start, a, plain(0), m, frame, TILE + start)
+    store(out, start, load(out, start, TILE) * 2.0)
+    store(middle, TILE, load(a, m, TILE))
+    add_tile(out, start, a, m, m + TILE, middle, TILE + m)
+
+
+@jit
+def square(a: Floats) -> Floats:
+    """Return a², with half the work of `multiply`."""
+    c, frame, middle = _tiles(len(a)), padded(a), _tiles(plain(2 * TILE))
+    for start in range(0, len(a), TILE):
+        _square_tile(c, start, frame, middle)
+    return c[: len(a)]
+
+
+@helper
+def _reciprocal_tile(frame: Floats) -> Floats:
+    """Return a tile of zeros and then the first tile of 1/b, where `frame` is `padded(b)`."""
+    reciprocal, known = _tiles(plain(2 * TILE)), _tiles(plain(2 * TILE))
+    known[0] = 1.0
+    for n in range(TILE):
+        reciprocal[TILE + n] = term = known[n] / frame[TILE]
+        store(known, n, load(known, n, TILE) - term * load(frame, TILE, TILE))
+    return reciprocal
 
 
 @jit
 def divide(a: Floats, b: Floats) -> Floats:
-    """Return q = a/b, from b_0 q_n = a_n − Σ_{j < n} q_j b_{n−j}."""
-    length = len(a)
-    q, known, divisor = np.zeros(length), np.zeros(length + TILE), padded(b)
-    for start in range(0, length, TILE):
-        add_products(known[start : start + TILE], start, q, plain(0), start, divisor)
-        for n in range(start, min(start + TILE, length)):
-            q[n] = (a[n] - (known[n] + cauchy_term(q, b, start, n))) / b[0]
-    return q
+    """Return q = a/b. Each tile of q is 1/b times what the earlier tiles leave of a."""
+    q, rest, target, frame = _tiles(len(a)), _tiles(len(a)), padded(a), padded(b)
+    reciprocal = _reciprocal_tile(frame)
+    for start in range(0, len(a), TILE):
+        add_tile(rest, start, q, plain(0), start, frame, TILE + start)
+        store(rest, start, load(target, TILE + start, TILE) - load(rest, start, TILE))
+        add_tile(q, start, rest, start, start + TILE, reciprocal, TILE + start)
+    return q[: len(a)]
 
 
 @jit
 def square_root(a: Floats) -> Floats:
-    """Return s = √a, from 2 s_0 s_n = a_n − Σ_{0 < j < n} s_j s_{n−j}."""
-    length = len(a)
-    frame, known = np.zeros(length + 2 * TILE), np.zeros(length + TILE)
-    s = frame[TILE : TILE + length]
+    """Return s = √a. Each tile of s is 1/(2s) times what the earlier tiles leave of a."""
+    target, rest, middle = padded(a), _tiles(len(a)), _tiles(plain(2 * TILE))
+    frame = _tiles(len(a) + 2 * TILE)
+    s = frame[TILE:]
     s[0] = math.sqrt(a[0])
-    for n in range(1, min(TILE, length)):
-        s[n] = (a[n] - cauchy_term(s, s, plain(1), n)) / (2 * s[0])
-    for start in range(TILE, length, TILE):
-        # The tile's own coefficients are still zero, so this takes the pairs of earlier ones.
-        add_products(known[start : start + TILE], start, s, plain(0), start, frame)
-        for n in range(start, min(start + TILE, length)):
-            s[n] = (a[n] - (known[n] + 2 * cauchy_term(s, s, start, n))) / (2 * s[0])
-    return s
+    for n in range(1, TILE):  # 2 s_0 s_n = a_n − Σ_{0 < j < n} s_j s_{n−j}
+        known = 0.0
+        for j in range(1, n):
+            known += s[j] * s[n - j]
+        s[n] = (target[TILE + n] - known) / (2 * s[0])
+    reciprocal = _reciprocal_tile(frame)
+    for start in range(TILE, len(a), TILE):
+        _square_tile(rest, start, frame, middle)  # while this tile of s is still zero
+        store(rest, start, (load(target, TILE + start, TILE) - load(rest, start, TILE)) * 0.5)
+        add_tile(s, start, rest, start, start + TILE, reciprocal, TILE + start)
+    return s[: len(a)]

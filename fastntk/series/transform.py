@@ -13,13 +13,15 @@ from typing import TypeAlias
 import numpy as np
 
 from fastntk._runtime.jit import inline, jit, plain, unsigned
-from fastntk._runtime.simd import Vector, load, repeat, store, transpose
+from fastntk._runtime.simd import Vector, load, pair, parts, repeat, store, times_i, transpose
 from fastntk._runtime.types import Floats
 
 SHORTEST = 16  # the last pass works on four groups of four values
 _EIGHTH_TURN = math.sqrt(0.5)  # both parts of √i
 
-Four: TypeAlias = tuple[Vector, Vector]  # real and imaginary parts of four numbers
+Four: TypeAlias = Vector  # of four complex numbers
+Quarters: TypeAlias = tuple[Four, Four, Four, Four]
+Powers: TypeAlias = tuple[Four, Four, Four]  # ρ, ρ², ρ³
 
 
 @functools.lru_cache(maxsize=16)
@@ -36,88 +38,74 @@ def twiddles(length: int) -> Floats:
 
 @inline
 def read(values: Floats, at: int) -> Four:
-    return load(values, at, 4), load(values, at + 4, 4)
+    return pair(load(values, at, 4), load(values, at + 4, 4))
 
 
 @inline
 def write(values: Floats, at: int, x: Four) -> None:
-    store(values, at, x[0])
-    store(values, at + 4, x[1])
-
-
-@inline
-def times(x: Four, y: Four) -> Four:
-    return x[0] * y[0] - x[1] * y[1], x[0] * y[1] + x[1] * y[0]
+    real, imag = parts(x)
+    store(values, at, real)
+    store(values, at + 4, imag)
 
 
 @inline
 def _times_conjugate(x: Four, y: Four) -> Four:
-    return x[0] * y[0] + x[1] * y[1], x[1] * y[0] - x[0] * y[1]
+    real, imag = parts(y)
+    return x * real - times_i(x * imag)
 
 
 @inline
-def _butterfly(a: Four, b: Four, c: Four, d: Four) -> tuple[Four, ...]:
+def _butterfly(a: Four, b: Four, c: Four, d: Four) -> Quarters:
     """Return a + b·w + c·w² + d·w³ for w = 1, i, −1, −i."""
-    p, q = (a[0] + c[0], a[1] + c[1]), (a[0] - c[0], a[1] - c[1])
-    r, s = (b[0] + d[0], b[1] + d[1]), (b[0] - d[0], b[1] - d[1])
-    return (
-        (p[0] + r[0], p[1] + r[1]),
-        (q[0] - s[1], q[1] + s[0]),
-        (p[0] - r[0], p[1] - r[1]),
-        (q[0] + s[1], q[1] - s[0]),
-    )
+    p, q, r, s = a + c, a - c, b + d, times_i(b - d)
+    return p + r, q + s, p - r, q - s
 
 
 @inline
-def _split(x: tuple[Four, ...], rho: tuple[Four, ...]) -> tuple[Four, ...]:
-    return _butterfly(x[0], times(x[1], rho[0]), times(x[2], rho[1]), times(x[3], rho[2]))
+def _split(quarters: Quarters, powers: Powers) -> Quarters:
+    (a, b, c, d), (rho, square, cube) = quarters, powers
+    return _butterfly(a, b * rho, c * square, d * cube)
 
 
 @inline
-def _join(y: tuple[Four, ...], rho: tuple[Four, ...]) -> tuple[Four, ...]:
+def _join(quarters: Quarters, powers: Powers) -> Quarters:
     """Undo `_split`, but for a factor of four."""
-    a, d, c, b = _butterfly(y[0], y[1], y[2], y[3])
-    return a, _times_conjugate(b, rho[0]), _times_conjugate(c, rho[1]), _times_conjugate(d, rho[2])
+    (a, d, c, b), (rho, square, cube) = _butterfly(*quarters), powers
+    return a, _times_conjugate(b, rho), _times_conjugate(c, square), _times_conjugate(d, cube)
 
 
 @inline
-def _read_quarters(x: Floats, at: int, step: int) -> tuple[Four, ...]:
+def _read_quarters(x: Floats, at: int, step: int) -> Quarters:
     return read(x, at), read(x, at + step), read(x, at + 2 * step), read(x, at + 3 * step)
 
 
 @inline
-def _write_quarters(x: Floats, at: int, step: int, quarters: tuple[Four, ...]) -> None:
-    write(x, at, quarters[0])
-    write(x, at + step, quarters[1])
-    write(x, at + 2 * step, quarters[2])
-    write(x, at + 3 * step, quarters[3])
+def _write_quarters(x: Floats, at: int, step: int, quarters: Quarters) -> None:
+    a, b, c, d = quarters
+    write(x, at, a)
+    write(x, at + step, b)
+    write(x, at + 2 * step, c)
+    write(x, at + 3 * step, d)
 
 
 @inline
-def _transposed(x: tuple[Four, ...]) -> tuple[Four, ...]:
-    real = transpose((x[0][0], x[1][0], x[2][0], x[3][0]))
-    imag = transpose((x[0][1], x[1][1], x[2][1], x[3][1]))
-    return (real[0], imag[0]), (real[1], imag[1]), (real[2], imag[2]), (real[3], imag[3])
-
-
-@inline
-def _powers_of_one(roots: Floats, k: int) -> tuple[Four, ...]:
-    """Return ρ, ρ², ρ³ of modulus k, in every lane."""
+def _powers_of_one(roots: Floats, k: int) -> Powers:
+    """Return those of modulus k, in every lane."""
     return (
-        (repeat(roots[0, k], 4), repeat(roots[1, k], 4)),
-        (repeat(roots[2, k], 4), repeat(roots[3, k], 4)),
-        (repeat(roots[4, k], 4), repeat(roots[5, k], 4)),
+        pair(repeat(roots[0, k], 4), repeat(roots[1, k], 4)),
+        pair(repeat(roots[2, k], 4), repeat(roots[3, k], 4)),
+        pair(repeat(roots[4, k], 4), repeat(roots[5, k], 4)),
     )
 
 
 @inline
-def _powers_of_four(roots: Floats, k: int) -> tuple[Four, ...]:
-    """Return ρ, ρ², ρ³ of moduli k … k + 3, one to a lane."""
+def _powers_of_four(roots: Floats, k: int) -> Powers:
+    """Return those of the moduli k … k + 3, one to a lane."""
     row = roots.shape[1]
     return (
-        (load(roots, k, 4), load(roots, row + k, 4)),
-        (load(roots, 2 * row + k, 4), load(roots, 3 * row + k, 4)),
-        (load(roots, 4 * row + k, 4), load(roots, 5 * row + k, 4)),
+        pair(load(roots, k, 4), load(roots, row + k, 4)),
+        pair(load(roots, 2 * row + k, 4), load(roots, 3 * row + k, 4)),
+        pair(load(roots, 4 * row + k, 4), load(roots, 5 * row + k, 4)),
     )
 
 
@@ -135,11 +123,11 @@ def forward(block: Floats, values: Floats, roots: Floats) -> None:
         size = length
         for j in range(0, length // 2, 4):
             low, high = load(block, j, 4), load(block, length // 2 + j, 4) * _EIGHTH_TURN
-            write(values, 2 * j, (low + high, high))
-            write(values, length + 2 * j, (low - high, 0.0 - high))
+            write(values, 2 * j, pair(low + high, high))
+            write(values, length + 2 * j, pair(low - high, 0.0 - high))
     else:
         for j in range(0, length, 4):
-            write(values, 2 * j, (load(block, j, 4), repeat(0.0, 4)))
+            write(values, 2 * j, pair(load(block, j, 4), repeat(0.0, 4)))
     k = 0
     while size > 8:
         step = size // 4
@@ -150,7 +138,7 @@ def forward(block: Floats, values: Floats, roots: Floats) -> None:
             k += 1
         size = step
     for at in range(0, 2 * length, 32):
-        x = _transposed(_read_quarters(values, at, size))
+        x = transpose(_read_quarters(values, at, size))
         _write_quarters(values, at, size, _split(x, _powers_of_four(roots, k + at // 8)))
 
 
@@ -161,7 +149,7 @@ def inverse(values: Floats, block: Floats, roots: Floats) -> None:
     size, k = plain(8), roots.shape[1] - length // 4
     for at in range(0, 2 * length, 32):
         x = _join(_read_quarters(values, at, size), _powers_of_four(roots, k + at // 8))
-        _write_quarters(values, at, size, _transposed(x))
+        _write_quarters(values, at, size, transpose(x))
     while 4 * size <= 2 * length:
         step, size = size, 4 * size
         k -= 2 * length // size
@@ -173,8 +161,9 @@ def inverse(values: Floats, block: Floats, roots: Floats) -> None:
     if _starts_with_halving(length):
         for j in range(0, length // 2, 4):
             p, q = read(values, 2 * j), read(values, length + 2 * j)
-            store(block, j, (p[0] + q[0]) * scale)
-            store(block, length // 2 + j, ((p[0] - q[0]) + (p[1] - q[1])) * (_EIGHTH_TURN * scale))
+            (low, _), (real, imag) = parts(p + q), parts(p - q)
+            store(block, j, low * scale)
+            store(block, length // 2 + j, (real + imag) * (_EIGHTH_TURN * scale))
     else:
         for j in range(0, length, 4):
             store(block, j, load(values, 2 * j, 4) * scale)

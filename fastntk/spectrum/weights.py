@@ -8,45 +8,47 @@ hand into a few terms of one sign, so each logarithm is right to a few eps of it
 
 import math
 
-from fastntk._runtime.jit import inline, jit
-
-_STIRLING = (-691 / 360360, 1 / 1188, -1 / 1680, 1 / 1260, -1 / 360, 1 / 12)
-_STIRLING_FROM = 12.0  # where the next term is below eps
-_LOG_TWO_PI = math.log(2 * math.pi)
+from fastntk._numerics.elementary import log, log1p
+from fastntk._numerics.stirling import LOG_TWO_PI, any_stirling_error, stirling_error
+from fastntk._runtime.jit import helper, inline
 
 
-@inline
-def _stirling_error(x: float) -> float:
-    """Return log Γ(x) − (x − 1/2) log x + x − log √(2π)."""
-    if x < _STIRLING_FROM:
-        return math.lgamma(x) - (x - 0.5) * math.log(x) + x - _LOG_TWO_PI / 2
-    inverse, total = 1 / x, 0.0
-    for coefficient in _STIRLING:
-        total = total * (inverse * inverse) + coefficient
-    return total * inverse
-
-
-@jit
+@helper
 def log_multiset(m: float, q: float) -> float:
     """Return log C(m + q − 1, m) = log Γ(m + q)/(Γ(m + 1) Γ(q))."""
     if m == 0 or q == 1:
         return 0.0
     main = m * math.log1p(q / m) + q * math.log1p(m / q)
-    errors = _stirling_error(m + q) - _stirling_error(m) - _stirling_error(q)
-    return main + errors + (math.log(q / (m * (m + q))) - _LOG_TWO_PI) / 2
+    errors = any_stirling_error(m + q) - any_stirling_error(m) - any_stirling_error(q)
+    return main + errors + (math.log(q / (m * (m + q))) - LOG_TWO_PI) / 2
 
 
-@jit
-def log_weight(degree: float, s: float, half_dim: float) -> float:
-    """Return log W, for real s ≥ 0."""
-    m, n = degree + s, degree + 2 * s
-    if s == 0:
-        return -n * math.log(2) - log_multiset(m, half_dim)
+@inline
+def log_first_weight(degree: float, half_dim: float) -> float:
+    """Return log W at s = 0."""
+    if degree == 1:
+        return -math.log(2 * half_dim)
+    return -degree * math.log(2) - log_multiset(degree, half_dim)
+
+
+@inline
+def weight_ratio(degree: float, s: float, half_dim: float) -> float:
+    """Return W at s + 1 over W at s."""
+    n = degree + 2 * s
+    return (n + 1) * (n + 2) / (4 * (s + 1) * (s + degree + half_dim))
+
+
+@inline
+def log_weight(degree: float, s: float, half_dim: float, its_error: float) -> float:
+    """Return log W for real s from `stirling.LARGE` on, given Stirling's error at half_dim.
+
+    It has no branch, so that a loop over it vectorises.
+    """
+    m, n, q = degree + s, degree + 2 * s, half_dim
     skew = degree / n
-    if skew < 0.5:
-        deviance = n / 2 * math.log1p(-skew * skew) + degree * math.atanh(skew)
-    else:
-        deviance = s * math.log(2 * s / n) + m * math.log1p(skew)
-    errors = _stirling_error(n) - _stirling_error(s) - _stirling_error(m)
-    binomial = errors - deviance + (math.log(n / (s * m)) - _LOG_TWO_PI) / 2
-    return binomial - log_multiset(m, half_dim)
+    central = skew < 0.5
+    first, second = log1p(-skew * skew if central else skew), log1p(degree / s)
+    deviance = (n * first + degree * second) / 2 if central else n * first - s * second
+    multiset = m * log1p(q / m) + q * log1p(m / q)
+    errors = stirling_error(n) - stirling_error(s) - stirling_error(m + q) + its_error
+    return float((errors + log(n / s * ((m + q) / q)) / 2) - deviance - multiset)

@@ -12,21 +12,27 @@ positive. Any polygon gives the same integral, so its corners need not be exact.
 """
 
 import cmath
+import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from fastntk._numerics.scaled import Scaled, precise
-from fastntk._runtime.jit import inline, jit
+from fastntk._numerics import doubled
+from fastntk._numerics.doubled import Double
+from fastntk._numerics.polynomials import horner
+from fastntk._numerics.scaled import Scaled
+from fastntk._runtime import threads
+from fastntk._runtime.jit import helper, inline, jit
 from fastntk._runtime.progress import track
-from fastntk._runtime.types import Big, Floats
+from fastntk._runtime.types import Floats
 
 _EXCESS = tuple(1 / math.factorial(k) for k in range(19, 1, -1))
 _DROP = 5.0  # of Φ along one side, which sixteen Gauss points integrate to every digit
 _STRIDE = 0.7  # the longest side, over its distance from the branch point s = 0
 _HUGGING = 1e-7  # n·w₀; a saddle this close to the branch point is as good as on it
 _SIDES = 400  # the longest paths have about 120
+_BATCH = 32  # integrals in one compiled call
 
 
 class Saddle(NamedTuple):
@@ -43,10 +49,7 @@ def _excess(x: complex) -> complex:
     """Return E(x) = e^x − 1 − x."""
     if x.real**2 + x.imag**2 > 1:
         return cmath.exp(x) - 1 - x
-    total = 0j
-    for coefficient in _EXCESS:
-        total = total * x + coefficient
-    return total * x * x
+    return complex(horner(_EXCESS, x) * x * x)
 
 
 @inline
@@ -59,7 +62,7 @@ def _softplus(x: float) -> float:
     return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
 
 
-@jit
+@helper
 def _saddle_logit(b: float, log_ratio: float) -> float:
     """Return log(w₀/z₀), where b log w₀ − log z₀ = log(a·c/n); the left side is convex in it."""
     logit = max(log_ratio, 0.0) + 1
@@ -73,7 +76,7 @@ def _saddle_logit(b: float, log_ratio: float) -> float:
     return logit
 
 
-@jit
+@helper
 def _exponent(at: Saddle, offset: complex) -> tuple[complex, complex, complex]:
     """Return Φ − Φ₀, Φ′ and Φ″ at s = s₀ + offset."""
     n, a, b = at.n, at.a, 1 - at.a
@@ -106,15 +109,14 @@ def _next_side(at: Saddle, offset: complex) -> complex:
     if (slope.conjugate() * root).real < 0:
         root = -root
     side = -2 * miss / (slope + root)
-    if side.imag <= 0 and abs(slope) < 2 * abs(
-        root.imag
-    ):  # at a saddle, of two ways take the upper
+    at_saddle = abs(slope) < 2 * abs(root.imag)
+    if side.imag <= 0 and at_saddle:  # of two ways, take the upper
         side = -2 * miss / (slope - root)
     side *= min(1.0, reach / abs(side))
     return complex(side.real, max(side.imag, -offset.imag / 2))
 
 
-@jit
+@helper
 def _shape(n: float, a: float, logit: float, nodes: Floats, weights: Floats) -> float:
     """Return a_n/e^Φ₀, or NaN if the path did not end."""
     s, log_w = _softplus(logit), -_softplus(-logit)
@@ -136,19 +138,53 @@ def _shape(n: float, a: float, logit: float, nodes: Floats, weights: Floats) -> 
     return math.nan
 
 
-def coefficients(a: float, c: Big, orders: Floats) -> Scaled:
-    """Return a_n at real orders, for c in the `precise` context."""
-    big = precise()
+@helper
+def _peak(n: float, a: float, c: Double, logit: float) -> doubled.Wide:
+    """Return e^Φ₀."""
+    rest = doubled.log1p(doubled.narrow(doubled.exp(doubled.of(-abs(logit))), 0.0))
+    s, log_w = (
+        doubled.add(doubled.of(max(logit, 0.0)), rest),
+        doubled.subtract(doubled.of(min(logit, 0.0)), rest),
+    )
+    power = doubled.exp(doubled.multiply(doubled.of(a), log_w))
+    fall = doubled.narrow(doubled.times(doubled.wide(c, 0.0), power), 0.0)
+    return doubled.exp(doubled.subtract(doubled.multiply(doubled.of(n), s), fall))
+
+
+@jit
+def _integrate(
+    a: float,
+    c: tuple[float, float],
+    orders: Floats,
+    rule: Floats,
+    mantissa: Floats,
+    exponent: Floats,
+) -> None:
+    for i, n in enumerate(orders):
+        ratio = doubled.divide(doubled.multiply(doubled.of(a), Double(*c)), doubled.of(n))
+        logit = _saddle_logit(1 - a, doubled.log(ratio).high)
+        peak = _peak(n, a, Double(*c), logit)
+        mantissa[i], exponent[i] = peak.high * _shape(n, a, logit, rule[0], rule[1]), peak.exponent
+
+
+@functools.cache
+def _gauss_rule() -> Floats:
+    """Return the nodes on [0, 1] and their weights."""
     nodes, weights = np.polynomial.legendre.leggauss(16)
-    nodes, weights = (nodes + 1) / 2, weights / 2
-    peaks, shapes = [], []
-    for n in track(orders.tolist(), "integrals"):
-        logit = _saddle_logit(1 - a, float(big.ln(a * c / n)))
-        small = big.exp(-abs(logit))
-        tail = big.ln(big.fadd(1, small, exact=True)) if abs(logit) < 120 else small
-        s, log_w = max(logit, 0) + tail, min(logit, 0) - tail
-        peaks.append(n * s - c * big.exp(a * log_w))
-        shapes.append(_shape(n, a, logit, nodes, weights))
-    if not all(shape > 0 for shape in shapes):
+    return np.array([nodes + 1, weights]) / 2
+
+
+def coefficients(a: float, c: Double, orders: Floats) -> Scaled:
+    """Return a_n at real orders."""
+    values, rule = Scaled(np.empty(len(orders)), np.empty(len(orders))), _gauss_rule()
+
+    def integrate(span: slice) -> None:
+        _integrate(
+            a, (c.high, c.low), orders[span], rule, values.mantissa[span], values.exponent[span]
+        )
+
+    for stage in track(threads.spans(0, len(orders), 64 * _BATCH), "integrals"):
+        threads.for_each(integrate, threads.spans(stage.start, stage.stop, _BATCH))
+    if not (values.mantissa > 0).all():
         raise ArithmeticError("a path of steepest descent was lost; please report this kernel")
-    return Scaled.exp_precisely(peaks) * Scaled.of(shapes)
+    return values

@@ -1,85 +1,76 @@
-"""The layer recursion at the branch points ±1 and along the cuts that leave them.
+"""The kernel's jumps across its two branch cuts, where the input's correlation is beyond ±1."""
 
-N_k = A + β²B is carried in its two parts, so that no choice of β makes the two cuts cancel.
-"""
-
-import cmath
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastntk._numerics.compensated import add
-from fastntk._runtime import threads
-from fastntk._runtime.jit import inline, jit
-from fastntk._runtime.progress import track
+from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Complexes, Floats
-from fastntk.kernels.networks import relu
+from fastntk.coefficients import cuts
+from fastntk.kernels.networks import layer
+from fastntk.kernels.networks.layer import GAP, LANES, SHORTFALL
+from fastntk.kernels.networks.network import Network
+from fastntk.kernels.networks.plan import Plan
 
-# Columns of a point's state. A sum's column is followed by the rounding errors that it has shed.
-_ANGLE, _A, _B = 0, 2, 4
-_WORK = 1 << 20  # layers times points in one compiled call
+_HAIR = 2.0**-400  # an imaginary part, over the real one, that picks a side and changes no digit
 
 
-@inline
-def _add(state: Complexes, i: int, column: int, increment: complex) -> None:
-    state[i, column], state[i, column + 1] = add(state[i, column], state[i, column + 1], increment)
+class Part(NamedTuple):
+    """A term of the kernel. If it is even or odd in the input's correlation, but for a line, its
+    second cut mirrors the first, and `symmetry` is 1 or −1; otherwise that is 0."""
+
+    plan: Plan
+    symmetry: float
+    weights: tuple[float, float]  # its unit over that of the even and of the odd coefficients
 
 
 @jit
-def _first_layer(t: Floats) -> Complexes:
-    """Return the states at e^t + i0 and at its negative, in turn.
+def _start(layers: Any, first: int, count: int, sides: int) -> Complexes:
+    """Return the states at correlations 1 + x + i0 and then, with two sides, at −1 − x − i0."""
+    line, states = layers[0], np.zeros((layer.ROWS, sides * count), np.complex128)
+    for j in range(count):
+        x = line["retained"] * math.expm1(cuts.node(first + j))
+        near = complex(-x, -x * _HAIR)
+        for side in range(sides):
+            gap, at = layer.gap_of(near, near, float(side)), side * count + j
+            states[GAP, at], states[GAP + 1, at] = gap
+            states[SHORTFALL, at] = line["weight"] * gap.total
+    return states
 
-    The left one is the right one reflected, by κ₀(−u) = 1 − κ₀(u) and κ₁(−u) = κ₁(u) − u.
+
+@jit
+def _add_jumps(
+    jumps: Floats, states: Complexes, row: int, symmetry: float, weights: tuple[float, float]
+) -> None:
+    count = jumps.shape[1]
+    for j in range(count):
+        first, first_error = -states[row, j].imag, -states[row + 1, j].imag
+        second, second_error = symmetry * first, symmetry * first_error
+        if states.shape[1] > count:
+            second, second_error = -states[row, count + j].imag, -states[row + 1, count + j].imag
+        for parity in range(2):
+            sign, weight = 1 - 2 * parity, weights[parity]
+            both = (first + sign * second) + (first_error + sign * second_error)
+            jumps[cuts.BOTH + parity, j] += weight * both
+            if len(jumps) > cuts.LAG:
+                jumps[cuts.FIRST + parity, j] += weight * first
+                jumps[cuts.SECOND + parity, j] += weight * sign * second
+
+
+def jumps(network: Network, parts: list[Part], first: int, stop: int, lead: float) -> Floats:
+    """Return the table that `cuts` takes, for at least the nodes first … stop − 1.
+
+    The second cut starts at −1 − lead; if that is inf, it is left out.
     """
-    state = np.zeros((2 * len(t), 6), np.complex128)
-    for j in range(len(t)):
-        u = math.exp(t[j])
-        angle = complex(0, -2 * math.asinh(math.sqrt(math.expm1(t[j]) / 2)))
-        gain, kappa0 = relu.gain(angle), angle * (1 / math.pi)  # κ₁ and κ₀ at −u
-        right, left = state[2 * j], state[2 * j + 1]
-        right[_ANGLE], left[_ANGLE] = angle - relu.shrinkage(angle), math.pi / 2 - cmath.asin(gain)
-        left[_A], left[_B] = gain - u * kappa0, 1 + kappa0
-        right[_A], right[_B] = 2 * u + left[_A], 2 - kappa0
-    return state
-
-
-@jit
-def _layers(state: Complexes, count: int, tangent: bool) -> None:
-    for _ in range(count):
-        for i in range(len(state)):
-            loss = state[i, _ANGLE] * (1 / math.pi)  # 1 − κ₀
-            _add(state, i, _ANGLE, -relu.shrinkage(state[i, _ANGLE]))
-            if tangent:
-                _add(state, i, _A, 1 - relu.versine(state[i, _ANGLE]) - loss * state[i, _A])
-                _add(state, i, _B, 1 - loss * state[i, _B])
-
-
-def jumps(depth: int, tangent: bool, t: Floats) -> Floats:
-    """Return Im K(e^t + i0) ± Im K(−e^t − i0): rows even and odd, for A and then B, or for Σ."""
-    state = _first_layer(t)
-    share = -(-len(state) // threads.COUNT)
-    for layers in track(threads.spans(1, depth, max(1, _WORK // share)), "layers"):
-        count = layers.stop - layers.start
-        threads.for_each(
-            lambda points, count=count: _layers(state[points], count, tangent),  # type: ignore[misc]
-            threads.spans(0, len(state), share),
-            threaded=count * share > _WORK // 256,
-        )
-    if tangent:
-        parts = state[:, _A::2].imag.T
-    elif depth == 1:  # the same at both cuts, to the bit, so that the odd coefficients vanish
-        parts = -np.sinh(state[1::2, _ANGLE].imag).repeat(2)[None]
-    else:
-        parts = np.cos(state[None, :, _ANGLE]).imag
-    right, left = parts[:, ::2], parts[:, 1::2]
-    return np.stack([right + left, right - left], axis=1).reshape(-1, len(t))
-
-
-@jit
-def left_weight(depth: int) -> float:
-    """Return Π = ∏_{0 < j < depth} κ₀(κ₁^(j)(−1)), the strength of the branch point at −1."""
-    angle, weight = math.pi / 2, 1.0
-    for _ in range(1, depth):
-        weight -= weight * angle / math.pi
-        angle -= relu.shrinkage(angle)
-    return weight
+    count, lagging = -(-(stop - first) // LANES) * LANES, 0 < lead < math.inf
+    table = np.zeros((cuts.LAG + 1 if lagging else 2, count))
+    if lagging:
+        cuts.set_lags(table[cuts.LAG], first, lead)
+    for part in parts:
+        second = lead < math.inf
+        states = _start(part.plan.layers, first, count, 2 if second and not part.symmetry else 1)
+        layer.walk(network, part.plan.layers, states)
+        row = SHORTFALL if network.tangent else GAP
+        _add_jumps(table, states, row, part.symmetry * second, part.weights)
+    return table

@@ -4,65 +4,144 @@ import math
 
 import numpy as np
 
+from fastntk._arguments import limits
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
-from fastntk.kernels.networks import branches
+from fastntk.coefficients import Coefficients, cuts, panels
+from fastntk.coefficients.laws import Finite, Law, Power
+from fastntk.kernels.networks import branches, plan
 from fastntk.kernels.networks.composition import compose
-from fastntk.tail import FAR, POWER, SEAM, VANISHING, Coefficients, Decay, cuts
+from fastntk.kernels.networks.network import Network, Sources
+from fastntk.series import cutoffs
 
-_HALVINGS = 38  # the integrand falls like t^(3/2) once t is below both 1/n and 1/depth²
+_MISSED = 40.0  # n times the distance of the branch points that the cuts miss
+_GONE = 50.0  # n·log R, from which the second cut adds nothing
+_STAGES = (8192, 131072)  # lengths of series for the head, past that of the direct sums
+_LIMIT_NODE = 200 * cuts.PER_OCTAVE  # so near the branch point, a jump is its leading power
 
 
 class NetworkCoefficients(Coefficients):
-    """Those of N_depth if `tangent`, and else those of Σ_depth."""
+    """The kernel has branch points at u = 1 and at u = −R, where the input's correlation is −1."""
 
-    def __init__(self, depth: int, beta: float, tangent: bool) -> None:
-        self.depth, self.beta, self.tangent = depth, beta, tangent
-        self._jumps: Floats | None = None
+    last_by_series = limits.ORDER_BY_SERIES
 
-    def _combine(self, a: Scaled, b: Scaled) -> Scaled:
-        """Return A + β²B, where β² may underflow."""
-        mantissa, exponent = math.frexp(self.beta)
-        return a + Scaled(b.mantissa * mantissa**2, b.exponent + 2 * exponent)
+    def __init__(self, network: Network) -> None:
+        self._network, self.passes = network, network.depth + 1
+        self._lead = 2 * network.bias_var / network.input_var  # R − 1
+        self._symmetric = network.depth == 1 or network.activation.is_even
+        self._jumps: tuple[int, Floats] | None = None  # the first node, and the table from it on
+        self._make_parts()
+        if network.depth > 1 and not self._symmetric:
+            self._place_seam(_MISSED / (network.activation.clearance + math.log1p(self._lead)))
 
-    def series(self, order: int) -> Floats:
-        return compose(self.depth, self.beta**2, self.tangent, order)
+    def _place_seam(self, least: float) -> None:
+        """A block that leaves −1 near ±1 puts more branch points as near to −R, off the cut."""
+        if least > self.seam:
+            quarter = 2 ** (math.frexp(least)[1] - 3)
+            self.seam = math.ceil(least / quarter) * quarter
+        if least > limits.SEAM:
+            self.last = limits.SEAM
+            self.why_no_further = (
+                "this network is so nearly linear, or so nearly even, that only composition gives "
+                f"its coefficients below order {least:.2g}, and that stops at 1e6"
+            )
 
-    def head(self) -> Scaled:
-        if self.depth > 1 or not self.tangent:
-            return Scaled.of(self.series(SEAM - 1))
-        a = compose(self.depth, 0.0, True, SEAM - 1)  # some orders have no term but β²B
-        return self._combine(Scaled.of(a), Scaled.of(compose(self.depth, 1.0, True, SEAM - 1) - a))
+    def _make_parts(self) -> None:
+        """Split a symmetric kernel into its even and its odd part, so that nothing cancels."""
+        network, beta = self._network, self._network.beta
+        if not (self._symmetric and network.depth and beta):
+            whole = plan.make(network, network.sources)
+            self._parts = [branches.Part(whole, float(self._symmetric), (whole.unit.mantissa,) * 2)]
+            self._exponents = np.full((2, 1), whole.unit.exponent)
+        else:
+            even, odd = (
+                plan.make(network, x) for x in (Sources(1.0, 0.0, beta), Sources(0.0, beta, 0.0))
+            )
+            units = [even.unit.exponent, odd.unit.exponent]
+            exponents = [max(units)] * 2 if self._lead else units
+            self._exponents = np.array(exponents)[:, None]
+            self._parts = []
+            for part, symmetry in ((even, 1.0), (odd, -1.0)):
+                shifts = (min(part.unit.exponent - exponent, 0) for exponent in exponents)
+                for_even, for_odd = (part.unit.mantissa * 2.0**shift for shift in shifts)
+                self._parts.append(branches.Part(part, symmetry, (for_even, for_odd)))
+        self.may_overflow = max(part.plan.top.exponent for part in self._parts) > 1000
+
+    def check_series(self, order: int) -> int:
+        order, depth = super().check_series(order), self._network.depth
+        if depth * order > limits.LAYERS_TIMES_ORDERS:
+            raise ValueError(
+                f"depth times order must be at most 1e11 for the method series, not {depth:,} "
+                f"times {order:,}; the method auto has no such limit"
+            )
+        return order
+
+    def series(self, order: int) -> Scaled:
+        first, *others = (compose(self._network, part.plan, order) for part in self._parts)
+        return sum(others, first)
+
+    def stage(self, first: int, stop: int) -> int:
+        """Only the direct sums give bits that do not depend on the length."""
+        direct, whole = min(cutoffs.DIRECT, 512), super().stage(first, stop)
+        if first < direct:
+            return min(stop, direct)
+        return min([whole, *(length for length in _STAGES if length > first)])
+
+    def bound(self, n: int, method: str) -> float:
+        if self._network.is_plain_relu:
+            return super().bound(n, method)
+        composed = method == "series" or (self.seam > Coefficients.seam and n < self.seam)
+        return 1e-13 + 2e-16 * self._network.depth + 5e-16 * n * composed
+
+    def _table(self, first: int, stop: int) -> tuple[int, Floats]:
+        """Return jumps from some node at or before `first`. A pass through 1e5 layers is dear."""
+        lead = self._lead if self.seam * math.log1p(self._lead) < _GONE else math.inf
+        if self._jumps is None:
+            start, table = first, branches.jumps(self._network, self._parts, first, stop, lead)
+        else:
+            start, table = self._jumps
+            if first < start:
+                earlier = branches.jumps(self._network, self._parts, first, start, lead)
+                start, table = first, np.hstack([earlier[:, : start - first], table])
+            if stop > (end := start + table.shape[1]):
+                table = np.hstack(
+                    [table, branches.jumps(self._network, self._parts, end, stop, lead)]
+                )
+        self._jumps = start, table
+        return start, table
 
     def tail(self, n: Floats) -> Scaled:
-        if self.depth == 0:
+        depth = self._network.depth
+        if depth == 0:
             return Scaled.of(np.zeros((2, len(n))))
-        count = cuts.node_count(_HALVINGS + math.log2(max(1, self.depth**2 / SEAM)))
-        if self._jumps is None:  # kept, as a pass through 1e5 layers takes a second
-            size = cuts.NODES_PER_OCTAVE * int(math.log2(FAR)) + count
-            self._jumps = np.full((4 if self.tangent else 2, size), np.nan)
-        octaves = cuts.octave(n)
-        starts = cuts.first_node(octaves)
-        first = starts.min()
-        missing = first + np.flatnonzero(np.isnan(self._jumps[0, first : starts.max() + count]))
-        if len(missing):
-            self._jumps[:, missing] = branches.jumps(self.depth, self.tangent, cuts.nodes(missing))
-        parts = Scaled.of(cuts.integrate(n, self._jumps, starts, count), -octaves)
-        return self._combine(parts[:2], parts[2:]) if self.tangent else parts
+        # The integrand falls like t^(1 + power) once t is below both 1/n and 1/depth².
+        halvings = 56 / (1 + self._power) + math.log2(max(1, depth**2 / self.seam))
+        count, (low, high) = cuts.node_count(halvings), cuts.node_range(n)
+        start, table = self._table(low, high + count)
+        sums = cuts.integrate(n, table, -cuts.REACH - start, cuts.PER_OCTAVE, count)
+        sums.exponent += self._exponents
+        return sums
 
-    def decay(self) -> tuple[Decay, Decay]:
-        power, none = Decay(POWER, -0.5 if self.tangent else -1.5), Decay(VANISHING, 0.0)
-        has_odd = self.depth > 1 or (self.depth == 1 and self.beta != 0)
-        return power if self.depth else none, power if has_odd else none
+    @property
+    def _power(self) -> float:
+        """That of the kernel's singularities."""
+        return 0.5 if self._network.tangent else 1.5
 
-    def constants(self) -> Scaled:
-        if self.depth == 0:
-            return Scaled.of(np.zeros(2))
-        right = self.depth * (self.depth + 1) / 2 if self.tangent else self.depth
-        left = branches.left_weight(self.depth)
-        a = np.array([right + left, right - left]) / (math.sqrt(2) * math.pi**1.5)
-        # For B the left branch point has the other sign, which swaps the parities. Σ has β = 0.
-        return self._combine(Scaled.of(a), Scaled.of(a[::-1]))
+    def log_radii(self) -> Floats:
+        return panels.NONE.log_radii
 
-    def settled(self) -> float:
-        return 2 * math.log(self.depth + 1) + 70  # the corrections are of size depth/√n
+    def laws(self) -> tuple[Law, Law]:
+        network = self._network
+        if network.depth == 0:
+            return Finite(0), Finite(1)
+        lead = math.inf if self._lead else 0.0
+        jumps = branches.jumps(network, self._parts, _LIMIT_NODE, _LIMIT_NODE + 1, lead)[:, 0]
+        factor = math.gamma(1 + self._power) / math.pi
+        shift = self._power * _LIMIT_NODE / cuts.PER_OCTAVE
+        constants = Scaled.of(jumps * factor, self._exponents[:, 0] + shift)
+        # The corrections are of size depth/√n, and R^−n.
+        settled = 2 * math.log(network.depth + 1) + 70
+        if self._lead:
+            settled = max(settled, math.log(4 * _GONE / self._lead))
+        even, odd = (Power(constants[parity], -1 - self._power, settled) for parity in range(2))
+        return even, odd if jumps[1] else Finite(1)

@@ -1,62 +1,82 @@
-"""The layer recursion on many real angles at once, for `kernel(u)` and Gram matrices.
+"""The kernel at real points where it is a function of the angle alone, or nearly so.
 
-A layer is two polynomials in θ, with no inverse cosine and no square root. N_k = A + β²B is carried
-as the amounts by which A and B fall short of k + 1, their value at θ = 0.
+Without random biases it is ‖x‖‖y‖·A(θ) + B(θ), where B comes from β. With them, rows of one length
+still give a function of θ. Either way a `Profile` takes the depth out of the cost of a pair.
 """
 
 import functools
-import math
+from typing import Any
 
-from fastntk._numerics import polynomials
-from fastntk._numerics.compensated import add
-from fastntk._numerics.polynomials import LANES, evaluate
+import numpy as np
+
+from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import jit
-from fastntk._runtime.simd import load, repeat, store
 from fastntk._runtime.types import Floats
-from fastntk.kernels.networks import relu
-
-
-@functools.cache
-def _fits(high: float) -> tuple[Floats, Floats]:
-    """Return polynomials for shrinkage/θ² in θ, and for (1 − cos θ)/θ² in θ², up to θ = high."""
-    return (
-        polynomials.fit(lambda big, x: relu.shrinkage_precisely(big, x) / x**2, high),
-        polynomials.fit(lambda big, x: (1 - big.cos(big.sqrt(x))) / x, high**2),
-    )
+from fastntk.gram.profile import Profile
+from fastntk.kernels.networks import layer, plan
+from fastntk.kernels.networks.layer import GAP, SHORTFALL
+from fastntk.kernels.networks.network import Network, Sources
+from fastntk.kernels.networks.plan import Plan, Unit
 
 
 @jit
-def _layers(
-    a: Floats,
-    b: Floats,
-    depth: int,
-    tangent: bool,
-    first: tuple[Floats, Floats],
-    later: tuple[Floats, Floats],
-) -> None:
-    zero = repeat(0.0, LANES)
-    for at in range(0, len(a), LANES):
-        angle = (load(a, at, LANES), zero)
-        square = angle[0] * angle[0]
-        short_a, short_b = (square * evaluate(first[1], square), zero), (zero, zero)
-        for k in range(1, depth + 1):
-            loss = angle[0] * (1 / math.pi)  # 1 − κ₀
-            shrinkage = evaluate(first[0], angle[0]) if k == 1 else evaluate(later[0], angle[0])
-            angle = add(angle[0], angle[1], (0.0 - square) * shrinkage)
-            square = angle[0] * angle[0]
-            if tangent:
-                versine = square * evaluate(later[1], square)
-                short_a = add(short_a[0], short_a[1], versine + (float(k) - short_a[0]) * loss)
-                short_b = add(short_b[0], short_b[1], (float(k) - short_b[0]) * loss)
-        if tangent:
-            store(a, at, (depth + 1.0) - short_a[0])
-            store(b, at, (depth + 1.0) - short_b[0])
-        else:
-            store(a, at, 1.0 - square * evaluate(later[1] if depth else first[1], square))
+def _start(layers: Any, gaps: Floats) -> Floats:
+    line, states = layers[0], np.zeros((layer.ROWS, len(gaps)))
+    for j, given in enumerate(gaps):
+        to_one = line["retained"] * (2 + given if given < 0 else given)
+        to_minus_one = 2 * line["fresh"] - line["retained"] * given
+        gap = layer.gap_of(to_one, to_minus_one, to_one - 1 if given < 0 else 0.0)
+        states[GAP, j], states[GAP + 1, j] = gap
+        states[SHORTFALL, j] = line["weight"] * gap.total
+    return states
 
 
-def parts(depth: int, tangent: bool, angles: Floats) -> tuple[Floats, Floats]:
-    """Return A and B at angles from `polynomials.lanes`, which become A. For Σ, B is of no use."""
-    b = polynomials.lanes(len(angles)) if tangent else angles
-    _layers(angles, b, depth, tangent, _fits(math.pi), _fits(math.pi / 2))
-    return angles, b
+def _float(unit: Unit, shift: float = 0.0) -> float:
+    return float(Scaled(np.array(unit.mantissa), np.array(unit.exponent + shift)).value())
+
+
+def _shortfalls(network: Network, terms: list[tuple[Plan, float]], gaps: Floats) -> Floats:
+    rows = np.zeros((2, len(gaps)))
+    for row, (part, unit) in zip(rows, terms, strict=False):
+        states = _start(part.layers, gaps)
+        layer.walk(network, part.layers, states)
+        first = SHORTFALL if network.tangent else GAP
+        with np.errstate(under="ignore"):
+            row[:] = (states[first] + states[first + 1]) * unit
+    return rows
+
+
+class Values:
+    """The kernel as amplitude(x)·amplitude(y)·A + B, where A is near 1 whatever its size."""
+
+    def __init__(self, network: Network) -> None:
+        beta = network.beta
+        apart = beta and not network.bias_var
+        main = plan.make(network, Sources(1.0, 0.0, 0.0) if apart else network.sources)
+        self._half = main.top.exponent // 2
+        terms = [(main, _float(main.unit, -2 * self._half))]
+        self.tops = _float(main.top, -2 * self._half), 0.0
+        if apart:
+            of_beta = plan.make(network, Sources(0.0, beta, beta))
+            terms.append((of_beta, _float(of_beta.unit)))
+            self.tops = self.tops[0], _float(of_beta.top)
+        self.profile = Profile(self.tops, functools.partial(_shortfalls, network, terms))
+
+    def amplitudes(self, lengths: Floats) -> Floats:
+        """Take the rows' lengths over the one that the network's `input_var` was meant for."""
+        return Scaled.of(lengths, self._half).value()
+
+    def diagonal(self, lengths: Floats) -> Floats:
+        amplitudes, (top_a, top_b) = self.amplitudes(lengths), self.tops
+        with np.errstate(over="ignore", under="ignore"):
+            return amplitudes * amplitudes * top_a + top_b
+
+
+def beside_zeros(network: Network) -> Any:
+    """Return N(x, 0) if there are no random biases. A row of zeros counts as orthogonal to every
+    row in every layer, so this is β²·(1 + D + … + D^depth)."""
+    factor = network.activation.growth * network.activation.orthogonal_factor
+    total = bias = network.beta**2
+    for _ in range(network.depth if bias else 0):
+        total = total * factor + bias
+    return total

@@ -1,0 +1,122 @@
+"""Coefficients from the jump of a function across its branch cuts.
+
+    a_n = (1/π) ∫₀^∞ Im K(e^t + i0) e^(−nt) dt
+
+The trapezoid rule in log t converges like exp(−π²/step). All n of one octave [2^e, 2^(e+1)) use the
+nodes t_j = 2^(−j/3) from j = 3e − REACH on, so a value does not depend on which others are asked
+for with it.
+
+A second cut, from −1 − ρ, adds (−1)ⁿ times the like integral. With u = −(e^t + ρ) it has the same
+nodes, and the further factor e^(−(n + 1)·lag), where lag = log(1 + ρ e^−t). That factor less 1
+comes from `expm1`, so the two cuts may cancel as far as they like.
+"""
+
+import math
+
+import numpy as np
+
+from fastntk._numerics import elementary
+from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.jit import helper, inline, jit, unsigned
+from fastntk._runtime.simd import fma, lane_sum, load, repeat
+from fastntk._runtime.types import Floats
+
+PER_OCTAVE = 3  # nodes, for an error of exp(−42)
+REACH = 17  # nodes above t = 2^−e; the largest has exp(−nt) < exp(−50)
+_STEP = math.log(2) / PER_OCTAVE
+_LANES = 16
+_THIRDS = (1.0, 2 ** (-1 / 3), 2 ** (-2 / 3))
+_PERIOD = 64  # the points of a table's panels repeat, but for a factor of two, after so many
+_GONE = 50.0  # n·lag; the second cut adds nothing from here on
+
+# The rows of a table of jumps come in pairs, for the even and the odd orders: both cuts' jumps
+# together; then, if ρ > 0, the first's and the second's alone. The last row is then the lag.
+BOTH, FIRST, SECOND, LAG = 0, 2, 4, 6
+
+
+@inline
+def octave(n: float) -> int:
+    return int((elementary.bits_of(n) >> 52) - 1023)
+
+
+@inline
+def node(j: int) -> float:
+    """Return t_j."""
+    return float(_THIRDS[j % PER_OCTAVE] * elementary.power_of_two(-float(j // PER_OCTAVE)))
+
+
+@jit
+def node_range(n: Floats) -> tuple[int, int]:
+    """Return the first node of the least order, and that of the greatest."""
+    low = high = octave(n[0])
+    for i in range(len(n)):
+        low, high = min(low, octave(n[i])), max(high, octave(n[i]))
+    return PER_OCTAVE * low - REACH, PER_OCTAVE * high - REACH
+
+
+def node_count(halvings: float) -> int:
+    """Return how many nodes reach down to t = 2^−halvings/n."""
+    return math.ceil((REACH + PER_OCTAVE * (halvings + 1)) / _LANES) * _LANES
+
+
+@jit
+def set_lags(lags: Floats, first: int, lead: float) -> None:
+    """Write the lags at the nodes from `first` on, for ρ = lead."""
+    for j in range(len(lags)):
+        lags[j] = math.log1p(lead * math.exp(-node(first + j)))
+
+
+@helper
+def _set_weights(reduced: float, t: Floats, weights: Floats) -> None:
+    for j in range(len(t)):
+        weights[j] = t[j] * elementary.exp(-reduced * t[j]) * (_STEP / math.pi)
+
+
+@helper
+def _set_shortfall(n: float, lag: Floats, weights: Floats, out: Floats) -> None:
+    for j in range(len(out)):
+        out[j] = weights[j] * elementary.expm1(-(n + 1) * lag[j])
+
+
+@inline
+def _dot(jumps: Floats, row: int, start: int, weights: Floats) -> float:
+    at, total = row * jumps.shape[1] + start, repeat(0.0, _LANES)
+    for j in range(len(weights) - _LANES, -1, -_LANES):
+        total = fma(load(jumps, at + j, _LANES), load(weights, j, _LANES), total)
+    return float(lane_sum(total))
+
+
+@jit
+def _sums(
+    n: Floats, jumps: Floats, origin: int, stride: int, count: int, sums: Floats, octaves: Floats
+) -> None:
+    t, shortfall = np.empty(count), np.empty(count)
+    weights, owners = np.empty((_PERIOD, count)), np.zeros(_PERIOD)
+    for j in range(count):
+        t[j] = node(j - REACH)
+    for i in range(len(n)):
+        e, slot = octave(n[i]), unsigned(i % _PERIOD)
+        reduced, start = n[i] * elementary.power_of_two(-float(e)), origin + stride * e
+        if owners[slot] != reduced:
+            owners[slot] = reduced
+            _set_weights(reduced, t, weights[slot])
+        two_cuts = len(jumps) > LAG
+        lagging = two_cuts and n[i] * jumps[LAG, start + count - 1] < _GONE
+        if lagging:
+            _set_shortfall(n[i], jumps[LAG, start:], weights[slot], shortfall)
+        for parity in range(2):
+            row = FIRST if two_cuts and not lagging else BOTH
+            sums[parity, i] = _dot(jumps, min(row + parity, len(jumps) - 1), start, weights[slot])
+            if lagging:
+                sums[parity, i] += _dot(jumps, SECOND + parity, start, shortfall)
+            octaves[parity, i] = -e
+
+
+def integrate(n: Floats, jumps: Floats, origin: int, stride: int, count: int) -> Scaled:
+    """Return the even and the odd a_n. A single row of jumps serves for both.
+
+    The `count` columns from origin + stride·e on hold the jumps at the nodes of octave e.
+    """
+    sums = Scaled(np.empty((2, len(n))), np.empty((2, len(n))))
+    _sums(n, jumps, origin, stride, count, sums.mantissa, sums.exponent)
+    return sums

@@ -1,0 +1,157 @@
+"""A kernel's coefficients at any orders, from its head and from panels fitted to its tail.
+
+What has been computed is kept, within a bound. It is replaced and never changed, so threads share
+an `Expansion` with no lock, and as an order always gets the same bits, none can tell.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from fastntk._arguments import checks, limits
+from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.types import Floats
+from fastntk.coefficients import fitting, panels
+from fastntk.coefficients.interface import FAR, OVERLAP, Coefficients
+from fastntk.coefficients.laws import Law
+
+_KEPT_PANELS = 4096  # a little over a megabyte
+_NOTHING = Scaled(np.empty(0), np.empty(0))
+
+
+class Expansion:
+    """The Maclaurin series of one kernel. Values past float64's range come out as 0.0 or inf."""
+
+    def __init__(self, source: Coefficients) -> None:
+        self.source, self.has_tail = source, source.last >= source.seam
+        self._head, self._panels = _NOTHING, panels.NONE
+        self._laws: tuple[Law, Law] | None = None
+        self._checked = False
+
+    @property
+    def laws(self) -> tuple[Law, Law]:
+        if self._laws is None:
+            self._laws = self.source.laws()
+        return self._laws
+
+    def check_order(self, name: str, order: object, method: str = "auto") -> int:
+        """Return an order that the method can reach, or refuse it."""
+        if method == "series":
+            return self.source.check_series(self.check_order(name, order))
+        past = "" if self.has_tail else f"; {self.source.why_no_further}"
+        return checks.whole(name, order, 0, min(self.source.last, limits.ORDER), past=past)
+
+    def head(self, stop: int) -> Scaled:
+        """Return at least the first `stop` coefficients, which may reach into the overlap."""
+        head = self._head
+        while len(head) < stop:
+            series = self.source.series(self.source.stage(len(head), stop) - 1)
+            head = self._head = Scaled.join(head, series[len(head) :]) if len(head) else series
+        return head
+
+    def first(self, count: int) -> Scaled:
+        """Return a_0 … a_{count−1}, with all their digits however large their logarithms are."""
+        seam = self.source.seam
+        head = self.head(min(count, seam))[: min(count, seam)]
+        if count <= seam:
+            return head
+        n = np.arange(seam, count)
+        parities, orders = n % 2, n.astype(np.float64)
+        tail = self.source.tail(orders)[parities, n - seam]
+        return Scaled.join(head, tail * Scaled.exp(-orders * self.source.log_radii()[parities, 0]))
+
+    def _fitted(self, firsts: Floats, lasts: Floats) -> panels.Panels:
+        """Return the panels so far, and those that meet the sorted ranges firsts[i] … lasts[i]."""
+        kept = self._panels
+        log_radii = kept.log_radii if len(kept.rows) else self.source.log_radii()
+        fitted = panels.Panels(fitting.fit(self.source.tail, firsts, lasts, kept.rows), log_radii)
+        self._panels = fitted if len(fitted.rows) <= _KEPT_PANELS else panels.NONE
+        return fitted
+
+    def covering(self, first: float, last: float) -> panels.Panels:
+        """Return panels that cover the real orders from `first` to `last`."""
+        return self._fitted(np.array([first], np.float64), np.array([last], np.float64))
+
+    def one(self, n: int, log: bool) -> float:
+        """Return a single coefficient, quickly if its panel is at hand."""
+        if n >= self.source.seam:
+            kept = self._panels
+            value = panels.one(kept.rows, kept.log_radii, float(n), log)
+            if not math.isnan(value):
+                return value
+        elif n < len(head := self._head) and not log:
+            return panels.shift(head.mantissa, head.exponent, n)
+        return float(self.at(np.array([float(n)]), log)[0])
+
+    def at(self, orders: Floats, log: bool) -> Floats:
+        """Return the coefficients at a vector of whole orders."""
+        values, early = np.zeros(len(orders)), orders < self.source.seam
+        if len(places := orders[early].astype(np.int64)):
+            least = min(Coefficients.seam, self.source.seam, self.source.last + 1)  # for next time
+            head = self.head(max(int(places.max()) + 1, least))[places]
+            values[early] = head.log() if log else head.value()
+        late = ~early if log else ~early & (orders < self.source.underflow)
+        if len(wanted := orders[late]):
+            ascending = np.sort(wanted)
+            values[late] = self._fitted(ascending, ascending).look_up(wanted, log)
+        return values
+
+    def table(self, start: int, order: int, log: bool) -> Callable[[int, int], Floats]:
+        """Return `rows(first, stop)`, which gives any run of a_start … a_order.
+
+        The head and the tail are compared before any table that has a tail is handed out.
+        """
+        seam = self.source.seam
+        end = order + 1 if log or order < self.source.underflow else int(self.source.underflow)
+        head = self.head(seam + OVERLAP if end > seam else end)
+        values = head.log() if log else head.value()
+        if end > seam:
+            overlap = seam + OVERLAP - 1
+            ranges = np.array(
+                [[seam, max(start, seam)], [overlap, max(end - 1, overlap)]], np.float64
+            )
+            tail = self._fitted(ranges[0], ranges[1])
+            self._check_overlap(head, tail)
+
+        def rows(first: int, stop: int) -> Floats:
+            out, nonzero = np.empty(stop - first), max(min(end, stop) - first, 0)
+            early = min(max(seam - first, 0), nonzero)
+            out[:early] = values[first : first + early]
+            if early < nonzero:
+                tail.fill(first + early, out[early:nonzero], log)
+            out[nonzero:] = 0.0
+            return out
+
+        return rows
+
+    def _check_overlap(self, head: Scaled, tail: panels.Panels) -> None:
+        if self._checked:
+            return
+        seam = self.source.seam
+        error = panels.disagreement(head.mantissa, head.exponent, *tail, seam, seam + OVERLAP)
+        if not error <= 2 * self.source.bound(seam - 1, "auto"):
+            raise ArithmeticError(
+                f"composition gives other values than the tail from order {seam} on, by a relative "
+                f"{error:.2g}; please report this kernel"
+            )
+        self._checked = True
+
+    def mass(self, log_n: Floats, parity: int) -> Scaled:
+        """Return n·a_n·Rⁿ, for any n from the seam on. The factor n keeps the digits of two such
+        values comparable when log n is itself huge."""
+        near = log_n < math.log(FAR)
+        mass = Scaled.of(np.zeros(len(log_n)))
+        if near.any():
+            n = np.maximum(np.exp(log_n[near]), self.source.seam)
+            mass[near] = self.source.tail(n)[parity] * Scaled.of(n)
+        if not near.all():
+            mass[~near] = self.source.far(log_n[~near], self.laws[parity])
+        return mass
+
+    def log_mass(self, log_n: Floats, parity: int) -> Floats:
+        """Return log(n·a_n)."""
+        logs = self.mass(log_n, parity).log()
+        if rate := self.laws[parity].log_radius.high:
+            logs -= np.exp(np.minimum(log_n + math.log(rate), 690))
+        return logs

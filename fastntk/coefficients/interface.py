@@ -1,0 +1,74 @@
+"""What a family of kernels supplies of its coefficients. `Expansion` derives the rest.
+
+The *head* is the orders below the *seam*, which come from a truncated series. The *tail* is the
+orders from the seam on, as two smooth functions of a real n, one for each parity.
+"""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from fastntk._arguments import checks, limits
+from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.types import Floats
+from fastntk.coefficients.laws import Law
+
+OVERLAP = 4  # orders from the seam on that both methods compute
+FAR = 2.0**200  # from here on, a_n is its limiting form to far more digits than float64 has
+
+
+class Coefficients(ABC):
+    """One kernel's coefficients. Making one must be quick: it holds parameters, not results."""
+
+    seam = 128  # at least 64, and 4, 5, 6 or 7 times a power of two
+    last = limits.ORDER  # the last order on offer; one below the seam means a table and no tail
+    last_by_series = 10**6
+    passes = 1  # over the whole length that `series` makes; its time grows with them
+    why_no_further = "this kernel has a table and no tail"
+    underflow = math.inf  # an order from which every coefficient rounds to 0.0, if one is known
+    may_overflow = True  # false spares a long table the search for inf
+
+    @abstractmethod
+    def series(self, order: int) -> Scaled:
+        """Return a_0 … a_order."""
+
+    def tail(self, n: Floats) -> Scaled:
+        """Return a_n·Rⁿ, as rows for even and odd orders, at real n from the seam to FAR.
+
+        R is the radius of the parity's law. A value must not depend on the others in the call.
+        """
+        raise ValueError(self.why_no_further)
+
+    @abstractmethod
+    def laws(self) -> tuple[Law, Law]:
+        """Return how the even and the odd coefficients end."""
+
+    def log_radii(self) -> Floats:
+        """Return the laws' `log_radius`. A family for which they are 0 may spare that work."""
+        return np.array([law.log_radius for law in self.laws()])
+
+    def far(self, log_n: Floats, law: Law) -> Scaled:
+        """Return n·a_n·Rⁿ past FAR, for the parity that has this law."""
+        return law.mass(log_n)
+
+    def landmarks(self) -> Floats:
+        """Return values of log n that resolve any feature much narrower than an octave."""
+        return np.empty(0)
+
+    def stage(self, first: int, stop: int) -> int:
+        """Return the length of the series that gives the head from order `first` on.
+
+        An order must get the same bits whatever the `stop` that is wanted, so this may depend on
+        `stop` only as far as the bits of `series` do not depend on its length.
+        """
+        return min(self.seam + OVERLAP, self.last + 1)
+
+    def check_series(self, order: int) -> int:
+        """Refuse an order that `series` would take too long to reach."""
+        further = "; the method auto goes further"
+        return checks.whole("order", order, 0, self.last_by_series, past=further)
+
+    def bound(self, n: int, method: str) -> float:
+        """Return the relative error that is promised at an order."""
+        return 1e-14 + 5e-16 * n if method == "series" else 1e-13

@@ -1,0 +1,182 @@
+"""Decay laws: how the coefficients of one parity end.
+
+Spectra, comparisons, pictures and `asymptotics` ask a law what they need, and name none. From the
+slowest to the fastest they are `Power`, `Stretched`, `Geometric`, `Factorial` and `Finite`.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from fractions import Fraction
+from typing import Any, ClassVar
+
+import numpy as np
+
+from fastntk._numerics import beyond
+from fastntk._numerics.doubled import Double
+from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.types import Floats
+
+_NEGLIGIBLE = 200.0  # terms e^−200 below the largest add nothing, however many follow
+_ROUNDED_AWAY = 40.0  # log n; from here on, corrections of size 1/n are below eps
+
+
+def _scaled(constant: float | Scaled) -> Scaled:
+    return constant if isinstance(constant, Scaled) else Scaled.of(constant)
+
+
+class Law(ABC):
+    """The form that a_n approaches along the even orders, or along the odd ones."""
+
+    rank: ClassVar[int]  # a law of higher rank decays more slowly
+    words: ClassVar[str]  # which finish the sentence "The coefficients …"
+
+    constant: Scaled | None = None  # in front, if it is known
+    settled = 0.0  # a log n past which the coefficients follow the law to every digit
+    log_radius = Double(0.0, 0.0)  # log R; a tail gives a_n·Rⁿ, which is smooth and moderate
+    vanishes = False  # whether all but finitely many coefficients are zero
+
+    def speed(self) -> tuple[Any, ...]:
+        """Return what orders the laws of one rank; the larger decays more slowly."""
+        return ()
+
+    def log_limit(self, other: "Law") -> float:
+        """Return log lim a_n/b_n, for b_n that follow `other`; NaN stands for 0/0."""
+        ours, theirs = (self.rank, self.speed()), (other.rank, other.speed())
+        if ours != theirs:
+            return math.inf if ours > theirs else -math.inf
+        if self.vanishes:
+            return math.nan
+        if self.constant is None or other.constant is None:
+            raise ValueError(
+                f"the comparison cannot be decided, as the coefficients of both {self.words}"
+            )
+        return float((self.constant / other.constant).log())
+
+    def horizon(self, other: "Law") -> float:
+        """Return a log n past which the ratio to `other` has no peak on this law's account."""
+        return self.settled
+
+    @abstractmethod
+    def reach(self, degree: float) -> float:
+        """Return an order past which the terms add nothing to the eigenvalues up to `degree`."""
+
+    def mass(self, log_n: Floats) -> Scaled:
+        """Return n·a_n·Rⁿ as the law has it."""
+        raise ValueError(f"no formula gives the far coefficients, which {self.words}")
+
+
+class Power(Law):
+    """a_n ~ constant·n^exponent, from a branch point at ±1. The exponent may be a `Fraction`."""
+
+    rank, words = 4, "fall like a power"
+    constant: Scaled
+
+    def __init__(
+        self, constant: float | Scaled, exponent: float | Fraction, settled: float = _ROUNDED_AWAY
+    ) -> None:
+        self.constant, self.exponent, self.settled = _scaled(constant), Fraction(exponent), settled
+
+    def speed(self) -> tuple[Any, ...]:
+        return -self.log_radius.high, -self.log_radius.low, self.exponent
+
+    def reach(self, degree: float) -> float:
+        return math.inf
+
+    def mass(self, log_n: Floats) -> Scaled:
+        return self.constant * Scaled.exp(float(self.exponent + 1) * log_n)
+
+    def log_values(self, n: Floats) -> Floats:
+        return self.constant.log() + float(self.exponent) * np.log(n) - self.log_radius.high * n
+
+
+class Stretched(Law):
+    """a_n falls like exp(−c√n), with a c that is not known."""
+
+    rank, words = 3, "fall like exp(−c√n), with a c that is not known"
+
+    def reach(self, degree: float) -> float:
+        return math.inf
+
+
+class Geometric(Power):
+    """a_n ~ constant·n^exponent·radius^−n, from a singularity at ±radius, beyond 1.
+
+    a_n feels an error in the radius n times, so give it as a `Fraction` or an mpmath number.
+    """
+
+    rank, words = 2, "fall geometrically"
+
+    def __init__(
+        self,
+        constant: float | Scaled,
+        exponent: float | Fraction,
+        radius: Any,
+        settled: float = _ROUNDED_AWAY,
+    ) -> None:
+        super().__init__(constant, exponent, settled)
+        if not radius > 1:
+            raise ValueError(f"radius must be above 1, not {radius}")
+        excess = radius - 1
+        if isinstance(excess, Fraction):
+            excess = beyond.precise().mpf(excess.numerator) / excess.denominator
+        log = beyond.precise().log1p(excess)
+        self.log_radius = Double(float(log), float(log - float(log)))
+
+    def horizon(self, other: Law) -> float:
+        apart = abs(radius_gap(self, other)) or 1.0
+        return max(self.settled, math.log((_NEGLIGIBLE + abs(self.exponent)) / apart))
+
+    def reach(self, degree: float) -> float:
+        """From n = ℓ/√(1 − 1/R) on, each term is at most about 1/R of the last."""
+        rate = self.log_radius.high
+        falling = degree / math.sqrt(-math.expm1(-rate))
+        return 2 * falling + 2 * _NEGLIGIBLE * (1 + max(float(self.exponent), 0)) / rate
+
+
+class Factorial(Law):
+    """a_n ~ constant·rateⁿ/n!, as for a Gaussian kernel."""
+
+    rank, words = 1, "fall faster than any power, as a Gaussian kernel's do"
+    constant: Scaled
+
+    def __init__(self, constant: float | Scaled, rate: float) -> None:
+        self.constant, self.rate = _scaled(constant), rate
+        self.settled = math.log(1 + rate) + 3
+
+    def speed(self) -> tuple[Any, ...]:
+        return (self.rate,)
+
+    def horizon(self, other: Law) -> float:
+        return self.settled + other.log_radius.high
+
+    def reach(self, degree: float) -> float:
+        """From n = ℓ + 2·rate on, each term is under a quarter of the last."""
+        return 2 * (degree + self.rate) + 5 * _NEGLIGIBLE
+
+    def mass(self, log_n: Floats) -> Scaled:
+        n = np.exp(np.minimum(log_n, 690))
+        return self.constant * Scaled.exp(-n * (log_n - math.log(self.rate) - 1))
+
+
+class Finite(Law):
+    """a_n = 0 past the order `last`."""
+
+    rank, words, vanishes = 0, "end, as a polynomial's do", True
+
+    def __init__(self, last: int) -> None:
+        self.last = last
+
+    def reach(self, degree: float) -> float:
+        return self.last
+
+    def mass(self, log_n: Floats) -> Scaled:
+        return Scaled.of(np.zeros(len(log_n)))
+
+
+def radius_gap(a: Law, b: Law) -> float:
+    """Return log R_a − log R_b, to its own relative accuracy."""
+    return (a.log_radius.high - b.log_radius.high) + (a.log_radius.low - b.log_radius.low)
+
+
+def slower(a: Law, b: Law) -> Law:
+    return max(a, b, key=lambda law: (law.rank, law.speed()))

@@ -1,0 +1,200 @@
+"""A tail as piecewise polynomials in n, and the coefficients that they give.
+
+A panel holds a polynomial for each parity, of a_n·Rⁿ or of its logarithm. The panel of an order
+depends on nothing but the order, and every path through here rounds alike, so an order always gets
+the same bits.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastntk._numerics import elementary
+from fastntk._numerics.elementary import LN2, LN2_REST, shifted
+from fastntk._runtime import threads
+from fastntk._runtime.jit import helper, inline, jit
+from fastntk._runtime.simd import fma, load, repeat, store
+from fastntk._runtime.types import Floats
+
+TERMS = 16  # on a quarter octave, a power law's Chebyshev coefficients fall 18-fold each
+
+# A panel is one row of floats: where it starts, half its width, whether it is of logarithms, a
+# power of two for each parity, and then its coefficients, even and odd in turn.
+START, HALF, LOGARITHMIC, EXPONENTS, COEFFICIENTS = 0, 1, 2, 3, 5
+FIELDS = COEFFICIENTS + 2 * TERMS
+
+_LANES = 32
+_COUNTING = np.arange(float(_LANES))
+_CHUNK = 1 << 18  # rows filled in one call: a huge page
+_EPS = 2.0**-52
+
+
+@inline
+def find(rows: Floats, n: float) -> int:
+    """Return the last panel that starts at or before n."""
+    low, count = 0, len(rows)
+    while count > 1:
+        half = count // 2
+        low += half * (rows[low + half, START] <= n)
+        count -= half
+    return low
+
+
+@inline
+def end_of(rows: Floats, i: int) -> float:
+    return float(rows[i, START] + 2 * rows[i, HALF])
+
+
+@inline
+def _polynomial(rows: Floats, i: int, n: float, parity: int) -> float:
+    x = (n - rows[i, START]) / rows[i, HALF] - 1
+    total = 0.0
+    for k in range(TERMS - 1, -1, -1):
+        total = fma(total, x, rows[i, COEFFICIENTS + 2 * k + parity])
+    return total
+
+
+@inline
+def _is_plain(rows: Floats, i: int, log_radii: Floats) -> bool:
+    """Say whether the polynomials give the coefficients themselves."""
+    scaled = rows[i, EXPONENTS] != 0 or rows[i, EXPONENTS + 1] != 0
+    return not (scaled or rows[i, LOGARITHMIC] or log_radii[0, 0] or log_radii[1, 0])
+
+
+@helper
+def _finish(
+    fitted: float, rows: Floats, i: int, log_radii: Floats, n: float, parity: int, log: bool
+) -> float:
+    """Turn the value of a polynomial into a_n or its logarithm."""
+    exponent, rate, rate_rest = (
+        rows[i, EXPONENTS + parity],
+        log_radii[parity, 0],
+        log_radii[parity, 1],
+    )
+    fall = n * rate
+    small = -(fma(n, rate, -fall) + n * rate_rest)
+    if exponent == -np.inf:
+        return -np.inf if log else 0.0
+    if rows[i, LOGARITHMIC]:
+        fitted, small = 1.0, small + fitted
+    if log:
+        return float((math.log(fitted) + small + exponent * LN2_REST) + fma(exponent, LN2, -fall))
+    if abs(exponent) > 1e15 or fall > 1e15:
+        return np.inf if exponent * LN2 > fall else 0.0
+    halvings = np.rint((fall - small) / LN2)
+    reduced = fma(halvings, LN2, -fall) + (halvings * LN2_REST + small)
+    return float(shifted(fitted * elementary.exp(reduced), exponent - halvings))
+
+
+@inline
+def _value(rows: Floats, i: int, log_radii: Floats, n: float, parity: int, log: bool) -> float:
+    fitted = _polynomial(rows, i, n, parity)
+    if _is_plain(rows, i, log_radii):
+        return math.log(fitted) if log else fitted
+    return _finish(fitted, rows, i, log_radii, n, parity, log)
+
+
+@inline
+def log_value(rows: Floats, log_radii: Floats, n: float, parity: int) -> float:
+    """Return log a_n for a real n."""
+    return _value(rows, find(rows, n), log_radii, n, parity, np.bool_(True))  # type: ignore[arg-type]
+
+
+@jit
+def one(rows: Floats, log_radii: Floats, n: float, log: bool) -> float:
+    """Return a_n or its logarithm, or NaN if no panel holds the order."""
+    i = find(rows, n)
+    if not (len(rows) and rows[i, START] <= n < end_of(rows, i)):
+        return np.nan
+    return _value(rows, i, log_radii, n, int(n) & 1, log)
+
+
+@jit
+def shift(mantissa: Floats, exponent: Floats, n: int) -> float:
+    """Return one coefficient of a head."""
+    return float(shifted(mantissa[n], exponent[n]))
+
+
+@jit
+def disagreement(
+    mantissa: Floats, exponent: Floats, rows: Floats, log_radii: Floats, start: int, stop: int
+) -> float:
+    """Return the largest relative difference between a head and the panels, on some orders.
+
+    Past float64's range it is that of the logarithms, less their own rounding.
+    """
+    worst = 0.0
+    for n in range(start, stop):
+        composed = shifted(mantissa[n], exponent[n])
+        log = not 1e-300 < composed < 1e300
+        fitted = one(rows, log_radii, float(n), log)
+        if log:
+            composed = math.log(mantissa[n]) + exponent[n] * LN2
+        if composed != fitted:
+            gap = abs(composed - fitted)
+            error = gap - 8 * _EPS * abs(composed) if log else gap / composed
+            worst = max(worst, error) if error < np.inf else np.inf
+    return worst
+
+
+@jit
+def _look_up(rows: Floats, log_radii: Floats, orders: Floats, out: Floats, log: bool) -> None:
+    for k, n in enumerate(orders):
+        out[k] = _value(rows, find(rows, n), log_radii, n, int(n) & 1, log)
+
+
+@jit
+def _fill(rows: Floats, log_radii: Floats, start: int, out: Floats, log: bool) -> None:
+    n, stop = start, start + len(out)
+    while n < stop:
+        i = find(rows, float(n))
+        first, end = n, min(stop, math.ceil(end_of(rows, i)))
+        if n % 2:
+            end = n + 1
+        scale, last = 1 / rows[i, HALF], (i + 1) * FIELDS - 2
+        x = (load(_COUNTING, 0, _LANES) + (n - rows[i, START])) * scale - 1.0  # exact
+        # What spills over the end, the next panel overwrites.
+        while n % 2 == 0 and n < end and n + _LANES <= stop:
+            total = repeat(load(rows, last, 2), _LANES)
+            for k in range(1, TERMS):
+                total = fma(total, x, load(rows, last - 2 * k, 2))
+            store(out, n - start, total)
+            x += _LANES * scale
+            n += _LANES
+        for m in range(n, end):
+            out[m - start] = _polynomial(rows, i, float(m), m & 1)
+        if not _is_plain(rows, i, log_radii):
+            for m in range(first, end):
+                out[m - start] = _finish(out[m - start], rows, i, log_radii, float(m), m & 1, log)
+        elif log:
+            for m in range(first, end):
+                out[m - start] = math.log(out[m - start])
+        n = end
+
+
+class Panels(NamedTuple):
+    """Fitted panels in the order of their starts. Ask only for the orders that were fitted."""
+
+    rows: Floats
+    log_radii: Floats  # of each parity, as a high and a low part
+
+    def fill(self, start: int, out: Floats, log: bool) -> None:
+        """Write consecutive coefficients, or their logarithms, from order `start` on."""
+        if len(out) <= _CHUNK:
+            return _fill(self.rows, self.log_radii, start, out, log)
+        threads.for_each(
+            lambda span: _fill(self.rows, self.log_radii, start + span.start, out[span], log),
+            threads.spans(0, len(out), max(_CHUNK, min(len(out) // 16, 16 * _CHUNK))),
+        )
+
+    def look_up(self, orders: Floats, log: bool) -> Floats:
+        out = np.empty(len(orders))
+        threads.for_each(
+            lambda span: _look_up(self.rows, self.log_radii, orders[span], out[span], log),
+            threads.spans(0, len(out), _CHUNK // 4),
+        )
+        return out
+
+
+NONE = Panels(np.empty((0, FIELDS)), np.zeros((2, 2)))

@@ -1,0 +1,146 @@
+"""What a family of kernels says of itself. `base` builds every public method on this."""
+
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from fastntk._arguments import parameters
+from fastntk._arguments.draws import Draws
+from fastntk._runtime.types import Floats
+from fastntk.coefficients import Coefficients, Expansion
+from fastntk.gram.matrix import Entries
+from fastntk.gram.rows import Rows
+from fastntk.gram.tile import Tile
+
+_UNIT = 1e-6  # how far from 1 the length of a row on the sphere may be, as after float32
+_NEAR = 0.25  # angles that come from the rows, where nothing is known of the kernel's sensitivity
+
+
+class Family(ABC):
+    """A frozen value whose parameters are annotated dataclass fields; see `parameters`.
+
+    A new family sets `word` and writes `_expand` and `_values`. The rest has defaults.
+    """
+
+    word: ClassVar[str]  # its name in the command
+    # What makes its mpmath model from its parameters, or "module:name" of that.
+    reference: ClassVar[Any] = None
+    popularity: ClassVar[int] = 2  # its weight among a campaign's draws
+
+    stationary: ClassVar[bool] = False  # whether K(x, y) depends on x − y alone
+    on_sphere_only: ClassVar[bool] = True  # false if it writes `_entries` and `_diagonal`
+    overflow_remedy: ClassVar[str] = "use smaller parameters"
+
+    @abstractmethod
+    def _expand(self) -> Coefficients:
+        """Return the source of the Maclaurin coefficients."""
+
+    @abstractmethod
+    def _values(self, u: Floats) -> Floats:
+        """Return K at an array of cosines in [−1, 1], which it may overwrite."""
+
+    def _slopes(self, u: Floats, name: str) -> Floats:
+        """Return the derivative of `_values` by the logarithm of a parameter that is tuned."""
+        raise TypeError(f"{type(self).__name__} has no derivative by {name}")
+
+    def _diagonal(self, points: Rows) -> Floats:
+        """Return K(x, x) for each row; inf will be refused."""
+        if (off := abs(points.norm - 1) > _UNIT).any():
+            raise ValueError(
+                f"{self} is defined on the sphere alone, so {points.name} must have rows of length "
+                f"1, within 1e-6, but row {off.argmax()} has length {points.norm[off.argmax()]:.9g}"
+            )
+        return np.full(len(points), self._values(np.ones(1))[0])
+
+    def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
+        """Return how to fill the Gram matrix, or its derivative by a parameter's logarithm."""
+
+        def of(tile: Tile) -> Floats:
+            gaps = tile.gaps(_NEAR)
+            u = (np.copysign(1.0, gaps) - gaps).ravel()
+            return (self._slopes(u, by_log) if by_log else self._values(u)).reshape(gaps.shape)
+
+        return Entries(of, cost=100)
+
+    def log_trace(self) -> float:
+        """Return log K(1), the sum of the coefficients and of the eigenvalues."""
+        return math.log(self._values(np.ones(1))[0])
+
+    def require(self, purpose: str) -> None:  # noqa: B027
+        """Refuse "eigenvalues" or a "comparison" on the sphere, if the bounds would not hold."""
+
+    def length_scale(self) -> float | None:
+        """Return log₁₀ of the distance over which K changes, if the kernel has one."""
+        return None
+
+    def stable_mixture(self) -> tuple[float, float] | None:
+        """Return (a, σ) if K(x, y) = exp(−‖x − y‖^2a/σ) with a < 1, for comparisons on R^d."""
+        return None
+
+    @classmethod
+    def draw(cls, draws: Draws) -> Self:
+        """Return a random kernel for a campaign."""
+        return cls(**{p.name: p.range.draw(draws) for p in parameters.of(cls)})
+
+    @classmethod
+    def example(cls) -> str:
+        required = (p for p in parameters.of(cls) if p.required)
+        return str(cls(**{parameter.name: parameter.range.typical for parameter in required}))
+
+    def __post_init__(self) -> None:
+        values = self.__dict__
+        for name, allowed, *_ in parameters.of(type(self)):
+            values[name] = allowed.check(name, getattr(self, name))
+
+    def parameters(self) -> dict[str, Any]:
+        """Return the arguments that make this kernel."""
+        return {name: getattr(self, name) for name, *_ in parameters.of(type(self))}
+
+    @property
+    def expansion(self) -> Expansion:
+        """The coefficients, with what has been computed of them so far."""
+        try:
+            kept: Expansion = self.__dict__["_expansion"]
+        except KeyError:
+            kept = self.__dict__["_expansion"] = Expansion(self._expand())
+        return kept
+
+    def _defaults(self) -> dict[str, Any]:
+        """Return the values at which parameters go without saying."""
+        return {p.name: p.default for p in parameters.of(type(self)) if p.keyword_only}
+
+    def _named(self) -> dict[str, Any]:
+        defaults = self._defaults()
+        given = self.parameters().items()
+        return {name: x for name, x in given if name not in defaults or x != defaults[name]}
+
+    def __str__(self) -> str:
+        """Return the kernel as the command spells it."""
+        listed = ",".join(f"{name}={parameters.text(x)}" for name, x in self._named().items())
+        return f"{self.word}:{listed}" if listed else self.word
+
+    def __repr__(self) -> str:
+        listed = ", ".join(f"{name}={value!r}" for name, value in self._named().items())
+        return f"{type(self).__name__}({listed})"
+
+    def _identity(self) -> tuple[Any, ...]:
+        return type(self), *self.__getstate__().values()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Family) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out all that was computed."""
+        fields = dataclasses.fields(self)  # type: ignore[arg-type]
+        return {field.name: getattr(self, field.name) for field in fields}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A parameter that the pickle's release did not have takes its default."""
+        self.__dict__.update(state)
+        self.__post_init__()

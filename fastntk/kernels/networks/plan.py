@@ -1,0 +1,143 @@
+"""The numbers that each layer needs on the sphere, where all inputs share one variance q_k.
+
+Kernels grow or shrink like growth^k, and in an ordered network all that depends on u shrinks
+geometrically beside the rest. Such scales leave float64, so they are carried here, in `Wide`
+numbers, and the walks through the layers see only moderate ones:
+
+    Σ_k(u) = Σ_k(1) − growth^k·q₀·gap            N_k(u) = N_k(1) − growth^k·2^σ·shortfall
+
+N_k(0) is carried too, as growth^k·2^τ·level. The units 2^σ and 2^τ change from layer to layer by
+powers of two, which round nothing.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastntk._numerics import doubled
+from fastntk._numerics.doubled import Double, Wide, narrow, plus, times, wide
+from fastntk._numerics.elementary import shifted
+from fastntk._runtime.jit import helper, inline, jit
+from fastntk._runtime.types import Floats
+from fastntk.kernels.networks.network import Network, Sources
+
+_FIELDS = [
+    "scale",  # (1 − c)/gap on entering the layer
+    "root",  # of that
+    "retained",  # the part of q_k that came from the layer before; in row 0, from the input
+    "fresh",  # and the part that is this layer's bias
+    "keep",  # the shortfall's earlier unit over its new one
+    "ceiling",  # root·N_{k−1}(1), in the shortfall's unit
+    "weight",  # what a gap adds to the shortfall
+    "level_keep",  # the level's earlier unit over its new one
+    "variance",  # q_{k−1}, in the level's unit
+    "bias",  # b + β², in the level's unit
+    "coupling",  # root times the level's earlier unit, in the shortfall's unit
+]
+_LAYER = np.dtype([(name, np.float64) for name in _FIELDS])
+
+
+class Unit(NamedTuple):
+    mantissa: float
+    exponent: float
+
+    def log(self) -> float:
+        return math.log(self.mantissa) + self.exponent * math.log(2)
+
+
+class Plan(NamedTuple):
+    """The input is row 0 of `layers`. The units are those after the last layer."""
+
+    layers: Any
+    top: Unit  # K(1)
+    unit: Unit  # of the shortfall, or for Σ of the gap
+    origin_unit: Unit  # of the level, or for Σ of the correlation
+
+
+@inline
+def _of(x: float) -> Wide:
+    return wide(doubled.of(x), 0.0)
+
+
+@helper
+def _in_unit(x: Wide, exponent: float) -> float:
+    return narrow(x, exponent).high
+
+
+@helper
+def _ratio(x: Wide, y: Wide) -> float:
+    return float(shifted(x.high / y.high, x.exponent - y.exponent))
+
+
+@jit
+def _lay_out(
+    layers: Any,
+    growth: tuple[float, float],
+    share: float,
+    variances: tuple[float, float],
+    sources: tuple[float, float, float],
+    tangent: bool,
+) -> Floats:
+    """Fill the rows, and return the three units. All else is over growth^k."""
+    (input_var, bias_var), (signal, first_beta, later_beta) = variances, sources
+    step, back = (
+        wide(Double(*growth), 0.0),
+        wide(doubled.divide(doubled.of(1.0), Double(*growth)), 0.0),
+    )
+    start = variance = plus(_of(input_var), _of(bias_var))
+    bias, own = _of(bias_var), _of(signal)
+    source = plus(times(own, bias), times(_of(later_beta), _of(later_beta)))
+    first = plus(times(own, bias), times(_of(first_beta), _of(first_beta)))
+    ceiling, power, signal_start = (
+        plus(times(own, _of(input_var)), first),
+        _of(1.0),
+        times(own, start),
+    )
+    sigma, tau = signal_start.exponent if signal else ceiling.exponent, ceiling.exponent
+    row = layers[0]
+    row["retained"], row["fresh"] = _ratio(_of(input_var), start), _ratio(bias, start)
+    row["weight"], row["bias"] = _in_unit(signal_start, sigma), _in_unit(first, tau)
+    for k in range(1, len(layers)):
+        row, power, bias, source = (
+            layers[k],
+            times(power, step),
+            times(bias, back),
+            times(source, back),
+        )
+        earlier, variance = variance, plus(variance, bias)
+        halvings = (earlier.exponent - start.exponent) // 2
+        root = math.sqrt(_ratio(start, Wide(earlier.high, 0.0, earlier.exponent - 2 * halvings)))
+        row["scale"], row["root"] = _ratio(start, earlier), shifted(root, -halvings)
+        row["retained"], row["fresh"] = _ratio(earlier, variance), _ratio(bias, variance)
+
+        unit = max(sigma, ceiling.exponent - halvings)
+        row["keep"], row["weight"] = shifted(1.0, sigma - unit), _in_unit(signal_start, unit)
+        row["ceiling"] = root * _in_unit(ceiling, unit + halvings)
+        row["coupling"] = shifted(root, tau - halvings - unit)
+
+        through_weights = times(own, earlier)
+        ceiling = plus(ceiling, plus(times(through_weights, _of(share)), source))
+        row["level_keep"] = shifted(1.0, tau - ceiling.exponent)
+        sigma, tau = unit, ceiling.exponent
+        row["variance"], row["bias"] = _in_unit(through_weights, tau), _in_unit(source, tau)
+    units = (variance, start, variance)
+    if tangent:
+        units = (ceiling, Wide(1.0, 0.0, sigma), Wide(1.0, 0.0, tau))
+    out = np.empty((3, 2))
+    for i, relative in enumerate(units):
+        out[i, 0], _, out[i, 1] = times(relative, power)
+    return out
+
+
+def make(network: Network, sources: Sources) -> Plan:
+    activation, layers = network.activation, np.empty(network.depth + 1, _LAYER)
+    top, unit, origin_unit = _lay_out(
+        layers,
+        (activation.growth, activation.growth_rest),
+        activation.share,
+        (network.input_var, network.bias_var),
+        tuple(sources),  # type: ignore[arg-type]
+        network.tangent,
+    ).tolist()
+    return Plan(layers, Unit(*top), Unit(*unit), Unit(*origin_unit))

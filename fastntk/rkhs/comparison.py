@@ -1,0 +1,94 @@
+"""`compare`, and what it returns."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastntk._arguments import checks, limits
+from fastntk._numerics import beyond
+from fastntk.kernels.base import Kernel, check_kernel
+from fastntk.rkhs import ratios, wording
+from fastntk.rkhs.search import Bound
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """How the RKHS of `a` stands to that of `b`.
+
+    Attributes
+    ----------
+    relation : str
+        "equal", "smaller", "larger" or "incomparable", said of the RKHS of `a`.
+    a_in_b, b_in_a : float
+        The least C for which C·b − a is positive definite, and the reverse; inf if there is none.
+        A constant outside float64's range is an `mpmath.mpf`, never inf or 0.
+    log_a_in_b, log_b_in_a : float
+        Their natural logarithms. If even these would overflow, reading them is an OverflowError.
+        A constant that lies past the orders on offer is a ValueError to read.
+    a_in_b_at, b_in_a_at : int, float or None
+        The order, degree or t at which each constant is reached: inf for the limit, and None if
+        there is no constant.
+    """
+
+    a: Kernel
+    b: Kernel
+    dim: int | None
+    domain: str
+    bounds: tuple[Bound, Bound] = field(compare=False)  # of a in b, and of b in a
+
+    @property
+    def relation(self) -> str:
+        inside, around = (bound.finite for bound in self.bounds)
+        return (("incomparable", "larger"), ("smaller", "equal"))[inside][around]
+
+    @property
+    def variable(self) -> str:
+        """What the places of the constants count: "n", "degree" or "t"."""
+        return "t" if self.domain == "euclidean" else "degree" if self.dim else "n"
+
+    def _log(self, which: int) -> float:
+        bound = self.bounds[which]
+        if bound.refusal:
+            raise ValueError(f"the inclusion holds, but its constant is unknown: {bound.refusal}")
+        if bound.finite and bound.log == math.inf:
+            raise OverflowError("the inclusion holds, but its constant is beyond exp(1e300)")
+        return bound.log
+
+    def _place(self, which: int) -> Any:
+        return self.bounds[which].place(whole=self.variable != "t")
+
+    log_a_in_b = property(lambda self: self._log(0))
+    log_b_in_a = property(lambda self: self._log(1))
+    a_in_b = property(lambda self: beyond.exp(self._log(0)))
+    b_in_a = property(lambda self: beyond.exp(self._log(1)))
+    a_in_b_at = property(lambda self: self._place(0))
+    b_in_a_at = property(lambda self: self._place(1))
+
+    def __str__(self) -> str:
+        return wording.sentences(self)
+
+    def __repr__(self) -> str:
+        return f"<Comparison: {self.relation}, {', '.join(wording.constants(self))}>"
+
+
+def compare(a: Kernel, b: Kernel, dim: int | None = None, domain: str = "sphere") -> Comparison:
+    """Compare two kernels' RKHS, and find the best constants of the inclusions.
+
+    Parameters
+    ----------
+    a, b : Kernel
+    dim : int, optional
+        Compare on the sphere of R^dim alone. By default the constants hold in every dimension.
+    domain : {"sphere", "euclidean"}
+        On all of R^d, `a` and `b` must be exponential power kernels with different γ < 2.
+
+    Examples
+    --------
+    >>> fastntk.compare(fastntk.NTK(depth=4, beta=1), fastntk.Laplace())
+    <Comparison: equal, a_in_b = 16.5824866074 at n = 0, b_in_a = 0.157079632679 in the limit>
+    """
+    a, b = check_kernel("a", a), check_kernel("b", b)
+    dim = dim if dim is None else checks.dim(dim)
+    domain = checks.choice("domain", domain, limits.DOMAINS)
+    ratio = ratios.deciding(a, b, dim, domain)
+    return Comparison(a, b, dim, domain, (ratio.supremum(1), ratio.supremum(-1)))

@@ -1,0 +1,205 @@
+"""Mercer eigenvalues on the sphere, as the sum of positive terms λ_ℓ = Σ_s a_{ℓ+2s} W(ℓ, s).
+
+A smooth step splits the sum. Its first terms are added as they are. The rest are so smooth in s
+that their sum is their integral. From where n is so large that W no longer depends on ℓ, one
+integral in log n serves all degrees of a parity.
+
+A kernel with a table and no tail has only the first terms, so they must be seen to converge.
+"""
+
+import math
+
+import numpy as np
+
+from fastntk._numerics import elementary, stirling
+from fastntk._numerics.quadrature import log_integrals
+from fastntk._runtime import threads
+from fastntk._runtime.jit import helper, jit
+from fastntk._runtime.progress import track
+from fastntk._runtime.types import Floats, Integers
+from fastntk.coefficients import Expansion, panels
+from fastntk.spectrum.weights import log_first_weight, log_weight, weight_ratio
+
+# The step is erfc((s − middle)/width)/2. Six widths on either side it is 0 or 1 to every digit, and
+# it starts where n is past the seam.
+_STEP_WIDTH = 4.0
+_STEP_LENGTH = 48
+_LOG_STEP = np.log([math.erfc(s / _STEP_WIDTH - 6) / 2 for s in range(_STEP_LENGTH)])
+_EARLIEST_STEP = 32
+_FLAT = 2.0**44  # n/(ℓ + d)², from which W has its limiting form to 1e-13
+_EDGES = np.exp([-8.0, -4, -2, 0, 3, 9, 22])  # first guesses, of s over that at the peak of W
+LAST_LOG_ORDER = 1e10  # no term peaks beyond log n = c, and c < 1e9
+_BATCH = 64  # degrees in one round of integrals
+_CONVERGED = 1e-12  # the rest of a table's sum, as estimated, over the sum
+
+
+@helper
+def _add_log_weights(terms: Floats, degree: float, half_dim: float) -> None:
+    """Add log W at s = 0, 1, …, as a product of ratios between a few exact values."""
+    anchor, product = log_first_weight(degree, half_dim), 1.0
+    error = stirling.any_stirling_error(half_dim)
+    for s in range(len(terms)):
+        if s >= stirling.LARGE and not 1e-20 < product < 1e20:
+            anchor, product = log_weight(degree, float(s), half_dim, error), 1.0
+        terms[s] += anchor + math.log(product)
+        product *= weight_ratio(degree, float(s), half_dim)
+
+
+@helper
+def _log_sum(terms: Floats) -> float:
+    top, total = -1e300, 0.0
+    for term in terms:
+        top = max(top, term)
+    for s in range(len(terms) - 1, -1, -1):
+        total += elementary.exp(terms[s] - top)
+    return top + math.log(total)
+
+
+@jit
+def _table_sums(head: Floats, degrees: Floats, half_dim: float) -> Floats:
+    """Return rows of the logarithms of the sums over a table, and of an estimate of their rests."""
+    out = np.empty((2, len(degrees)))
+    for i, degree in enumerate(degrees):
+        terms = head[min(int(degree), len(head)) :: 2].copy()
+        _add_log_weights(terms, degree, half_dim)
+        out[0, i], out[1, i] = _log_sum(terms), np.inf
+        if len(terms) > 8:
+            # Terms that fall like n^−power leave a rest of n/(2(power − 1)) times the last.
+            n, last = degree + 2 * (len(terms) - 1), terms[-1]
+            power = (terms[-5] - last) / math.log(n / (n - 8)) if last > -np.inf else np.inf
+            if power > 1.25:
+                out[1, i] = last + math.log(2 * n / (power - 1))
+    return out
+
+
+@jit
+def _first_terms(
+    head: Floats, rows: Floats, log_radii: Floats, degrees: Floats, starts: Floats, half_dim: float
+) -> Floats:
+    sums = np.empty(len(degrees))
+    for i, degree in enumerate(degrees):
+        terms = np.empty(int(starts[i]) + _STEP_LENGTH)
+        for s in range(len(terms)):
+            n = degree + 2 * s
+            terms[s] = (
+                head[int(n)] if n < len(head) else panels.log_value(rows, log_radii, n, int(n) & 1)
+            )
+        for s in range(_STEP_LENGTH):
+            terms[len(terms) - _STEP_LENGTH + s] += _LOG_STEP[s]
+        _add_log_weights(terms, degree, half_dim)
+        sums[i] = _log_sum(terms)
+    return sums
+
+
+@jit
+def _later_terms(
+    rows: Floats, log_radii: Floats, degrees: Floats, starts: Floats, s: Floats, half_dim: float
+) -> Floats:
+    logs, error = np.empty(s.shape), stirling.any_stirling_error(half_dim)
+    for i, degree in enumerate(degrees):
+        for j in range(s.shape[1]):
+            logs[i, j] = log_weight(degree, s[i, j], half_dim, error)
+        for j in range(s.shape[1]):
+            logs[i, j] += panels.log_value(rows, log_radii, degree + 2 * s[i, j], int(degree) & 1)
+            into = s[i, j] - starts[i]
+            if into < _STEP_LENGTH:
+                logs[i, j] += math.log(math.erfc(6 - into / _STEP_WIDTH) / 2)
+    return logs
+
+
+class Spectrum:
+    """The eigenvalues of one kernel on one sphere, at degrees up to `last`."""
+
+    def __init__(self, expansion: Expansion, dim: int, last: float) -> None:
+        self.expansion, self.dim, self._last = expansion, dim, last
+        if expansion.has_tail:
+            seam = expansion.source.seam
+            dense = seam + 2 * (_EARLIEST_STEP + _STEP_LENGTH) + 64
+            reach = max(law.reach(last) for law in expansion.laws)
+            self._end = max(min(_FLAT * (last + dim) ** 2, reach), 2 * (last + dense))
+            self._panels = expansion.covering(seam, self._end * 1.01)
+            self._head = expansion.table(0, dense, log=True)(0, dense + 1)
+
+    def _near(self, degrees: Floats) -> Floats:
+        half_dim, source = self.dim / 2, self.expansion.source
+        starts = np.maximum(np.ceil((source.seam - degrees) / 2), _EARLIEST_STEP)
+        column, start = degrees[:, None], starts[:, None]
+        stop = (self._end - column) / 2
+        peak = np.maximum(column**2 / (2 * self.dim), start + _STEP_LENGTH)
+        marks = (np.exp(source.landmarks()[::2]) - column) / 2
+        step = start + np.array([0, _STEP_LENGTH / 2, _STEP_LENGTH])
+        edges = np.hstack([step, peak * _EDGES, marks, stop])
+        return log_integrals(
+            lambda i, s: _later_terms(*self._panels, degrees[i], starts[i], s, half_dim),
+            np.sort(np.clip(edges, start, stop)),
+            beside=_first_terms(self._head, *self._panels, degrees, starts, half_dim),
+        )
+
+    def _far(self, parity: int, beside: float) -> float:
+        """Return the logarithm of the integral past `_end`, to within e^−40 of e^beside.
+
+        There W = Γ(d/2) √(2/πn) (n/2)^(1 − d/2), and ds = (n/2) d log n.
+        """
+        constant = math.lgamma(self.dim / 2) - math.log(math.pi) / 2 - math.log(2)
+
+        def log_integrand(_: Integers, log_n: Floats) -> Floats:
+            mass = self.expansion.log_mass(log_n.ravel(), parity).reshape(log_n.shape)
+            return mass + constant - (self.dim - 1) / 2 * (log_n - math.log(2))
+
+        start = math.log(self._end)
+        stop = start + min(self.expansion.laws[parity].settled, LAST_LOG_ORDER) + 100
+        edges = np.geomspace(start, stop, 2 + int(math.log(stop / start)))
+        return float(log_integrals(log_integrand, edges[None], np.array([beside - 40]))[0])
+
+    def _over_table(self, stop: int, degrees: Floats) -> Floats:
+        head, found = self.expansion.head(stop)[:stop].log(), np.empty((2, len(degrees)))
+
+        def add_up(span: slice) -> None:
+            found[:, span] = _table_sums(head, degrees[span], self.dim / 2)
+
+        threads.for_each(add_up, threads.spans(0, len(degrees), 1 + (1 << 22) // stop))
+        return found
+
+    def converged(self, degrees: Floats) -> Floats:
+        """Return log λ_ℓ from ever longer tables, or NaN where even the longest is not enough."""
+        logs, stop, source = np.full(len(degrees), np.nan), 512, self.expansion.source
+        while len(todo := np.flatnonzero(np.isnan(logs))):
+            stop = min(max(stop, int(degrees[todo].min())), source.last + 1)
+            sums, rests = self._over_table(stop, degrees[todo])
+            logs[todo] = np.where(rests <= sums + math.log(_CONVERGED), sums, np.nan)
+            if stop > source.last:
+                break
+            stop *= 4
+        return logs
+
+    def logs(self, degrees: Floats, refusing: bool = True) -> Floats:
+        """Return log λ_ℓ at a vector of whole degrees. Those not on offer are refused, or NaN."""
+        laws, logs = self.expansion.laws, np.empty(len(degrees))
+        parities = (degrees % 2).astype(np.int64)
+        ended = np.array([law.vanishes for law in laws])[parities]
+        if ended.any():
+            stop = int(max(law.reach(0) for law in laws if law.vanishes)) + 1
+            logs[ended] = self._over_table(stop, degrees[ended])[0]
+        live = np.flatnonzero(~ended)
+        if not self.expansion.has_tail:
+            logs[live] = self.converged(degrees[live])
+            if refusing and np.isnan(logs).any():
+                highest = int(degrees[np.isnan(logs)].min()) - 1
+                offer = (
+                    f"degree must be at most {highest}" if highest >= 0 else "no degree is on offer"
+                )
+                raise ValueError(
+                    f"{offer} at dim = {self.dim}, as the next one's sum does not converge within "
+                    f"the table; {self.expansion.source.why_no_further}"
+                )
+            return logs
+
+        def integrate(span: slice) -> None:
+            logs[live[span]] = self._near(degrees[live[span]])
+
+        for stage in track(threads.spans(0, len(live), 64 * _BATCH), "degrees"):
+            threads.for_each(integrate, threads.spans(stage.start, stage.stop, _BATCH))
+        for parity, law in enumerate(laws):
+            if law.reach(self._last) > self._end and (chosen := parities == parity).any():
+                logs[chosen] = np.logaddexp(logs[chosen], self._far(parity, logs[chosen].min()))
+        return logs
