@@ -21,7 +21,16 @@ from matplotlib.figure import Figure
 ROOT = Path(__file__).resolve().parent.parent
 MARK = "<!-- The rest is written by bench/report.py. -->"
 SECTIONS = ["tables", "series", "networks", "rkhs", "spectrum", "gram", "campaign"]
-PACKAGES = ["fastntk", "numba", "numpy", "scipy", "python-flint", "jax", "scikit-learn", "scikit-ntk"]
+PACKAGES = [
+    "fastntk",
+    "numba",
+    "numpy",
+    "scipy",
+    "python-flint",
+    "jax",
+    "scikit-learn",
+    "scikit-ntk",
+]
 
 
 def row(figure):

@@ -16,8 +16,12 @@ def test_against_jax(race, depth, count):
     x = points(64, count)
     on_device, matrix = peers.jnp.asarray(x), NTK(depth, 0.1).gram(x)
     assert abs(peers.jax_ntk(on_device, depth, 0.1) - matrix).max() < 1e-6 * matrix.max()
-    measure = f"depth {depth}, 64 columns{f', only {count} rows' * (count < 4000)}, against `jax.jit`"
-    race.faster(measure, lambda: NTK(depth, 0.1).gram(x), lambda: peers.jax_ntk(on_device, depth, 0.1))
+    measure = (
+        f"depth {depth}, 64 columns{f', only {count} rows' * (count < 4000)}, against `jax.jit`"
+    )
+    race.faster(
+        measure, lambda: NTK(depth, 0.1).gram(x), lambda: peers.jax_ntk(on_device, depth, 0.1)
+    )
 
 
 def test_against_scikit_ntk(race):
@@ -34,7 +38,9 @@ def test_against_scikit_ntk(race):
 
 def test_depth(race):
     x = points(64)
-    race.over("depth 1,000 over depth 3", lambda: NTK(1000, 0.1).gram(x), lambda: NTK(3, 0.1).gram(x))
+    race.over(
+        "depth 1,000 over depth 3", lambda: NTK(1000, 0.1).gram(x), lambda: NTK(3, 0.1).gram(x)
+    )
 
 
 def test_against_the_bare_product(race):

@@ -37,7 +37,9 @@ def test_growth(race):
     race.over("time at order 1e6 over time at 1e5", lambda: table(10**6), lambda: table(10**5))
     for method, last in (("series", 7), ("auto", 8)):
         for order in (10**power for power in range(2, last + 1)):
-            race.point(f"fastntk, {method}", order, race.best(functools.partial(table, order, method)))
+            race.point(
+                f"fastntk, {method}", order, race.best(functools.partial(table, order, method))
+            )
 
 
 @pytest.mark.parametrize("depth", [4, 40])

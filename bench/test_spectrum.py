@@ -9,7 +9,10 @@ from fastntk import NTK, reference
 
 @pytest.mark.parametrize("dim", [3, 100])
 def test_against_quadrature(race, dim):
-    exact, rule = np.array(reference.eigenvalues(NTK(4, 1), dim, 100, 17), float), peers.gegenbauer_rule(dim)
+    exact, rule = (
+        np.array(reference.eigenvalues(NTK(4, 1), dim, 100, 17), float),
+        peers.gegenbauer_rule(dim),
+    )
     runs = (
         lambda: NTK(4, 1).eigenvalues(dim, 1000),
         lambda: peers.gauss_gegenbauer(NTK(4, 1), dim, 1000, rule),

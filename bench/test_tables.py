@@ -18,7 +18,11 @@ FAMILIES = {
     "NTK(4, 1)": (lambda: NTK(4, 1), lambda n: peers.flint_network(n, 4, 1), 10**5),
     "NNGP(4)": (lambda: NNGP(4), lambda n: peers.flint_network(n, 4, tangent=False), 10**4),
     "ExpPower(1, 1)": (lambda: ExpPower(1, 1), lambda n: peers.flint_exp_power(n, 1, 1), 10**5),
-    "ExpPower(0.5, 1)": (lambda: ExpPower(0.5, 1), lambda n: peers.flint_exp_power(n, 0.5, 1), 10**5),
+    "ExpPower(0.5, 1)": (
+        lambda: ExpPower(0.5, 1),
+        lambda n: peers.flint_exp_power(n, 0.5, 1),
+        10**5,
+    ),
     "ExpPower(2, 1)": (lambda: ExpPower(2, 1), lambda n: peers.flint_exp_power(n, 2, 1), 10**5),
 }
 
@@ -90,7 +94,9 @@ def test_the_command_of_the_readme(race, tmp_path):
 
     def run(cache):
         settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / cache)}
-        subprocess.run([sys.executable, "-m", "fastntk", *line], env=settings, capture_output=True, check=True)
+        subprocess.run(
+            [sys.executable, "-m", "fastntk", *line], env=settings, capture_output=True, check=True
+        )
 
     cold = min(race.once(functools.partial(run, cache)) for cache in "ab")
     race.record("the README's command, with its first compilation", cold, " s")

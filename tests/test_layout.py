@@ -42,7 +42,7 @@ def test_imports_point_downward():
 
 def test_only_the_runtime_knows_numba():
     users = {module for module, name in imports() if name[0] in ("numba", "llvmlite")}
-    assert users == {("_runtime", name) for name in ("cache", "jit", "lanes", "simd")}
+    assert users == {("_runtime", name) for name in ("cache", "jit", "lanes", "linking", "simd")}
 
 
 def test_the_reference_takes_no_mathematics_from_the_fast_code():

@@ -93,7 +93,7 @@ class Scaled:
 
     def value(self) -> Floats:
         """Return the numbers as floats: 0.0 below the range, and inf above it."""
-        mantissa, exponent = np.asarray(self.mantissa), np.asarray(self.exponent)
+        mantissa, exponent = self.mantissa, self.exponent
         if mantissa.shape != exponent.shape:
             mantissa, exponent = (x.copy() for x in np.broadcast_arrays(mantissa, exponent))
         values = np.empty(mantissa.shape)

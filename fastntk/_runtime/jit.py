@@ -13,6 +13,7 @@ from numba.core import compiler_lock, event
 from numba.extending import overload, overload_method
 
 from fastntk._runtime.cache import Cache
+from fastntk._runtime.linking import ForCallersOnly
 
 if numba.config.DISABLE_JIT:
     raise ImportError("NUMBA_DISABLE_JIT is set, but fastntk runs only compiled; unset it")
@@ -35,23 +36,14 @@ unsigned = cast(Callable[[int], int], np.uint64)
 # callers. fastmath is always stated, because a callee would otherwise inherit its caller's. The
 # wrapper for C is never used, and takes a tenth of the time to compile.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
-_INLINED = {"forceinline": True, "no_cpython_wrapper": True}
+_HELPER = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": ForCallersOnly}
+_INLINED = _HELPER | {"forceinline": True}
 
 
 def _compile(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(**_OPTIONS | options)(function)
     dispatcher._cache = Cache(function)
     return cast(Function, dispatcher)
-
-
-def _named(name: str, function: Function) -> Function:
-    """Name a closure before it is compiled.
-
-    Numba tells closures of one name apart by a counter, which starts anew in each process. Code
-    from the cache could then be linked with another closure than its own.
-    """
-    function.__qualname__ = name
-    return function
 
 
 def jit(function: Function) -> Function:
@@ -66,12 +58,12 @@ def jit_sums(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Compile a helper that only compiled code calls, into the body of each caller."""
-    return cast(Function, numba.njit(**_OPTIONS | _INLINED)(function))  # cached with its callers
+    return cast(Function, numba.njit(**_INLINED)(function))  # cached with its callers
 
 
 def helper(function: Function) -> Function:
     """Compile a function that only compiled code calls, and that is too long to inline."""
-    return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function))
+    return cast(Function, numba.njit(**_HELPER)(function))
 
 
 def compile_method(declared: Function) -> Function:
@@ -81,20 +73,33 @@ def compile_method(declared: Function) -> Function:
         return getattr(record.instance_class, declared.__name__, None)
 
     find.__signature__ = inspect.signature(declared)  # type: ignore[attr-defined]
-    owner, options = numba.types.BaseNamedTuple, _OPTIONS | _INLINED
-    overload_method(owner, declared.__name__, strict=False, jit_options=options)(find)
+    owner = numba.types.BaseNamedTuple
+    overload_method(owner, declared.__name__, strict=False, jit_options=_INLINED)(find)
     return declared
 
 
 def when_compiled(twin: Any) -> Callable[[Function], Function]:
     """Make compiled code that calls the decorated Python function run `twin` in its place."""
 
+    source = inspect.unwrap(twin)
+
     def register(function: Function) -> Function:
-        call = _named(function.__name__, lambda *values: twin(*values))
-        overload(function, strict=False)(lambda *types: call)
+        overload(function, strict=False, jit_options=_HELPER)(lambda *types: source)
         return function
 
     return register
+
+
+def jit_or_helper(function: Function) -> Function:
+    """Compile a `helper` that Python calls too, though seldom; its entry waits for such a call."""
+    compiled = jit(function)
+
+    @when_compiled(function)
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        return compiled(*arguments)
+
+    return cast(Function, call)
 
 
 def interpreted(function: Function) -> Function:

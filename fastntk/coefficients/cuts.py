@@ -17,7 +17,7 @@ import numpy as np
 
 from fastntk._numerics import elementary
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.jit import helper, inline, jit, unsigned
+from fastntk._runtime.jit import helper, inline, jit
 from fastntk._runtime.simd import fma, lane_sum, load, repeat
 from fastntk._runtime.types import Floats
 
@@ -88,35 +88,52 @@ def _dot(jumps: Floats, row: int, start: int, weights: Floats) -> float:
 
 @jit
 def _sums(
-    n: Floats, jumps: Floats, origin: int, stride: int, count: int, sums: Floats, octaves: Floats
+    n: Floats,
+    jumps: Floats,
+    origin: int,
+    stride: int,
+    count: int,
+    units: tuple[float, float],
+    sums: Floats,
+    exponents: Floats,
 ) -> None:
     t, shortfall = np.empty(count), np.empty(count)
-    weights, owners = np.empty((_PERIOD, count)), np.zeros(_PERIOD)
+    all_weights, owners = np.empty(_PERIOD * count), np.empty(_PERIOD)
     for j in range(count):
         t[j] = node(j - REACH)
     for i in range(len(n)):
-        e, slot = octave(n[i]), unsigned(i % _PERIOD)
+        e, slot = octave(n[i]), i % _PERIOD
         reduced, start = n[i] * elementary.power_of_two(-float(e)), origin + stride * e
-        if owners[slot] != reduced:
+        weights = all_weights[slot * count : (slot + 1) * count]
+        if i < _PERIOD or owners[slot] != reduced:
             owners[slot] = reduced
-            _set_weights(reduced, t, weights[slot])
+            _set_weights(reduced, t, weights)
         two_cuts = len(jumps) > LAG
         lagging = two_cuts and n[i] * jumps[LAG, start + count - 1] < _GONE
         if lagging:
-            _set_shortfall(n[i], jumps[LAG, start:], weights[slot], shortfall)
+            _set_shortfall(n[i], jumps[LAG, start:], weights, shortfall)
         for parity in range(2):
             row = FIRST if two_cuts and not lagging else BOTH
-            sums[parity, i] = _dot(jumps, min(row + parity, len(jumps) - 1), start, weights[slot])
+            sums[parity, i] = _dot(jumps, (row + parity) % len(jumps), start, weights)
             if lagging:
                 sums[parity, i] += _dot(jumps, SECOND + parity, start, shortfall)
-            octaves[parity, i] = -e
+            exponents[parity, i] = units[parity] - e
 
 
-def integrate(n: Floats, jumps: Floats, origin: int, stride: int, count: int) -> Scaled:
+def integrate(
+    n: Floats,
+    jumps: Floats,
+    origin: int,
+    stride: int,
+    count: int,
+    even: float = 0.0,
+    odd: float = 0.0,
+) -> Scaled:
     """Return the even and the odd a_n. A single row of jumps serves for both.
 
-    The `count` columns from origin + stride·e on hold the jumps at the nodes of octave e.
+    The `count` columns from origin + stride·e on hold the jumps at the nodes of octave e. The
+    even and the odd rows are in units of 2^even and 2^odd.
     """
     sums = Scaled(np.empty((2, len(n))), np.empty((2, len(n))))
-    _sums(n, jumps, origin, stride, count, sums.mantissa, sums.exponent)
+    _sums(n, jumps, origin, stride, count, (even, odd), sums.mantissa, sums.exponent)
     return sums

@@ -17,6 +17,7 @@ from fastntk.coefficients.interface import FAR, OVERLAP, Coefficients
 from fastntk.coefficients.laws import Law
 
 _KEPT_PANELS = 4096  # a little over a megabyte
+_SMALL = 1e-300
 _NOTHING = Scaled(np.empty(0), np.empty(0))
 
 
@@ -27,7 +28,6 @@ class Expansion:
         self.source, self.has_tail = source, source.last >= source.seam
         self._head, self._panels = _NOTHING, panels.NONE
         self._laws: tuple[Law, Law] | None = None
-        self._checked = False
 
     @property
     def laws(self) -> tuple[Law, Law]:
@@ -112,7 +112,7 @@ class Expansion:
                 [[seam, max(start, seam)], [overlap, max(end - 1, overlap)]], np.float64
             )
             tail = self._fitted(ranges[0], ranges[1])
-            self._check_overlap(head, tail)
+            self._check_overlap(head, values, tail, log)
 
         def rows(first: int, stop: int) -> Floats:
             out, nonzero = np.empty(stop - first), max(min(end, stop) - first, 0)
@@ -125,17 +125,24 @@ class Expansion:
 
         return rows
 
-    def _check_overlap(self, head: Scaled, tail: panels.Panels) -> None:
-        if self._checked:
-            return
-        seam = self.source.seam
-        error = panels.disagreement(head.mantissa, head.exponent, *tail, seam, seam + OVERLAP)
-        if not error <= 2 * self.source.bound(seam - 1, "auto"):
-            raise ArithmeticError(
-                f"composition gives other values than the tail from order {seam} on, by a relative "
-                f"{error:.2g}; please report this kernel"
-            )
-        self._checked = True
+    def _check_overlap(self, head: Scaled, values: Floats, tail: panels.Panels, log: bool) -> None:
+        """Compare the values, or where float64 does not hold them, their logarithms."""
+        seam, fitted = self.source.seam, np.empty(OVERLAP)
+        composed, most = (
+            values[seam : seam + OVERLAP].tolist(),
+            2 * self.source.bound(seam - 1, "auto"),
+        )
+        if not (log or _SMALL < min(composed) <= max(composed) < math.inf):
+            composed, log = head[seam : seam + OVERLAP].log().tolist(), True
+        tail.fill(seam, fitted, log)
+        for n, (x, y) in enumerate(zip(composed, fitted.tolist(), strict=True), seam):
+            if not (
+                x == y or abs(x - y) <= (most + 8 * math.ulp(x) if log else most * x) < math.inf
+            ):
+                raise ArithmeticError(
+                    f"composition gives {x!r} at order {n} and the tail {y!r}"
+                    f"{', as logarithms' * log}; please report this kernel"
+                )
 
     def mass(self, log_n: Floats, parity: int) -> Scaled:
         """Return n·a_n·Rⁿ, for any n from the seam on. The factor n keeps the digits of two such
@@ -154,4 +161,13 @@ class Expansion:
         logs = self.mass(log_n, parity).log()
         if rate := self.laws[parity].log_radius.high:
             logs -= np.exp(np.minimum(log_n + math.log(rate), 690))
+        return logs
+
+    def fitted_log_mass(self, log_n: Floats, parity: int) -> Floats:
+        """Return the same from panels, which pays where thousands of values are wanted."""
+        logs, near = np.empty(len(log_n)), log_n < math.log(FAR / 2)
+        logs[~near] = self.log_mass(log_n[~near], parity)
+        if near.any():
+            n = np.maximum(np.exp(log_n[near]), self.source.seam)
+            logs[near] = panels.log_values(*self.covering(n.min(), n.max()), n, parity) + np.log(n)
         return logs

@@ -12,9 +12,9 @@ import numpy as np
 from fastntk._numerics import polynomials
 from fastntk._numerics.elementary import LN2, shifted
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.jit import helper, inline, jit
+from fastntk._runtime.jit import helper, inline, jit, plain
 from fastntk._runtime.simd import load, repeat, store
-from fastntk._runtime.types import Floats
+from fastntk._runtime.types import Flags, Floats
 from fastntk.coefficients import panels
 from fastntk.coefficients.panels import COEFFICIENTS, EXPONENTS, HALF, LOGARITHMIC, START, TERMS
 
@@ -25,6 +25,7 @@ _TOLERANCE = 3e-14  # on the last two Chebyshev coefficients, just above the noi
 _FLAT = math.e  # the widest ratio over which the values themselves are fitted
 _STEEP = 24.0  # the widest range over which their logarithms keep the digits that the values need
 _IN_RANGE = 800.0  # past a logarithm of this size no float64 is left, and only its own digits count
+_MODERATE = 860  # a power of two that can stay within the polynomial
 _NARROWEST = 2.0**-43  # of n; on a narrower panel the points would be rounded
 _TO_CHEBYSHEV, _TO_POWERS = polynomials.fitting_matrices(_POINTS, TERMS)
 
@@ -38,72 +39,74 @@ def _transform(values: Floats, matrix: Floats) -> None:
 
 
 @helper
-def _fit_parity(
-    mantissa: Floats, exponent: Floats, at: int, panel: Floats, parity: int, values: Floats
-) -> bool:
-    """Fit the samples from `at` on, in the form that the panel names; say whether the fit holds."""
-    middle, unit = mantissa[at + TERMS // 2], exponent[at + TERMS // 2]
-    if middle == 0:  # a parity vanishes everywhere or nowhere
-        panel[EXPONENTS + parity] = -np.inf if panel[LOGARITHMIC] else 0.0
-        return True
-    middle, shift = math.frexp(middle)
-    unit += shift
-    low, high, level = np.inf, -np.inf, abs(unit) * LN2
-    for j in range(TERMS):
-        if panel[LOGARITHMIC]:
-            fraction, shift = math.frexp(mantissa[at + j])
-            values[j] = math.log(fraction) + (exponent[at + j] + shift - unit) * LN2
-        else:
-            values[j] = shifted(mantissa[at + j], exponent[at + j] - unit)
-        low, high = min(low, values[j]), max(high, values[j])
-    tolerance, factor, middle = _TOLERANCE, 1.0, values[TERMS // 2]
-    if not panel[LOGARITHMIC]:
-        fits, tolerance = high <= _FLAT * low, tolerance * middle
-        if level < 600:
-            factor, unit = shifted(1.0, unit), 0.0
-    elif level - (high - low) > _IN_RANGE:
-        fits, tolerance = high - low <= level / 16, tolerance * (1 + level / 64)
-    else:
-        fits = high - low <= _STEEP
+def _interpolate(values: Floats, panel: Floats, parity: int, factor: float) -> float:
+    """Write the polynomial through factor·values; return the size of its last two terms."""
+    middle = values[TERMS // 2]
     store(values, 0, load(values, 0, TERMS) - middle)
     _transform(values, _TO_CHEBYSHEV)
-    fits &= abs(values[TERMS - 1]) + abs(values[TERMS - 2]) <= tolerance
+    last = abs(values[TERMS - 1]) + abs(values[TERMS - 2])
     _transform(values, _TO_POWERS)
     values[0] += middle
-    panel[EXPONENTS + parity] = unit
-    for k in range(TERMS):
+    for k in range(len(values)):
         panel[COEFFICIENTS + 2 * k + parity] = values[k] * factor
-    return bool(fits)
+    return float(last)
 
 
 @jit
-def _fit(mantissa: Floats, exponent: Floats, rows: Floats) -> int:
-    """Fit the panels to flat samples [parity, panel, point], and count those that fail.
+def _fit_values(mantissa: Floats, exponent: Floats, rows: Floats) -> bool:
+    """Fit the panels to flat samples [parity, panel, point], and say whether all hold.
 
-    These get the form NaN.
+    Those that do not are marked as logarithmic.
     """
-    failed, values = 0, np.empty(TERMS)
+    all_hold, values = True, np.empty(plain(TERMS))
     for i in range(len(rows)):
-        fits = False
-        for form in range(2):
-            if not fits:
-                rows[i, LOGARITHMIC], fits = form, True
-                for parity in range(2):
-                    at = (parity * len(rows) + i) * TERMS
-                    fits &= _fit_parity(mantissa, exponent, at, rows[i], parity, values)
-        if not fits:
-            rows[i, LOGARITHMIC] = np.nan
-            failed += 1
-    return failed
+        for parity in range(2):
+            at = (parity * len(rows) + i) * TERMS
+            if mantissa[at] == 0:  # a parity vanishes everywhere or nowhere
+                continue
+            unit = exponent[at] + math.frexp(mantissa[at])[1]
+            for j in range(len(values)):
+                values[j] = shifted(mantissa[at + j], exponent[at + j] - unit)
+            low = high = values[0]
+            for value in values:
+                low, high = min(low, value), max(high, value)
+            rows[i, EXPONENTS + parity] = apart = unit if abs(unit) > _MODERATE else 0.0
+            last = _interpolate(values, rows[i], parity, shifted(1.0, unit - apart))
+            if not (high <= _FLAT * low and last <= _TOLERANCE * high):
+                rows[i, LOGARITHMIC], all_hold = 1.0, False
+    return all_hold
 
 
 @jit
-def _wanted(spans: Floats, firsts: Floats, lasts: Floats, kept: Floats) -> Floats:
-    """Return a new row for each span, of START and HALF, that holds wanted orders not yet fitted.
+def _fit_logarithms(mantissa: Floats, exponent: Floats, rows: Floats, failed: Flags) -> None:
+    """Fit the panels that are marked as logarithmic, and mark those that fail again."""
+    values = np.empty(plain(TERMS))
+    for i in range(len(rows)):
+        for parity in range(2 * int(rows[i, LOGARITHMIC])):
+            at = (parity * len(rows) + i) * TERMS
+            if mantissa[at] == 0:
+                rows[i, EXPONENTS + parity] = -np.inf
+                continue
+            unit = exponent[at + TERMS // 2] + math.frexp(mantissa[at + TERMS // 2])[1]
+            for j in range(len(values)):
+                fraction, shift = math.frexp(mantissa[at + j])
+                values[j] = math.log(fraction) + (exponent[at + j] - unit + shift) * LN2
+            rise, level = values.max() - values.min(), abs(unit) * LN2
+            rows[i, EXPONENTS + parity] = unit
+            last = _interpolate(values, rows[i], parity, 1.0)
+            if level - rise > _IN_RANGE:
+                failed[i] |= not (rise <= level / 16 and last <= _TOLERANCE * (1 + level / 64))
+            else:
+                failed[i] |= not (rise <= _STEEP and last <= _TOLERANCE)
 
-    All three lists ascend.
+
+@jit
+def _choose(spans: Floats, firsts: Floats, lasts: Floats, kept: Floats, rows: Floats) -> int:
+    """Start a row for each span that holds wanted orders not yet fitted, and count them.
+
+    A span is a row of START and HALF. The spans, the ranges and the kept rows all ascend.
     """
-    rows, count, first = np.zeros((len(spans), panels.FIELDS)), 0, 0
+    count = first = plain(0)
     for i in range(len(spans)):
         start, end = spans[i, START], panels.end_of(spans, i)
         while first < len(lasts) and lasts[first] < start:
@@ -118,7 +121,12 @@ def _wanted(spans: Floats, firsts: Floats, lasts: Floats, kept: Floats) -> Float
         if missing:
             rows[count, START], rows[count, HALF] = start, spans[i, HALF]
             count += 1
-    return rows[:count]
+    return count
+
+
+def _wanted(spans: Floats, firsts: Floats, lasts: Floats, kept: Floats) -> Floats:
+    rows = np.zeros((len(spans), panels.FIELDS))
+    return rows[: _choose(spans, firsts, lasts, kept, rows)]
 
 
 @jit
@@ -153,10 +161,12 @@ def fit(tail: Callable[[Floats], Scaled], firsts: Floats, lasts: Floats, kept: F
     parts = [kept] if len(kept) else []
     while len(rows):
         samples = tail(_points(rows))
-        if not _fit(samples.mantissa.ravel(), samples.exponent.ravel(), rows):
+        mantissa, exponent = samples.mantissa.ravel(), samples.exponent.ravel()
+        if _fit_values(mantissa, exponent, rows):
             parts.append(rows)
             break
-        failed = np.isnan(rows[:, LOGARITHMIC])
+        failed = np.zeros(len(rows), bool)
+        _fit_logarithms(mantissa, exponent, rows, failed)
         parts.append(rows[~failed])
         rows = _wanted(_halved(rows[failed]), firsts, lasts, kept)
     if len(parts) == 1:

@@ -27,7 +27,6 @@ FIELDS = COEFFICIENTS + 2 * TERMS
 _LANES = 32
 _COUNTING = np.arange(float(_LANES))
 _CHUNK = 1 << 18  # rows filled in one call: a huge page
-_EPS = 2.0**-52
 
 
 @inline
@@ -117,31 +116,18 @@ def shift(mantissa: Floats, exponent: Floats, n: int) -> float:
 
 
 @jit
-def disagreement(
-    mantissa: Floats, exponent: Floats, rows: Floats, log_radii: Floats, start: int, stop: int
-) -> float:
-    """Return the largest relative difference between a head and the panels, on some orders.
-
-    Past float64's range it is that of the logarithms, less their own rounding.
-    """
-    worst = 0.0
-    for n in range(start, stop):
-        composed = shifted(mantissa[n], exponent[n])
-        log = not 1e-300 < composed < 1e300
-        fitted = one(rows, log_radii, float(n), log)
-        if log:
-            composed = math.log(mantissa[n]) + exponent[n] * LN2
-        if composed != fitted:
-            gap = abs(composed - fitted)
-            error = gap - 8 * _EPS * abs(composed) if log else gap / composed
-            worst = max(worst, error) if error < np.inf else np.inf
-    return worst
-
-
-@jit
 def _look_up(rows: Floats, log_radii: Floats, orders: Floats, out: Floats, log: bool) -> None:
     for k, n in enumerate(orders):
         out[k] = _value(rows, find(rows, n), log_radii, n, int(n) & 1, log)
+
+
+@jit
+def log_values(rows: Floats, log_radii: Floats, orders: Floats, parity: int) -> Floats:
+    """Return log a_n at real n."""
+    out = np.empty(len(orders))
+    for k, n in enumerate(orders):
+        out[k] = log_value(rows, log_radii, n, parity)
+    return out
 
 
 @jit

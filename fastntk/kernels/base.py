@@ -95,12 +95,15 @@ class Kernel(Family):
         array([0.31831 , 0.5     , 0.159155, 0.      , 0.013263])
         """
         method, log = checks.choice("method", method, limits.METHODS), checks.flag("log", log)
-        expansion = self.expansion
         if method == "series":
-            order = expansion.check_order("order", order, method)
+            source, order = (
+                self.expansion.source,
+                self.expansion.check_order("order", order, method),
+            )
             checks.memory(_SERIES_BYTES * order, "a series of this order", "use the method auto")
-            series = expansion.source.series(order)
-            return series.log() if log else self._in_range(series.value(), "the coefficients")
+            series = source.series(order)
+            values = series.log() if log else series.value()
+            return self._in_range(values, "the coefficients") if source.may_overflow else values
         order = checks.whole("order", order, 0, limits.ORDER_IN_MEMORY, past=f"; {_LONG_TABLE}")
         checks.memory(8 * order, "a table of this order", _LONG_TABLE)
         return self.table(0, order, log)(0, order + 1)

@@ -12,14 +12,15 @@ land on. Blocks 0 and 1, the head, are the caller's: a shorter problem of the sa
 """
 
 import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
 import numpy as np
 
 from fastntk._runtime import threads
 from fastntk._runtime.jit import jit
-from fastntk._runtime.simd import fma, pair, repeat, times_i
+from fastntk._runtime.simd import fma, pair, repeat, store, times_i
 from fastntk._runtime.types import Floats
 from fastntk.series import cutoffs
 from fastntk.series.transform import forward, inverse, read, twiddles, write
@@ -31,11 +32,14 @@ _STRIP = 128  # floats of each transform that `_convolve_all` keeps in the L1 ca
 _kept: ContextVar[dict[str, Floats]] = ContextVar("kept")
 
 
-def _cut(series: Floats, length: int) -> list[Floats]:
-    """Return the blocks of a series, the last one filled up with zeros."""
-    blocks = [series[span] for span in threads.spans(0, len(series), length)]
-    blocks[-1] = np.concatenate([blocks[-1], np.zeros(length - len(blocks[-1]))])
-    return blocks
+def _share_out(
+    work: Callable[[int, int], object], start: int, stop: int, size: int, length: int
+) -> None:
+    """Call `work` on the whole range at once, or for long blocks on runs of `size`, in threads."""
+    if length < cutoffs.THREADED_BLOCK:
+        work(start, stop)
+    else:
+        threads.for_each(lambda span: work(span.start, span.stop), threads.spans(start, stop, size))
 
 
 @contextlib.contextmanager
@@ -58,15 +62,30 @@ def _room(use: str, count: int, length: int) -> Floats:
     return kept[use][:size].reshape(count, -1)
 
 
-def _transform(use: str, blocks: list[Floats], count: int) -> Floats:
-    """Return room for `count` transforms, the first ones being those of `blocks`."""
-    length = len(blocks[0])
-    values, roots = _room(use, count, length), twiddles(length)
-    threads.for_each(
-        lambda k: forward(blocks[k], values[k], roots),
-        range(len(blocks)),
-        length >= cutoffs.THREADED_BLOCK,
-    )
+@jit
+def _forward_all(series: Floats, values: Floats, roots: Floats, first: int, stop: int) -> None:
+    length = (values.shape[1] - _STAGGER) // 2
+    for k in range(first, stop):
+        block = series[k * length : (k + 1) * length]
+        if len(block) < length:
+            filled = np.zeros(length)
+            for n in range(len(block)):
+                filled[n] = block[n]
+            block = filled
+        forward(block, values[k], roots)
+
+
+@jit
+def _inverse_all(values: Floats, blocks: Floats, roots: Floats, first: int, stop: int) -> None:
+    for k in range(first, stop):
+        inverse(values[k], blocks[k], roots)
+
+
+def _transform(use: str, series: Floats, length: int, count: int) -> Floats:
+    """Return room for `count` transforms, the first ones being those of the series' blocks."""
+    values = _room(use, count, length)
+    work = functools.partial(_forward_all, series, values, twiddles(length))
+    _share_out(work, 0, -(-len(series) // length), 1, length)
     return values
 
 
@@ -94,18 +113,17 @@ def _convolve_all(a: Floats, b: Floats, start: int, stop: int) -> None:
 def multiply(a: Floats, b: Floats, head: Floats) -> Floats:
     """Return a·b, given its first two blocks."""
     length = len(head) // 2
-    count, roots = -(-len(a) // length), twiddles(length)
-    threaded = length >= cutoffs.THREADED_BLOCK
-    left = _transform("left", _cut(a, length), count)
-    right = left if b is a else _transform("right", _cut(b, length), count)
-    threads.for_each(
-        lambda span: _convolve_all(left, right, span.start, span.stop),
-        threads.spans(0, 2 * length, cutoffs.THREADED_BLOCK),
-        threaded,
+    count = -(-len(a) // length)
+    left = _transform("left", a, length, count)
+    right = left if b is a else _transform("right", b, length, count)
+    _share_out(
+        functools.partial(_convolve_all, left, right), 0, 2 * length, cutoffs.THREADED_BLOCK, length
     )
     product = np.empty((count, length))
     product[:2] = head.reshape(2, length)
-    threads.for_each(lambda k: inverse(right[k], product[k], roots), range(2, count), threaded)
+    _share_out(
+        functools.partial(_inverse_all, right, product, twiddles(length)), 2, count, 1, length
+    )
     return product.ravel()[: len(a)]
 
 
@@ -118,13 +136,23 @@ def _newton_step(
     `known` and `slope` are transforms, and `known` is used up.
     """
     inverse(known, block, roots)
-    for n in range(len(block)):
+    for n in range(len(target)):
         block[n] = target[n] - block[n]
+    for n in range(len(target), len(block)):
+        block[n] = 0.0
     forward(block, known, roots)
     for at in range(0, 2 * len(block), 8):
         write(known, at, read(known, at) * read(slope, at))
     inverse(known, block, roots)
     forward(block, values, roots)
+
+
+@jit
+def _gather(other: Floats, unknown: Floats, k: int, known: Floats, start: int, stop: int) -> None:
+    """Set `known` to what the blocks of x before the k-th give to that block of the equation."""
+    for at in range(start, stop, 8):
+        store(unknown[k], at, repeat(0.0, 8))
+    _convolve(other, unknown, k, known, start, stop)
 
 
 def solve(a: Floats, factor: Floats | None, head: Floats, slope: Floats) -> Floats:
@@ -134,20 +162,15 @@ def solve(a: Floats, factor: Floats | None, head: Floats, slope: Floats) -> Floa
     of the equation's derivative: `slope` is that block of 1/factor, or of 1/(2x).
     """
     length = len(slope)
-    targets, roots = _cut(a, length), twiddles(length)
-    x = np.empty((len(targets), length))
+    x, roots = np.empty((-(-len(a) // length), length)), twiddles(length)
     x[:2] = head.reshape(2, length)
-    unknown = _transform("right", [x[0], x[1]], len(x))
-    other = unknown if factor is None else _transform("left", _cut(factor, length), len(x))
-    slope_values, known = _transform("step", [slope], 2)
-    threaded = length >= cutoffs.THREADED_BLOCK
-    spans = threads.spans(0, 2 * length, max(length // 2, cutoffs.THREADED_BLOCK))
+    unknown = _transform("right", head, length, len(x))
+    other = unknown if factor is None else _transform("left", factor, length, len(x))
+    slope_values, known = _transform("step", slope, length, 2)
+    size = max(length // 2, cutoffs.THREADED_BLOCK)
     for k in range(2, len(x)):
-
-        def gather(span: slice, k: int = k) -> None:
-            unknown[k, span] = 0.0
-            _convolve(other, unknown, k, known, span.start, span.stop)
-
-        threads.for_each(gather, spans, threaded)
-        _newton_step(targets[k], known, slope_values, x[k], unknown[k], roots)
+        _share_out(
+            functools.partial(_gather, other, unknown, k, known), 0, 2 * length, size, length
+        )
+        _newton_step(a[k * length : (k + 1) * length], known, slope_values, x[k], unknown[k], roots)
     return x.ravel()[: len(a)]

@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from fastntk._runtime.jit import helper, jit, plain
-from fastntk._runtime.simd import load, store
+from fastntk._runtime.jit import helper, jit, jit_or_helper, plain
+from fastntk._runtime.simd import load, repeat, store
 from fastntk._runtime.types import Floats
 
 TILE = 32  # outputs held in registers: eight independent sums hide the latency of an AVX2 FMA
@@ -36,16 +36,25 @@ def add_tile(
     store(out, at, total)
 
 
-@jit
+@helper
+def _tiles(length: int) -> Floats:
+    """Return zeros in whole tiles, so that the order of the additions never depends on a length."""
+    zeros = np.empty(-(-length // TILE) * TILE)
+    for at in range(0, length, TILE):
+        store(zeros, at, repeat(0.0, TILE))
+    return zeros
+
+
+@jit_or_helper
 def padded(series: Floats) -> Floats:
     """Return a copy with TILE zeros on either side, so that no tile reads out of bounds."""
-    copy = np.zeros(len(series) + 2 * TILE)
+    copy = _tiles(len(series) + 2 * TILE)
     for n in range(len(series)):
         copy[TILE + n] = series[n]
     return copy
 
 
-@jit
+@jit_or_helper
 def add_products(out: Floats, start: int, a: Floats, first: int, last: int, b: Floats) -> None:
     """Add the taps first ≤ j < last of (a·b)_n to out[n − start]; b is `padded`.
 
@@ -56,12 +65,6 @@ def add_products(out: Floats, start: int, a: Floats, first: int, last: int, b: F
             stop = min(page + _PAGE, last, start + at + TILE)
             if stop > page:
                 add_tile(out, at, a, page, stop, b, TILE + start + at)
-
-
-@helper
-def _tiles(length: int) -> Floats:
-    """Return zeros in whole tiles, so that the order of the additions never depends on a length."""
-    return np.zeros(-(-length // TILE) * TILE)
 
 
 @jit

@@ -20,7 +20,7 @@ def log_distant(expansion: Expansion, dim: int, log_degrees: Floats, parity: int
 
     def log_integrand(i: Integers, v: Floats) -> Floats:
         u = v - origin
-        mass = expansion.log_mass((centres[i, None] + u).ravel(), parity).reshape(u.shape)
+        mass = expansion.fitted_log_mass((centres[i, None] + u).ravel(), parity).reshape(u.shape)
         return mass - q * (u + np.expm1(-u))
 
     reach = min(expansion.laws[parity].settled, LAST_LOG_ORDER) + 100

@@ -30,6 +30,7 @@ _FLAT = 2.0**44  # n/(ℓ + d)², from which W has its limiting form to 1e-13
 _EDGES = np.exp([-8.0, -4, -2, 0, 3, 9, 22])  # first guesses, of s over that at the peak of W
 LAST_LOG_ORDER = 1e10  # no term peaks beyond log n = c, and c < 1e9
 _BATCH = 64  # degrees in one round of integrals
+_SPARE = 100.0  # in the logarithm, so that one far integral serves for smaller eigenvalues too
 _CONVERGED = 1e-12  # the rest of a table's sum, as estimated, over the sum
 
 
@@ -112,6 +113,7 @@ class Spectrum:
 
     def __init__(self, expansion: Expansion, dim: int, last: float) -> None:
         self.expansion, self.dim, self._last = expansion, dim, last
+        self._fars: dict[int, tuple[float, float]] = {}  # by parity: a `beside`, and its result
         if expansion.has_tail:
             seam = expansion.source.seam
             dense = seam + 2 * (_EARLIEST_STEP + _STEP_LENGTH) + 64
@@ -140,6 +142,8 @@ class Spectrum:
 
         There W = Γ(d/2) √(2/πn) (n/2)^(1 − d/2), and ds = (n/2) d log n.
         """
+        if beside >= self._fars.get(parity, (math.inf,))[0]:
+            return self._fars[parity][1]
         constant = math.lgamma(self.dim / 2) - math.log(math.pi) / 2 - math.log(2)
 
         def log_integrand(_: Integers, log_n: Floats) -> Floats:
@@ -149,7 +153,10 @@ class Spectrum:
         start = math.log(self._end)
         stop = start + min(self.expansion.laws[parity].settled, LAST_LOG_ORDER) + 100
         edges = np.geomspace(start, stop, 2 + int(math.log(stop / start)))
-        return float(log_integrals(log_integrand, edges[None], np.array([beside - 40]))[0])
+        beside -= _SPARE
+        far = float(log_integrals(log_integrand, edges[None], np.array([beside - 40]))[0])
+        self._fars[parity] = beside, far
+        return far
 
     def _over_table(self, stop: int, degrees: Floats) -> Floats:
         head, found = self.expansion.head(stop)[:stop].log(), np.empty((2, len(degrees)))

@@ -26,9 +26,9 @@ class Part(NamedTuple):
 
 
 @jit
-def _start(layers: Any, first: int, count: int, sides: int) -> Complexes:
-    """Return the states at correlations 1 + x + i0 and then, with two sides, at −1 − x − i0."""
-    line, states = layers[0], np.zeros((layer.ROWS, sides * count), np.complex128)
+def _start(layers: Any, first: int, count: int, states: Complexes) -> None:
+    """Set zeros to the states at correlations 1 + x + i0 and, if there is room, −1 − x − i0."""
+    line, sides = layers[0], states.shape[1] // count
     for j in range(count):
         x = line["retained"] * math.expm1(cuts.node(first + j))
         near = complex(-x, -x * _HAIR)
@@ -36,7 +36,6 @@ def _start(layers: Any, first: int, count: int, sides: int) -> Complexes:
             gap, at = layer.gap_of(near, near, float(side)), side * count + j
             states[GAP, at], states[GAP + 1, at] = gap
             states[SHORTFALL, at] = line["weight"] * gap.total
-    return states
 
 
 @jit
@@ -69,7 +68,9 @@ def jumps(network: Network, parts: list[Part], first: int, stop: int, lead: floa
         cuts.set_lags(table[cuts.LAG], first, lead)
     for part in parts:
         second = lead < math.inf
-        states = _start(part.plan.layers, first, count, 2 if second and not part.symmetry else 1)
+        sides = 2 if second and not part.symmetry else 1
+        states = np.zeros((layer.ROWS, sides * count), np.complex128)
+        _start(part.plan.layers, first, count, states)
         layer.walk(network, part.plan.layers, states)
         row = SHORTFALL if network.tangent else GAP
         _add_jumps(table, states, row, part.symmetry * second, part.weights)

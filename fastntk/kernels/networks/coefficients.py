@@ -12,11 +12,10 @@ from fastntk.coefficients.laws import Finite, Law, Power
 from fastntk.kernels.networks import branches, plan
 from fastntk.kernels.networks.composition import compose
 from fastntk.kernels.networks.network import Network, Sources
-from fastntk.series import cutoffs
 
 _MISSED = 40.0  # n times the distance of the branch points that the cuts miss
 _GONE = 50.0  # n·log R, from which the second cut adds nothing
-_STAGES = (8192, 131072)  # lengths of series for the head, past that of the direct sums
+_DIRECT, _STAGES = 512, (8192, 131072)  # lengths of series for the head; the first by direct sums
 _LIMIT_NODE = 200 * cuts.PER_OCTAVE  # so near the branch point, a jump is its leading power
 
 
@@ -51,21 +50,20 @@ class NetworkCoefficients(Coefficients):
         network, beta = self._network, self._network.beta
         if not (self._symmetric and network.depth and beta):
             whole = plan.make(network, network.sources)
-            self._parts = [branches.Part(whole, float(self._symmetric), (whole.unit.mantissa,) * 2)]
-            self._exponents = np.full((2, 1), whole.unit.exponent)
-        else:
-            even, odd = (
-                plan.make(network, x) for x in (Sources(1.0, 0.0, beta), Sources(0.0, beta, 0.0))
-            )
-            units = [even.unit.exponent, odd.unit.exponent]
-            exponents = [max(units)] * 2 if self._lead else units
-            self._exponents = np.array(exponents)[:, None]
-            self._parts = []
-            for part, symmetry in ((even, 1.0), (odd, -1.0)):
-                shifts = (min(part.unit.exponent - exponent, 0) for exponent in exponents)
-                for_even, for_odd = (part.unit.mantissa * 2.0**shift for shift in shifts)
-                self._parts.append(branches.Part(part, symmetry, (for_even, for_odd)))
-        self.may_overflow = max(part.plan.top.exponent for part in self._parts) > 1000
+            mantissa, exponent = whole.unit
+            self._parts = [branches.Part(whole, float(self._symmetric), (mantissa, mantissa))]
+            self._exponents = [exponent, exponent]
+            self.may_overflow = whole.top.exponent > 1000
+            return
+        even, odd = (
+            plan.make(network, x) for x in (Sources(1.0, 0.0, beta), Sources(0.0, beta, 0.0))
+        )
+        units = [even.unit.exponent, odd.unit.exponent]
+        self._parts, self._exponents = [], [max(units)] * 2 if self._lead else units
+        for part, symmetry in ((even, 1.0), (odd, -1.0)):
+            shifts = (min(part.unit.exponent - exponent, 0) for exponent in self._exponents)
+            for_even, for_odd = (part.unit.mantissa * 2.0**shift for shift in shifts)
+            self._parts.append(branches.Part(part, symmetry, (for_even, for_odd)))
 
     def check_series(self, order: int) -> int:
         order, depth = super().check_series(order), self._network.depth
@@ -77,15 +75,16 @@ class NetworkCoefficients(Coefficients):
         return order
 
     def series(self, order: int) -> Scaled:
-        first, *others = (compose(self._network, part.plan, order) for part in self._parts)
-        return sum(others, first)
+        total = compose(self._network, self._parts[0].plan, order)
+        for part in self._parts[1:]:
+            total += compose(self._network, part.plan, order)
+        return total
 
     def stage(self, first: int, stop: int) -> int:
         """Only the direct sums give bits that do not depend on the length."""
-        direct, whole = min(cutoffs.DIRECT, 512), super().stage(first, stop)
-        if first < direct:
-            return min(stop, direct)
-        return min([whole, *(length for length in _STAGES if length > first)])
+        if first < _DIRECT:
+            return min(stop, _DIRECT)
+        return min([super().stage(first, stop), *(length for length in _STAGES if length > first)])
 
     def bound(self, n: int, method: str) -> float:
         if self._network.is_plain_relu:
@@ -118,9 +117,8 @@ class NetworkCoefficients(Coefficients):
         halvings = 56 / (1 + self._power) + math.log2(max(1, depth**2 / self.seam))
         count, (low, high) = cuts.node_count(halvings), cuts.node_range(n)
         start, table = self._table(low, high + count)
-        sums = cuts.integrate(n, table, -cuts.REACH - start, cuts.PER_OCTAVE, count)
-        sums.exponent += self._exponents
-        return sums
+        origin = -cuts.REACH - start
+        return cuts.integrate(n, table, origin, cuts.PER_OCTAVE, count, *self._exponents)
 
     @property
     def _power(self) -> float:
@@ -138,7 +136,7 @@ class NetworkCoefficients(Coefficients):
         jumps = branches.jumps(network, self._parts, _LIMIT_NODE, _LIMIT_NODE + 1, lead)[:, 0]
         factor = math.gamma(1 + self._power) / math.pi
         shift = self._power * _LIMIT_NODE / cuts.PER_OCTAVE
-        constants = Scaled.of(jumps * factor, self._exponents[:, 0] + shift)
+        constants = Scaled.of(jumps * factor, np.add(self._exponents, shift))
         # The corrections are of size depth/√n, and R^−n.
         settled = 2 * math.log(network.depth + 1) + 70
         if self._lead:

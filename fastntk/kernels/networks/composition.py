@@ -18,7 +18,7 @@ import numpy as np
 from fastntk import series
 from fastntk._numerics.compensated import Sum, add
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.jit import interpreted, jit
+from fastntk._runtime.jit import interpreted, jit, jit_or_helper
 from fastntk._runtime.progress import track
 from fastntk._runtime.threads import spans
 from fastntk._runtime.types import Floats
@@ -34,7 +34,7 @@ _ORIGIN = np.dtype(
 _WORK = 1 << 28  # multiply-adds between returns to Python, where Ctrl-C is heard
 
 
-@jit
+@jit_or_helper
 def _integral(derivative: Floats, constant: float) -> Floats:
     out = np.empty(len(derivative))
     out[0] = constant
@@ -43,7 +43,7 @@ def _integral(derivative: Floats, constant: float) -> Floats:
     return out
 
 
-@jit
+@jit_or_helper
 def _advance_origin(activation: Activation, layer: Any, origin: Any) -> float:
     """Take the values at u = 0 through a layer, and return the loss there."""
     gap, keep = Sum(origin["gap"], origin["gap_error"]), layer["level_keep"]
@@ -84,14 +84,14 @@ def _first_layer(
         factor[n] *= gap
 
 
-@jit
+@jit_or_helper
 def _advance_slope(slope: Floats, increments: Floats, root: float) -> None:
     for n in range(len(increments)):
         so_far = Sum(slope[_TOTAL, n], slope[_ERROR, n])
         slope[_TOTAL, n], slope[_ERROR, n] = add(so_far, root * increments[n])
 
 
-@jit
+@jit_or_helper
 def _advance_tangent(
     tangent: Floats,
     layer: Any,

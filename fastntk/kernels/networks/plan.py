@@ -78,8 +78,9 @@ def _lay_out(
     variances: tuple[float, float],
     sources: tuple[float, float, float],
     tangent: bool,
-) -> Floats:
-    """Fill the rows, and return the three units. All else is over growth^k."""
+    out: Floats,
+) -> None:
+    """Fill the rows, and write the three units to `out`. All else is over growth^k."""
     (input_var, bias_var), (signal, first_beta, later_beta) = variances, sources
     step, back = (
         wide(Double(*growth), 0.0),
@@ -124,20 +125,21 @@ def _lay_out(
     units = (variance, start, variance)
     if tangent:
         units = (ceiling, Wide(1.0, 0.0, sigma), Wide(1.0, 0.0, tau))
-    out = np.empty((3, 2))
     for i, relative in enumerate(units):
         out[i, 0], _, out[i, 1] = times(relative, power)
-    return out
 
 
 def make(network: Network, sources: Sources) -> Plan:
     activation, layers = network.activation, np.empty(network.depth + 1, _LAYER)
-    top, unit, origin_unit = _lay_out(
+    units = np.empty((3, 2))
+    _lay_out(
         layers,
         (activation.growth, activation.growth_rest),
         activation.share,
         (network.input_var, network.bias_var),
         tuple(sources),  # type: ignore[arg-type]
         network.tangent,
-    ).tolist()
+        units,
+    )
+    top, unit, origin_unit = units.tolist()
     return Plan(layers, Unit(*top), Unit(*unit), Unit(*origin_unit))

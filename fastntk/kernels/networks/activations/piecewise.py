@@ -14,7 +14,7 @@ from fastntk import series
 from fastntk._numerics import doubled
 from fastntk._numerics.compensated import Sum
 from fastntk._numerics.polynomials import economised, horner
-from fastntk._runtime.jit import jit
+from fastntk._runtime.jit import jit, jit_or_helper
 from fastntk._runtime.simd import choose, sqrt
 from fastntk._runtime.types import Floats
 from fastntk.kernels.networks.activations.interface import Bend
@@ -35,7 +35,7 @@ def _constants(slope: float, weight_var: float, skip: float) -> tuple[float, ...
     return growth.high, growth.low, branch.high / growth.high, kink.high, kink.low, orthogonal
 
 
-@jit
+@jit_or_helper
 def _square_sine(rise: Floats, square: Floats, gap: float, cosine: float, scale: float) -> Floats:
     """Turn rise² into (1 − c²)/scale."""
     for n in range(1, len(square)):
@@ -44,7 +44,7 @@ def _square_sine(rise: Floats, square: Floats, gap: float, cosine: float, scale:
     return square
 
 
-@jit
+@jit_or_helper
 def _times(terms: Floats, factor: float) -> Floats:
     for n in range(len(terms)):
         terms[n] *= factor
