@@ -3,7 +3,9 @@
 They serve `GaussianProcessRegressor` and `GaussianProcessClassifier`, and as the `kernel` of `SVC`
 and `KernelRidge`, which call them once for a whole matrix. As everywhere in scikit-learn, gradients
 are with respect to the logarithms of the hyperparameters, and bounds of "fixed" hold one still. A
-parameter of 0 has no logarithm and stays fixed, so start it above 0 to tune it.
+parameter of 0 has no logarithm and stays fixed, so start it above 0 to tune it. One that is given
+by keyword only, such as `weight_var`, is tuned if you give it a value or bounds, and is None
+otherwise.
 
 Examples
 --------
@@ -58,16 +60,20 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
     def kernel(self) -> Kernel:
         """The fastntk kernel with the present parameters."""
         values = {name: getattr(self, name) for name, *_ in parameters.of(self.family)}
+        values = {name: value for name, value in values.items() if value is not None}
         for name, allowed in _tuned(self.family).items():
             for end in (allowed.low, allowed.high):
-                if isinstance(values[name], float) and abs(values[name] - end) < _ROUNDING * end:
+                if (
+                    isinstance(values.get(name), float)
+                    and abs(values[name] - end) < _ROUNDING * end
+                ):
                     values[name] = min(max(values[name], allowed.low), allowed.high)
         return self.family(**values)
 
     def _hyperparameter(self, name: str) -> Any:
         value, bounds = getattr(self.kernel, name), getattr(self, f"{name}_bounds")
         fixed = isinstance(bounds, str) and bounds == "fixed"
-        if fixed or (isinstance(bounds, _DefaultBounds) and value == 0):
+        if fixed or (isinstance(bounds, _DefaultBounds) and not getattr(self, name)):
             return base.Hyperparameter(name, "numeric", "fixed")
         bounds = _checked_bounds(f"{name}_bounds", bounds, _tuned(self.family)[name])
         if not value > 0:
@@ -76,6 +82,16 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
                 f'logarithm to tune; start {name} within them, or pass {name}_bounds="fixed"'
             )
         return base.Hyperparameter(name, "numeric", bounds)
+
+    @property
+    def theta(self) -> Floats:
+        """The logarithms of the parameters that are tuned, also of those left at their default."""
+        kernel = self.kernel
+        return np.log([getattr(kernel, p.name) for p in self.hyperparameters if not p.fixed])
+
+    @theta.setter
+    def theta(self, logs: Floats) -> None:
+        base.Kernel.theta.fset(self, logs)
 
     def __call__(self, X: Any, Y: Any = None, eval_gradient: bool = False) -> Any:
         if not eval_gradient:
@@ -102,7 +118,16 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
         return self.family.stationary
 
     def __repr__(self) -> str:
-        shown = {k: v for k, v in self.get_params().items() if not k.endswith("_bounds")}
+        signature = _signature(self.family).parameters
+        shown = {
+            name: value
+            for name, value in self.get_params().items()
+            if not name.endswith("_bounds")
+            and (
+                signature[name].kind != inspect.Parameter.KEYWORD_ONLY
+                or value != signature[name].default
+            )
+        }
         values = (f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in shown.items())
         return f"{type(self).__name__}({', '.join(values)})"
 
@@ -119,6 +144,7 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
                     delattr(self, f"{name}_bounds")
 
 
+@functools.cache
 def _signature(family: type[Kernel]) -> inspect.Signature:
     """Return the family's parameters, then their bounds; those given by keyword come last."""
     Argument, tuned = inspect.Parameter, _tuned(family)
@@ -127,7 +153,8 @@ def _signature(family: type[Kernel]) -> inspect.Signature:
         name = parameter.name
         kind = Argument.KEYWORD_ONLY if parameter.keyword_only else Argument.POSITIONAL_OR_KEYWORD
         default = parameter.range.typical if parameter.required else parameter.default
-        values.append(Argument(name, kind, default=default))
+        unset = parameter.keyword_only and name in tuned
+        values.append(Argument(name, kind, default=None if unset else default))
         if name in tuned:
             default = _DefaultBounds(tuned[name].tuned or ())
             bounds.append(Argument(f"{name}_bounds", kind, default=default))
@@ -140,6 +167,7 @@ def _adapter(family: type[Kernel]) -> Any:
     signature, tuned = _signature(family), _tuned(family)
 
     def __init__(self: _Adapter, *args: Any, **kwargs: Any) -> None:
+        family.refuse_foreign(kwargs.keys() - signature.parameters.keys())
         given = signature.bind(self, *args, **kwargs)
         given.apply_defaults()
         self.__dict__.update({k: v for k, v in given.arguments.items() if k != "self"})

@@ -47,6 +47,30 @@ def assert_logs(logs, exact, bound):
             assert log == true or abs(true - log) <= max(most, 4 * math.ulp(true)) < math.inf
 
 
+def assert_entries(matrix, exact, bound=1e-12):
+    exact = np.array(exact, float).reshape(matrix.shape)
+    sizes = np.sqrt(exact.diagonal())
+    assert (abs(matrix - exact) <= bound * np.outer(sizes, sizes) + 1e-320).all()
+
+
+def assert_against_mpmath(kernel, points):
+    exact = fastntk.reference.gram(kernel, points, 17)
+    assert_entries(kernel.gram(points), exact, 1e-12)
+    assert_entries(kernel.gram(points, points.copy()), exact, 1e-12)
+
+
+def coefficient_bound(kernel, orders, method="auto"):
+    """Networks but the default one may add a little for each layer, and for each composed order."""
+    orders, seam = np.asarray(orders), kernel.expansion.source.seam
+    if not hasattr(kernel, "depth") or kernel in (
+        fastntk.NNGP(kernel.depth),
+        fastntk.NTK(kernel.depth, getattr(kernel, "beta", 0)),
+    ):
+        return series_bound(orders) if method == "series" else 1e-13
+    composed = method == "series" or (seam > 128) & (orders < seam)
+    return 1e-13 + 2e-16 * kernel.depth + 5e-16 * orders * composed
+
+
 def series_bound(orders):
     return 1e-14 + 5e-16 * np.asarray(orders)
 

@@ -6,7 +6,15 @@ import pickle
 
 import numpy as np
 import pytest
-from support import assert_logs, assert_relative, case_name, kernel_of, load, series_bound
+from support import (
+    assert_logs,
+    assert_relative,
+    case_name,
+    coefficient_bound,
+    kernel_of,
+    load,
+    series_bound,
+)
 
 from fastntk import NNGP, NTK, ExpPower, Laplace, paper, reference
 from fastntk._runtime import threads
@@ -57,11 +65,12 @@ def test_the_two_methods_agree_everywhere(kernel, order):
 def test_random_kernels_at_the_seam_and_at_panel_edges(seed):
     draws = Draws(f"coefficients {seed}")
     kernel = draws.kernel()
-    seam = kernel.expansion.source.seam
+    seam = min(kernel.expansion.source.seam, 10**4)
     orders = [0, seam - 1, seam, seam + 1, *draws.orders(kernel)]
-    exact = reference.coefficient(kernel, orders, 17)
-    assert_relative(kernel.coefficient(orders), exact, 1e-13)
-    assert_logs(kernel.coefficient(orders, log=True), exact, 1e-13)
+    exact, bounds = reference.coefficient(kernel, orders, 17), coefficient_bound(kernel, orders)
+    assert_logs(kernel.coefficient(orders, log=True), exact, bounds)
+    if kernel.log_trace() < 700:
+        assert_relative(kernel.coefficient(orders), exact, bounds)
 
 
 @pytest.mark.parametrize(

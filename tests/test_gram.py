@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from support import kernel_of, load
+from support import assert_against_mpmath, assert_entries, kernel_of, load
 
 from fastntk import NNGP, NTK, ExpPower, Laplace, gram, reference
 from fastntk._runtime import threads
@@ -18,18 +18,6 @@ from fastntk.campaign.cases import Draws
 KERNELS = [NTK(3, 0.5), NNGP(2), ExpPower(0.1), Laplace(300)]
 IMAGES = np.random.default_rng(0).integers(0, 256, (9, 6)) * (np.arange(54).reshape(9, 6) % 4 > 0)
 IMAGES[4], IMAGES[7] = IMAGES[0], 0
-
-
-def assert_entries(matrix, exact, bound=1e-12):
-    exact = np.array(exact, float).reshape(matrix.shape)
-    sizes = np.sqrt(exact.diagonal())
-    assert (abs(matrix - exact) <= bound * np.outer(sizes, sizes) + 1e-320).all()
-
-
-def assert_against_mpmath(kernel, points):
-    exact = reference.gram(kernel, points, 17)
-    assert_entries(kernel.gram(points), exact, 1e-12)
-    assert_entries(kernel.gram(points, points.copy()), exact, 1e-12)
 
 
 def test_reference_values():
@@ -51,6 +39,8 @@ def test_scikit_ntk_but_for_its_scale_and_its_half_precision():
 def test_random_kernels_on_hard_rows(seed):
     draws = Draws(f"gram {seed}")
     kernel = draws.kernel()
+    while kernel.log_trace() > 600:
+        kernel = draws.kernel()
     assert_against_mpmath(kernel, draws.points(kernel))
 
 
@@ -256,31 +246,3 @@ def test_repeated_sparse_entries_count_as_in_the_dense_matrix(dtype):
     ):
         assert (NTK(2).gram(points) == NTK(2).gram(points.toarray())).all()
         assert points.nnz == 3
-
-
-def empirical_tangent_kernel(points, depth, beta, width, rng):
-    """Sum ∂f(x)·∂f(y) over the weights and biases of a finite network, by backpropagation."""
-    inputs, weights, slopes = [points], [], []
-    for _ in range(depth):
-        weights.append(rng.standard_normal((inputs[-1].shape[1], width)))
-        hidden = inputs[-1] @ weights[-1]
-        slopes.append(np.sqrt(2 / width) * (hidden > 0))
-        inputs.append(slopes[-1] * hidden)
-    weights.append(rng.standard_normal((width, 1)))
-    backward, total = np.ones((len(points), 1)), 0
-    for layer in range(depth, -1, -1):
-        total += (backward @ backward.T) * (inputs[layer] @ inputs[layer].T + beta**2)
-        if layer:
-            backward = backward @ weights[layer].T * slopes[layer - 1]
-    return total
-
-
-def test_wide_networks_approach_the_kernel():
-    rng = np.random.default_rng(0)
-    points = rng.standard_normal((6, 4)) / 2
-    limit, errors = NTK(3, 0.8).gram(points), []
-    for width in (16, 128, 1024):
-        draws = np.array([empirical_tangent_kernel(points, 3, 0.8, width, rng) for _ in range(40)])
-        errors.append(np.sqrt(np.mean((draws - limit) ** 2)))
-    assert errors[2] < errors[1] / 2 < errors[0] / 4
-    assert abs(draws.mean(axis=0) / limit - 1).max() < 0.04

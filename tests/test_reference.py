@@ -9,7 +9,7 @@ from support import case_name, kernel_of, load
 
 from fastntk import NNGP, NTK, ExpPower, Laplace, compare, reference
 from fastntk.reference import leap
-from fastntk.reference.networks import Network
+from fastntk.reference.networks import PlainRelu
 from fastntk.reference.tools import context
 
 
@@ -49,7 +49,7 @@ def test_every_digit_asked_for(kernel, digits):
 @pytest.mark.parametrize("tangent", [True, False])
 @pytest.mark.parametrize("gap", [0.7, 1e-20, 0.3 + 0.6j, -1e-6 - 1e-7j, 2.1 + 0.1j])
 def test_the_leap_equals_the_plain_recursion(tangent, gap, monkeypatch):
-    big, network = context(60), Network(400, 0.7, tangent)
+    big, network = context(60), PlainRelu(400, 0.7, tangent)
     leapt = network.value(big, big.mpmathify(gap))
     monkeypatch.setattr(leap, "reach", lambda big: 0)
     plain = network.value(big, big.mpmathify(gap))

@@ -21,6 +21,9 @@ KERNELS = [
     NTK(3, 0.7),
     NTK(2),
     NNGP(2),
+    NTK(3, 0.7, weight_var=1.5, bias_var=0.2, input_var=1.0),
+    NTK(2, 0.7, activation="leaky_relu", slope=0.3, weight_var=0.8, input_var=2.0, residual=True),
+    NNGP(3, activation="abs", bias_var=0.3, weight_var_bounds=(0.1, 10)),
     Laplace(0.5),
     ExpPower(0.4, 2),
     ExpPower(1.5, gamma_bounds="fixed"),
@@ -42,7 +45,9 @@ def test_gradients_and_copies(kernel):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("kernel", [NTK(2, 0.1), ExpPower(1, 30)], ids=repr)
+@pytest.mark.parametrize(
+    "kernel", [NTK(2, 0.1), NTK(2, weight_var=1.0, bias_var=0.01), ExpPower(1, 30)], ids=repr
+)
 @pytest.mark.parametrize("estimator", [GaussianProcessRegressor, GaussianProcessClassifier])
 def test_gaussian_processes_tune_their_kernels(kernel, estimator):
     model = estimator(ConstantKernel() * kernel + WhiteKernel(0.1)).fit(X[:60], LABELS[:60])
@@ -89,3 +94,15 @@ def test_the_ends_of_a_range_can_be_reached():
     kernel = ExpPower(gamma_bounds=(1e-300, 2), sigma_bounds=(1e-300, 1e300))
     for end in (0, 1):
         assert np.isfinite(kernel.clone_with_theta(kernel.bounds[:, end])(HARD)).all()
+
+
+def test_a_variance_is_tuned_if_it_is_given():
+    def tuned(kernel):
+        return [parameter.name for parameter in kernel.hyperparameters if not parameter.fixed]
+
+    assert tuned(NTK(2, 0.5)) == ["beta"]
+    assert tuned(NTK(2, 0.5, weight_var=2, bias_var=0.1, input_var=1)) == [
+        *("beta", "bias_var", "input_var", "weight_var")
+    ]
+    assert NNGP(2, weight_var_bounds=(1, 3)).theta.tolist() == [np.log(2)]
+    assert repr(NNGP(2, bias_var=0.1)) == "NNGP(depth=2, bias_var=0.1)"

@@ -34,7 +34,7 @@ def span(low: float, high: float) -> str:
     return f"from {_limit(low)} to {_limit(high)}"
 
 
-def _scalar(value: Any) -> Any:
+def scalar(value: Any) -> Any:
     """Return a real number as it is, and None for anything else. Booleans are not numbers."""
     if type(value) in (int, float):  # the test below takes a microsecond
         return value
@@ -48,7 +48,7 @@ def whole(name: str, value: object, low: int, high: int, hint: str = "", past: s
 
     An error ends with `hint`, or with `past` if the value is too large.
     """
-    number = _scalar(value)
+    number = scalar(value)
     if number is not None and low <= number <= high and number == int(number):
         return int(number)
     if past and number is not None and number > high:
@@ -70,9 +70,9 @@ def digits(value: object) -> int:
     return whole("digits", value, 1, limits.REFERENCE_DIGITS)
 
 
-def real(name: str, value: object, low: float, high: float, allowed: str = "") -> float:
+def real(name: str, value: object, low: float, high: float, allowed: object = "") -> float:
     """Return `value` as a float from `low` to `high`."""
-    number = _scalar(value)
+    number = scalar(value)
     if number is not None and low <= number <= high:
         return float(number)
     allowed = allowed or f"a number {span(low, high)}"

@@ -5,6 +5,7 @@ DOMAINS = ("sphere", "euclidean")
 
 DEPTH = 10**5
 BETA = 1e100  # keeps β²·depth² inside float64
+VARIANCE_MIN, VARIANCE_MAX, BIAS_VAR_MIN = 1e-12, 1e12, 1e-30
 GAMMA_MIN = 1e-300
 SIGMA_MIN, SIGMA_MAX = 1e-300, 1e300
 

@@ -7,6 +7,7 @@ The constructor's checks, the command's words and the scikit-learn classes all r
 
 import dataclasses
 import functools
+import re
 import typing
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -70,9 +71,12 @@ class Real(Range):
     high: float
     tuned: tuple[float, float] | None = None
     words: str = ""
+    or_zero: bool = False
 
     def check(self, name: str, value: object) -> float:
-        return checks.real(name, value, self.low, self.high, self.words) + 0.0  # never −0.0
+        if self.or_zero and checks.scalar(value) == 0:
+            return 0.0
+        return checks.real(name, value, self.low, self.high, self) + 0.0  # never −0.0
 
     @property
     def typical(self) -> float:
@@ -87,7 +91,50 @@ class Real(Range):
         )
 
     def __str__(self) -> str:
-        return self.words or f"a number {checks.span(self.low, self.high)}"
+        return self.words or f"{'0 or ' * self.or_zero}a number {checks.span(self.low, self.high)}"
+
+
+@dataclass(frozen=True)
+class Choice(Range):
+    """One of some names, which may be written in any case and with any separators."""
+
+    options: tuple[str, ...]
+
+    def check(self, name: str, value: object) -> str:
+        spellings = {bare(option): option for option in self.options}
+        if isinstance(value, str) and bare(value) in spellings:
+            return spellings[bare(value)]
+        return checks.choice(name, value, self.options)
+
+    @property
+    def typical(self) -> str:
+        return self.options[0]
+
+    def draw(self, draws: Draws) -> str:
+        return draws.choice(self.options)
+
+    def __str__(self) -> str:
+        return " or ".join(self.options)
+
+
+class Flag(Range):
+    """True or False."""
+
+    typical = False
+
+    def check(self, name: str, value: object) -> bool:
+        return checks.flag(name, value)
+
+    def draw(self, draws: Draws) -> bool:
+        return draws.random() < 0.5
+
+    def __str__(self) -> str:
+        return "true or false"
+
+
+def bare(name: str) -> str:
+    """Return what is left of a name in any way of spelling it."""
+    return re.sub(r"[-_\s]", "", name).lower()
 
 
 class Parameter(NamedTuple):
@@ -103,11 +150,11 @@ class Parameter(NamedTuple):
 
 @functools.cache
 def of(family: Any) -> tuple[Parameter, ...]:
-    """Return the parameters of a dataclass, in the order of its fields."""
+    """Return the parameters of a dataclass, in the order of its constructor."""
     hints = typing.get_type_hints(family, include_extras=True)
     return tuple(
         Parameter(field.name, note, field.default, field.kw_only is True)
-        for field in dataclasses.fields(family)
+        for field in sorted(dataclasses.fields(family), key=lambda field: field.kw_only is True)
         for note in getattr(hints[field.name], "__metadata__", ())
         if field.init and isinstance(note, Range)
     )

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fastntk.kernels.base import Kernel
 
 _SPELLINGS = str.maketrans({"−": "-", "×": "*"})
+_TRUTHS = dict.fromkeys(["true", "yes", "1"], True) | dict.fromkeys(["false", "no", "0"], False)
 _POWER = re.compile(r"(?:(?P<factor>[\d.]+)[*x])?(?P<base>\d+)(?:\^|\*\*)(?P<power>\d+)")
 _GROUPED = re.compile(r"\d{1,3}([,.])\d{3}(\1\d{3})+|\d{1,3}( \d{3})+")
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[,.]\d{3}")
@@ -67,8 +68,11 @@ def _spelled_out(name: str) -> str:
 
 
 def _value(parameter: "Parameter", text: str) -> Any:
+    kind = type(parameter.range.typical)
+    if kind in (bool, str):  # the family will refuse a wrong word, and list the right ones
+        return _TRUTHS.get(text, text) if kind is bool else text
     try:
-        return whole(text) if type(parameter.range.typical) is int else float(text)
+        return whole(text) if kind is int else float(text)
     except ArgumentTypeError as error:
         raise ValueError(f"{parameter.name} {error}") from None
     except ValueError:
@@ -83,14 +87,16 @@ def _build(text: str) -> "Kernel":
         known, example = ", ".join(registry.words()), registry.examples()[0]
         raise ValueError(f"the kernel must be one of {known}, as in {example}")
     family = registry.by_word(word)
-    offered = {parameter.name.lower(): parameter for parameter in parameters.of(family)}
+    offered = {parameters.bare(parameter.name): parameter for parameter in parameters.of(family)}
     given = {}
     for item in filter(str.strip, listed.split(",")):
         key, equals, value = map(str.strip, item.partition("="))
         if not equals:
             raise ValueError(f"{key!r} is not name=value (and decimals take a point, not a comma)")
-        if not (parameter := offered.get(_spelled_out(key))):
-            raise ValueError(f"{word} has no parameter {key!r}, only {', '.join(offered)}")
+        if not (parameter := offered.get(parameters.bare(_spelled_out(key)))):
+            family.refuse_foreign([key])
+            known = ", ".join(parameter.name for parameter in offered.values())
+            raise ValueError(f"{word} has no parameter {key!r}, only {known}")
         if parameter.name in given:
             raise ValueError(f"{parameter.name} is given twice")
         given[parameter.name] = _value(parameter, value)
@@ -104,7 +110,7 @@ def kernel(word: str) -> "Kernel":
     """Read a word of the form family:name=value,name=value, in any letter case."""
     try:
         return _build(_plain(word))
-    except ValueError as error:
+    except (ValueError, TypeError) as error:
         raise ArgumentTypeError(f"in {word!r}, {error}") from None
 
 

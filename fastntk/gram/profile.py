@@ -95,7 +95,7 @@ class Profile:
         samples = self._shortfalls(gaps.ravel()).reshape(2, len(pieces), _SAMPLES)
         middle = samples[..., _SAMPLES // 2]
         series = np.einsum("fpj,jk->fpk", samples - middle[..., None], _TO_CHEBYSHEV)
-        if not (abs(series[..., -1]).max(axis=1) <= _RESOLVED * np.abs(self._tops)).all():
+        if not (abs(series[..., -1]).max(axis=1) <= _RESOLVED * np.abs(self._tops) + 1e-300).all():
             raise ArithmeticError("no polynomial fits the kernel's values; please report this call")
         powers = np.einsum("fpk,kl->pfl", series, _TO_POWERS)
         powers[..., 0] += middle.T

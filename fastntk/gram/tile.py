@@ -17,6 +17,7 @@ from fastntk.gram.rows import Rows
 
 LANES = 16  # the rows of a tile's arrays are filled up to a multiple of this
 _CLOSE = 1 / 128  # ‖x − y‖²/(‖x‖² + ‖y‖²); below it, inner products keep under 13 digits of it
+_LEAST_GAP = 1e-100  # as good as 0, but with a sign that a comparison sees
 _WIDE = 4096  # columns that add one more unit to the rounding error of an inner product
 
 
@@ -117,7 +118,7 @@ class Tile:
         size, along = self._residuals(i, j, self.products[i, j] / y / y)
         # What is left along y is only the error in the product; the rest is the part of x across y.
         with np.errstate(under="ignore"):
-            square_sine = np.maximum((size / x) ** 2 - (along / y / x) ** 2, 0)
+            square_sine = np.maximum((size / x) ** 2 - (along / y / x) ** 2, _LEAST_GAP)
         gaps[i, j] = np.copysign(square_sine / (1 + np.sqrt(1 - square_sine)), gaps[i, j])
         return gaps
 

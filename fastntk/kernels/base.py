@@ -44,7 +44,7 @@ class Kernel(Family):
         """Return values, unless they have overflowed."""
         if values.size and values.max() == math.inf:
             raise ValueError(
-                f"{what} of {self} overflow float64; ask for log=True, or {self.overflow_remedy}"
+                f"{what} of {self} overflow float64; use log=True, or {self.overflow_remedy}"
             )
         return values
 

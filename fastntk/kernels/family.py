@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -32,7 +33,8 @@ class Family(ABC):
 
     stationary: ClassVar[bool] = False  # whether K(x, y) depends on x − y alone
     on_sphere_only: ClassVar[bool] = True  # false if it writes `_entries` and `_diagonal`
-    overflow_remedy: ClassVar[str] = "use smaller parameters"
+    overflow_remedy: ClassVar[str] = "smaller parameters"
+    foreign_names: ClassVar[Mapping[str, str]] = {}  # advice by `parameters.bare` name
 
     @abstractmethod
     def _expand(self) -> Coefficients:
@@ -90,10 +92,22 @@ class Family(ABC):
         required = (p for p in parameters.of(cls) if p.required)
         return str(cls(**{parameter.name: parameter.range.typical for parameter in required}))
 
+    @classmethod
+    def refuse_foreign(cls, names: Iterable[str]) -> None:
+        """Refuse a parameter of another library, with the way to convert it."""
+        for name in names:
+            if advice := cls.foreign_names.get(parameters.bare(name)):
+                raise TypeError(f"{cls.__name__} has no parameter {name!r}; {advice}")
+
+    def __new__(cls, *_: Any, **keywords: Any) -> Self:
+        if keywords:
+            cls.refuse_foreign(name for name in keywords if not hasattr(cls, name))
+        return super().__new__(cls)
+
     def __post_init__(self) -> None:
-        values = self.__dict__
-        for name, allowed, *_ in parameters.of(type(self)):
-            values[name] = allowed.check(name, getattr(self, name))
+        for name, allowed, default, _ in parameters.of(type(self)):
+            if (value := getattr(self, name)) is not default or type(value) is int:
+                self.__dict__[name] = allowed.check(name, value)
 
     def parameters(self) -> dict[str, Any]:
         """Return the arguments that make this kernel."""

@@ -4,56 +4,123 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big
-from fastntk.reference import leap
+from fastntk.reference import contours, leap
 from fastntk.reference.model import Model
-from fastntk.reference.tools import circle, context
+from fastntk.reference.tools import context
+
+
+def _arc_cosines(big: Any, c: Big) -> tuple[Big, Big, Big]:
+    """Return θ, κ₀ and κ₁ at c = cos θ."""
+    if not big.im(c):
+        c = max(min(big.re(c), big.mpf(1)), big.mpf(-1))
+    sine = big.sqrt((1 - c) * (1 + c))
+    angle = -1j * big.ln(c + 1j * sine) if big.im(c) else big.acos(c)
+    kappa0 = 1 - angle / big.pi
+    return angle, kappa0, c * kappa0 + sine / big.pi
 
 
 @dataclass(frozen=True)
 class Network(Model):
-    """N_depth if `tangent`, and else Σ_depth."""
+    """N_depth if `tangent`, and else Σ_depth, for φ(x) = max(x, 0) + slope·min(x, 0)."""
 
     depth: int
     beta: float
     tangent: bool
+    slope: float = 0.0
+    weight_var: float = 2.0
+    bias_var: float = 0.0
+    input_var: float = 1.0
+    residual: bool = False
 
-    def _recursion(self, big: Any, u: Big, norms: Big) -> Big:
-        bias = big.mpf(self.beta) ** 2
-        n = norms * u + bias
+    _room = 12  # other branch points may lie off the axis, not far from −R
+
+    def _recursion(self, big: Any, product: Big, xx: Big, yy: Big) -> Big:
+        """Return K(x, y) from x·y, x·x and y·y."""
+        w, s, b, skip = (
+            big.mpf(self.weight_var),
+            big.mpf(self.slope),
+            self.bias_var,
+            int(self.residual),
+        )
+        sigma, p, q = (self.input_var * x + b for x in (product, xx, yy))
+        bias, kink, growth = (
+            big.mpf(self.beta) ** 2,
+            w * (1 - s) ** 2 / 2,
+            w * (1 + s * s) / 2 + skip,
+        )
+        n, linear = sigma + bias, w * s
+        for _ in range(self.depth):
+            size = p if xx == yy else big.sqrt(p * q)
+            _, kappa0, kappa1 = _arc_cosines(big, sigma / size if size else big.mpf(0))
+            branch = linear * sigma + kink * size * kappa1 + b
+            n = branch + (skip + linear + kink * kappa0) * n + bias
+            sigma, p, q = skip * sigma + branch, growth * p + b, growth * q + b
+        return n if self.tangent else sigma
+
+    def _flatness(self) -> float:
+        """Return the digits by which the biases bring the last layer's correlation nearer to 1."""
+        if not self.bias_var:
+            return 0.0
+        shrinking = -math.log10(min(self.weight_var * (1 + self.slope**2) / 2 + self.residual, 1))
+        biases = math.log10(self.bias_var / self.input_var * (self.depth + 1))
+        return max(biases + self.depth * shrinking, 0.0)
+
+    def _on_sphere(self, big: Any, u: Big) -> Big:
+        """An inverse cosine near 1 loses half of the digits by which it is near."""
+        fine = context(big.dps + self._flatness() / 2)
+        return big.convert(self._recursion(fine, fine.convert(u), fine.mpf(1), fine.mpf(1)))
+
+    def value(self, big: Any, gap: Big) -> Big:
+        return self._on_sphere(big, 1 - gap)
+
+    def entry(self, big: Any, x: list[Big], y: list[Big]) -> Big:
+        return self._recursion(big, big.fdot(x, y), big.fdot(x, x), big.fdot(y, y))
+
+    def vanishes(self, n: int) -> bool:
+        if self.depth == 0:
+            return n > 1 or (n == 0 and not (self.beta or self.bias_var))
+        even = self.slope == -1 and not self.residual
+        symmetric = even or (self.depth == 1 and n > 1)
+        return symmetric and n % 2 == 1 and not (self.beta or self.bias_var)
+
+    def _smallness(self, n: int) -> float:
+        by_depth = (0.5 if self.tangent else 3) * math.log10(self.depth + 1)
+        return 3 + 1.5 * math.log10(n + 1) + by_depth + self._flatness() / (1 + self.tangent)
+
+    def _function(self) -> contours.Function:
+        def left(big: Any) -> Big:
+            return 1 + 2 * big.mpf(self.bias_var) / self.input_var
+
+        return contours.Function(self._on_sphere, self.vanishes, left, self._smallness)
+
+    def taylor(self, order: int, digits: int) -> list[Big]:
+        return contours.taylor(self._function(), order, digits)
+
+    def coefficients(self, orders: list[int], digits: int) -> list[Big]:
+        return contours.coefficients(self._function(), orders, digits, self._room)
+
+
+@dataclass(frozen=True)
+class PlainRelu(Network):
+    """The network of Chen and Xu, which has short cuts for one layer and for very many."""
+
+    _room = 3
+
+    def _recursion(self, big: Any, product: Big, xx: Big, yy: Big) -> Big:
+        bias, norms = big.mpf(self.beta) ** 2, big.sqrt(xx * yy)
+        if not norms:
+            return bias * (2 - big.ldexp(1, -self.depth))
+        u, n = product / norms, product + bias
         worth_leaping = 100 + big.dps**2 // 100  # layers that cost as much as the leap
         for left in range(self.depth, 0, -1):
-            sine = big.sqrt((1 - u) * (1 + u))
-            angle = -1j * big.ln(u + 1j * sine) if big.im(u) else big.acos(u)
+            angle, kappa0, u = _arc_cosines(big, u)
             if left > worth_leaping and abs(angle) < leap.reach(big):
                 u, n = leap.leap(big, angle, n / norms, bias / norms, left)
                 n *= norms
                 break
-            kappa0 = 1 - angle / big.pi
-            u = u * kappa0 + sine / big.pi
-            if not big.im(u):
-                u = min(big.re(u), big.mpf(1))
             n = norms * u + n * kappa0 + bias
         return n if self.tangent else norms * u
-
-    def value(self, big: Any, gap: Big) -> Big:
-        """Return K(1 − gap)."""
-        return self._recursion(big, 1 - gap, 1)
-
-    def entry(self, big: Any, x: list[Big], y: list[Big]) -> Big:
-        norms = big.sqrt(big.fdot(x, x) * big.fdot(y, y))
-        if not norms:
-            return big.mpf(self.beta) ** 2 * big.fsum(
-                big.ldexp(1, -k) for k in range(min(self.depth, 999) + 1)
-            )
-        return self._recursion(
-            big, max(min(big.fdot(x, y) / norms, big.mpf(1)), big.mpf(-1)), norms
-        )
-
-    def vanishes(self, n: int) -> bool:
-        """Say whether a_n, and with it the eigenvalue of degree n, is exactly zero."""
-        return self.depth < 2 and not self._shallow(context(20), n)
 
     def _shallow(self, big: Any, n: int) -> Big:
         """Return a_n for depth 0 or 1, from the binomial series of arcsin u and of √(1 − u²)."""
@@ -70,49 +137,29 @@ class Network(Model):
         kappa1 = kappa0(n - 1) + root
         return kappa1 + kappa0(n - 1) + bias * (kappa0(n) + (n == 0)) if self.tangent else kappa1
 
-    def _smallness(self, n: int) -> float:
-        """Return how many digits n·a_n may lie below K(1)."""
-        return (
-            3 + 1.5 * math.log10(n + 1) + (0.5 if self.tangent else 3) * math.log10(self.depth + 1)
-        )
-
     def taylor(self, order: int, digits: int) -> list[Big]:
         if self.depth < 2:
-            return [self._shallow(context(digits + 20), n) for n in range(order + 1)]
-        points, aliasing = max(64, 1 << order.bit_length()), digits + 4
-        big = context(aliasing * (1 + order / points) + self._smallness(order) + 14)
-        radius = big.mpf(10) ** (-aliasing / big.mpf(points))
-        return circle(big, lambda z: self._recursion(big, z, 1), radius, points)[: order + 1]
+            return self.coefficients(list(range(order + 1)), digits)
+        return super().taylor(order, digits)
 
     def coefficients(self, orders: list[int], digits: int) -> list[Big]:
-        """Return a_n at orders that are close together, on one contour.
-
-        It is a parabola around each branch point, z = ±e^−s with n·s = μ(1 + iv)², and the
-        trapezoid rule has the parameters of Weideman and Trefethen (Math. Comp. 76, 2007).
-        """
-        n = min(orders)
         if self.depth < 2:
-            return [self._shallow(context(digits + 50), m) for m in orders]
-        accuracy = digits + 2 + self._smallness(n)
-        count = math.ceil(accuracy * math.log(10) / (2 * math.pi / 3))
-        if n < 3 * count:  # the parabola would stray too far from the unit circle
-            table = self.taylor(max(orders), digits)
-            return [table[m] for m in orders]
-        big = context(1.15 * accuracy + math.log10(n) + 10)
-        mu, step = big.pi * count / 12, big.mpf(3) / count
-        totals = [big.mpf(0)] * len(orders)
-        for k in track(range(count), "mpmath"):
-            root = big.mpc(1, (k + 0.5) * step)
-            s = mu * root**2 / n
-            right, left = (self._recursion(big, sign * big.exp(-s), 1) for sign in (1, -1))
-            for i, m in enumerate(orders):
-                totals[i] += big.re((right + (-1) ** m * left) * big.exp(m * s) * root)
-        return [total * 2 * mu * step / (big.pi * n) for total in totals]
+            return [self._shallow(context(digits + 50), n) for n in orders]
+        return super().coefficients(orders, digits)
 
 
-def tangent_kernel(depth: int, beta: float) -> Network:
-    return Network(depth, beta, tangent=True)
+def tangent_kernel(
+    depth: int,
+    beta: float,
+    activation: str,
+    slope: float | None,
+    tangent: bool = True,
+    **block: Any,
+) -> Network:
+    slope = {"relu": 0.0, "abs": -1.0}[activation] if slope is None else slope
+    network = Network(depth, beta, tangent, slope, **block)
+    return PlainRelu(depth, beta, tangent) if network == Network(depth, beta, tangent) else network
 
 
-def process_kernel(depth: int) -> Network:
-    return Network(depth, 0.0, tangent=False)
+def process_kernel(**parameters: Any) -> Network:
+    return tangent_kernel(beta=0.0, tangent=False, **parameters)

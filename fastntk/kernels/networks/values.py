@@ -31,7 +31,7 @@ def _start(layers: Any, gaps: Floats) -> Floats:
     return states
 
 
-def _float(unit: Unit, shift: float = 0.0) -> float:
+def as_float(unit: Unit, shift: float = 0.0) -> float:
     return float(Scaled(np.array(unit.mantissa), np.array(unit.exponent + shift)).value())
 
 
@@ -54,12 +54,12 @@ class Values:
         apart = beta and not network.bias_var
         main = plan.make(network, Sources(1.0, 0.0, 0.0) if apart else network.sources)
         self._half = main.top.exponent // 2
-        terms = [(main, _float(main.unit, -2 * self._half))]
-        self.tops = _float(main.top, -2 * self._half), 0.0
+        terms = [(main, as_float(main.unit, -2 * self._half))]
+        self.tops = as_float(main.top, -2 * self._half), 0.0
         if apart:
             of_beta = plan.make(network, Sources(0.0, beta, beta))
-            terms.append((of_beta, _float(of_beta.unit)))
-            self.tops = self.tops[0], _float(of_beta.top)
+            terms.append((of_beta, as_float(of_beta.unit)))
+            self.tops = self.tops[0], as_float(of_beta.top)
         self.profile = Profile(self.tops, functools.partial(_shortfalls, network, terms))
 
     def amplitudes(self, lengths: Floats) -> Floats:
@@ -70,13 +70,3 @@ class Values:
         amplitudes, (top_a, top_b) = self.amplitudes(lengths), self.tops
         with np.errstate(over="ignore", under="ignore"):
             return amplitudes * amplitudes * top_a + top_b
-
-
-def beside_zeros(network: Network) -> Any:
-    """Return N(x, 0) if there are no random biases. A row of zeros counts as orthogonal to every
-    row in every layer, so this is β²·(1 + D + … + D^depth)."""
-    factor = network.activation.growth * network.activation.orthogonal_factor
-    total = bias = network.beta**2
-    for _ in range(network.depth if bias else 0):
-        total = total * factor + bias
-    return total

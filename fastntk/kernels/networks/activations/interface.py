@@ -13,6 +13,7 @@ Deep layers crowd c against 1, where it has no digits left, so they carry 1 − 
 `root`.
 """
 
+from fractions import Fraction
 from typing import Any, NamedTuple, Protocol, Self
 
 from fastntk._numerics.compensated import Sum
@@ -47,9 +48,8 @@ class Activation(Protocol):
     def clearance(self) -> float:
         """How far from ±1 a block leaves the correlation −1."""
 
-    @property
-    def orthogonal_factor(self) -> Any:
-        """1 − loss at c = 0."""
+    def orthogonal_growth(self) -> Fraction:
+        """Return growth·(1 − loss) at c = 0, to 30 digits."""
 
     def perturbed(self, step: complex) -> Self:
         """Return the block with the logarithm of the weights' variance changed by a tiny step."""

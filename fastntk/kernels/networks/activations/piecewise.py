@@ -8,6 +8,7 @@ left half follows by reflection, as gain(−c) = gain(c) + kink·c.
 """
 
 import math
+from fractions import Fraction
 from typing import Any, NamedTuple, Self
 
 from fastntk import series
@@ -59,7 +60,7 @@ class Piecewise(NamedTuple):
     share: Any
     kink: Any
     kink_rest: float
-    orthogonal_factor: Any  # 1 − kink/2, to its own relative accuracy
+    orthogonal_factor: float  # 1 − kink/2, to its own relative accuracy
 
     @classmethod
     def of(cls, slope: float, weight_var: float, residual: bool) -> Self:
@@ -73,13 +74,16 @@ class Piecewise(NamedTuple):
     def clearance(self) -> float:
         return float(min(self.kink, 2 * self.orthogonal_factor))
 
+    def orthogonal_growth(self) -> Fraction:
+        kink = Fraction(self.kink) + Fraction(self.kink_rest)
+        return (Fraction(self.growth) + Fraction(self.growth_rest)) * (1 - kink / 2)
+
     def perturbed(self, step: complex) -> Self:
         change = step * (1 - self.share)
         return self._replace(
             growth=self.growth * (1 + step * self.share),
             share=self.share * (1 + change),
             kink=self.kink * (1 + change),
-            orthogonal_factor=self.orthogonal_factor - self.kink * change / 2,
         )
 
     def bend(self, gap: Sum, scale: float, root: float) -> Bend:

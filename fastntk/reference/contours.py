@@ -1,0 +1,89 @@
+"""Coefficients as Cauchy's integral, of a function with branch points at 1 and at −R.
+
+Each integral shows how many digits it has cancelled, and is repeated with more if that is too many.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from fastntk._runtime.progress import track
+from fastntk._runtime.types import Big
+from fastntk.reference.tools import circle, context
+
+_GUARD = 14
+
+
+class Function(NamedTuple):
+    value: Callable[[Any, Big], Big]  # in a context, at a complex point
+    vanishes: Callable[[int], bool]  # whether a coefficient is exactly zero
+    left: Callable[[Any], Big]  # R
+    smallness: Callable[[int], float]  # a first guess of the digits by which n·a_n is below K(1)
+
+
+def _below(big: Any, size: Big, values: list[Big]) -> float:
+    """Return by how many digits the smallest of some values lies below a size."""
+    least = min(map(abs, values), default=size)
+    return float(big.log10(size / max(least, size * big.eps)))
+
+
+def taylor(function: Function, order: int, digits: int) -> list[Big]:
+    """Return a_0 … a_order, from a circle."""
+    points, aliasing, lost = max(64, 1 << order.bit_length()), digits + 8, function.smallness(order)
+    while True:
+        big = context(aliasing * (1 + order / points) + lost + _GUARD)
+        radius = big.mpf(10) ** (-aliasing / big.mpf(points))
+        table = circle(big, functools.partial(function.value, big), radius, points)[: order + 1]
+        live = [value for n, value in enumerate(table) if not function.vanishes(n)]
+        found = _below(big, abs(function.value(big, big.mpf(1))), live)
+        if found <= lost + _GUARD / 2:
+            return [big.mpf(0) if function.vanishes(n) else x for n, x in enumerate(table)]
+        lost = found if found < lost + digits else 2 * found
+
+
+def _parabolas(
+    big: Any, function: Function, orders: list[int], count: int
+) -> tuple[list[Big], Big]:
+    """Return n·a_n for each order, and the size of what was integrated for them."""
+    n, size, totals = min(orders), big.mpf(0), [big.mpf(0)] * len(orders)
+    mu, step, left = big.pi * count / 12, big.mpf(3) / count, function.left(big)
+    for centre in (big.mpf(1), -left)[: 1 + (n * big.log10(left) < 2 * big.dps + 50)]:
+        constant, weights = function.value(big, centre), [centre**-m for m in orders]
+        for k in track(range(count), "mpmath"):
+            root = big.mpc(1, (k + 0.5) * step)
+            s = mu * root**2 / n
+            change = function.value(big, centre * big.exp(-s)) - constant
+            size = max(size, abs(change * weights[0]))
+            for i, m in enumerate(orders):
+                totals[i] += weights[i] * big.re(change * big.exp(m * s) * root)
+    return [total * 2 * mu * step / big.pi for total in totals], size
+
+
+def coefficients(function: Function, orders: list[int], digits: int, room: int) -> list[Big]:
+    """Return a_n at orders that are close together, on one contour.
+
+    It is a parabola around each branch point, z = e^−s or −R·e^−s with n·s = μ(1 + iv)², and the
+    trapezoid rule has the parameters of Weideman and Trefethen (Math. Comp. 76, 2007). Below `room`
+    orders to a node it would stray too far from the unit circle, and the circle serves.
+    """
+    n, live = min(orders), [m for m in orders if not function.vanishes(m)]
+    lost, cancelled = function.smallness(n), 6.0
+    while live:
+        accuracy = digits + 4 + cancelled
+        count = math.ceil(accuracy * math.log(10) / (2 * math.pi / 3))
+        if n < room * count:
+            table = taylor(function, max(orders), digits)
+            return [table[m] for m in orders]
+        big = context(digits + lost + 0.15 * accuracy + math.log10(n) + _GUARD)
+        totals, size = _parabolas(big, function, live, count)
+        found = _below(big, abs(function.value(big, big.mpf(1))), totals)
+        short = _below(big, size, totals) if size else math.inf
+        if found <= lost + _GUARD / 2 and short <= cancelled:
+            known = {m: total / min(live) for m, total in zip(live, totals, strict=True)}
+            return [known.get(m, big.mpf(0)) for m in orders]
+        if found > lost + _GUARD / 2:
+            lost = found if found < lost + digits else 2 * found
+        else:
+            cancelled = short + 1 if short < cancelled + digits else 2 * short
+    return [context(digits).mpf(0)] * len(orders)
