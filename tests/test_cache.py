@@ -10,6 +10,8 @@ from support import python
 
 import fastntk
 
+pytestmark = pytest.mark.slow
+
 # Prints a value that passes through three files of compiled code, and whether anything compiled.
 PROBE = """
 import fastntk

@@ -12,7 +12,9 @@ from fastntk import campaign, cli
 from fastntk.campaign import runner
 from fastntk.cli import executors
 
-SEED, COUNT = 3, 8
+pytestmark = pytest.mark.slow
+
+SEED, COUNT = 114, 8
 ARGUMENTS = ["validate", "--random", str(COUNT), "--seed", str(SEED)]
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
@@ -44,7 +46,7 @@ def test_a_file_saved_by_an_editor_still_counts(local, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda text: text.replace(b'"seed": 3', b'"seed": 4')[:-9], "seed 4"),
+        (lambda text: text.replace(b'"seed": ', b'"seed": 4')[:-9], "seed 4"),
         (lambda text: text.replace(fastntk.__version__.encode(), b"0.0"), "version '0.0'"),
         (lambda text: text[:50] + b"\n" + text, "line 1"),
         (lambda text: b"my notes", "not a campaign"),

@@ -269,6 +269,7 @@ def test_a_missing_extra_says_how_to_install_it(run, module, line, extra, monkey
     assert run(line, status=2)[1].endswith(f"pip install '.[{extra}]'\n")
 
 
+@pytest.mark.slow
 def test_validate_can_fail(run, monkeypatch):
     assert "ok; checked 1,048 coefficients" in run(
         "validate ntk:depth=4,beta=1 --order 1e9 --dim 4"

@@ -61,6 +61,7 @@ def test_the_two_methods_agree_everywhere(kernel, order):
     assert_relative(composed, table, series_bound(np.arange(order + 1)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(24))
 def test_random_kernels_at_the_seam_and_at_panel_edges(seed):
     draws = Draws(f"coefficients {seed}")
@@ -84,6 +85,7 @@ def test_across_the_change_from_descent_to_the_cut(gamma, sigma):
     assert_relative(kernel.coefficient(orders), reference.coefficient(kernel, orders, 17), 1e-13)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gamma", [2, 2 - 4e-16, 2 - 1e-7, 1.9])
 def test_a_narrow_bulk_far_out(gamma):
     kernel = ExpPower(gamma, 1e-12)
@@ -133,6 +135,7 @@ def test_what_a_kernel_keeps_is_bounded_and_stays_out_of_its_pickle(monkeypatch)
     assert (pickle.dumps(kernel), hash(kernel)) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kernel",
     [NTK(1, 1e-170), NNGP(0), ExpPower(2), ExpPower(2, 1e-9), Laplace(1e-4), ExpPower(1.9, 1e-300)],

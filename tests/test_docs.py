@@ -14,6 +14,7 @@ from fastntk import cli
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -26,12 +27,21 @@ def test_page(page, tmp_path, monkeypatch):
         assert (page.parent / link).exists(), link
 
 
+@pytest.mark.slow
 def test_the_comparison_on_data(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["compare_kernels.py", "wine"])
     runpy.run_path(str(ROOT / "docs" / "compare_kernels.py"))
     scores = re.findall(r"([\d.]+) ±", capsys.readouterr().out)
     assert len(scores) == 3
     assert min(map(float, scores)) > 95
+
+
+def test_the_phase_diagram(tmp_path):
+    script = runpy.run_path(str(ROOT / "docs" / "phase_diagram.py"))
+    ordered, chaotic = (script["informative_share"](w, 0.1) for w in (1, 3))
+    assert ordered < -6 < -2 < chaotic
+    script["main"](tmp_path / "p.png", points=3)
+    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_ci_runs_the_test_line_of_the_readme():

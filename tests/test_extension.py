@@ -52,6 +52,7 @@ def test_coefficients(family, r):
     assert fastntk.validate(kernel, 10**15, dim=7, degree=10).ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("r", [0.001, 0.5, 0.999])
 def test_eigenvalues_on_the_circle_and_the_sphere(family, r):
     """They are Poisson's kernel, and Legendre's functions of the second kind."""
@@ -153,6 +154,7 @@ def tabled():
     return Tabled
 
 
+@pytest.mark.slow
 def test_a_table_with_no_tail(tabled, family):
     kernel = tabled(1)
     assert_relative(kernel.coefficient([0, 4900]), [1, math.exp(-70)], 1e-13)

@@ -151,6 +151,14 @@ def test_deep_gram_matrices(kernel):
     assert_against_mpmath(kernel, np.array([x, x * (1 + 1e-15), -x, 0 * x]))
 
 
+@pytest.mark.parametrize("bias_var", [1e-5, 0.3])
+def test_a_hundred_thousand_layers_on_the_diagonal(bias_var):
+    """At the critical weight_var, layer k adds ‖x‖² + (k + 1)·bias_var."""
+    lengths, layers = np.array([0.7, 1.3]), 10**5 + 1
+    exact = layers * lengths**2 + bias_var * layers * (layers + 1) / 2
+    assert_relative(NTK(10**5, bias_var=bias_var).gram(np.diag(lengths)).diagonal(), exact, 1e-13)
+
+
 def test_true_zeros_stay_exact():
     for kernel in (NTK(3, activation="abs"), leaky(NNGP, 50, -1, weight_var=3)):
         for method in ("auto", "series"):
@@ -173,6 +181,20 @@ def test_a_moved_seam_keeps_the_bits_of_each_order():
         assert (kernel.taylor(n) == table[: n + 1]).all()
 
 
+@pytest.mark.slow
+def test_eigenvalues_do_not_inherit_the_errors_of_a_long_head():
+    """On the circle they are Fourier coefficients, and the integrand is smooth in the angle."""
+    kernel, big = leaky(NTK, 2, 0.985), reference.tools.context(40)
+    model, edges = reference.functions.model_of(kernel), big.linspace(0, big.pi, 126)
+
+    def integrand(angle):
+        return model.value(big, 1 - big.cos(angle)) * big.cos(497 * angle) / big.pi
+
+    exact = big.quad(integrand, edges, method="gauss-legendre", maxdegree=4)
+    assert_logs(kernel.eigenvalues(2, 497, log=True)[-1:], [str(exact)], 1e-11)
+
+
+@pytest.mark.slow
 def test_a_seam_past_a_million_refuses_only_what_needs_it():
     kernel = NTK(2, weight_var=1e-6, residual=True)
     n = [0, 1, 2, 3, 2000, 2001]

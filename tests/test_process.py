@@ -17,6 +17,7 @@ from support import COMMAND, python, wait_for
 import fastntk
 from fastntk._runtime import threads
 
+pytestmark = pytest.mark.slow
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, fork and terminals")
 
 

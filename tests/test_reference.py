@@ -19,6 +19,7 @@ def assert_digits(values, exact, digits):
             assert abs(value - true) <= abs(true) * mpmath.mpf(10) ** -digits
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", load("coefficients"), ids=case_name)
 def test_coefficients(case):
     kernel, known = kernel_of(case), dict(zip(case["n"], case["value"], strict=True))
@@ -27,12 +28,14 @@ def test_coefficients(case):
     assert_digits([reference.coefficient(kernel, max(known), 20)], case["value"][-1:], 19)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", load("eigenvalues"), ids=case_name)
 def test_eigenvalues(case):
     values = reference.eigenvalues(kernel_of(case), case["dim"], 11, 20)
     assert_digits([values[k] for k in case["degree"][:6]], case["value"][:6], 19)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("digits", [3, 60])
 @pytest.mark.parametrize(
     "kernel", [NTK(1, 1e-30), NTK(3, 2), NNGP(9), Laplace(0.01), ExpPower(1.99, 1e9)], ids=str

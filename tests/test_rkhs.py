@@ -89,6 +89,7 @@ def test_a_supremum_far_past_any_table():
     assert_relative(result.a_in_b, ratios[1], 1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dim", [None, 3])
 def test_a_supremum_past_float64(dim):
     """As γ → 0, n·a_n → aλe^−λ with λ = c·n^−a; doubling γ makes the ratio 2x·exp(c(x − x²))."""

@@ -26,6 +26,7 @@ def test_below_the_range_of_float64(kernel, value):
     assert kernel.eigenvalues(784, 1000)[-1] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sigma", "dim", "degree", "bound"),
     [
@@ -62,6 +63,7 @@ def test_the_circle_to_the_last_degree():
     assert_relative(NTK(1, 1).eigenvalues(2, 10**5)[2:], exact, 1e-11)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kernel", "dim"),
     [

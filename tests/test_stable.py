@@ -34,6 +34,7 @@ def test_across_each_change_of_method(a):
     assert_relative(stable_density(a, t), exact, 1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("a", [0.1, 0.7, 0.97])
 def test_its_laplace_transform(a):
     step = (1 - a) / 10

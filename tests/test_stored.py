@@ -82,6 +82,7 @@ def test_a_campaign_is_read_and_summarised_but_not_continued(tmp_path, capsys):
     assert path.read_bytes() == content
 
 
+@pytest.mark.slow
 def test_a_campaign_today_has_the_same_fields():
     then, now = campaign.read(STORED / "campaign.jsonl").records[0], campaign.run(1, 3).records[0]
     assert list(now) == list(then)

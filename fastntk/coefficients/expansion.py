@@ -144,6 +144,17 @@ class Expansion:
                     f"{', as logarithms' * log}; please report this kernel"
                 )
 
+    def drift(self) -> Floats:
+        """Return the head's relative errors, as far as they are in proportion to the order.
+
+        That part comes from roundings that move a singularity, and the tail measures it.
+        """
+        seam = self.source.seam
+        composed = self.head(seam + OVERLAP)[seam : seam + 2]
+        with np.errstate(invalid="ignore"):
+            errors = np.nan_to_num((composed / self.first(seam + 2)[seam:]).log())
+        return np.tile(errors, seam // 2) * np.arange(seam) / seam
+
     def mass(self, log_n: Floats, parity: int) -> Scaled:
         """Return n·a_n·Rⁿ, for any n from the seam on. The factor n keeps the digits of two such
         values comparable when log n is itself huge."""

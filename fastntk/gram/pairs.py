@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from fastntk._numerics import doubled
 from fastntk._runtime.jit import inline, jit, jit_sums, unsigned
 from fastntk._runtime.simd import fma
 from fastntk._runtime.threads import spans
@@ -21,7 +22,7 @@ _PAST = np.iinfo(np.int64).max  # the column after a row's last
 
 @inline
 def _extent(rows: Storage, i: int) -> tuple[int, int]:
-    if rows.width:
+    if not len(rows.starts):
         return i * rows.width, (i + 1) * rows.width
     return rows.starts[i], rows.starts[i + 1]
 
@@ -76,6 +77,26 @@ def _measure(
         if square < _UNDERFLOWING:
             out[0, k] = math.sqrt(_residual(x, y, multiples[k], 2.0**600)[0]) * 2.0**-600
     return out
+
+
+@jit
+def _length_errors(rows: Storage, lengths: Floats) -> Floats:
+    errors = np.zeros(len(lengths))
+    for i, length in enumerate(lengths):
+        excess = doubled.multiply(doubled.of(length), doubled.of(-length))
+        start, stop = _extent(rows, i)
+        for at in range(start, stop):
+            entry = doubled.of(rows.entries[at])
+            excess = doubled.add(excess, doubled.multiply(entry, entry))
+        if length:
+            errors[i] = excess.high / (2 * length)
+    return errors
+
+
+def norm_errors(points: Rows) -> Floats:
+    """Return what rounding has left out of each row's norm."""
+    storage = points.storage(slice(0, len(points)))
+    return _length_errors(storage, points.length) * points.scale
 
 
 def residuals(

@@ -30,6 +30,7 @@ _FLAT = 2.0**44  # n/(ℓ + d)², from which W has its limiting form to 1e-13
 _EDGES = np.exp([-8.0, -4, -2, 0, 3, 9, 22])  # first guesses, of s over that at the peak of W
 LAST_LOG_ORDER = 1e10  # no term peaks beyond log n = c, and c < 1e9
 _BATCH = 64  # degrees in one round of integrals
+_DRIFTING = 10**4  # a longer head may be off by more than an eigenvalue is allowed to be
 _SPARE = 100.0  # in the logarithm, so that one far integral serves for smaller eigenvalues too
 _CONVERGED = 1e-12  # the rest of a table's sum, as estimated, over the sum
 
@@ -121,6 +122,8 @@ class Spectrum:
             self._end = max(min(_FLAT * (last + dim) ** 2, reach), 2 * (last + dense))
             self._panels = expansion.covering(seam, self._end * 1.01)
             self._head = expansion.table(0, dense, log=True)(0, dense + 1)
+            if seam > _DRIFTING:
+                self._head[:seam] -= expansion.drift()
 
     def _near(self, degrees: Floats) -> Floats:
         half_dim, source = self.dim / 2, self.expansion.source

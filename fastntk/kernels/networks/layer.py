@@ -25,16 +25,14 @@ class State(NamedTuple):
 
 
 class Layer(NamedTuple):
-    """The fields of a row of a `Plan`, and three that only rows of different lengths need."""
+    """The fields of a row of a `Plan`, and one that only rows of different lengths need."""
 
     scale: float
     root: float
-    keep: Any
+    keep: float
     ceiling: float
     weight: Any
     constant: Any  # added to the shortfall
-    retained: Any  # the new gap is retained·gap + offset
-    offset: Any
 
 
 @inline
@@ -48,9 +46,7 @@ def advance(activation: Activation, layer: Layer, state: State, tangent: bool) -
         shortfall = add(kept, loss * earlier + (layer.weight * branch + layer.constant))
     rest = gap.total - coarse_gain
     gap = add(Sum(rest, gap.error + ((gap.total - rest) - coarse_gain)), 0.0 - fine_gain)
-    return State(
-        Sum(gap.total * layer.retained + layer.offset, gap.error * layer.retained), shortfall
-    )
+    return State(gap, shortfall)
 
 
 @inline
@@ -84,9 +80,7 @@ def _walk(
 ) -> None:
     for k in range(len(layers)):
         row = layers[k]
-        layer = Layer(
-            row["scale"], row["root"], row["keep"], row["ceiling"], row["weight"], -0.0, 1.0, -0.0
-        )
+        layer = Layer(row["scale"], row["root"], row["keep"], row["ceiling"], row["weight"], -0.0)
         for at in range(start, stop, LANES):
             write(states, at, advance(activation, layer, read(states, at), tangent))
 

@@ -15,6 +15,7 @@ from fastntk.kernels.networks.values import Values, as_float
 _NEAR_PER_LAYER, _NEAR_AT_MOST = 0.004, 0.25
 _LOOK_UP, _LAYER = 5, 4  # nanoseconds
 _ROUNDED_LENGTHS = 2.0**-50  # how far rows that were normalised in float64 are from one length
+_DEEPEST_ROUNDED = 10**4  # a deeper network can tell even those apart
 _SHORTEST, _LONGEST = 1e-100, 1e140  # lengths that can go into a network's `input_var`
 
 
@@ -58,7 +59,7 @@ def _one_length(network: Network, left: Rows, right: Rows) -> float | None:
     low, high = min(left.norm.min(), right.norm.min()), max(left.norm.max(), right.norm.max())
     slack = max(_ROUNDED_LENGTHS, 4e-12 / (network.depth + 40))
     equal = _SHORTEST < low <= high < _LONGEST and high - low <= slack * (high + low)
-    return float(low + high) / 2 if equal else None
+    return float(low + high) / 2 if equal and network.depth <= _DEEPEST_ROUNDED else None
 
 
 def entries(
@@ -71,7 +72,7 @@ def entries(
         values = Values(network._replace(input_var=network.input_var * length**2))
         x, y = np.ones(len(x)), np.ones(len(y))
     elif network.bias_var or by_log not in (None, "beta"):
-        walk = lengths.Walk(network, by_log)
+        walk = lengths.Walk(network, left, right, by_log)
     # Without random biases, the derivative by log β is twice the term B alone.
     x, y = (values.amplitudes(norms * (not by_log)) for norms in (x, y))
     has_zeros = not (network.bias_var or (left.norm.all() and right.norm.all()))
@@ -79,7 +80,7 @@ def entries(
 
     def of(tile: Tile) -> Floats:
         if walk:
-            found = walk.entries(tile.gaps(near), *tile.norms())
+            found = walk.entries(tile, near)
         else:
             found = values.profile.evaluate(tile.gaps(near), x[tile.rows], tile.across(y))
             if by_log:
