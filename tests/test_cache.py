@@ -31,7 +31,11 @@ def package(tmp_path):
 
 def probe(package, before="", **settings):
     cache = str(package.parent / "cache")
-    settings = {"NUMBA_CACHE_DIR": cache, "XDG_CACHE_HOME": cache} | settings
+    settings = {
+        "NUMBA_CACHE_DIR": cache,
+        "XDG_CACHE_HOME": cache,
+        "PYTHONPATH": str(package.parent),
+    } | settings
     return python(before + PROBE, cwd=package.parent, env=os.environ | settings)
 
 

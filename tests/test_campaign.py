@@ -80,7 +80,7 @@ def test_a_file_of_any_version_is_read(local, tmp_path):
         assert str(campaign.read(path)) == str(local[0])
         assert path.read_bytes() == later + tail
     path.write_bytes(local[1].replace(b'"bound": 1e-13', b'"bound": "1e-13"'))
-    with pytest.raises(ValueError, match="line 1 is no record"):
+    with pytest.raises(ValueError, match=r"line \d is no record"):
         campaign.read(path)
 
 

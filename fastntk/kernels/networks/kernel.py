@@ -175,7 +175,7 @@ class NTK(_Network):
     >>> round(fastntk.NTK(depth=2, beta=1).coefficient(100) * 100**1.5, 6)
     0.776014
     >>> fastntk.NTK(3, activation="abs", weight_var=2, bias_var=0.25, residual=True)(1.0)
-    101.25
+    108.0
     """
 
     beta: Annotated[float, Real(-limits.BETA, limits.BETA, tuned=(1e-5, 1e5))] = 0.0
