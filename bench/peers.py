@@ -14,8 +14,8 @@ from skntk import NeuralTangentKernel
 jax.config.update("jax_enable_x64", True)
 
 
-def _start_flint(order):
-    flint.ctx.prec, flint.ctx.cap, flint.ctx.threads = 53, order + 1, 2
+def _start_flint(order, bits=53):
+    flint.ctx.prec, flint.ctx.cap, flint.ctx.threads = bits, order + 1, 2
     return flint.arb_series([0, 1])
 
 
@@ -47,6 +47,57 @@ def flint_network(order, depth, beta=0, *, tangent=True, weight_var=2, bias_var=
         if tangent:
             kernel = _midpoints(branch + kernel * factor + beta**2)
     return _floats(kernel if tangent else sigma)
+
+
+def _logs(series):
+    return np.array([float(c.log()) for c in series.coeffs()])
+
+
+def _closed_moments(activation, q, covariance, lib):
+    """Return E[φφ] and E[φ′φ′] of erf or GELU at variances q, with `lib`'s asin and 1/√x."""
+    (p, q), (arcsine, rsqrt, pi) = q, lib
+    width = 0.5 if activation == "erf" else 1.0
+    square = (p + width) * (q + width)
+    inverse = rsqrt(square - covariance * covariance)
+    angle = arcsine(covariance, square, inverse)
+    if activation == "erf":
+        return angle * (2 / pi), inverse * (2 / pi)
+    quarter, ratio = angle / (2 * pi) + 0.25, covariance * inverse / (2 * pi)
+    product = covariance * (quarter + ratio * ((1 - p * q) / square)) + inverse * (p * q / (2 * pi))
+    return product, quarter + ratio * (inverse * inverse + (p + q + 2) / square)
+
+
+def flint_closed(order, depth, activation, weight_var, bias_var, bits):
+    """Compose an erf or GELU network's NTK, and return the logarithms of its coefficients."""
+
+    def arcsine(x, square, inverse):
+        return (x.derivative() * inverse).integral() + (x[0] / square.sqrt()).asin()
+
+    sigma = kernel = _start_flint(order, bits) + bias_var
+    q, pi = 1 + flint.arb(bias_var), flint.arb.pi()
+    on_series = arcsine, lambda x: _midpoints(_midpoints(x).rsqrt()), pi
+    on_numbers = lambda x, square, _: (x / square.sqrt()).asin(), flint.arb.rsqrt, pi
+    for _ in range(depth):
+        product, slope = _closed_moments(activation, (q, q), sigma, on_series)
+        sigma = _midpoints(product * weight_var + bias_var)
+        kernel = _midpoints(sigma + kernel * slope * weight_var)
+        q = (_closed_moments(activation, (q, q), q, on_numbers)[0] * weight_var + bias_var).mid()
+    return _logs(kernel)
+
+
+def flint_tabled(order, layers, bias_var, bits):
+    """Compose an NTK from each layer's Σ(0) and its series of w·E[φ′φ′] in Σ − Σ(0).
+
+    Those come free of charge, and the first layer needs no composition.
+    """
+    rise = _start_flint(order, bits)
+    kernel = rise + bias_var
+    for k, (start, terms) in enumerate(layers):
+        slope = flint.arb_series(terms)
+        slope = _midpoints(slope(rise)) if k else slope
+        rise = _midpoints((slope * rise.derivative()).integral())
+        kernel = _midpoints(rise + start + kernel * slope)
+    return _logs(kernel)
 
 
 def flint_exp_power(order, gamma, sigma):
@@ -122,6 +173,24 @@ def _jax_ntk(points, depth, beta, weight_var, bias_var):
 def jax_ntk(points, depth, beta=0.0, weight_var=2.0, bias_var=0.0):
     """Run the plain recursion under `jax.jit` in float64, as neural-tangents does."""
     return _jax_ntk(points, depth, beta, weight_var, bias_var).block_until_ready()
+
+
+@functools.partial(jax.jit, static_argnames=("depth", "activation"))
+def _jax_closed(points, depth, activation, weight_var, bias_var):
+    lib = lambda x, square, _: jnp.arcsin(x * jax.lax.rsqrt(square)), jax.lax.rsqrt, jnp.pi
+    sigma = kernel = points @ points.T + bias_var
+    q = jnp.sum(points * points, axis=1) + bias_var
+    for _ in range(depth):
+        product, slope = _closed_moments(activation, (q[:, None], q), sigma, lib)
+        sigma = weight_var * product + bias_var
+        kernel = sigma + weight_var * slope * kernel
+        q = weight_var * _closed_moments(activation, (q, q), q, lib)[0] + bias_var
+    return kernel
+
+
+def jax_closed(*arguments):
+    """Do likewise for erf or GELU."""
+    return _jax_closed(*arguments).block_until_ready()
 
 
 def laplace_by_scikit_learn(points):

@@ -66,7 +66,7 @@ def test_the_two_methods_agree_everywhere(kernel, order):
 def test_random_kernels_at_the_seam_and_at_panel_edges(seed):
     draws = Draws(f"coefficients {seed}")
     kernel = draws.kernel()
-    seam = min(kernel.expansion.source.seam, 10**4)
+    seam = min(kernel.expansion.source.seam, 10**4) if kernel.expansion.has_tail else 128
     orders = [0, seam - 1, seam, seam + 1, *draws.orders(kernel)]
     exact, bounds = reference.coefficient(kernel, orders, 17), coefficient_bound(kernel, orders)
     assert_logs(kernel.coefficient(orders, log=True), exact, bounds)

@@ -44,6 +44,14 @@ def test_the_phase_diagram(tmp_path):
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
+def test_the_spectra_of_the_activations(tmp_path):
+    script = runpy.run_path(str(ROOT / "docs" / "activation_spectra.py"))
+    axes = script["main"](tmp_path / "a.png").axes
+    assert [ax.get_title().split()[-1] for ax in axes] == ["equal", *["smaller"] * 3]
+    assert all(ax.lines[0].get_ydata()[-1] < 1e-100 for ax in axes[1:])
+
+
 def test_ci_runs_the_test_line_of_the_readme():
     (line,) = re.findall(r"^pip install .*pytest$", PAGES[0].read_text("utf-8"), re.MULTILINE)
     assert line in (ROOT / ".ci" / "run").read_text()

@@ -43,7 +43,10 @@ class Draws(PlainDraws):
         if source.seam > _DENSE:
             edge = self.choice([edge, source.seam])
         if not kernel.expansion.has_tail:
-            edge, other = (int(self.spread(_DENSE, min(source.last, 5000))) for _ in range(2))
+            edge, other = (
+                int(self.spread(_DENSE, min(source.last, 250 + 1e5 / source.passes)))
+                for _ in range(2)
+            )
         return [edge - 1, edge, int(other) - 1, int(other)]
 
     def composed(self, kernel: Kernel) -> int:
@@ -59,7 +62,8 @@ class Draws(PlainDraws):
             logs = kernel.eigenvalues(dim, degree, log=True)
         except ValueError:
             return dim, None
-        lost = (logs.max() - logs > _CANCELLED_DIGITS * math.log(10)) & np.isfinite(logs)
+        affordable = _CANCELLED_DIGITS if kernel.expansion.has_tail else _CANCELLED_DIGITS / 6
+        lost = (logs.max() - logs > affordable * math.log(10)) & np.isfinite(logs)
         return dim, max(int(lost.argmax()) - 1, 0) if lost.any() else degree
 
     def points(self, kernel: Kernel) -> Floats:
@@ -78,7 +82,9 @@ class Draws(PlainDraws):
             scale = min(scale, 1)
         if kernel.stationary:
             rows += self.weighted((1, 0), (1, self.spread(1, 1e8))) * z
-        scaled: Floats = rows * scale
+        scaled: Floats = rows * min(
+            scale, kernel.longest_row() / np.linalg.norm(rows, axis=1).max()
+        )
         return scaled
 
 

@@ -78,7 +78,9 @@ def _fit_values(mantissa: Floats, exponent: Floats, rows: Floats) -> bool:
 
 
 @jit
-def _fit_logarithms(mantissa: Floats, exponent: Floats, rows: Floats, failed: Flags) -> None:
+def _fit_logarithms(
+    mantissa: Floats, exponent: Floats, rows: Floats, noise: float, failed: Flags
+) -> None:
     """Fit the panels that are marked as logarithmic, and mark those that fail again."""
     values = np.empty(plain(TERMS))
     for i in range(len(rows)):
@@ -93,7 +95,7 @@ def _fit_logarithms(mantissa: Floats, exponent: Floats, rows: Floats, failed: Fl
                 values[j] = math.log(fraction) + (exponent[at + j] - unit + shift) * LN2
             rise, level = values.max() - values.min(), abs(unit) * LN2
             rows[i, EXPONENTS + parity] = unit
-            last = _interpolate(values, rows[i], parity, 1.0)
+            last = _interpolate(values, rows[i], parity, 1.0) - noise * (level + 16)
             if level - rise > _IN_RANGE:
                 failed[i] |= not (rise <= level / 16 and last <= _TOLERANCE * (1 + level / 64))
             else:
@@ -154,8 +156,17 @@ def _halved(rows: Floats) -> Floats:
     return np.column_stack([starts, halves / 2, starts + halves, halves / 2]).reshape(-1, 2)
 
 
-def fit(tail: Callable[[Floats], Scaled], firsts: Floats, lasts: Floats, kept: Floats) -> Floats:
-    """Return the `kept` rows, and new ones that cover the sorted ranges firsts[i] … lasts[i]."""
+def fit(
+    tail: Callable[[Floats], Scaled],
+    firsts: Floats,
+    lasts: Floats,
+    kept: Floats,
+    noise: float = 0.0,
+) -> Floats:
+    """Return the `kept` rows, and new ones that cover the sorted ranges firsts[i] … lasts[i].
+
+    A tail that is computed by its logarithm states that logarithm's relative `noise`.
+    """
     low, high = math.frexp(firsts[0])[1] - 1, math.frexp(lasts[-1])[1]
     rows = _wanted(_QUARTERS[PER_OCTAVE * low : PER_OCTAVE * high], firsts, lasts, kept)
     parts = [kept] if len(kept) else []
@@ -166,7 +177,7 @@ def fit(tail: Callable[[Floats], Scaled], firsts: Floats, lasts: Floats, kept: F
             parts.append(rows)
             break
         failed = np.zeros(len(rows), bool)
-        _fit_logarithms(mantissa, exponent, rows, failed)
+        _fit_logarithms(mantissa, exponent, rows, noise, failed)
         parts.append(rows[~failed])
         rows = _wanted(_halved(rows[failed]), firsts, lasts, kept)
     if len(parts) == 1:

@@ -116,7 +116,7 @@ class Geometric(Power):
         super().__init__(constant, exponent, settled)
         if not radius > 1:
             raise ValueError(f"radius must be above 1, not {radius}")
-        excess = radius - 1
+        excess = radius - 1  # in the radius's own precision
         if isinstance(excess, Fraction):
             excess = beyond.precise().mpf(excess.numerator) / excess.denominator
         log = beyond.precise().log1p(excess)

@@ -61,24 +61,27 @@ def _is_plain(rows: Floats, i: int, log_radii: Floats) -> bool:
     return not (scaled or rows[i, LOGARITHMIC] or log_radii[0, 0] or log_radii[1, 0])
 
 
-@helper
-def _finish(
-    fitted: float, rows: Floats, i: int, log_radii: Floats, n: float, parity: int, log: bool
+@inline
+def _logarithm(
+    fitted: float, logarithmic: bool, exponent: float, rate: float, rate_rest: float, n: float
 ) -> float:
-    """Turn the value of a polynomial into a_n or its logarithm."""
-    exponent, rate, rate_rest = (
-        rows[i, EXPONENTS + parity],
-        log_radii[parity, 0],
-        log_radii[parity, 1],
-    )
+    """Turn the value of a polynomial into log a_n, with no branch."""
     fall = n * rate
-    small = -(fma(n, rate, -fall) + n * rate_rest)
-    if exponent == -np.inf:
-        return -np.inf if log else 0.0
+    small = (fitted if logarithmic else elementary.log(fitted)) - (
+        fma(n, rate, -fall) + n * rate_rest
+    )
+    log = (small + exponent * LN2_REST) + fma(exponent, LN2, -fall)
+    return float(log if (logarithmic or fitted > 0) and exponent > -np.inf else -np.inf)
+
+
+@helper
+def _finish(fitted: float, rows: Floats, i: int, log_radii: Floats, n: float, parity: int) -> float:
+    """Turn the value of a polynomial into a_n."""
+    exponent, rate = rows[i, EXPONENTS + parity], log_radii[parity, 0]
+    fall = n * rate
+    small = -(fma(n, rate, -fall) + n * log_radii[parity, 1])
     if rows[i, LOGARITHMIC]:
         fitted, small = 1.0, small + fitted
-    if log:
-        return float((math.log(fitted) + small + exponent * LN2_REST) + fma(exponent, LN2, -fall))
     if abs(exponent) > 1e15 or fall > 1e15:
         return np.inf if exponent * LN2 > fall else 0.0
     halvings = np.rint((fall - small) / LN2)
@@ -89,9 +92,14 @@ def _finish(
 @inline
 def _value(rows: Floats, i: int, log_radii: Floats, n: float, parity: int, log: bool) -> float:
     fitted = _polynomial(rows, i, n, parity)
-    if _is_plain(rows, i, log_radii):
-        return math.log(fitted) if log else fitted
-    return _finish(fitted, rows, i, log_radii, n, parity, log)
+    if log:
+        logarithmic, exponent = rows[i, LOGARITHMIC] != 0, rows[i, EXPONENTS + parity]
+        return _logarithm(
+            fitted, logarithmic, exponent, log_radii[parity, 0], log_radii[parity, 1], n
+        )
+    return (
+        fitted if _is_plain(rows, i, log_radii) else _finish(fitted, rows, i, log_radii, n, parity)
+    )
 
 
 @inline
@@ -131,7 +139,7 @@ def log_values(rows: Floats, log_radii: Floats, orders: Floats, parity: int) -> 
 
 
 @jit
-def _fill(rows: Floats, log_radii: Floats, start: int, out: Floats, log: bool) -> None:
+def _fill(rows: Floats, log_radii: Floats, start: int, out: Floats, finished: bool) -> None:
     n, stop = start, start + len(out)
     while n < stop:
         i = find(rows, float(n))
@@ -150,13 +158,30 @@ def _fill(rows: Floats, log_radii: Floats, start: int, out: Floats, log: bool) -
             n += _LANES
         for m in range(n, end):
             out[m - start] = _polynomial(rows, i, float(m), m & 1)
-        if not _is_plain(rows, i, log_radii):
+        if finished and not _is_plain(rows, i, log_radii):
             for m in range(first, end):
-                out[m - start] = _finish(out[m - start], rows, i, log_radii, float(m), m & 1, log)
-        elif log:
-            for m in range(first, end):
-                out[m - start] = math.log(out[m - start])
+                out[m - start] = _finish(out[m - start], rows, i, log_radii, float(m), m & 1)
         n = end
+
+
+@jit
+def _to_logarithms(rows: Floats, log_radii: Floats, start: int, out: Floats) -> None:
+    """Take what `_fill` has left unfinished."""
+    (even_rate, even_rest), (odd_rate, odd_rest) = log_radii[0], log_radii[1]
+    n, stop = start, start + len(out)
+    while n < stop:
+        i = find(rows, float(n))
+        part, logarithmic = (
+            out[n - start : math.ceil(end_of(rows, i)) - start],
+            rows[i, LOGARITHMIC] != 0,
+        )
+        even_exponent, odd_exponent, first = rows[i, EXPONENTS], rows[i, EXPONENTS + 1], float(n)
+        for k in range(len(part)):
+            odd = (n + k) & 1
+            exponent = odd_exponent if odd else even_exponent
+            rate, rest = odd_rate if odd else even_rate, odd_rest if odd else even_rest
+            part[k] = _logarithm(part[k], logarithmic, exponent, rate, rest, first + np.int32(k))
+        n += len(part)
 
 
 class Panels(NamedTuple):
@@ -168,10 +193,17 @@ class Panels(NamedTuple):
     def fill(self, start: int, out: Floats, log: bool) -> None:
         """Write consecutive coefficients, or their logarithms, from order `start` on."""
         if len(out) <= _CHUNK:
-            return _fill(self.rows, self.log_radii, start, out, log)
+            _fill(self.rows, self.log_radii, start, out, not log)
+            if log:
+                _to_logarithms(self.rows, self.log_radii, start, out)
+            return
+
+        def fill_chunks(span: slice) -> None:
+            for chunk in threads.spans(span.start, span.stop, _CHUNK):
+                self.fill(start + chunk.start, out[chunk], log)
+
         threads.for_each(
-            lambda span: _fill(self.rows, self.log_radii, start + span.start, out[span], log),
-            threads.spans(0, len(out), max(_CHUNK, min(len(out) // 16, 16 * _CHUNK))),
+            fill_chunks, threads.spans(0, len(out), max(_CHUNK, min(len(out) // 16, 16 * _CHUNK)))
         )
 
     def look_up(self, orders: Floats, log: bool) -> Floats:

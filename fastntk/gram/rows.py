@@ -160,7 +160,7 @@ def _measure(name: str, matrix: Any) -> Rows:
                 row = _entries(matrix, i)
                 scale[i] = _rescale(name, i, row)
                 length[i] = np.sqrt((row * row).sum())
-        inverse = np.where(length > 0, 1 / length, 0.0)
+        inverse = np.divide(1.0, length, out=np.zeros_like(length), where=length > 0)
         return Rows(name, matrix, length, inverse, scale, length * scale)
 
 

@@ -101,7 +101,8 @@ class Kernel(Family):
                 self.expansion.check_order("order", order, method),
             )
             checks.memory(_SERIES_BYTES * order, "a series of this order", "use the method auto")
-            series = source.series(order)
+            kept = not self.expansion.has_tail  # then the table is the series
+            series = self.expansion.head(order + 1)[: order + 1] if kept else source.series(order)
             values = series.log() if log else series.value()
             return self._in_range(values, "the coefficients") if source.may_overflow else values
         order = checks.whole("order", order, 0, limits.ORDER_IN_MEMORY, past=f"; {_LONG_TABLE}")

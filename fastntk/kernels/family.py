@@ -78,6 +78,10 @@ class Family(ABC):
         """Return log₁₀ of the distance over which K changes, if the kernel has one."""
         return None
 
+    def longest_row(self) -> float:
+        """Return the length up to which a campaign may draw rows."""
+        return math.inf
+
     def stable_mixture(self) -> tuple[float, float] | None:
         """Return (a, σ) if K(x, y) = exp(−‖x − y‖^2a/σ) with a < 1, for comparisons on R^d."""
         return None
@@ -116,9 +120,8 @@ class Family(ABC):
     @property
     def expansion(self) -> Expansion:
         """The coefficients, with what has been computed of them so far."""
-        try:
-            kept: Expansion = self.__dict__["_expansion"]
-        except KeyError:
+        kept: Expansion | None = self.__dict__.get("_expansion")
+        if kept is None:
             kept = self.__dict__["_expansion"] = Expansion(self._expand())
         return kept
 

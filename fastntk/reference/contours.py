@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big
-from fastntk.reference.tools import circle, context
+from fastntk.reference.tools import circle, context, trapezoid
 
 _GUARD = 14
 
@@ -87,3 +87,32 @@ def coefficients(function: Function, orders: list[int], digits: int, room: int) 
         else:
             cancelled = short + 1 if short < cancelled + digits else 2 * short
     return [context(digits).mpf(0)] * len(orders)
+
+
+def on_rays(function: Function, orders: list[int], digits: int) -> list[Big] | None:
+    """Return a_n at orders that are close together, or None if they are too low for this.
+
+    The contour is z = ±e^−s, where s leaves 3/n at an angle of 108°. Unlike a parabola, it goes
+    around branch points that lie far off the real axis.
+    """
+    n, lost = min(orders), function.smallness(min(orders))
+    while n > 8 * (big := context(digits + lost + _GUARD)).dps:
+        way = big.expjpi(big.mpf(3) / 5)
+
+        def integrand(x: Big, big: Any = big, way: Big = way) -> list[Big]:
+            offset = way * big.exp(x - big.exp(-x))
+            if big.re(offset) < -2.4 * big.dps:
+                return [big.mpf(0)] * (1 + len(orders))
+            s, weight = (3 + offset) / n, offset * (1 + big.exp(-x))
+            right, left = (function.value(big, sign * big.exp(-s)) for sign in (1, -1))
+            terms = [(right + (-1) ** m * left) * big.exp(m * s) * weight for m in orders]
+            return [(abs(right) + abs(left)) * abs(big.exp(n * s) * weight), *map(big.im, terms)]
+
+        span = int(math.log(big.dps)) + 3
+        size, *totals = trapezoid(big, integrand, -span, span + 1, digits + 2)
+        pairs = list(zip(orders, totals, strict=True))
+        found = _below(big, size, [total for m, total in pairs if not function.vanishes(m)])
+        if found <= lost + 2:
+            return [big.mpf(0) if function.vanishes(m) else x / (n * big.pi) for m, x in pairs]
+        lost = found if found < lost + digits else 2 * found
+    return None

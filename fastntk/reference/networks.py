@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fastntk._runtime.types import Big
-from fastntk.reference import contours, leap
+from fastntk.reference import contours, leap, smooth
 from fastntk.reference.model import Model
 from fastntk.reference.tools import context
 
@@ -155,11 +155,13 @@ def tangent_kernel(
     slope: float | None,
     tangent: bool = True,
     **block: Any,
-) -> Network:
-    slope = {"relu": 0.0, "abs": -1.0}[activation] if slope is None else slope
+) -> Model:
+    if depth and activation in (*smooth.CLOSED, *smooth.FUNCTIONS):
+        return smooth.Network(depth, beta, tangent, activation, **block)
+    slope = -float(activation == "abs") if slope is None else slope
     network = Network(depth, beta, tangent, slope, **block)
     return PlainRelu(depth, beta, tangent) if network == Network(depth, beta, tangent) else network
 
 
-def process_kernel(**parameters: Any) -> Network:
+def process_kernel(**parameters: Any) -> Model:
     return tangent_kernel(beta=0.0, tangent=False, **parameters)

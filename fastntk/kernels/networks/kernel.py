@@ -3,27 +3,26 @@
 import math
 from dataclasses import KW_ONLY
 from types import MappingProxyType
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
-import numpy as np
-
-from fastntk._arguments import limits
+from fastntk._arguments import checks, limits
 from fastntk._arguments.draws import Draws
 from fastntk._arguments.parameters import Choice, Flag, Real, Whole
-from fastntk._runtime import threads
 from fastntk._runtime.types import Floats
+from fastntk.coefficients import Coefficients
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
-from fastntk.gram.tile import gaps_of
 from fastntk.kernels.base import Kernel
-from fastntk.kernels.networks import matrices, plan
-from fastntk.kernels.networks.activations import catalogue
-from fastntk.kernels.networks.coefficients import NetworkCoefficients
+from fastntk.kernels.networks.activations import catalogue, smooth
+from fastntk.kernels.networks.activations.piecewise import Piecewise
+from fastntk.kernels.networks.engine import PiecewiseEngine
 from fastntk.kernels.networks.network import Network
-from fastntk.kernels.networks.values import Values
 from fastntk.kernels.registry import frozen
 
-_CHUNK = 1 << 15  # cosines in hand at a time
+if TYPE_CHECKING:
+    from fastntk.kernels.networks.smooth.engine import SmoothEngine
+
+_LOG_LARGEST = math.log(1e308)
 _SLOPES = Real(-1, math.nextafter(1, 0), words="a number from -1 up to but not including 1")
 _VARIANCES = Real(limits.VARIANCE_MIN, limits.VARIANCE_MAX, tuned=(1e-5, 1e5))
 _BIAS_VARIANCES = Real(limits.BIAS_VAR_MIN, limits.VARIANCE_MAX, tuned=(1e-5, 1e5), or_zero=True)
@@ -57,6 +56,9 @@ class _Network(Kernel):
             raise ValueError(
                 f"slope needs activation={catalogue.ADJUSTABLE!r}, not {self.activation!r}"
             )
+        if row := smooth.ROWS.get(self.activation):
+            past = f"; that is the limit for {self.activation}"
+            checks.whole("depth", self.depth, 0, limits.SMOOTH_DEPTH[row.is_closed], past=past)
         if self.weight_var is None:
             self.__dict__["weight_var"] = catalogue.critical_variance(self.activation, self.slope)
 
@@ -65,47 +67,58 @@ class _Network(Kernel):
         weight_var = catalogue.critical_variance(self.activation, self.slope)
         return super()._defaults() | {"slope": slope, "weight_var": weight_var}
 
-    @property
-    def _network(self) -> Network:
-        block = catalogue.block(self.activation, self.slope, self.weight_var or 0.0, self.residual)
-        beta = abs(getattr(self, "beta", 0.0))
-        return Network(self.depth, self._tangent, block, beta, self.bias_var, self.input_var)
+    def _make_engine(self) -> "PiecewiseEngine | SmoothEngine":
+        beta, weight_var = abs(getattr(self, "beta", 0.0)), self.weight_var or 0.0
+        if self.activation in catalogue.SLOPES or self.depth == 0:
+            block = Piecewise.of(
+                catalogue.slope_of(self.activation, self.slope), weight_var, self.residual
+            )
+            return PiecewiseEngine(
+                Network(self.depth, self._tangent, block, beta, self.bias_var, self.input_var)
+            )
+        from fastntk.kernels.networks.smooth import engine, network
+
+        variances = weight_var, self.bias_var, self.input_var
+        return engine.SmoothEngine(
+            network.Network(
+                self.depth, self._tangent, self.activation, beta, *variances, float(self.residual)
+            )
+        )
 
     @property
-    def _on_sphere(self) -> Values:
-        if "_kept_values" not in self.__dict__:
-            self.__dict__["_kept_values"] = Values(self._network)
-        kept: Values = self.__dict__["_kept_values"]
+    def _engine(self) -> "PiecewiseEngine | SmoothEngine":
+        if "_kept_engine" not in self.__dict__:
+            self.__dict__["_kept_engine"] = self._make_engine()
+        kept: PiecewiseEngine | SmoothEngine = self.__dict__["_kept_engine"]
         return kept
 
-    def _expand(self) -> NetworkCoefficients:
-        return NetworkCoefficients(self._network)
+    def _expand(self) -> Coefficients:
+        return self._engine.coefficients()
 
     def _values(self, u: Floats) -> Floats:
-        values = self._on_sphere
-        amplitude = values.amplitudes(np.ones(1))
-        if values.diagonal(np.ones(1))[0] == math.inf:
+        if self.log_trace() > _LOG_LARGEST:
             raise ValueError(
                 f"the values of {self} overflow float64; its coefficients and spectrum are there "
                 f"with log=True, or use {self.overflow_remedy}"
             )
-
-        def evaluate(span: slice) -> None:
-            gaps = gaps_of(u[span])
-            values.profile.evaluate(gaps, amplitude, amplitude.repeat(gaps.size))
-            u[span] = gaps[0, : span.stop - span.start]
-
-        threads.for_each(evaluate, threads.spans(0, len(u), _CHUNK))
-        return u
+        return self._engine.values(u) if len(u) else u
 
     def log_trace(self) -> float:
-        return plan.make(self._network, self._network.sources).top.log()
+        return self._engine.log_trace()
+
+    def require(self, purpose: str) -> None:
+        self._engine.require(self.expansion.source, purpose)
+
+    def longest_row(self) -> float:
+        if self.activation in catalogue.SLOPES:
+            return math.inf
+        return math.sqrt((1e8 if smooth.ROWS[self.activation].is_closed else 4) / self.input_var)
 
     def _diagonal(self, points: Rows) -> Floats:
-        return matrices.diagonal(self._network, self._on_sphere, points)
+        return self._engine.diagonal(points)
 
     def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
-        return matrices.entries(self._network, self._on_sphere, left, right, by_log)
+        return self._engine.entries(left, right, by_log)
 
     @classmethod
     def _drawn(cls, draws: Draws) -> dict[str, Any]:
@@ -115,7 +128,16 @@ class _Network(Kernel):
         )
         if draws.random() < 0.4:
             return {"depth": depth}
-        name, residual = draws.choice(["relu", *catalogue.NAMES]), draws.random() < 0.4
+        name, residual = draws.choice([*catalogue.SLOPES, *catalogue.NAMES]), draws.random() < 0.4
+        if row := smooth.ROWS.get(name):  # the reference takes seconds for each layer of a mixture
+            return {
+                "depth": min(depth, int(spread(1, 30 if row.is_closed else 4))),
+                "activation": name,
+                "weight_var": draws.choice([None, spread(0.2, 5 if row.is_closed else 2)]),
+                "bias_var": draws.choice([0, spread(1e-3, 1), spread(1e-30, 1e-3)]),
+                "input_var": draws.choice([1, spread(0.03, 30 if row.is_closed else 2)]),
+                "residual": residual,
+            }
         near_an_end = draws.choice([-1, 1]) * (1 - spread(1e-16, 0.3) ** draws.choice([1, 0.1]))
         slope = draws.choice([None, draws.uniform(-1, 1), min(near_an_end, _SLOPES.high)])
         anywhere = limits.VARIANCE_MIN, limits.VARIANCE_MAX
@@ -157,7 +179,8 @@ class NTK(_Network):
         From 0 to 1e5.
     beta : float
         The scale of biases that are trained but start at zero.
-    activation : {"relu", "leaky_relu", "abs"}
+    activation : {"relu", "leaky_relu", "abs", "erf", "gelu", "tanh", "sigmoid", "silu", "softplus"}
+        erf and GELU take up to 1,000 layers, and the last four up to 100.
     slope : float, optional
         That of "leaky_relu" left of 0, in [−1, 1); by default 0.01.
     weight_var : float, optional

@@ -1,24 +1,28 @@
 """The activations by name."""
 
+import functools
 from fractions import Fraction
 
-from fastntk.kernels.networks.activations.interface import Activation
-from fastntk.kernels.networks.activations.piecewise import Piecewise
+from fastntk._numerics import beyond
+from fastntk.kernels.networks.activations import smooth
 
 ADJUSTABLE = "leaky_relu"  # the one whose slope users may set
-SLOPES = {"relu": 0.0, ADJUSTABLE: 0.01, "abs": -1.0}
-NAMES = tuple(SLOPES)
+SLOPES = {"relu": 0.0, ADJUSTABLE: 0.01, "abs": -1.0}  # of the piecewise linear ones
+NAMES = (*SLOPES, *smooth.ROWS)
 
 
-def _slope(name: str, slope: float | None) -> float:
-    return SLOPES[name] if slope is None else slope
+def slope_of(name: str, slope: float | None) -> float:
+    return SLOPES.get(name, 0.0) if slope is None else slope
+
+
+@functools.cache
+def _of_smooth(name: str) -> float:
+    return float(1 / smooth.mean_square(beyond.precise(), name, beyond.precise().mpf(1)))
 
 
 def critical_variance(name: str, slope: float | None) -> float:
     """Return 1/E[φ(z)²] for standard normal z, correctly rounded."""
-    slope = _slope(name, slope)
+    if name not in SLOPES:
+        return _of_smooth(name)
+    slope = slope_of(name, slope)
     return float(2 / (1 + Fraction(slope) ** 2)) if slope else 2.0
-
-
-def block(name: str, slope: float | None, weight_var: float, residual: bool) -> Activation:
-    return Piecewise.of(_slope(name, slope), weight_var, residual)

@@ -1,0 +1,54 @@
+"""All that a kernel asks of a piecewise linear network."""
+
+import numpy as np
+
+from fastntk._runtime import threads
+from fastntk._runtime.types import Floats
+from fastntk.coefficients import Coefficients
+from fastntk.gram.matrix import Entries
+from fastntk.gram.rows import Rows
+from fastntk.gram.tile import gaps_of
+from fastntk.kernels.networks import matrices, plan
+from fastntk.kernels.networks.coefficients import NetworkCoefficients
+from fastntk.kernels.networks.network import Network
+from fastntk.kernels.networks.values import Values
+
+_CHUNK = 1 << 15  # cosines in hand at a time
+
+
+class PiecewiseEngine:
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._values: Values | None = None
+
+    @property
+    def _on_sphere(self) -> Values:
+        self._values = self._values or Values(self._network)
+        return self._values
+
+    def coefficients(self) -> Coefficients:
+        return NetworkCoefficients(self._network)
+
+    def log_trace(self) -> float:
+        return plan.make(self._network, self._network.sources).top.log()
+
+    def require(self, source: Coefficients, purpose: str) -> None:
+        """Every such network has eigenvalues and comparisons, as far as its orders reach."""
+
+    def values(self, u: Floats) -> Floats:
+        values = self._on_sphere
+        amplitude = values.amplitudes(np.ones(1))
+
+        def evaluate(span: slice) -> None:
+            gaps = gaps_of(u[span])
+            values.profile.evaluate(gaps, amplitude, amplitude.repeat(gaps.size))
+            u[span] = gaps[0, : span.stop - span.start]
+
+        threads.for_each(evaluate, threads.spans(0, len(u), _CHUNK))
+        return u
+
+    def diagonal(self, points: Rows) -> Floats:
+        return matrices.diagonal(self._network, self._on_sphere, points)
+
+    def entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
+        return matrices.entries(self._network, self._on_sphere, left, right, by_log)

@@ -1,0 +1,83 @@
+"""All that a kernel asks of a smooth network."""
+
+import math
+
+import numpy as np
+
+from fastntk._runtime import threads
+from fastntk._runtime.types import Floats
+from fastntk.coefficients import Coefficients
+from fastntk.gram import pairs
+from fastntk.gram.matrix import Entries
+from fastntk.gram.rows import Rows
+from fastntk.gram.tile import LANES, gaps_of
+from fastntk.kernels.networks.smooth import matrices
+from fastntk.kernels.networks.smooth.closed import ClosedCoefficients
+from fastntk.kernels.networks.smooth.network import Network
+from fastntk.kernels.networks.smooth.origin import Origin, origins
+from fastntk.kernels.networks.smooth.tabled import TabledCoefficients
+
+_NEAR = 0.25  # angles that come from the rows; large variances magnify a cosine's rounding
+_NEAREST_RADIUS = 1e-50  # log R; with a smaller one, orders past those that are integrated count
+_CHUNK = 1 << 24  # nanoseconds of work on cosines at a time
+
+
+def _side(network: Network, points: Rows) -> matrices.Side:
+    return matrices.Side(network, points.name, points.norm, pairs.norm_errors(points))
+
+
+class SmoothEngine:
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._origins: list[Origin] = []
+
+    @property
+    def origins(self) -> list[Origin]:
+        self._origins = self._origins or origins(self._network)
+        return self._origins
+
+    def coefficients(self) -> Coefficients:
+        kind = ClosedCoefficients if self._network.row.is_closed else TabledCoefficients
+        return kind(self._network, self.origins)
+
+    def log_trace(self) -> float:
+        network, last = self._network, self.origins[-1]
+        if not network.tangent:
+            return math.log(last.variance) + last.exponent * math.log(2)
+        own, of_beta = last.top
+        return (
+            float(np.logaddexp(own, of_beta + 2 * math.log(network.beta))) if network.beta else own
+        )
+
+    def require(self, source: Coefficients, purpose: str) -> None:
+        if isinstance(source, ClosedCoefficients) and source.log_radii()[0, 0] < _NEAREST_RADIUS:
+            raise ValueError(
+                f"this network is too chaotic for the {purpose}: its series converges to within "
+                f"{_NEAREST_RADIUS} of 1 only; use a smaller weight_var or depth"
+            )
+
+    def values(self, u: Floats) -> Floats:
+        network = self._network
+        row = matrices.Side(network, "the sphere", np.ones(1), np.zeros(1))
+        cost = matrices.Entries(row, row, None).cost
+        count = min(len(u), max(int(_CHUNK / cost), LANES), 1 << 12)
+        columns = matrices.Side(network, "the sphere", np.ones(count), np.zeros(count))
+        entries = matrices.Entries(row, columns, None)
+
+        def evaluate(span: slice) -> None:
+            gaps, taken = gaps_of(u[span]), slice(0, span.stop - span.start)
+            gaps[gaps == 0] = np.copysign(1e-100, gaps[gaps == 0])
+            u[span] = entries.of(gaps, slice(0, 1), taken)[0, taken]
+
+        threads.for_each(evaluate, threads.spans(0, len(u), count))
+        return u
+
+    def diagonal(self, points: Rows) -> Floats:
+        return _side(self._network, points).diagonal if len(points) else np.empty(0)
+
+    def entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
+        down = _side(self._network, left)
+        found = matrices.Entries(
+            down, down if right is left else _side(self._network, right), by_log
+        )
+        return Entries(lambda tile: found.of(tile.gaps(_NEAR), tile.rows, tile.columns), found.cost)

@@ -1,0 +1,231 @@
+"""The Hermite coefficients of φ′, for tanh, sigmoid, SiLU and softplus, and D's series from them.
+
+    E[φ′(f) φ′(g)] = Σ_j g_j² c^j        |g_j| = q^(j/2)/(π √j!) ∫₀^∞ k^(j+1−t) F(k) e^(−qk²/2) dk
+
+Here j = t − 1, t + 1, …, and F is φ's Fourier transform, made regular at 0. For t = 2 there is also
+g₀ = 1/2. The integrand is positive, so each g_j has its own relative accuracy, which no quadrature
+on the real line could give.
+
+About c₀, with c = c₀ + (1 − c₀)·x, the series in x has the positive coefficients
+
+    d_m = (1 − c₀)^m Σ_j g_j² C(j, m) c₀^(j−m).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastntk._numerics import elementary
+from fastntk._numerics.compensated import Sum, add
+from fastntk._numerics.scaled import Scaled
+from fastntk._numerics.stirling import any_stirling_error
+from fastntk._runtime.jit import helper, jit
+from fastntk._runtime.types import Floats
+from fastntk.coefficients import fitting, panels
+from fastntk.kernels.networks.activations.smooth import GATE, STEP, Smooth
+from fastntk.spectrum.weights import log_multiset
+
+_LISTED = 128  # g_j up to here are integrated one by one, and later ones come from panels
+_NEGLIGIBLE = 42.0  # a logarithm, below that of the largest term
+_SPARSE_FROM = 40, 200  # m and j − m, from which the terms are a bump that may be sampled
+_STEPPED = 1 << 14  # up to so many g_j, each term comes from its neighbour
+_NOISE = 2e-15
+_MOST_TERMS = 3e7  # in one sum
+
+
+class Transform(NamedTuple):
+    """F(k) = height·x/sinh x with x = rate·k, and for a gate that times x·coth x."""
+
+    first: int  # t − 1
+    rate: float
+    height: float
+    is_gate: bool
+
+    @classmethod
+    def of(cls, row: Smooth) -> "Transform":
+        is_step = row.shape == STEP
+        return cls(
+            int(not is_step),
+            math.pi * row.width / 2,
+            2 * row.height if is_step else 1.0,
+            row.shape == GATE,
+        )
+
+
+@helper
+def _log_square(transform: Transform, q: float, j: float) -> float:
+    """Return log g_j², by the trapezoid rule in y = log(k/k₀), where q·k₀² = ν = j + 2 − t.
+
+    Stirling's formula takes the terms of size ν·log ν out by hand.
+    """
+    nu, rate = j + 1 - transform.first, transform.rate
+    power, origin = nu + 1 + transform.is_gate, math.sqrt(nu / q)
+    peak = 2 * power / (rate + math.sqrt(rate * rate + 4 * q * power))
+    step, centre = (
+        min(0.55 / math.sqrt(2 * q * peak * peak + rate * peak), 0.1),
+        math.log(peak / origin),
+    )
+    height, total = nu * (centre - math.expm1(2 * centre) / 2) - rate * peak, 0.0
+    for direction in (1, -1):
+        count, term = int(direction < 0), 1.0
+        while count < 8 or term > 1e-18 * total:
+            y = direction * count * step
+            growth = math.expm1(y)
+            x = rate * peak * math.exp(y)
+            rest = -math.expm1(-2 * x)
+            shape = 2 * x / rest * (x * (2 - rest) / rest if transform.is_gate else 1.0)
+            term = shape * math.exp(
+                nu * y - growth * (q * peak * peak * (1 + growth / 2) + rate * peak)
+            )
+            total, count = total + term, count + 1
+    area = transform.height * total * step / math.pi
+    front = 1.0 if transform.first else nu / q
+    return (
+        2 * (height + math.log(area))
+        + math.log(front / math.sqrt(2 * math.pi * nu))
+        - any_stirling_error(nu)
+    )
+
+
+@jit
+def _log_squares(transform: Transform, q: float, orders: Floats) -> Floats:
+    logs = np.empty(len(orders))
+    for i, j in enumerate(orders):
+        logs[i] = _log_square(transform, q, j)
+    return logs
+
+
+@helper
+def _log_listed(listed: Floats, rows: Floats, log_radii: Floats, j: int) -> float:
+    return float(listed[j] if j < len(listed) else panels.log_value(rows, log_radii, float(j), 0))
+
+
+@helper
+def _log_term(
+    listed: Floats, rows: Floats, log_radii: Floats, log_cosine: float, m: int, j: int
+) -> float:
+    square = _log_listed(listed, rows, log_radii, j)
+    return square + log_multiset(float(j - m), m + 1.0) + ((j - m) * log_cosine if j > m else 0.0)
+
+
+@helper
+def _stepped_sum(ratios: Floats, m: int, least: int, centre: int) -> tuple[float, int]:
+    """Return the sum over its term at `centre`, and its peak, given the g_{j+2}² c₀²/g_j²."""
+    total, top, peak, small = 1.0, 1.0, centre, math.exp(-_NEGLIGIBLE)
+    for step in (2, -2):
+        j, term = centre + step, 1.0
+        while j >= least and term > small * top:
+            if j >= len(ratios):
+                return total, -1
+            k = float(max(j, j - step))
+            above, below = ratios[int(k) - 2] * (k * (k - 1)), (k - m) * (k - m - 1)
+            term *= above / below if step > 0 else below / above
+            if term > top:
+                top, peak = term, j
+            total, j = total + term, j + step
+    return total, peak
+
+
+@jit
+def _thin(
+    listed: Floats,
+    rows: Floats,
+    log_radii: Floats,
+    log_cosine: float,
+    first: int,
+    start: int,
+    peak: int,
+    out: Floats,
+) -> int:
+    """Write log Σ_j g_j² C(j, m) c₀^(j−m) from m = start on; return where the last sum peaks."""
+    last = int(panels.end_of(rows, len(rows) - 1)) - 1
+    ratios = np.zeros(last - 1 if last < _STEPPED and log_cosine > -100 else 0)
+    for j in range(max(start + (start - first) % 2, first), len(ratios), 2):
+        change = _log_listed(listed, rows, log_radii, j + 2) - _log_listed(
+            listed, rows, log_radii, j
+        )
+        ratios[j] = math.exp(change + 2 * log_cosine)
+    for m in range(start, start + len(out)):
+        least = max(m, first)
+        least += (least - first) % 2
+        centre, stride = max(peak, least), 2
+        if m >= _SPARSE_FROM[0] and centre - m >= _SPARSE_FROM[1]:
+            stride = 2 * max(int(math.sqrt(centre / m * (centre - m)) / 6), 1)
+        if log_cosine == -np.inf:  # then only j = m counts
+            out[m - start] = _log_term(listed, rows, log_radii, log_cosine, m, least)
+            continue
+        top, total = _log_term(listed, rows, log_radii, log_cosine, m, centre), Sum(1.0, 0.0)
+        if len(ratios):
+            relative, peak = _stepped_sum(ratios, m, least, centre)
+            if peak < 0:
+                return -1
+            out[m - start] = top + math.log(relative)
+            continue
+        peak = centre
+        for step in (stride, -stride):
+            j, term = centre + step, top
+            while least <= j <= last and term > top - _NEGLIGIBLE:
+                term = _log_term(listed, rows, log_radii, log_cosine, m, j)
+                if term > top:
+                    shrink = math.exp(top - term)
+                    total, top, peak = Sum(total.total * shrink, total.error * shrink), term, j
+                total, j = add(total, elementary.exp(term - top)), j + step
+            if j > last and term > top - _NEGLIGIBLE:
+                return -1
+        out[m - start] = top + math.log(total.total * (stride / 2))
+    return peak
+
+
+def about(row: Smooth, q: float, cosine: float, gap: Scaled, count: int, floor: float) -> Scaled:
+    """Return 0, d₁, d₂, …, at most `count` of them, until they are e^floor of the first two."""
+    transform, log_gap = Transform.of(row), float(gap.log())
+    listed = _log_squares(transform, q, np.maximum(np.arange(float(_LISTED)), transform.first))
+    log_cosine = (
+        math.log1p(-math.exp(log_gap))
+        if cosine > 0.5
+        else math.log(cosine)
+        if cosine
+        else -math.inf
+    )
+
+    def tail(orders: Floats) -> Scaled:
+        return Scaled.exp(np.tile(_log_squares(transform, q, orders), (2, 1)))
+
+    def reach(m: float) -> float:
+        """The terms are gone where either c₀^j or g_j² has fallen far enough."""
+        spread = m + 12 * math.sqrt(m) + 2 * _NEGLIGIBLE
+        return (
+            2 * _LISTED
+            + m
+            + min(spread / -log_cosine if log_cosine else math.inf, 4 * q * spread**2) * 1.5
+        )
+
+    if reach(1) > _MOST_TERMS:
+        raise ValueError(
+            f"a variance of {q:.3g} with correlations this near 1 needs too many Hermite terms; "
+            "use a smaller weight_var or bias_var"
+        )
+    logs, rows, peak, stop = np.full(count, -np.inf), panels.NONE.rows, 0, 1
+    while stop < count:
+        start, stop = stop, min(count, 3 * stop + 125, stop + 1024)
+        ends = np.array([[_LISTED], [reach(stop)]], np.float64)
+        rows = fitting.fit(tail, ends[0], ends[1], rows, _NOISE)
+        peak = _thin(
+            listed,
+            rows,
+            panels.NONE.log_radii,
+            log_cosine,
+            transform.first,
+            start,
+            max(peak, transform.first),
+            logs[start:stop],
+        )
+        if peak < 0:
+            raise ArithmeticError("a sum over Hermite terms did not end; please report this kernel")
+        sizes = logs[:stop] + np.arange(stop) * log_gap
+        if sizes[-2:].max() < floor + sizes[1:3][np.isfinite(sizes[1:3])].min():
+            break
+    powers = Scaled.powers(float(gap.mantissa), stop - 1)
+    powers.exponent += np.arange(stop) * gap.exponent
+    return Scaled.exp(logs[:stop]) * powers

@@ -1,0 +1,272 @@
+"""Gram entries of smooth networks.
+
+Two things can make float64 too short. Near an unstable fixed point, the layers magnify an error in
+a row's variance; and in a chaotic network, or at a large variance, they magnify an error in the
+correlation of two nearly parallel rows. Both are measured, by a tiny imaginary noise, and the few
+rows or pairs that need it are computed in mpmath.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from fastntk._arguments import limits
+from fastntk._numerics import beyond
+from fastntk._runtime import threads
+from fastntk._runtime.types import Floats
+from fastntk.gram.tile import LANES
+from fastntk.kernels.networks.activations import smooth
+from fastntk.kernels.networks.smooth import pairs, sampled
+from fastntk.kernels.networks.smooth.network import Network, Weights, exact_variances
+
+_STEP = 2.0**-80  # along the imaginary axis
+_ROUNDING = 3e-16  # of a correlation or a variance, in one layer
+_TRUSTED = 3e-13  # the most that the estimate of an error may be
+_SAME = 1e-40  # a smaller gap, between rows of one length, means the same row
+_KEPT_TERMS = 1 << 22  # Hermite coefficients that are computed once, and not for each tile
+_MOST_EXACT = 10**6  # closed forms in mpmath for one tile, which is about a minute
+_BATCH = 1 << 22  # closed forms in one compiled call
+
+
+def _filled(values: Any) -> Any:
+    """Return a copy whose rows are whole vectors."""
+    filled = np.zeros((*values.shape[:-1], -(-values.shape[-1] // LANES) * LANES), values.dtype)
+    filled[..., : values.shape[-1]] = values
+    return filled
+
+
+def _noise(network: Network) -> Any:
+    """Roundings add up like a random walk, so the later ones count for less."""
+    return 1j * _STEP / np.sqrt(np.maximum(np.arange(network.depth + 1.0), 1))
+
+
+def _weights(network: Network, by_log: str | None) -> Weights:
+    """Give one parameter's logarithm an imaginary step; "" only makes them complex."""
+    if by_log is None:
+        return network.weights
+    steps = {"weight_var": 1, "bias_var": 1, "input_var": 1, "beta": 2}
+    values = (
+        x * (1 + 1j * _STEP * n * (name == by_log))
+        for x, (name, n) in zip(network.weights, steps.items(), strict=False)
+    )
+    w, b, input_var, square_beta = values
+    return Weights(w, b, input_var, square_beta, network.skip)
+
+
+@functools.lru_cache(maxsize=16)
+def _exact_orbit(network: Network, length: float, error: float) -> tuple[Floats, Floats]:
+    """Return a row's variances, and their derivatives by the logarithm of its length."""
+    big = beyond.precise()
+    exact, nudge = big.mpf(length) + error, big.ldexp(1, -90)
+    orbit = exact_variances(big, network, exact**2, network.depth)
+    nudged = exact_variances(big, network, (exact * (1 + nudge)) ** 2, network.depth)
+    slopes = [(y - x) / nudge for x, y in zip(orbit, nudged, strict=True)]
+    return np.array(orbit, float), np.array(slopes, float)
+
+
+class Side:
+    """The rows of X or of Y, by their lengths: their variances in every layer, and K(x, x)."""
+
+    def __init__(self, network: Network, name: str, lengths: Floats, errors: Floats) -> None:
+        """`errors` are what rounding has left out of the lengths."""
+        self.network, self.lengths, self.errors = network, lengths, errors
+        noisy, _ = self.orbits(_weights(network, ""), _noise(network))
+        if not (fits := (noisy.real <= limits.SMOOTH_VARIANCE).all(axis=0)).all():
+            raise ValueError(
+                f"{name} must have rows whose variance stays below {limits.SMOOTH_VARIANCE:.0e} in "
+                f"every layer, but row {fits.argmin()} does not; use shorter rows, or a smaller "
+                "weight_var"
+            )
+        self.variances = noisy.real.copy()
+        self._mend((abs(noisy.imag) / (noisy.real + 1e-300)).max(axis=0) / _STEP)
+        self.diagonal = self.variances[-1]
+        if network.tangent:
+            _, self.diagonal = self.orbits(
+                network.weights, np.zeros(network.depth + 1), self.variances
+            )
+
+    def orbits(self, weights: Weights, noise: Any, given: Any = None) -> tuple[Any, Any]:
+        """Return the variances and N(x, x), each distinct length going through the layers once."""
+        network = self.network
+        distinct, places = np.unique(self.lengths, return_inverse=True)
+        if given is not None:
+            distinct, places = self.lengths, np.arange(len(self.lengths))
+        variances, tops = (
+            np.zeros((network.depth + 1, len(distinct)), noise.dtype),
+            np.empty(len(distinct), noise.dtype),
+        )
+        with np.errstate(all="ignore"):
+            variances[0] = (distinct**2 * weights.input_var + weights.bias_var) * (1 + noise[0])
+        variances = variances if given is None else given
+
+        def run(span: slice) -> None:
+            part, count = _filled(variances[:, span]), span.stop - span.start
+            found = np.empty(part.shape[1], part.dtype)
+            pairs.orbits(network.mixture, weights, noise, given is not None, part, found)
+            variances[:, span], tops[span] = part[:, :count], found[:count]
+
+        work = network.depth * len(network.mixture.squares) ** 2
+        threads.for_each(run, threads.spans(0, len(distinct), min(_BATCH // work + LANES, 1024)))
+        return variances[:, places], tops[places]
+
+    def _mend(self, magnified: Floats) -> None:
+        """Recompute the variances that float64 has lost. Nearly equal rows share the work."""
+        todo = np.flatnonzero(magnified * _ROUNDING > _TRUSTED / 4)
+        while len(todo):
+            first = todo[0]
+            centre, slopes = _exact_orbit(self.network, self.lengths[first], self.errors[first])
+            apart = (
+                (self.lengths[todo] - self.lengths[first])
+                + (self.errors[todo] - self.errors[first])
+            ) / self.lengths[first]
+            near = abs(apart) * (abs(slopes) / (centre + 1e-300)).max() < 1e-8
+            self.variances[:, todo[near]] = centre[:, None] + np.outer(slopes, apart[near])
+            todo = todo[~near]
+
+
+class Entries:
+    """The entries between two sides, or their derivatives by the logarithm of a parameter."""
+
+    def __init__(self, left: Side, right: Side, by_log: str | None) -> None:
+        self._left, self._right, self._by_log = left, right, by_log
+        network = self._network = left.network
+        self._weights = _weights(network, by_log)
+        self._noise = np.zeros(network.depth + 1, complex if by_log else float)
+        self._variances = [side.variances for side in (left, right)]
+        if by_log:
+            self._variances = [
+                side.variances + 1j * side.orbits(self._weights, self._noise)[0].imag
+                for side in (left, right)
+            ]
+        largest = np.maximum(left.variances.max(axis=1), right.variances.max(axis=1))
+        self._counts = [sampled.count(network.row, q) for q in largest[:-1].tolist()]
+        self._most_error = _TRUSTED * max(1, network.depth / limits.SMOOTH_DEPTH[False]) ** 2
+        self.is_delicate = not by_log and self._magnifies()
+        if self.is_delicate:  # then the noise must meet the same formulas as the variances did
+            self._counts = [0] * network.depth
+        self._starts = np.cumsum([0, *(count and count + 1 for count in self._counts)])
+        self._kept: list[Any] = [None, None]
+        if self._starts[-1] * (len(left.lengths) + len(right.lengths)) < _KEPT_TERMS:
+            kept = self._table(0, slice(None))
+            self._kept = [kept, kept if right is left else self._table(1, slice(None))]
+        closed = 5 * len(network.mixture.squares) ** 2
+        self.cost = sum(count / 5 or closed for count in self._counts) * (
+            5 if by_log or self.is_delicate else 1
+        )
+
+    def _table(self, which: int, span: slice) -> Any:
+        if self._kept[which] is not None:
+            return self._kept[which][:, span]
+        variances, row = self._variances[which][:, span], self._network.row
+        tables = [
+            sampled.table(row, q, n) for q, n in zip(variances, self._counts, strict=False) if n
+        ]
+        return np.vstack([variances[:0], *tables])
+
+    def _errors(self, gaps: Floats, rows: Any, columns: Any, sides: tuple[Side, Side]) -> Floats:
+        """Return estimates of the entries' errors, over √(K_ii K_jj)."""
+        (left, right), network, values = sides, self._network, gaps.astype(complex)
+        lengths = (
+            left.lengths[rows].astype(complex),
+            _filled(right.lengths[columns].astype(complex)),
+        )
+        variances = (
+            left.variances[:, rows].T.astype(complex, order="C"),
+            _filled(right.variances[:, columns].astype(complex)),
+        )
+        nothing, starts = np.empty((0, 0), complex), np.zeros(network.depth + 1, np.int64)
+        pairs.walk(
+            network.mixture,
+            _weights(network, ""),
+            _noise(network),
+            lengths,
+            variances,
+            (nothing, nothing),
+            starts,
+            network.tangent,
+            values,
+        )
+        sizes = np.outer(np.sqrt(left.diagonal[rows]), np.sqrt(right.diagonal[columns]))
+        errors: Floats = (
+            abs(values.imag[:, : sizes.shape[1]]) * (_ROUNDING / _STEP) / (sizes + 1e-300)
+        )
+        return errors
+
+    def _magnifies(self) -> bool:
+        """Try the most delicate pairs, which are the parallel ones, on rows of many lengths."""
+        for side in {self._left, self._right}:
+            order = side.lengths.argsort()
+            picks = np.unique(order[np.linspace(0, len(order) - 1, LANES).astype(np.int64)])
+            for pick in picks[:, None]:
+                if (
+                    not self._errors(np.full((1, LANES), _SAME), pick, pick, (side, side)).max()
+                    < self._most_error
+                ):
+                    return True
+        return False
+
+    def _exactly(self, gaps: Floats, i: Any, j: Any) -> list[float]:
+        import mpmath
+
+        network, big = self._network, mpmath.MPContext()
+        mix, (w, b, input_var, _, skip) = network.mixture, network.weights
+        if len(gaps) * network.depth * len(mix.squares) ** 2 > _MOST_EXACT:
+            raise ValueError(
+                "too many pairs of rows are so nearly parallel that this network magnifies "
+                "float64's rounding past the bound; use fewer such rows, fewer layers or a smaller "
+                "weight_var"
+            )
+        big.prec, orbits, entries = 300 + 4 * network.depth, {}, []
+
+        def orbit(side: Side, k: int) -> tuple[Any, list[Any]]:
+            length = big.mpf(side.lengths[k]) + side.errors[k]
+            if length not in orbits:
+                orbits[length] = variances = [input_var * length**2 + b]
+                while len(variances) < network.depth:
+                    q = variances[-1]
+                    variances.append(skip * q + w * smooth.mixed_moments(big, mix, q, q, q)[0] + b)
+            return length, orbits[length]
+
+        for gap, row, column in zip(gaps.tolist(), i, j, strict=True):
+            (x, down), (y, across) = orbit(self._left, row), orbit(self._right, column)
+            covariance = input_var * x * y * (math.copysign(1, gap) - big.mpf(gap)) + b
+            total = covariance + big.mpf(network.beta) ** 2
+            for p, q in zip(down, across, strict=True):
+                product, slope = smooth.mixed_moments(big, mix, p, q, covariance)
+                total = w * product + b + (skip + w * slope) * total + big.mpf(network.beta) ** 2
+                covariance = skip * covariance + w * product + b
+            entries.append(float(total if network.tangent else covariance))
+        return entries
+
+    def of(self, gaps: Floats, rows: slice, columns: slice) -> Floats:
+        """Return the entries of a tile with these gaps."""
+        left, right, network, kind = self._left, self._right, self._network, self._noise.dtype
+        values, width = gaps.astype(kind), len(right.lengths[columns])
+        pairs.walk(
+            network.mixture,
+            self._weights,
+            self._noise,
+            (left.lengths[rows].astype(kind), _filled(right.lengths[columns].astype(kind))),
+            (self._variances[0][:, rows].T.copy(), _filled(self._variances[1][:, columns])),
+            (self._table(0, rows).T.copy(), _filled(self._table(1, columns))),
+            self._starts,
+            network.tangent,
+            values,
+        )
+        if self._by_log:
+            return np.asarray(values.imag / _STEP)
+        if self.is_delicate:
+            doubtful = ~(self._errors(gaps, rows, columns, (left, right)) < self._most_error)
+            i, j = np.nonzero(doubtful | (abs(gaps[:, :width]) < _SAME))
+            row, column = rows.start + i, columns.start + j
+            same = (left.lengths[row] == right.lengths[column]) & (
+                left.errors[row] == right.errors[column]
+            )
+            same &= (abs(gaps[i, j]) < _SAME) & ~np.signbit(gaps[i, j]) | (left.lengths[row] == 0)
+            values[i[same], j[same]] = left.diagonal[row[same]]
+            if (hard := doubtful[i, j] & ~same).any():
+                i, j = i[hard], j[hard]
+                values[i, j] = self._exactly(gaps[i, j], row[hard], column[hard])
+        return np.asarray(values)

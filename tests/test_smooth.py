@@ -1,0 +1,305 @@
+"""Networks with a smooth activation."""
+
+import copy
+import itertools
+import math
+
+import mpmath
+import numpy as np
+import pytest
+from scipy import integrate, special
+from support import (
+    assert_against_mpmath,
+    assert_entries,
+    assert_logs,
+    assert_relative,
+    case_name,
+    coefficient_bound,
+    kernel_of,
+    load,
+)
+
+from fastntk import NNGP, NTK, ExpPower, Laplace, compare, reference
+from fastntk._numerics.scaled import Scaled
+from fastntk.series import composition
+
+DATA = load("smooth")
+FUNCTIONS = {
+    "erf": special.erf,
+    "gelu": lambda x: x * special.ndtr(x),
+    "tanh": np.tanh,
+    "sigmoid": special.expit,
+    "silu": lambda x: x * special.expit(x),
+    "softplus": lambda x: np.logaddexp(0, x),
+}
+
+
+@pytest.mark.parametrize("case", DATA["coefficients"], ids=case_name)
+def test_reference_coefficients(case):
+    kernel, n, exact = kernel_of(case), np.array(case["n"]), np.array(case["value"])
+    assert_logs(kernel.coefficient(n, log=True), exact, coefficient_bound(kernel, n))
+    assert_relative(kernel.coefficient(n), exact, coefficient_bound(kernel, n))
+    near = n[n < 1000]
+    composed = kernel.taylor(near.max(), "series", log=True)[near]
+    assert_logs(composed, exact[: len(near)], coefficient_bound(kernel, near, "series"))
+
+
+@pytest.mark.parametrize("case", DATA["eigenvalues"], ids=case_name)
+def test_reference_eigenvalues(case):
+    logs = kernel_of(case).eigenvalues(case["dim"], max(case["degree"]), log=True)
+    assert_logs(logs[case["degree"]], case["value"], 1e-11)
+
+
+@pytest.mark.parametrize("case", DATA["gram"], ids=case_name)
+def test_reference_gram_matrices(case):
+    kernel, points = kernel_of(case), np.array(DATA["rows"])
+    assert_entries(kernel.gram(points), case["value"], 1e-12)
+    assert_entries(kernel.gram(points, points.copy()), case["value"], 1e-12)
+    assert_relative(kernel.diag(points), kernel.gram(points).diagonal(), 1e-12)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("index", [0, 2, 5, 9, 12])
+def test_the_mpmath_reference_against_python_flint(index):
+    case = DATA["coefficients"][index]
+    kernel, far = kernel_of(case), [n for n in case["n"] if 10**6 <= n <= 10**9]
+    found = reference.taylor(kernel, 3, 20) + reference.coefficient(kernel, far, 20)
+    known = dict(zip(case["n"], case["value"], strict=True))
+    with mpmath.workdps(40):
+        for n, value in zip([0, 1, 2, 3, *far], found, strict=True):
+            assert abs(value - mpmath.mpf(known[n])) <= mpmath.mpf(known[n]) * 1e-19
+
+
+def test_neural_tangents():
+    data = load("neural_tangents_general")
+    cases = [case for case in data["cases"] if case["parameters"]["activation"] in FUNCTIONS]
+    assert len(cases) >= 3
+    for case in cases:
+        for kind, theirs in ((NTK, case["ntk"]), (NNGP, case["nngp"])):
+            kernel = kind(**case["parameters"])
+            # Their tanh is a quadrature, which on row 2, the longest, is 3e-9 away from mpmath.
+            rows = [0, 1, 3, 4] if kernel.activation == "tanh" else range(5)
+            chosen = np.ix_(rows, rows)
+            assert_entries(kernel.gram(data["X"])[chosen], np.array(theirs)[chosen], 1e-11)
+
+
+CLOSED = [
+    NTK(1, 1e-170, activation="erf"),
+    NTK(1, 1e50, activation="gelu", bias_var=1e-30),
+    NNGP(1, activation="gelu", residual=True),
+    NTK(3, 0.3, activation="erf", bias_var=1e-30),
+    NTK(3, activation="gelu", weight_var=1e-6, bias_var=1e-20),  # nearly even
+    NNGP(3, activation="erf", weight_var=1e-9, residual=True, bias_var=0.1),  # nearly linear
+    NTK(2, 1, activation="erf", weight_var=1e12, bias_var=1e12, input_var=1e-12),
+    NTK(4, activation="gelu", input_var=1e10),
+    NTK(100, activation="gelu"),  # on its unstable fixed point
+    NTK(100, activation="gelu", weight_var=4),  # R − 1 is near 1e-31
+    NTK(100, 0.5, activation="erf", weight_var=4, bias_var=0.05),
+    NNGP(100, activation="erf", weight_var=1, bias_var=0.5),  # whose layers' radii crowd
+    NTK(100, 1, activation="erf", weight_var=1e-4),  # whose variance dies away
+    NTK(60, 1, activation="gelu", weight_var=1e-3),
+]
+
+
+@pytest.mark.parametrize("kernel", CLOSED, ids=str)
+def test_the_contour_agrees_with_composition(kernel):
+    n = np.arange(3001 if kernel.depth > 9 else 50_001)
+    table, composed = (kernel.taylor(n[-1], method, log=True) for method in ("auto", "series"))
+    assert (np.isneginf(table) == np.isneginf(composed)).all()
+    live = np.isfinite(table)
+    allowed = np.maximum(1e-14 * np.maximum(n, 100)[live], 4 * np.spacing(abs(table[live])))
+    assert (abs(table[live] - composed[live]) <= allowed).all()
+    assert copy.copy(kernel).coefficient(n[::97], log=True).tolist() == table[::97].tolist()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", CLOSED[1:-2], ids=str)
+def test_closed_forms_against_mpmath(kernel):
+    far = [10**9, 10**9 + 1] if kernel.depth < 9 else []
+    exact = reference.taylor(kernel, 15, 15) + reference.coefficient(kernel, far, 15)
+    assert_logs(kernel.coefficient([*range(16), *far], log=True), exact, 1e-12)
+
+
+@pytest.mark.parametrize("kernel", [CLOSED[i] for i in (0, 2, 3, 5, 7, 10)], ids=str)
+def test_asymptotics(kernel):
+    """The tail gives a_n·Rⁿ, which no float64 logarithm could at such an order."""
+    law, n = kernel.asymptotics(), 2.0**190
+    flat = kernel.expansion.source.tail(np.array([n]))[:, 0]
+    assert_logs(flat.log() - law.exponent * math.log(n), [law.even, law.odd], 1e-12)
+    slope = np.diff(kernel.coefficient([10**15 - 10**14 + 2, 10**15], log=True))[0]
+    if law.even:
+        assert slope / 1e14 == pytest.approx(-math.log(law.radius), rel=1e-12, abs=1e-14)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        NTK(2, 0.5, activation="tanh", bias_var=1e-30),
+        NTK(2, activation="sigmoid", input_var=0.5, weight_var=3, bias_var=1),
+        NTK(1, 1e-20, activation="silu"),
+        NNGP(3, activation="softplus", weight_var=1e-3, input_var=0.01),
+        NTK(2, activation="silu", weight_var=1, input_var=9, residual=True),
+    ],
+    ids=str,
+)
+def test_mixtures_against_mpmath(kernel):
+    assert_logs(kernel.taylor(31, log=True), reference.taylor(kernel, 31, 14), 1e-12)
+
+
+@pytest.mark.parametrize("name", ["tanh", "sigmoid", "silu", "softplus"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"depth": 100, "bias_var": 0.01},
+        {"depth": 100},
+        {"depth": 3, "input_var": 1e4, "bias_var": 1},
+    ],
+    ids=str,
+)
+def test_a_table_adds_up_to_the_values(name, options):
+    """These share no method: one sums Hermite terms, and the other mixes closed forms."""
+    kernel, u = NTK(activation=name, beta=0.2, **options), np.array([-0.6, 0.3, 0.7])
+    table = kernel.taylor(127)
+    assert table.min() > 0
+    assert abs(np.polynomial.polynomial.polyval(u, table) - kernel(u)).max() < 1e-12 * kernel(1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("variance", [1e-3, 1])
+def test_the_last_order_of_a_table(variance):
+    """At depth 1 a coefficient is h_n², and h_n is a sum over the poles of tanh."""
+    n, kernel = 9999, NNGP(1, activation="tanh", weight_var=1, input_var=variance)
+    with mpmath.workdps(30):
+        total = 0
+        for pole in (mpmath.pi * (k + 0.5) / mpmath.sqrt(variance) for k in range(3)):
+            peak = mpmath.sqrt(n + pole**2 / 4) - pole / 2
+            top = n * mpmath.ln(peak) - pole * peak - peak**2 / 2
+            shape = mpmath.quad(
+                lambda t, a=pole, top=top: mpmath.exp(n * mpmath.ln(t) - a * t - t * t / 2 - top),
+                mpmath.linspace(peak - 10, peak + 10, 11),
+            )
+            total += shape * mpmath.exp(top)
+        exact = 4 * total**2 / (variance * mpmath.factorial(n))
+    assert_logs([kernel.coefficient(n, log=True)], [exact], 1e-10)
+    assert (copy.copy(kernel).taylor(500, "series") == kernel.taylor(9999)[:501]).all()
+
+
+@pytest.mark.parametrize("steepness", [0, 30])
+def test_general_composition(steepness):
+    """x/(1 − x) composed with z/(3 − 2z) is z/(3 − 3z), also where floats cannot hold the terms."""
+    n = np.arange(200.0)
+    inner = Scaled.of(np.append(0, (2 / 3) ** n[1:] / 2), -steepness * n)
+    result = composition.compose(Scaled.of(np.minimum(n, 1)), inner)
+    assert_relative(
+        Scaled(result.mantissa, result.exponent + steepness * n).value(),
+        np.minimum(n, 1) / 3,
+        1e-13,
+    )
+
+
+def test_true_zeros():
+    for name in ("erf", "tanh"):
+        kernel = NTK(3, activation=name, residual=True)
+        assert np.isneginf(kernel.taylor(2000, log=True)).tolist() == [
+            1 - n % 2 for n in range(2001)
+        ]
+        assert np.isneginf(kernel.eigenvalues(9, 30, log=True)[::2]).all()
+    assert (
+        NTK(1, activation="gelu").coefficient([1, 3, 10**9 + 1], log=True)[1:].tolist()
+        == [-math.inf] * 2
+    )
+    assert NNGP(1, activation="sigmoid").eigenvalues(5, 4).nonzero()[0].tolist() == [0, 1, 3]
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("variance", [1e-8, 0.7, 5, 300, 1e8])
+def test_one_layer_against_quadrature(name, variance):
+    """On a line the rows are parallel or opposite, and the expectation has one dimension."""
+    lengths, function = math.sqrt(variance) * np.array([1, 0.6, -0.9]), FUNCTIONS[name]
+    edges = np.unique(np.clip(np.outer([-1, 1], [0, 1, 5, 40]) / math.sqrt(variance), -9, 9))
+
+    def mean(x, y):
+        def integrand(z):
+            return function(x * z) * function(y * z) * math.exp(-z * z / 2) / math.sqrt(2 * math.pi)
+
+        return integrate.quad(integrand, -10, 10, points=edges, epsabs=0, epsrel=1e-13, limit=200)[
+            0
+        ]
+
+    matrix = NNGP(1, activation=name, weight_var=1).gram(lengths[:, None])
+    assert_entries(matrix, [mean(x, y) for x in lengths for y in lengths], 1e-12)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("kernel", "scale"),
+    [
+        (NTK(3, 0.5, activation="erf", bias_var=0.1), 1e4),
+        (NTK(5, activation="gelu", residual=True), 1e3),
+        (NTK(100, activation="erf", weight_var=6), 1),  # chaotic
+        (NTK(100, activation="gelu"), 1),  # on the unstable fixed point
+        (NNGP(100, activation="gelu", weight_var=3, bias_var=1e3), 1e-3),
+        (NTK(2, 1, activation="tanh", weight_var=1, input_var=0.5), 1),
+        (NTK(2, activation="softplus", bias_var=0.1, residual=True), 1),
+    ],
+    ids=str,
+)
+def test_gram_matrices_of_hard_rows(kernel, scale):
+    x, y = np.array([[0.6, 0.8], [0.28, -0.96]])
+    points = np.array([x, x, x + 1e-9 * y, -x, 1e-6 * y - x, x + 1e-3 * y, y, 0 * x])
+    assert_against_mpmath(kernel, scale * points)
+
+
+def test_the_default_variance_is_critical():
+    for name in FUNCTIONS:
+        assert NNGP(1, activation=name)(1.0) == pytest.approx(1, abs=1e-14)
+        assert str(NNGP(1, activation=name)) == f"nngp:depth=1,activation={name}"
+    with mpmath.workdps(30):
+        assert NTK(1, activation="erf").weight_var == float(
+            mpmath.pi / 2 / mpmath.asin(mpmath.mpf(2) / 3)
+        )
+
+
+@pytest.mark.parametrize("dim", [None, 10])
+def test_the_order_of_the_laws(dim):
+    def smooth(kind, name, weight_var):
+        return kind(2, activation=name, weight_var=weight_var, bias_var=0.1)
+
+    chain = [Laplace(), smooth(NTK, "tanh", 2), smooth(NTK, "erf", 2), smooth(NNGP, "erf", 2)]
+    chain += [smooth(NTK, "gelu", 1), ExpPower(2)]
+    for larger, smaller in itertools.pairwise(chain):
+        result = compare(smaller, larger, dim)
+        a, b = (
+            k.eigenvalues(dim, 100, log=True) if dim else k.taylor(1000, log=True)
+            for k in (smaller, larger)
+        )
+        assert (result.relation, result.a_in_b_at) == ("smaller", (a - b).argmax())
+        assert abs(result.log_a_in_b - (a - b).max()) < 1e-10
+    assert compare(chain[1], smooth(NTK, "tanh", 2), dim).relation == "equal"
+    with pytest.raises(ValueError, match="cannot be decided"):
+        compare(chain[1], smooth(NTK, "silu", 2), dim)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: NTK(101, activation="tanh"), "depth .* to 100, .* limit for tanh"),
+        (lambda: NTK(1001, activation="erf"), "depth .* to 1000, "),
+        (lambda: NTK(2, activation="gelu", slope=0.1), "slope needs"),
+        (lambda: NTK(2, activation="silu").taylor(10**4 + 1), "order .* table and no tail"),
+        (lambda: NTK(2, activation="silu").coefficient([10**9]), "n must .* table and no tail"),
+        (lambda: NTK(2, activation="erf").taylor(10**6 + 1, "series"), "order .* 1e6"),
+        (lambda: NTK(2, activation="tanh").asymptotics(), "no power law"),
+        (
+            lambda: NTK(1, activation="tanh", input_var=50).eigenvalues(3, 1000),
+            r"at most \d+ at dim",
+        ),
+        (lambda: NTK(99, activation="silu", weight_var=99).taylor(3), "variance .* weight_var"),
+        (lambda: NTK(2, activation="gelu").gram([[1], [1e40]]), "X must .* variance .* row 1"),
+        (lambda: NTK(200, activation="erf", weight_var=99).eigenvalues(3, 3), "too chaotic"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
