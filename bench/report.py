@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 
 ROOT = Path(__file__).resolve().parent.parent
 MARK = "<!-- The rest is written by bench/report.py. -->"
-SECTIONS = ["tables", "series", "networks", "smooth", "rkhs", "spectrum", "gram", "campaign"]
+SECTIONS = ["tables", "series", "networks", "smooth", "own", "rkhs", "spectrum", "gram", "campaign"]
 PACKAGES = [
     "fastntk",
     "numba",

@@ -20,7 +20,7 @@ def main(path):
         kernel = fastntk.NTK(3, activation=activation, weight_var=2, bias_var=0.1)
         ax.loglog(range(1, degree + 1), kernel.eigenvalues(DIM, degree)[1:])
         relation = fastntk.compare(kernel, fastntk.Laplace(), DIM).relation
-        ax.set_title(f"{activation}\nRKHS against Laplace's: {relation}", fontsize=9)
+        ax.set_title(f"{activation}\nagainst Laplace: {relation}", fontsize=9)
         ax.set(xlabel=r"degree $\ell$", xlim=(1, 1e5), ylim=(FLOOR, 1))
     axes[0].set_ylabel(rf"$\lambda_\ell$ at dim = {DIM}")
     figure.savefig(path, dpi=110)

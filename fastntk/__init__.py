@@ -1,4 +1,4 @@
-"""Coefficients, spectra and Gram matrices of the ReLU neural tangent kernel and its relatives."""
+"""Coefficients, spectra and Gram matrices of neural tangent kernels and their relatives."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,10 @@ if TYPE_CHECKING:
     from fastntk import reference
     from fastntk.kernels.base import Asymptotics, Kernel
     from fastntk.kernels.exp_power import ExpPower, Laplace
+    from fastntk.kernels.formula import Formula
+    from fastntk.kernels.matern import Matern
     from fastntk.kernels.networks import NNGP, NTK
+    from fastntk.kernels.polynomial import Polynomial
     from fastntk.rkhs import Comparison, compare
     from fastntk.spectrum.multiplicity import multiplicities
     from fastntk.stable import stable_density
@@ -22,8 +25,11 @@ __all__ = [
     "Asymptotics",
     "Comparison",
     "ExpPower",
+    "Formula",
     "Kernel",
     "Laplace",
+    "Matern",
+    "Polynomial",
     "Report",
     "__version__",
     "compare",
@@ -38,6 +44,8 @@ _SUBMODULES = ("campaign", "extend", "paper", "plots", "reference", "sklearn")
 _HOMES = {
     "Asymptotics": "kernels.base",
     "Kernel": "kernels.base",
+    "Formula": "kernels.formula",
+    "Polynomial": "kernels.polynomial",
     "Comparison": "rkhs",
     "compare": "rkhs",
     "multiplicities": "spectrum.multiplicity",

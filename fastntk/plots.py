@@ -21,7 +21,7 @@ from fastntk.kernels.networks import NTK
 from fastntk.rkhs import ratios
 from fastntk.rkhs.search import log_of
 
-__all__ = ["coefficients", "figure1", "ratio", "spectrum"]
+__all__ = ["coefficients", "figure1", "ratio", "spectrum", "values"]
 
 _SAMPLES = 240
 _DASHES = ("-", "--")
@@ -131,6 +131,24 @@ def figure1(beta: float = 1, order: int = 100, ax: Any = None) -> Any:
     ax.set(xlabel="order $n$", ylabel=r"$a_n\,n^{3/2}$")
     ax.set_ylim(top=1.15 * ax.get_ylim()[1])  # room for the legend
     _legend(ax, "limit", loc="upper right", ncols=4)
+    return ax
+
+
+def values(kernels: Kernel | Iterable[Kernel], ax: Any = None) -> Any:
+    """Draw K(cos θ) against the angle θ, and return the Axes.
+
+    Examples
+    --------
+    >>> len(fastntk.plots.values([fastntk.NTK(3).normalized(), fastntk.Laplace()]).lines)
+    2
+    """
+    angles = np.pi * np.sin(np.linspace(0, np.pi / 2, 2 * _SAMPLES)) ** 2  # closest at the cusps
+    curves, ax = [(str(kernel), kernel(np.cos(angles))) for kernel in _kernels(kernels)], _axes(ax)
+    for name, heights in curves:
+        ax.plot(angles, heights, label=name)
+    ax.set_xticks([0, np.pi / 2, np.pi], ["0", "π/2", "π"])
+    ax.set(xlim=(0, np.pi), xlabel=r"angle $\theta$", ylabel=r"$K(\cos\theta)$")
+    ax.legend(fontsize="small")
     return ax
 
 

@@ -5,7 +5,7 @@ and `KernelRidge`, which call them once for a whole matrix. As everywhere in sci
 are with respect to the logarithms of the hyperparameters, and bounds of "fixed" hold one still. A
 parameter of 0 has no logarithm and stays fixed, so start it above 0 to tune it. One that is given
 by keyword only, such as `weight_var`, is tuned if you give it a value or bounds, and is None
-otherwise.
+otherwise. Every class also takes `normalized=True`.
 
 Examples
 --------
@@ -59,6 +59,12 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
     @property
     def kernel(self) -> Kernel:
         """The fastntk kernel with the present parameters."""
+        return (
+            self._plain.normalized() if checks.flag("normalized", self.normalized) else self._plain
+        )
+
+    @property
+    def _plain(self) -> Kernel:
         values = {name: getattr(self, name) for name, *_ in parameters.of(self.family)}
         values = {name: value for name, value in values.items() if value is not None}
         for name, allowed in _tuned(self.family).items():
@@ -71,7 +77,7 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
         return self.family(**values)
 
     def _hyperparameter(self, name: str) -> Any:
-        value, bounds = getattr(self.kernel, name), getattr(self, f"{name}_bounds")
+        value, bounds = getattr(self._plain, name), getattr(self, f"{name}_bounds")
         fixed = isinstance(bounds, str) and bounds == "fixed"
         if fixed or (isinstance(bounds, _DefaultBounds) and not getattr(self, name)):
             return base.Hyperparameter(name, "numeric", "fixed")
@@ -86,7 +92,7 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
     @property
     def theta(self) -> Floats:
         """The logarithms of the parameters that are tuned, also of those left at their default."""
-        kernel = self.kernel
+        kernel = self._plain
         return np.log([getattr(kernel, p.name) for p in self.hyperparameters if not p.fixed])
 
     @theta.setter
@@ -149,7 +155,7 @@ def _signature(family: type[Kernel]) -> inspect.Signature:
     """Return the family's parameters, then their bounds; those given by keyword come last."""
     Argument, tuned = inspect.Parameter, _tuned(family)
     values, bounds = [Argument("self", Argument.POSITIONAL_OR_KEYWORD)], []
-    for parameter in parameters.of(family):
+    for parameter in (*parameters.of(family), parameters.NORMALIZED):
         name = parameter.name
         kind = Argument.KEYWORD_ONLY if parameter.keyword_only else Argument.POSITIONAL_OR_KEYWORD
         default = parameter.range.typical if parameter.required else parameter.default

@@ -29,3 +29,4 @@ REFERENCE_ORDER = 10**4
 REFERENCE_DEGREE = 1000
 REFERENCE_DIGITS = 1000
 CASES = 10**6  # in one campaign
+POWER = 1000  # of a kernel, and the degree of a polynomial

@@ -148,6 +148,10 @@ class Parameter(NamedTuple):
         return self.default is dataclasses.MISSING
 
 
+# Where a kernel is given by its parameters alone, every family takes this one too.
+NORMALIZED = Parameter("normalized", Flag(), False, keyword_only=True)
+
+
 @functools.cache
 def of(family: Any) -> tuple[Parameter, ...]:
     """Return the parameters of a dataclass, in the order of its constructor."""

@@ -16,6 +16,7 @@ _RESOLVED = 3.0  # a larger step in the logarithm next to the highest sample may
 _NEGLIGIBLE = 55.0  # e^−55 of the highest sample counts for nothing, even if that peak is narrow
 _EPS = np.finfo(np.float64).eps
 _FLOOR = -1e300  # stands for the logarithm of zero
+_MOST_PIECES = 256  # of one integral in one round; only noise would need more
 _ROUNDS = 70  # more halvings than a float64 interval allows
 
 
@@ -30,13 +31,17 @@ def _rule() -> tuple[Floats, Floats]:
 
 
 def log_integrals(
-    log_integrand: Callable[[Integers, Floats], Floats], edges: Floats, beside: Floats | None = None
+    log_integrand: Callable[[Integers, Floats], Floats],
+    edges: Floats,
+    beside: Floats | None = None,
+    sizes: Floats | None = None,
 ) -> Floats:
     """Return log ∫ f_i(x) dx from edges[i, 0] to edges[i, −1], for each row i.
 
     `log_integrand(i, x)` gives log f_i(x), for a column of indices and a row of points for each.
     Edges are positive and do not decrease; between two of them, f has one peak at most. `beside`
     are logarithms of terms to add to the integrals, which spare the work on far smaller ones.
+    `sizes` are those of any logarithms that have cancelled in f's, and left their rounding errors.
     """
     nodes, columns = _rule()
     # Each total is e^highest·sum, so that a huge logarithm is rounded once, not in each addition.
@@ -46,14 +51,17 @@ def log_integrals(
     low, high = edges[owner, piece], edges[owner, piece + 1]
     for _ in range(_ROUNDS):
         if not len(owner):
-            return highest + np.log(sums)
+            return highest + np.log(sums + (sums == 0))  # 0 if noise alone made the highest
+        if len(owner) > _MOST_PIECES * (len(edges) + 100):
+            break
         width = np.log1p((high - low) / low)
         x = low[:, None] * np.exp(np.outer(width, nodes))
         logs = np.maximum(log_integrand(owner, x) + np.log(x), _FLOOR)
         rows, peak = np.arange(len(owner)), logs.argmax(axis=1)
         top, before, after = logs[rows, peak], abs(peak - 1), _DEGREE - abs(peak + 1 - _DEGREE)
         step = top - np.minimum(logs[rows, before], logs[rows, after])
-        noise = _EPS * (8 * abs(top) + 100 / width)  # from rounding the logarithms and the nodes
+        rounded = abs(top) if sizes is None else abs(top) + sizes[owner]
+        noise = _EPS * (8 * rounded + 100 / width)  # from rounding the logarithms and the nodes
         resolved, previous = step <= _RESOLVED + noise, highest.copy()
         np.maximum.at(highest, owner, top)
         with np.errstate(under="ignore"):

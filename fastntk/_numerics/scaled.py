@@ -27,6 +27,13 @@ def _powers(base: float, mantissa: Floats, exponent: Floats) -> None:
         power = doubled.times(power, factor)
 
 
+@jit
+def _falling(n: Floats, high: float, low: float, mantissa: Floats, exponent: Floats) -> None:
+    for i in range(len(n)):
+        fall = doubled.multiply(doubled.of(-n[i]), doubled.Double(high, low))
+        mantissa[i], _, exponent[i] = doubled.exp(fall)
+
+
 @dataclass(slots=True)
 class Scaled:
     """Non-negative numbers mantissa·2^exponent, as two arrays of one shape.
@@ -56,6 +63,14 @@ class Scaled:
         powers = cls(np.empty(order + 1), np.empty(order + 1))
         _powers(base, powers.mantissa, powers.exponent)
         return powers
+
+    @classmethod
+    def falling(cls, n: Floats, rate: Floats) -> Self:
+        """Return exp(−n·rate), right to one eps, for a rate given as a high and a low part."""
+        values = cls(np.ones(len(n)), np.zeros(len(n)))
+        if rate.any():
+            _falling(n, rate[0], rate[1], values.mantissa, values.exponent)
+        return values
 
     @classmethod
     def join(cls, *parts: Self) -> Self:
@@ -90,6 +105,13 @@ class Scaled:
         )
         first, second = (type(self).of(x.mantissa, x.exponent - exponent) for x in (self, other))
         return self.of(first.value() + second.value(), exponent)
+
+    def sum(self) -> Self:
+        """Return the total of all the numbers."""
+        tidy = self._tidy()
+        top = tidy.exponent[tidy.mantissa != 0].max(initial=-1e307)
+        total = type(self)(tidy.mantissa, tidy.exponent - top).value().sum()
+        return self.of(total, top if total else 0.0)
 
     def value(self) -> Floats:
         """Return the numbers as floats: 0.0 below the range, and inf above it."""

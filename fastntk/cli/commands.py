@@ -113,6 +113,7 @@ def kernels(args: Namespace) -> None:
                 else f"; by default {parameters.text(default)}"
             )
             print(f"  {name:12}{allowed}{usual}")
+    print("Each also takes normalized=true, for K(x, y)/sqrt(K(x, x) K(y, y)).")
 
 
 def _refuse(args: Namespace, names: str, reason: str) -> None:

@@ -88,6 +88,7 @@ def _build(text: str) -> "Kernel":
         raise ValueError(f"the kernel must be one of {known}, as in {example}")
     family = registry.by_word(word)
     offered = {parameters.bare(parameter.name): parameter for parameter in parameters.of(family)}
+    offered[parameters.NORMALIZED.name] = parameters.NORMALIZED
     given = {}
     for item in filter(str.strip, listed.split(",")):
         key, equals, value = map(str.strip, item.partition("="))
@@ -103,7 +104,8 @@ def _build(text: str) -> "Kernel":
     for parameter in offered.values():
         if parameter.required and parameter.name not in given:
             raise ValueError(f"{word} needs {parameter.name}, as in {family.example()}")
-    return family(**given)
+    normalized = parameters.NORMALIZED.range.check("normalized", given.pop("normalized", False))
+    return family(**given).normalized() if normalized else family(**given)
 
 
 def kernel(word: str) -> "Kernel":

@@ -56,16 +56,23 @@ class Expansion:
         head = self.head(min(count, seam))[: min(count, seam)]
         if count <= seam:
             return head
-        n = np.arange(seam, count)
-        parities, orders = n % 2, n.astype(np.float64)
-        tail = self.source.tail(orders)[parities, n - seam]
-        return Scaled.join(head, tail * Scaled.exp(-orders * self.source.log_radii()[parities, 0]))
+        n = np.arange(count - seam)
+        return Scaled.join(head, self.tail(np.arange(seam, count, dtype=np.float64))[n % 2, n])
+
+    def tail(self, n: Floats) -> Scaled:
+        """Return the even and the odd a_n themselves, at real n from the seam on."""
+        rows = self.source.tail(n)
+        for parity, rate in enumerate(self.source.log_radii()):
+            rows[parity] = rows[parity] * Scaled.falling(n, rate)
+        return rows
 
     def _fitted(self, firsts: Floats, lasts: Floats) -> panels.Panels:
         """Return the panels so far, and those that meet the sorted ranges firsts[i] … lasts[i]."""
         kept = self._panels
         log_radii = kept.log_radii if len(kept.rows) else self.source.log_radii()
-        fitted = panels.Panels(fitting.fit(self.source.tail, firsts, lasts, kept.rows), log_radii)
+        source = self.source
+        rows = fitting.fit(source.tail, firsts, lasts, kept.rows, source.noise, source.bumps())
+        fitted = panels.Panels(rows, log_radii)
         self._panels = fitted if len(fitted.rows) <= _KEPT_PANELS else panels.NONE
         return fitted
 

@@ -27,6 +27,7 @@ _STEEP = 24.0  # the widest range over which their logarithms keep the digits th
 _IN_RANGE = 800.0  # past a logarithm of this size no float64 is left, and only its own digits count
 _MODERATE = 860  # a power of two that can stay within the polynomial
 _NARROWEST = 2.0**-43  # of n; on a narrower panel the points would be rounded
+_MOST_FAILED = 1 << 14  # panels in one round; only noise would fail more
 _TO_CHEBYSHEV, _TO_POWERS = polynomials.fitting_matrices(_POINTS, TERMS)
 
 
@@ -151,9 +152,17 @@ _QUARTERS = _all_quarters()
 
 def _halved(rows: Floats) -> Floats:
     starts, halves = rows[:, START], rows[:, HALF]
-    if (halves < 2 * _NARROWEST * starts).any():
+    if (halves < 2 * _NARROWEST * starts).any() or len(rows) > _MOST_FAILED:
         raise ArithmeticError("no polynomial fits the coefficients; please report this call")
     return np.column_stack([starts, halves / 2, starts + halves, halves / 2]).reshape(-1, 2)
+
+
+def _crowded(rows: Floats, bumps: Floats) -> Flags:
+    """Say which panels have too many bumps within a width of them to see them all."""
+    starts, halves = rows[:, START], rows[:, HALF]
+    counts = bumps.searchsorted(starts + 4 * halves) - bumps.searchsorted(starts - 2 * halves)
+    crowded: Flags = (counts > TERMS // 2) & (halves > np.maximum(8, 64 * _NARROWEST * starts))
+    return crowded
 
 
 def fit(
@@ -162,6 +171,7 @@ def fit(
     lasts: Floats,
     kept: Floats,
     noise: float = 0.0,
+    bumps: Floats | None = None,
 ) -> Floats:
     """Return the `kept` rows, and new ones that cover the sorted ranges firsts[i] … lasts[i].
 
@@ -169,6 +179,11 @@ def fit(
     """
     low, high = math.frexp(firsts[0])[1] - 1, math.frexp(lasts[-1])[1]
     rows = _wanted(_QUARTERS[PER_OCTAVE * low : PER_OCTAVE * high], firsts, lasts, kept)
+    while bumps is not None and (crowded := _crowded(rows, bumps)).any():
+        rows = np.concatenate(
+            [rows[~crowded], _wanted(_halved(rows[crowded]), firsts, lasts, kept)]
+        )
+        rows = rows[np.argsort(rows[:, START])]
     parts = [kept] if len(kept) else []
     while len(rows):
         samples = tail(_points(rows))

@@ -18,6 +18,13 @@ OVERLAP = 4  # orders from the seam on that both methods compute
 FAR = 2.0**200  # from here on, a_n is its limiting form to far more digits than float64 has
 
 
+def seam_from(order: float) -> int:
+    """Return the least seam that is allowed from an order on."""
+    order = max(order, Coefficients.seam)
+    unit: int = 2 ** (math.frexp(order)[1] - 3)
+    return math.ceil(order / unit) * unit
+
+
 class Coefficients(ABC):
     """One kernel's coefficients. Making one must be quick: it holds parameters, not results."""
 
@@ -27,6 +34,7 @@ class Coefficients(ABC):
     passes = 1  # over the whole length that `series` makes; its time grows with them
     why_no_further = "this kernel has a table and no tail"
     underflow = math.inf  # an order from which every coefficient rounds to 0.0, if one is known
+    noise = 0.0  # of the tail's logarithm, over its size, if it is more than a rounding
     may_overflow = True  # false spares a long table the search for inf
 
     @abstractmethod
@@ -55,6 +63,10 @@ class Coefficients(ABC):
     def landmarks(self) -> Floats:
         """Return values of log n that resolve any feature much narrower than an octave."""
         return np.empty(0)
+
+    def bumps(self) -> Floats | None:
+        """Return ascending orders that resolve any peak which could hide between samples."""
+        return None
 
     def stage(self, first: int, stop: int) -> int:
         """Return the length of the series that gives the head from order `first` on.

@@ -2,10 +2,15 @@
 
 Spectra, comparisons, pictures and `asymptotics` ask a law what they need, and name none. From the
 slowest to the fastest they are `Power`, `Stretched`, `Geometric`, `Factorial` and `Finite`.
+`Analytic` and `Unknown` say how little is known of a formula's.
 """
 
+import copy
+import functools
 import math
+import operator
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, ClassVar
 
@@ -27,13 +32,15 @@ def _scaled(constant: float | Scaled) -> Scaled:
 class Law(ABC):
     """The form that a_n approaches along the even orders, or along the odd ones."""
 
-    rank: ClassVar[int]  # a law of higher rank decays more slowly
+    rank: ClassVar[float]  # a law of higher rank decays more slowly
     words: ClassVar[str]  # which finish the sentence "The coefficients …"
 
     constant: Scaled | None = None  # in front, if it is known
     settled = 0.0  # a log n past which the coefficients follow the law to every digit
     log_radius = Double(0.0, 0.0)  # log R; a tail gives a_n·Rⁿ, which is smooth and moderate
     vanishes = False  # whether all but finitely many coefficients are zero
+    parts: tuple["Law", ...] = ()  # those of a sum's or a product's parts, which count early on
+    comparable_from = 0.0  # the least rank of the laws against which this one's place is known
 
     def speed(self) -> tuple[Any, ...]:
         """Return what orders the laws of one rank; the larger decays more slowly."""
@@ -41,6 +48,11 @@ class Law(ABC):
 
     def log_limit(self, other: "Law") -> float:
         """Return log lim a_n/b_n, for b_n that follow `other`; NaN stands for 0/0."""
+        for law, rival in ((self, other), (other, self)):
+            if rival.rank < law.comparable_from:
+                raise ValueError(
+                    f"the comparison cannot be decided, as the coefficients of one {law.words}"
+                )
         ours, theirs = (self.rank, self.speed()), (other.rank, other.speed())
         if ours != theirs:
             return math.inf if ours > theirs else -math.inf
@@ -56,9 +68,13 @@ class Law(ABC):
         """Return a log n past which the ratio to `other` has no peak on this law's account."""
         return self.settled
 
-    @abstractmethod
     def reach(self, degree: float) -> float:
         """Return an order past which the terms add nothing to the eigenvalues up to `degree`."""
+        return max(self.own_reach(degree), sum(part.reach(degree) for part in self.parts))
+
+    @abstractmethod
+    def own_reach(self, degree: float) -> float:
+        """Return that order for coefficients that follow the law from the start."""
 
     def mass(self, log_n: Floats) -> Scaled:
         """Return n·a_n·Rⁿ as the law has it."""
@@ -79,7 +95,7 @@ class Power(Law):
     def speed(self) -> tuple[Any, ...]:
         return -self.log_radius.high, -self.log_radius.low, self.exponent
 
-    def reach(self, degree: float) -> float:
+    def own_reach(self, degree: float) -> float:
         return math.inf
 
     def mass(self, log_n: Floats) -> Scaled:
@@ -92,10 +108,28 @@ class Power(Law):
 class Stretched(Law):
     """a_n falls like exp(−c√n), with a c that is not known."""
 
-    rank, words = 3, "fall like exp(−c√n), with a c that is not known"
+    rank: ClassVar[float] = 3
+    words = "fall like exp(−c√n), with a c that is not known"
 
-    def reach(self, degree: float) -> float:
+    def own_reach(self, degree: float) -> float:
         return math.inf
+
+
+class Analytic(Stretched):
+    """a_n falls at least geometrically, as the kernel is analytic on the closed unit disc."""
+
+    rank, comparable_from = 2.5, Stretched.rank
+    words = "fall geometrically or faster, at a rate that is not known"
+
+
+class Unknown(Stretched):
+    """Nothing is known but that the a_n add up."""
+
+    rank, comparable_from, words = 5, math.inf, "follow no law that is known"
+
+    def mass(self, log_n: Floats) -> Scaled:
+        """Only eigenvalues ask, and the orders so far out add nothing to those."""
+        return Scaled.of(np.zeros(len(log_n)))
 
 
 class Geometric(Power):
@@ -126,7 +160,7 @@ class Geometric(Power):
         apart = abs(radius_gap(self, other)) or 1.0
         return max(self.settled, math.log((_NEGLIGIBLE + abs(self.exponent)) / apart))
 
-    def reach(self, degree: float) -> float:
+    def own_reach(self, degree: float) -> float:
         """From n = ℓ/√(1 − 1/R) on, each term is at most about 1/R of the last."""
         rate = self.log_radius.high
         falling = degree / math.sqrt(-math.expm1(-rate))
@@ -134,22 +168,22 @@ class Geometric(Power):
 
 
 class Factorial(Law):
-    """a_n ~ constant·rateⁿ/n!, as for a Gaussian kernel."""
+    """a_n ~ constant·n^exponent·rateⁿ/n!, as for a Gaussian kernel."""
 
     rank, words = 1, "fall faster than any power, as a Gaussian kernel's do"
     constant: Scaled
 
-    def __init__(self, constant: float | Scaled, rate: float) -> None:
-        self.constant, self.rate = _scaled(constant), rate
+    def __init__(self, constant: float | Scaled, rate: float, exponent: int = 0) -> None:
+        self.constant, self.rate, self.exponent = _scaled(constant), rate, exponent
         self.settled = math.log(1 + rate) + 3
 
     def speed(self) -> tuple[Any, ...]:
-        return (self.rate,)
+        return self.rate, self.exponent
 
     def horizon(self, other: Law) -> float:
         return self.settled + other.log_radius.high
 
-    def reach(self, degree: float) -> float:
+    def own_reach(self, degree: float) -> float:
         """From n = ℓ + 2·rate on, each term is under a quarter of the last."""
         return 2 * (degree + self.rate) + 5 * _NEGLIGIBLE
 
@@ -166,7 +200,7 @@ class Finite(Law):
     def __init__(self, last: int) -> None:
         self.last = last
 
-    def reach(self, degree: float) -> float:
+    def own_reach(self, degree: float) -> float:
         return self.last
 
     def mass(self, log_n: Floats) -> Scaled:
@@ -180,3 +214,39 @@ def radius_gap(a: Law, b: Law) -> float:
 
 def slower(a: Law, b: Law) -> Law:
     return max(a, b, key=lambda law: (law.rank, law.speed()))
+
+
+def with_constant(law: Law, constant: Scaled | None) -> Law:
+    changed = copy.copy(law)
+    changed.constant = constant
+    return changed
+
+
+def multiple(law: Law, factor: Scaled) -> Law:
+    """Return the law of factor·a_n."""
+    return law if law.constant is None else with_constant(law, law.constant * factor)
+
+
+def _gives_way(law: Law, leader: Law) -> float:
+    """Return a log n past which a faster law adds nothing to the leader."""
+    if law.vanishes:
+        return math.log(law.reach(0) + 2)
+    if law.constant is None or leader.constant is None:
+        return law.settled
+    ahead = max(float((law.constant / leader.constant).log()), 0.0)
+    if isinstance(law, Power) and isinstance(leader, Power) and not radius_gap(law, leader):
+        return max(law.settled, (_ROUNDED_AWAY + ahead) / float(leader.exponent - law.exponent))
+    return law.horizon(leader) + math.log1p(ahead / _ROUNDED_AWAY)
+
+
+def total(terms: Sequence[Law]) -> Law:
+    """Return the law of the sum of sequences that follow these."""
+    if all(law.vanishes for law in terms):
+        return Finite(max((int(law.reach(0)) for law in terms), default=0))
+    leader = functools.reduce(slower, terms)
+    level = [law for law in terms if (law.rank, law.speed()) == (leader.rank, leader.speed())]
+    constants = [law.constant for law in level if law.constant is not None]
+    law = with_constant(leader, functools.reduce(operator.add, constants) if constants else None)
+    law.parts = tuple(terms)
+    law.settled = max(x.settled if x in level else _gives_way(x, law) for x in terms)
+    return law

@@ -103,6 +103,18 @@ def _value(rows: Floats, i: int, log_radii: Floats, n: float, parity: int, log: 
 
 
 @inline
+def flat_value(rows: Floats, i: int, n: float, parity: int) -> tuple[float, float]:
+    """Return a_n·Rⁿ from a panel where it is not zero, as a mantissa near 1 and an exponent."""
+    fitted, exponent = _polynomial(rows, i, n, parity), rows[i, EXPONENTS + parity]
+    if rows[i, LOGARITHMIC]:
+        shift = np.rint(fitted / LN2)
+        reduced = fma(-shift, LN2, fitted) - shift * LN2_REST
+        return elementary.exp(reduced) if abs(reduced) < 1 else 1.0, exponent + shift
+    shift = float((elementary.bits_of(fitted) >> 52) - 1023)
+    return fitted * elementary.power_of_two(-shift), exponent + shift
+
+
+@inline
 def log_value(rows: Floats, log_radii: Floats, n: float, parity: int) -> float:
     """Return log a_n for a real n."""
     return _value(rows, find(rows, n), log_radii, n, parity, np.bool_(True))  # type: ignore[arg-type]

@@ -80,11 +80,17 @@ class Profile:
     """A and B, given as their values at θ = 0 and a function that returns by how much each falls
     short of that, as two rows, for a vector of gaps whose length is a multiple of 16.
 
-    Threads share a profile with no lock: two that fit one piece write the same bits.
+    Their errors count against those values, unless `sizes` gives others. Threads share a profile
+    with no lock: two that fit one piece write the same bits.
     """
 
-    def __init__(self, tops: tuple[float, float], shortfalls: Callable[[Floats], Floats]) -> None:
-        self._tops, self._shortfalls = tops, shortfalls
+    def __init__(
+        self,
+        tops: tuple[float, float],
+        shortfalls: Callable[[Floats], Floats],
+        sizes: tuple[float, float] | None = None,
+    ) -> None:
+        self._tops, self._shortfalls, self._sizes = tops, shortfalls, np.abs(sizes or tops)
         self._table, self._known = np.empty((_PIECES, _TERMS // 2, 2, 2)), np.zeros(_PIECES, bool)
 
     def _fit(self, pieces: Integers) -> None:
@@ -95,12 +101,16 @@ class Profile:
         samples = self._shortfalls(gaps.ravel()).reshape(2, len(pieces), _SAMPLES)
         middle = samples[..., _SAMPLES // 2]
         series = np.einsum("fpj,jk->fpk", samples - middle[..., None], _TO_CHEBYSHEV)
-        if not (abs(series[..., -1]).max(axis=1) <= _RESOLVED * np.abs(self._tops) + 1e-300).all():
+        if not (abs(series[..., -1]).max(axis=1) <= _RESOLVED * self._sizes + 1e-300).all():
             raise ArithmeticError("no polynomial fits the kernel's values; please report this call")
         powers = np.einsum("fpk,kl->pfl", series, _TO_POWERS)
         powers[..., 0] += middle.T
         self._table[pieces] = powers.reshape(len(pieces), 2, _TERMS // 2, 2).swapaxes(1, 2)
         self._known[pieces] = True
+
+    def values(self, gaps: Floats) -> Floats:
+        """Turn a tile of gaps into A + B, in place."""
+        return self.evaluate(gaps, np.ones(len(gaps)), np.ones(gaps.shape[1]))
 
     def evaluate(self, gaps: Floats, x: Floats, y: Floats) -> Floats:
         """Turn a tile of gaps into x_i·y_j·A + B, in place."""

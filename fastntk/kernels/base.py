@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, Never
+from typing import Any, Never, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -15,7 +15,6 @@ from fastntk._runtime.types import Floats
 from fastntk.coefficients import laws
 from fastntk.gram import lazy, matrix, rows
 from fastntk.kernels.family import Family
-from fastntk.spectrum import degrees
 
 _ROUNDING = 1e-12  # how far past ±1 a float64 cosine may have been pushed
 _SERIES_BYTES = 160  # of working memory for each order, at most
@@ -37,8 +36,60 @@ class Asymptotics:
     radius: float = 1.0
 
 
+def _algebra() -> Any:
+    from fastntk.kernels.algebra import operations  # which builds on this module
+
+    return operations
+
+
 class Kernel(Family):
-    """A kernel that depends, on the unit sphere, only on the cosine u = x·y; a frozen value."""
+    """A kernel that depends, on the unit sphere, only on the cosine u = x·y; a frozen value.
+
+    Kernels add and multiply, also with positive numbers, and have whole powers.
+
+    Examples
+    --------
+    >>> 2 * fastntk.NNGP(1) ** 3 + 1
+    2.0 * NNGP(depth=1) ** 3 + 1.0
+    """
+
+    __array_ufunc__ = None  # so that a NumPy number leaves the product to the kernel
+
+    def __add__(self, other: "Kernel | float") -> "Kernel":
+        return cast(Kernel, _algebra().add(self, other))
+
+    def __radd__(self, other: float) -> "Kernel":
+        return cast(Kernel, _algebra().add(other, self))
+
+    def __mul__(self, other: "Kernel | float") -> "Kernel":
+        return cast(Kernel, _algebra().multiply(self, other))
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, other: float) -> "Kernel":
+        return cast(Kernel, _algebra().divide(self, other))
+
+    def __pow__(self, power: int) -> "Kernel":
+        return cast(Kernel, _algebra().power(self, power))
+
+    def __sub__(self, other: object = None) -> Never:
+        raise ValueError(
+            "a difference or a negative multiple of kernels need not be positive definite, so only "
+            "sums and positive multiples are allowed"
+        )
+
+    __rsub__ = __neg__ = __sub__
+
+    def normalized(self) -> "Kernel":
+        """Return K(x, y)/√(K(x, x) K(y, y)), which is 0 wherever K(x, x) is.
+
+        Examples
+        --------
+        >>> fastntk.NTK(depth=1).normalized().gram([[1, 0], [0, 2]]).round(6)
+        array([[1.      , 0.159155],
+               [0.159155, 1.      ]])
+        """
+        return cast(Kernel, _algebra().normalize(self))
 
     def _in_range(self, values: Floats, what: str) -> Floats:
         """Return values, unless they have overflowed."""
@@ -188,7 +239,7 @@ class Kernel(Family):
         """
         dim, degree, log = checks.dim(dim), checks.degree(degree), checks.flag("log", log)
         self.require("eigenvalues")
-        logs = degrees.all_logs(self.expansion, dim, degree)
+        logs = self._log_eigenvalues(dim, degree)
         with np.errstate(under="ignore", over="ignore"):
             return logs if log else self._in_range(np.exp(logs), "the eigenvalues")
 

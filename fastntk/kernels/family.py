@@ -10,13 +10,17 @@ import numpy as np
 
 from fastntk._arguments import parameters
 from fastntk._arguments.draws import Draws
+from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, Expansion
+from fastntk.gram import surface
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
+from fastntk.spectrum import degrees
 
 _UNIT = 1e-6  # how far from 1 the length of a row on the sphere may be, as after float32
+_LOG_SAFE = 690.0
 _NEAR = 0.25  # angles that come from the rows, where nothing is known of the kernel's sensitivity
 
 
@@ -67,9 +71,30 @@ class Family(ABC):
 
         return Entries(of, cost=100)
 
+    def _surface(self) -> surface.Surface:
+        return surface.Surface(self._values, self._diagonal, self._entries)
+
+    def _level(self) -> surface.Surface:
+        """Return K/K(1). A family whose K(1) may leave float64's range has a way of its own."""
+        if abs(self.log_trace()) > _LOG_SAFE:
+            raise ValueError(
+                f"the values of {self} are too far outside float64's range to be normalised; use "
+                f"{self.overflow_remedy}"
+            )
+        return surface.weighted([self._surface()], [1 / float(self.trace().value())])
+
+    def _normalised(self) -> surface.Surface:
+        return surface.normalised(self._level())
+
+    def _log_eigenvalues(self, dim: int, degree: int) -> Floats:
+        return degrees.all_logs(self.expansion, dim, degree)
+
+    def trace(self) -> Scaled:
+        """Return K(1), the sum of the coefficients and of the eigenvalues."""
+        return Scaled.of(self._values(np.ones(1))[0])
+
     def log_trace(self) -> float:
-        """Return log K(1), the sum of the coefficients and of the eigenvalues."""
-        return math.log(self._values(np.ones(1))[0])
+        return float(self.trace().log())
 
     def require(self, purpose: str) -> None:  # noqa: B027
         """Refuse "eigenvalues" or a "comparison" on the sphere, if the bounds would not hold."""
@@ -116,6 +141,10 @@ class Family(ABC):
     def parameters(self) -> dict[str, Any]:
         """Return the arguments that make this kernel."""
         return {name: getattr(self, name) for name, *_ in parameters.of(type(self))}
+
+    def model_arguments(self) -> dict[str, Any]:
+        """Return those of its `reference`, which gets a model in place of each kernel."""
+        return self.parameters()
 
     @property
     def expansion(self) -> Expansion:

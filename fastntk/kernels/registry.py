@@ -19,6 +19,7 @@ _homes: dict[str, Any] = {
     "nngp:depth=3": "fastntk.kernels.networks:NNGP",
     "laplace:sigma=2": "fastntk.kernels.exp_power:Laplace",
     "exppower:gamma=0.5,sigma=2": "fastntk.kernels.exp_power:ExpPower",
+    "matern:nu=1.5": "fastntk.kernels.matern:Matern",
 }
 
 

@@ -30,6 +30,9 @@ class Exponential(Model):
     def entry(self, big: Any, x: list[Big], y: list[Big]) -> Big:
         return self.value(big, big.fsum((p - q) ** 2 for p, q in zip(x, y, strict=True)) / 2)
 
+    def radius(self) -> Big:
+        return math.inf if self.gamma == 2 else 1
+
     def taylor(self, order: int, digits: int) -> list[Big]:
         """With S = 1 − (1 − z)^a, K = e^−c Σ_k (cS)^k/k!, and (1 − z) S′ = a (1 − S).
 

@@ -19,10 +19,15 @@ def model_of(kernel: Kernel) -> Model:
         raise TypeError(
             f"kernel must be of a family that has a reference in mpmath, not {kernel!r}"
         )
-    model: Model = (pkgutil.resolve_name(make) if isinstance(make, str) else make)(
-        **kernel.parameters()
-    )
+    arguments = {name: _modelled(value) for name, value in kernel.model_arguments().items()}
+    model: Model = (pkgutil.resolve_name(make) if isinstance(make, str) else make)(**arguments)
     return model
+
+
+def _modelled(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_modelled, value))
+    return model_of(value) if isinstance(value, Kernel) else value
 
 
 def taylor(kernel: Kernel, order: int, digits: int = 50) -> list[Big]:

@@ -24,6 +24,13 @@ class Model(ABC):
         """Return K(x, y); unless a family says otherwise, that of the rows' directions."""
         return self.value(big, 1 - big.fdot(x, y) / big.sqrt(big.fdot(x, x) * big.fdot(y, y)))
 
+    def radius(self) -> Big | None:
+        """Return where `value` has its branch points, ±radius, if a contour may go around them.
+
+        It is inf for an entire function, and None if `value` holds in the unit disc alone.
+        """
+        return None
+
     def vanishes(self, n: int) -> bool:
         """Say whether the eigenvalue of degree n is exactly zero."""
         return False

@@ -84,6 +84,9 @@ class Network(Model):
         symmetric = even or (self.depth == 1 and n > 1)
         return symmetric and n % 2 == 1 and not (self.beta or self.bias_var)
 
+    def radius(self) -> Big:
+        return 1
+
     def _smallness(self, n: int) -> float:
         by_depth = (0.5 if self.tangent else 3) * math.log10(self.depth + 1)
         return 3 + 1.5 * math.log10(n + 1) + by_depth + self._flatness() / (1 + self.tangent)

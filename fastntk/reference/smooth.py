@@ -194,6 +194,9 @@ class Network(Model):
             low, high = (middle, high) if inside else (low, middle)
         return big.exp(low)
 
+    def radius(self) -> Big | None:
+        return self._radius() if self.activation in CLOSED else None
+
     def _function(self, radius: Big) -> contours.Function:
         def value(big: Any, z: Big) -> Big:
             rough = z == 1 and self.activation not in CLOSED  # only its size is wanted there

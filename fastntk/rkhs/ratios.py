@@ -59,7 +59,10 @@ class CoefficientRatio(Ratio):
 
     def curve(self, x: Floats, parity: int) -> Floats:
         a, b = self._pair
-        logs = _log_ratio(a.mass(x, parity), b.mass(x, parity))
+        first, second = a.mass(x, parity), b.mass(x, parity)
+        logs, limit = _log_ratio(first, second), self.limits[parity]
+        if (noise := a.source.noise + b.source.noise) and math.isfinite(limit):
+            logs[abs(logs - limit) <= noise * abs(first.exponent)] = limit  # that is no peak
         if gap := laws.radius_gap(a.laws[parity], b.laws[parity]):
             logs -= math.copysign(1, gap) * np.exp(np.minimum(x + math.log(abs(gap)), 690))
         return logs

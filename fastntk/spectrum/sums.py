@@ -65,10 +65,12 @@ def _table_sums(head: Floats, degrees: Floats, half_dim: float) -> Floats:
         terms = head[min(int(degree), len(head)) :: 2].copy()
         _add_log_weights(terms, degree, half_dim)
         out[0, i], out[1, i] = _log_sum(terms), np.inf
-        if len(terms) > 8:
+        if len(terms) > 8 and terms[-8:].min() == -np.inf:  # zeros may only be gaps between terms
+            out[1, i] = terms[3 * len(terms) // 4 :].max() + math.log(len(head))
+        elif len(terms) > 8:
             # Terms that fall like n^−power leave a rest of n/(2(power − 1)) times the last.
             n, last = degree + 2 * (len(terms) - 1), terms[-1]
-            power = (terms[-5] - last) / math.log(n / (n - 8)) if last > -np.inf else np.inf
+            power = (terms[-5] - last) / math.log(n / (n - 8))
             if power > 1.25:
                 out[1, i] = last + math.log(2 * n / (power - 1))
     return out
@@ -172,7 +174,7 @@ class Spectrum:
 
     def converged(self, degrees: Floats) -> Floats:
         """Return log λ_ℓ from ever longer tables, or NaN where even the longest is not enough."""
-        logs, stop, source = np.full(len(degrees), np.nan), 512, self.expansion.source
+        logs, stop, source = np.full(len(degrees), np.nan), 128, self.expansion.source
         while len(todo := np.flatnonzero(np.isnan(logs))):
             stop = min(max(stop, int(degrees[todo].min())), source.last + 1)
             sums, rests = self._over_table(stop, degrees[todo])

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
+from fastntk.gram import surface
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import gaps_of
@@ -29,8 +31,18 @@ class PiecewiseEngine:
     def coefficients(self) -> Coefficients:
         return NetworkCoefficients(self._network)
 
-    def log_trace(self) -> float:
-        return plan.make(self._network, self._network.sources).top.log()
+    def trace(self) -> Scaled:
+        return Scaled.of(*plan.make(self._network, self._network.sources).top)
+
+    def level(self) -> surface.Surface:
+        """Return K/K(1), however large or small K(1) is."""
+        trace = self.trace()
+        half = float(trace.exponent // 2)
+        near = PiecewiseEngine(self._network._replace(half=half))
+        top = float(Scaled(trace.mantissa, trace.exponent - 2 * half).value())
+        return surface.weighted(
+            [surface.Surface(near.values, near.diagonal, near.entries)], [1 / top]
+        )
 
     def require(self, source: Coefficients, purpose: str) -> None:
         """Every such network has eigenvalues and comparisons, as far as its orders reach."""

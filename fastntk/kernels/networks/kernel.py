@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 from fastntk._arguments import checks, limits
 from fastntk._arguments.draws import Draws
 from fastntk._arguments.parameters import Choice, Flag, Real, Whole
+from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
+from fastntk.gram.surface import Surface
 from fastntk.kernels.base import Kernel
 from fastntk.kernels.networks.activations import catalogue, smooth
 from fastntk.kernels.networks.activations.piecewise import Piecewise
@@ -103,8 +105,15 @@ class _Network(Kernel):
             )
         return self._engine.values(u) if len(u) else u
 
-    def log_trace(self) -> float:
-        return self._engine.log_trace()
+    def trace(self) -> Scaled:
+        if "_kept_trace" not in self.__dict__:
+            self.__dict__["_kept_trace"] = self._engine.trace()
+        kept: Scaled = self.__dict__["_kept_trace"]
+        return kept
+
+    def _level(self) -> Surface:
+        engine = self._engine
+        return engine.level() if isinstance(engine, PiecewiseEngine) else super()._level()
 
     def require(self, purpose: str) -> None:
         self._engine.require(self.expansion.source, purpose)

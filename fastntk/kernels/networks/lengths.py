@@ -6,9 +6,8 @@ this layer's bias. Then the correlation of two rows takes the step
     1 − c  ←  cos φ cos φ′·(1 − c − gain) + (1 − cos(φ − φ′)),
 
 whose last term is a sum of two squares. It is formed from the difference of the rows' squared
-lengths, so rows that a large bias makes nearly parallel keep the
-digits of their angle. N is carried over √(M M′), where M is p with β² added to every bias, and so
-stays moderate too.
+lengths, so rows that a large bias makes nearly parallel keep the digits of their angle. N is
+carried over √(M M′), where M is p with β² added to every bias, and so stays moderate too.
 
 With complex numbers the same code gives derivatives, by a step along the imaginary axis.
 """
@@ -18,6 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastntk._numerics import beyond
 from fastntk._numerics.compensated import Sum, add
 from fastntk._runtime.jit import inline, jit
 from fastntk._runtime.simd import choose, like, load, sqrt, store
@@ -166,6 +166,10 @@ class Walk:
             self._unit = np.exp(logs[-1] / 2) if rate > 0 else 1.0
             earlier = np.append(0.0, np.cumsum(powers[:-1] if rate > 0 else powers[1:]))
             amplitudes = amplitude * (ones if rate > 0 else np.exp(logs / 2))
+        if network.half:
+            big = beyond.precise()
+            growth = max(big.mpf(activation.growth) + activation.growth_rest, 1)
+            self._unit = float(big.ldexp(big.sqrt(growth**network.depth), -int(network.half)))
         self._history = np.column_stack([amplitudes, earlier, powers if rate > 0 else ones])
 
     def _sizes(self, lengths: Floats) -> Any:

@@ -36,6 +36,8 @@ def _beside_zeros(network: Network, by_log: str | None = None) -> float:
         powers = network.depth + 1
         return big.mpf(network.beta) ** 2 * (powers if d == 1 else big.powm1(d, powers) / (d - 1))
 
+    if network.half and network.beta:  # too small a value would pass for a true zero
+        return max(float(big.ldexp(value(factor), -2 * int(network.half))), 1e-280)
     if by_log == "weight_var":
         return float((value(factor + (factor - skipped) / 2**70) - value(factor)) * 2**70)
     return float(value(factor)) * {None: 1, "beta": 2}.get(by_log, 0)
@@ -51,7 +53,7 @@ def diagonal(network: Network, values: Values, points: Rows) -> Floats:
     of_biases = plan.make(network._replace(input_var=0.0), network.sources).top
     with np.errstate(over="ignore"):  # the first layer's variance must fit too
         fits = points.norm**2 * network.input_var < 1e307
-        return np.where(fits, of_rows + as_float(of_biases), np.inf)
+        return np.where(fits, of_rows + as_float(of_biases, -2 * network.half), np.inf)
 
 
 def _one_length(network: Network, left: Rows, right: Rows) -> float | None:

@@ -28,6 +28,7 @@ class Network(NamedTuple):
     beta: float
     bias_var: float
     input_var: float
+    half: float = 0.0  # values and entries come in the unit 4^half
 
     @property
     def sources(self) -> Sources:

@@ -42,9 +42,6 @@ class Unit(NamedTuple):
     mantissa: float
     exponent: float
 
-    def log(self) -> float:
-        return math.log(self.mantissa) + self.exponent * math.log(2)
-
 
 class Plan(NamedTuple):
     """The input is row 0 of `layers`. The units are those after the last layer."""

@@ -53,13 +53,14 @@ class Values:
         beta = network.beta
         apart = beta and not network.bias_var
         main = plan.make(network, Sources(1.0, 0.0, 0.0) if apart else network.sources)
-        self._half = main.top.exponent // 2
-        terms = [(main, as_float(main.unit, -2 * self._half))]
-        self.tops = as_float(main.top, -2 * self._half), 0.0
+        half = main.top.exponent // 2
+        self._half = half - network.half
+        terms = [(main, as_float(main.unit, -2 * half))]
+        self.tops = as_float(main.top, -2 * half), 0.0
         if apart:
             of_beta = plan.make(network, Sources(0.0, beta, beta))
-            terms.append((of_beta, as_float(of_beta.unit)))
-            self.tops = self.tops[0], as_float(of_beta.top)
+            terms.append((of_beta, as_float(of_beta.unit, -2 * network.half)))
+            self.tops = self.tops[0], as_float(of_beta.top, -2 * network.half)
         self.profile = Profile(self.tops, functools.partial(_shortfalls, network, terms))
 
     def amplitudes(self, lengths: Floats) -> Floats:

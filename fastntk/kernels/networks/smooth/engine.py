@@ -1,9 +1,8 @@
 """All that a kernel asks of a smooth network."""
 
-import math
-
 import numpy as np
 
+from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
@@ -40,14 +39,16 @@ class SmoothEngine:
         kind = ClosedCoefficients if self._network.row.is_closed else TabledCoefficients
         return kind(self._network, self.origins)
 
-    def log_trace(self) -> float:
+    def trace(self) -> Scaled:
         network, last = self._network, self.origins[-1]
         if not network.tangent:
-            return math.log(last.variance) + last.exponent * math.log(2)
-        own, of_beta = last.top
-        return (
-            float(np.logaddexp(own, of_beta + 2 * math.log(network.beta))) if network.beta else own
-        )
+            return Scaled.of(last.variance, last.exponent)
+        square_beta = Scaled.of(network.beta) * Scaled.of(network.beta)
+        total = Scaled.of(self.origins[0].variance) + square_beta
+        for origin in self.origins[:-1]:
+            branch, growth = origin.top
+            total = total * Scaled.of(growth) + Scaled.of(branch, origin.exponent) + square_beta
+        return total
 
     def require(self, source: Coefficients, purpose: str) -> None:
         if isinstance(source, ClosedCoefficients) and source.log_radii()[0, 0] < _NEAREST_RADIUS:

@@ -27,7 +27,7 @@ class Origin(NamedTuple):
     gap: tuple[float, int]  # Σ(1) − Σ(0), as a mantissa and a further exponent
     tangent: float  # N(0) at β = 0
     of_beta: float  # what a β of 1 adds to N(0)
-    top: tuple[float, float]  # the same two parts of N(1), by their logarithms
+    top: tuple[float, float]  # the next layer's B at u = 1, and the factor that it gives N(1)
     exponent: int
     factor: float  # w·E[φ′φ′] at u = 0, for the next layer
 
@@ -79,7 +79,7 @@ def _walk(network: Network, exact: list[float] | None) -> tuple[list[Origin], fl
         1.0,
         0,
     )
-    top, origins, magnified, most = (math.log(q), 0.0), [], 1.0, 1.0
+    origins, magnified, most = [], 1.0, 1.0
     limit = limits.SMOOTH_VARIANCE
     for k in range(network.depth + 1):
         if not q <= limit:
@@ -90,14 +90,10 @@ def _walk(network: Network, exact: list[float] | None) -> tuple[list[Origin], fl
         square, top_slope, product, slope, mean, change = _step(
             mix, q, covariance, math.ldexp(*gap)
         )
-        origins.append(Origin(q, covariance, gap, tangent, of_beta, top, exponent, w * slope))
         branch, top_branch, factor = w * product + b, w * square + b, skip + w * slope
+        top = top_branch, skip + w * top_slope
+        origins.append(Origin(q, covariance, gap, tangent, of_beta, top, exponent, w * slope))
         tangent, of_beta = branch + factor * tangent, 1 + factor * of_beta
-        growth = math.log(skip + w * top_slope)
-        top = (
-            _log_sum(math.log(top_branch) + exponent * math.log(2), growth + top[0]),
-            _log_sum(0, growth + top[1]),
-        )
         mantissa, shift = math.frexp(gap[0] * (skip + w * mean))
         gap, covariance, earlier, q = (
             (mantissa, gap[1] + shift),
@@ -116,10 +112,6 @@ def _walk(network: Network, exact: list[float] | None) -> tuple[list[Origin], fl
             q, covariance, tangent = (x * 2.0**_LIFT for x in (q, covariance, tangent))
             gap, exponent = (gap[0], gap[1] + _LIFT), exponent - _LIFT
     return origins, most
-
-
-def _log_sum(x: float, y: float) -> float:
-    return max(x, y) + math.log1p(math.exp(-abs(x - y)))
 
 
 def origins(network: Network) -> list[Origin]:

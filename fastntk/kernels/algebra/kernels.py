@@ -1,0 +1,232 @@
+"""The classes `Sum`, `Product` and `Normalized`."""
+
+import dataclasses
+import functools
+import operator
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastntk._arguments import parameters
+from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.types import Floats
+from fastntk.coefficients import Coefficients, Expansion
+from fastntk.gram import surface
+from fastntk.gram.matrix import Entries
+from fastntk.gram.rows import Rows
+from fastntk.kernels.algebra.products import ProductCoefficients
+from fastntk.kernels.algebra.sums import SumCoefficients
+from fastntk.kernels.base import Kernel
+from fastntk.kernels.polynomial import ONE
+from fastntk.kernels.registry import frozen
+
+_LOG_LARGEST = 709.0
+
+
+def _folded(items: list[Any], times: Callable[[Any, Any], Any]) -> Any:
+    """Multiply as a balanced tree."""
+    half = len(items) // 2
+    return times(_folded(items[:half], times), _folded(items[half:], times)) if half else items[0]
+
+
+def _raised(item: Any, power: int, times: Callable[[Any, Any], Any]) -> Any:
+    if power == 1:
+        return item
+    root = _raised(item, power // 2, times)
+    return times(times(root, root), item) if power % 2 else times(root, root)
+
+
+class _Composite(Kernel):
+    parts: tuple[Kernel, ...]
+
+    overflow_remedy = "its .normalized()"
+
+    @property
+    def stationary(self) -> bool:  # type: ignore[override]
+        return all(part.stationary or part == ONE for part in self.parts)
+
+    @property
+    def on_sphere_only(self) -> bool:  # type: ignore[override]
+        return any(part.on_sphere_only for part in self.parts)
+
+    @abstractmethod
+    def _surface(self) -> surface.Surface: ...
+
+    @abstractmethod
+    def _spelled(self, spell: Callable[[Any], str]) -> str:
+        """Return the expression, with its kernels and numbers as `spell` gives them."""
+
+    def _values(self, u: Floats) -> Floats:
+        if self.log_trace() > _LOG_LARGEST:
+            raise ValueError(f"the values of {self} overflow float64; use {self.overflow_remedy}")
+        return self._surface().values(u)
+
+    def _diagonal(self, points: Rows) -> Floats:
+        return self._surface().diagonal(points)
+
+    def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
+        return self._surface().entries(left, right, by_log)
+
+    def require(self, purpose: str) -> None:
+        for part in self.parts:
+            part.require(purpose)
+
+    def longest_row(self) -> float:
+        return min(part.longest_row() for part in self.parts)
+
+    def parameters(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}  # type: ignore[arg-type]
+
+    def __str__(self) -> str:
+        return self._spelled(lambda x: str(x) if isinstance(x, Kernel) else parameters.text(x))
+
+    def __repr__(self) -> str:
+        return self._spelled(repr)
+
+
+def _grouped(kernel: Kernel, spell: Callable[[Any], str]) -> str:
+    """Put a sum in brackets, and a word with parameters too."""
+    text = spell(kernel)
+    is_word = spell is not repr and ":" in text and not isinstance(kernel, Product)
+    return f"({text})" if is_word or isinstance(kernel, Sum) else text
+
+
+@frozen
+class Sum(_Composite):
+    """Σ weight·part. A constant is a multiple of the polynomial 1."""
+
+    parts: tuple[Kernel, ...]
+    weights: tuple[float, ...]
+
+    reference = "fastntk.reference.algebra:Sum"
+
+    def _identity(self) -> tuple[Any, ...]:
+        return Sum, frozenset(zip(self.parts, self.weights, strict=True))
+
+    def _spelled(self, spell: Callable[[Any], str]) -> str:
+        def term(part: Kernel, weight: float) -> str:
+            if part == ONE and len(self.parts) > 1:
+                return spell(weight)
+            return ("" if weight == 1 else f"{spell(weight)} * ") + _grouped(part, spell)
+
+        return " + ".join(map(term, self.parts, self.weights))
+
+    def _expand(self) -> Coefficients:
+        return SumCoefficients(
+            [x.expansion for x in self.parts], list(map(Scaled.of, self.weights))
+        )
+
+    def _traces(self) -> list[Scaled]:
+        return [x.trace() * Scaled.of(w) for x, w in zip(self.parts, self.weights, strict=True)]
+
+    def trace(self) -> Scaled:
+        return functools.reduce(operator.add, self._traces())
+
+    def _surface(self) -> surface.Surface:
+        return surface.weighted([part._surface() for part in self.parts], self.weights)
+
+    def _level(self) -> surface.Surface:
+        total = self.trace()
+        shares = [float((trace / total).value()) for trace in self._traces()]
+        return surface.weighted([part._level() for part in self.parts], shares)
+
+    def _log_eigenvalues(self, dim: int, degree: int) -> Floats:
+        logs = [part._log_eigenvalues(dim, degree) for part in self.parts]
+        with np.errstate(under="ignore"):
+            total: Floats = np.logaddexp.reduce(logs + np.log(self.weights)[:, None])
+        return total
+
+
+@frozen
+class Product(_Composite):
+    """Π part^power."""
+
+    parts: tuple[Kernel, ...]
+    powers: tuple[int, ...]
+
+    reference = "fastntk.reference.algebra:Product"
+
+    def _identity(self) -> tuple[Any, ...]:
+        return Product, frozenset(zip(self.parts, self.powers, strict=True))
+
+    def _spelled(self, spell: Callable[[Any], str]) -> str:
+        pairs = zip(self.parts, self.powers, strict=True)
+        return " * ".join(_grouped(part, spell) + f" ** {m}" * (m > 1) for part, m in pairs)
+
+    def _multiplied(self, items: list[Any], times: Callable[[Any, Any], Any]) -> Any:
+        return _folded(
+            [_raised(x, m, times) for x, m in zip(items, self.powers, strict=True)], times
+        )
+
+    def _expand(self) -> Coefficients:
+        whole: Expansion = self._multiplied(
+            [part.expansion for part in self.parts],
+            lambda a, b: Expansion(ProductCoefficients(a, b)),
+        )
+        return whole.source
+
+    def trace(self) -> Scaled:
+        product: Scaled = self._multiplied([part.trace() for part in self.parts], operator.mul)
+        return product
+
+    def require(self, purpose: str) -> None:
+        super().require(purpose)
+        if isinstance(source := self.expansion.source, ProductCoefficients):
+            source.require(purpose)
+
+    def _surface(self) -> surface.Surface:
+        return surface.multiplied([part._surface() for part in self.parts], self.powers)
+
+    def _level(self) -> surface.Surface:
+        return surface.multiplied([part._level() for part in self.parts], self.powers)
+
+    def _normalised(self) -> surface.Surface:
+        return surface.multiplied([part._normalised() for part in self.parts], self.powers)
+
+
+@frozen
+class Normalized(_Composite):
+    """K(x, y)/√(K(x, x) K(y, y))."""
+
+    kernel: Kernel
+
+    reference = "fastntk.reference.algebra:Normalized"
+
+    @property
+    def parts(self) -> tuple[Kernel, ...]:  # type: ignore[override]
+        return (self.kernel,)
+
+    def __repr__(self) -> str:
+        inner = repr(self.kernel)
+        return f"{f'({inner})' if isinstance(self.kernel, _Composite) else inner}.normalized()"
+
+    def _spelled(self, spell: Callable[[Any], str]) -> str:
+        inner = spell(self.kernel)
+        if hasattr(self.kernel, "word"):
+            return f"{inner}{',' if ':' in inner else ':'}normalized=true"
+        return f"normalized({inner})"
+
+    def _expand(self) -> Coefficients:
+        return SumCoefficients([self.kernel.expansion], [Scaled.of(1.0) / self.kernel.trace()])
+
+    def trace(self) -> Scaled:
+        return Scaled.of(1.0)
+
+    def stable_mixture(self) -> tuple[float, float] | None:
+        return self.kernel.stable_mixture()
+
+    def _surface(self) -> surface.Surface:
+        if "_kept_surface" not in self.__dict__:
+            self.__dict__["_kept_surface"] = self.kernel._normalised()
+        kept: surface.Surface = self.__dict__["_kept_surface"]
+        return kept
+
+    def gram_derivative(self, X: Any, name: str, out: Floats) -> None:
+        self.kernel.gram_derivative(X, name, out)
+        diagonal = self.kernel.diag(X)
+        inverse = np.divide(1.0, diagonal, out=np.zeros(len(out)), where=diagonal > 0)
+        halves, roots = out.diagonal() * inverse / 2, np.sqrt(inverse)
+        for row, values, half, root in zip(out, self.gram(X), halves, roots, strict=True):
+            row[:] = row * (root * roots) - values * (half + halves)

@@ -1,0 +1,203 @@
+"""The coefficients of the product of two kernels, c_n = Σ a_j b_{n−j}, and their law.
+
+Each parity of c is the sum of two convolutions, of one parity of a with one of b. Far out, such a
+convolution is the slower sequence times the total of the faster.
+"""
+
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.types import Floats
+from fastntk.coefficients import Expansion, laws
+from fastntk.coefficients.interface import OVERLAP, seam_from
+from fastntk.coefficients.laws import Factorial, Finite, Law, Power
+from fastntk.kernels.algebra.convolution import STEP, Half, table_total
+from fastntk.kernels.algebra.sums import Combined
+from fastntk.series import scaled
+
+_LONGEST_HEAD = 1 << 17  # its time grows with the square
+_LAST_WITHOUT_TAIL = 50_000
+_ROUNDED_AWAY = 40.0  # a logarithm
+_HEAVIEST = {"comparison": 1e-12, "eigenvalues": 1e-3}  # the share that both factors have past FAR
+
+Side = tuple[Expansion, int]  # a factor and a parity
+
+
+def _radius(law: Law) -> Floats:
+    return np.array(law.log_radius)
+
+
+def _last_term(side: Side) -> tuple[int, Scaled] | None:
+    """Return the order and the value of the last term of a parity that ends, if it has any."""
+    expansion, parity = side
+    terms = expansion.first(int(expansion.laws[parity].reach(0)) + 2)[parity::2]
+    live = np.flatnonzero(terms.mantissa)
+    return (2 * int(live[-1]) + parity, terms[live[-1]]) if len(live) else None
+
+
+def _both_factorial(a: Factorial, b: Factorial) -> Law:
+    rate = a.rate + b.rate
+    shares = Scaled.exp(a.exponent * math.log(a.rate / rate) + b.exponent * math.log(b.rate / rate))
+    law = Factorial(
+        a.constant * b.constant * shares / Scaled.of(2.0), rate, a.exponent + b.exponent
+    )
+    law.settled += math.log(_ROUNDED_AWAY * rate / min(a.rate, b.rate))
+    return law
+
+
+def _both_divergent(a: Power, b: Power) -> Law:
+    """At their common radius neither sequence adds up, and the convolution is a beta integral."""
+    x, y = float(a.exponent + 1), float(b.exponent + 1)
+    beta = Scaled.exp(math.lgamma(x) + math.lgamma(y) - math.lgamma(x + y) - math.log(2))
+    law: Any = laws.with_constant(a, a.constant * b.constant * beta)
+    law.exponent = a.exponent + b.exponent + 1
+    result: Law = law
+    return result
+
+
+def _adds_up(law: Law, beside: Law) -> bool:
+    """Say whether a sequence has a total at the radius of a power law."""
+    if isinstance(law, Power) and not laws.radius_gap(law, beside):
+        return law.exponent < -1
+    return laws.slower(beside, law) is beside
+
+
+class ProductCoefficients(Combined):
+    noise, last_by_series = 1e-15, _LONGEST_HEAD
+
+    def __init__(self, a: Expansion, b: Expansion) -> None:
+        super().__init__([a, b])
+        self.seam = seam_from(a.source.seam + b.source.seam + 2 * STEP)
+        if self.seam > _LONGEST_HEAD and self.last > _LAST_WITHOUT_TAIL:
+            self.last = _LAST_WITHOUT_TAIL
+            self.why_no_further = "a product whose factors' tails begin so late has no tail"
+        self._halves: dict[Side, Half] = {}
+        self._laws: tuple[Law, Law] | None = None
+        self._leads: tuple[list[tuple[Side, Scaled]], ...] = [], []  # for `far`, by parity
+
+    def _pairs(self, parity: int) -> list[tuple[Side, Side]]:
+        a, b = self._parts
+        return [((a, q), (b, parity ^ q)) for q in range(2)]
+
+    def _half(self, side: Side) -> Half:
+        if side not in self._halves:
+            self._halves[side] = Half(*side)
+        return self._halves[side]
+
+    def series(self, order: int) -> Scaled:
+        composing = order >= self.seam + OVERLAP  # which only the method "series" asks
+        a, b = (x.source.series(order) if composing else x.first(order + 1) for x in self._parts)
+        return scaled.product(a, b)
+
+    def stage(self, first: int, stop: int) -> int:
+        length = 128
+        while length <= first:
+            length *= 4
+        return min(length, super().stage(first, stop))
+
+    def tail(self, n: Floats) -> Scaled:
+        @functools.cache  # a square asks twice for each
+        def term(start: Side, end: Side) -> Scaled:
+            gap = self._half(end).log_radius - self.log_radii()[start[1] ^ end[1]]
+            return self._half(start).against(self._half(end), n) * Scaled.falling(n, gap)
+
+        rows = Scaled(np.empty((2, len(n))), np.empty((2, len(n))))
+        for parity in range(2):
+            terms = (term(a, b) + term(b, a) for a, b in self._pairs(parity))
+            rows[parity] = functools.reduce(operator.add, terms)
+        return rows
+
+    def landmarks(self) -> Floats:
+        """Two narrow peaks make one at the sum of their orders."""
+        a, b = (part.source.landmarks() for part in self._parts)
+        own = super().landmarks()
+        if not (len(a) and len(b)):
+            return own
+        places = np.linspace(0, 1, min(len(a), len(b)))
+        return np.union1d(own, np.logaddexp(np.quantile(a, places), np.quantile(b, places)))
+
+    def _total(self, side: Side, log_radius: Floats) -> Scaled:
+        if not side[0].has_tail:
+            return table_total(*side, log_radius)
+        near, rest = self._half(side).total(log_radius)
+        return near + rest
+
+    def _convolved(self, first: Side, second: Side, leads: list[tuple[Side, Scaled]]) -> list[Law]:
+        """Return the laws whose sum is that of one convolution."""
+        a, b = (expansion.laws[parity] for expansion, parity in (first, second))
+        if laws.slower(a, b) is b:
+            (a, first), (b, second) = (b, second), (a, first)
+        if b.vanishes:
+            if not (last := _last_term(second)):
+                return []
+            order, value = last
+            if a.vanishes:
+                return [Finite(order + own[0])] if (own := _last_term(first)) else []
+            if isinstance(a, Factorial):
+                constant = a.constant * value / Scaled.powers(a.rate, order)[order]
+                return [Factorial(constant, a.rate, a.exponent + order)]
+        if isinstance(a, Factorial) and isinstance(b, Factorial):
+            return [_both_factorial(a, b)]
+        if not isinstance(a, Power):
+            return [a]
+        if isinstance(b, Power) and not _adds_up(b, a):
+            return [_both_divergent(a, b)]
+        found = []
+        for (law, side), (other, beside) in (((a, first), (b, second)), ((b, second), (a, first))):
+            if isinstance(law, Power) and _adds_up(other, law):
+                leads.append((side, total := self._total(beside, _radius(law))))
+                found.append(laws.multiple(law, total))
+        return found
+
+    def _law(self, parity: int, leads: list[tuple[Side, Scaled]]) -> Law:
+        law = laws.total([x for a, b in self._pairs(parity) for x in self._convolved(a, b, leads)])
+        if not law.vanishes:
+            law.parts = tuple(laws.total(part.laws) for part in self._parts)
+            law.settled = max(law.settled, *(part.horizon(law) + 1 for part in law.parts))
+            if isinstance(law, Power):  # the totals are reached as slowly as the laws fall
+                powers = [abs(float(x.exponent + 1)) for x in law.parts if isinstance(x, Power)]
+                law.settled = max(law.settled, _ROUNDED_AWAY / min(1, *powers))
+        return law
+
+    def laws(self) -> tuple[Law, Law]:
+        if self._laws is None:
+            leads: tuple[list[tuple[Side, Scaled]], ...] = [], []
+            found = self._law(0, leads[0]), self._law(1, leads[1])
+            self._leads, self._laws = leads, found
+        return self._laws
+
+    def far(self, log_n: Floats, law: Law) -> Scaled:
+        if law.log_radius.high or not isinstance(law, Power):
+            return law.mass(log_n)
+        leads = self._leads[self._parity_of(law)]
+        terms = (self._faded(part, log_n, parity, law) * total for (part, parity), total in leads)
+        return functools.reduce(operator.add, terms)
+
+    def require(self, purpose: str) -> None:
+        """`far` holds only if one factor has all but added up by FAR."""
+
+        def share(part: Expansion) -> float:
+            if not part.has_tail or max(law.settled for law in part.laws) < 100:
+                return 0.0
+            (even, even_rest), (odd, odd_rest) = (
+                self._half((part, q)).total(np.zeros(2)) for q in range(2)
+            )
+            return float(((even_rest + odd_rest) / (even + odd + even_rest + odd_rest)).value())
+
+        for part in self._parts:
+            if isinstance(part.source, ProductCoefficients):
+                part.source.require(purpose)
+        if all(share(part) > _HEAVIEST[purpose] for part in self._parts):
+            raise ValueError(
+                f"two factors' coefficients fall too slowly for the {purpose} of their product, as "
+                "both have weight past order 1e60"
+            )
+
+    def bound(self, n: int, method: str) -> float:
+        a, b = (part.source.bound(n, method) for part in self._parts)
+        return a + b + 1e-12

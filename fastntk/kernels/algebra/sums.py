@@ -1,0 +1,101 @@
+"""The coefficients of a sum of kernels, each with a positive weight."""
+
+import functools
+import operator
+
+import numpy as np
+
+from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.types import Floats
+from fastntk.coefficients import Coefficients, Expansion, laws
+from fastntk.coefficients.interface import OVERLAP
+from fastntk.coefficients.laws import Law
+
+
+class Combined(Coefficients):
+    """What the coefficients of sums and of products have in common."""
+
+    def __init__(self, parts: list[Expansion]) -> None:
+        self._parts = parts
+        shortest = min((part.source for part in parts), key=lambda source: source.last)
+        self.last, self.why_no_further = shortest.last, shortest.why_no_further
+        self.passes = sum(part.source.passes for part in parts)
+        self._log_radii: Floats | None = None
+
+    def check_series(self, order: int) -> int:
+        for part in self._parts:
+            part.source.check_series(order)
+        return super().check_series(order)
+
+    def log_radii(self) -> Floats:
+        if self._log_radii is None:
+            beyond = any(part.source.log_radii().any() for part in self._parts)
+            self._log_radii = super().log_radii() if beyond else np.zeros((2, 2))
+        return self._log_radii
+
+    def landmarks(self) -> Floats:
+        return np.unique(np.concatenate([part.source.landmarks() for part in self._parts]))
+
+    def bumps(self) -> Floats | None:
+        """One part's narrow peak may stand on another's level ground."""
+        marks = self.landmarks()
+        return np.exp(marks[marks < 200]) if len(marks) else None
+
+    def _faded(self, part: Expansion, log_n: Floats, parity: int, law: Law) -> Scaled:
+        """Return a part's n·a_n past FAR, times the power of this law's radius."""
+        own = part.laws[parity]
+        mass = part.source.far(log_n, own)
+        return mass * Scaled.exp(-laws.radius_gap(own, law) * np.exp(np.minimum(log_n, 600)))
+
+    def _parity_of(self, law: Law) -> int:
+        return self.laws().index(law)
+
+
+class SumCoefficients(Combined):
+    def __init__(self, parts: list[Expansion], weights: list[Scaled]) -> None:
+        super().__init__(parts)
+        self._terms = list(zip(parts, weights, strict=True))
+        self.seam = max(part.source.seam for part in parts)
+        self.last_by_series = min(part.source.last_by_series for part in parts)
+        self.noise = max(part.source.noise for part in parts)
+        self._laws: tuple[Law, Law] | None = None
+
+    def _first(self, part: Expansion, count: int) -> Scaled:
+        if part.has_tail and count > self.seam + OVERLAP:  # which only the method "series" asks
+            return part.source.series(count - 1)
+        return part.head(count)[:count] if part.source.seam == self.seam else part.first(count)
+
+    def series(self, order: int) -> Scaled:
+        terms = (self._first(part, order + 1) * weight for part, weight in self._terms)
+        return functools.reduce(operator.add, terms)
+
+    def stage(self, first: int, stop: int) -> int:
+        return stop
+
+    def _tail_of(self, part: Expansion, n: Floats) -> Scaled:
+        rows = part.source.tail(n)
+        for parity, gap in enumerate(part.source.log_radii() - self.log_radii()):
+            if gap.any():
+                rows[parity] = rows[parity] * Scaled.falling(n, gap)
+        return rows
+
+    def tail(self, n: Floats) -> Scaled:
+        terms = (self._tail_of(part, n) * weight for part, weight in self._terms)
+        return functools.reduce(operator.add, terms)
+
+    def laws(self) -> tuple[Law, Law]:
+        if self._laws is None:
+            even, odd = (
+                laws.total([laws.multiple(part.laws[p], weight) for part, weight in self._terms])
+                for p in range(2)
+            )
+            self._laws = even, odd
+        return self._laws
+
+    def far(self, log_n: Floats, law: Law) -> Scaled:
+        parity = self._parity_of(law)
+        terms = (self._faded(part, log_n, parity, law) * weight for part, weight in self._terms)
+        return functools.reduce(operator.add, terms)
+
+    def bound(self, n: int, method: str) -> float:
+        return max(part.source.bound(n, method) for part in self._parts) + 1e-15

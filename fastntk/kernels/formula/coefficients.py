@@ -1,0 +1,132 @@
+"""A formula's coefficients: the head from a circle, the tail from the jumps, and a seam where the
+two agree."""
+
+import itertools
+import math
+
+import numpy as np
+
+from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.types import Floats
+from fastntk.coefficients import Coefficients
+from fastntk.coefficients.interface import FAR, OVERLAP, seam_from
+from fastntk.coefficients.laws import Analytic, Finite, Law, Power, Unknown
+from fastntk.kernels.formula import circle, jump
+from fastntk.kernels.formula.function import MOVED, Function, context
+
+_LAST_SEAM = 4096
+_TABLE = (128, 512, 1024)  # the lengths of a table that has no tail
+_AGREEMENT = 2e-14
+
+
+class FormulaCoefficients(Coefficients):
+    last_by_series = _LAST_SEAM
+
+    def __init__(self, function: Function) -> None:
+        self.function = function
+        self._head = circle.coefficients(function, self.seam + OVERLAP)
+        values = jump.sides(function)
+        self._jumps = [jump.Jump(values, parity) for parity in range(2)]
+        self._laws = [each.law for each in self._jumps]
+        if reason := self._find_seam():
+            self.seam, self.last = 2 * _TABLE[-1], _TABLE[-1] - 1
+            self.why_no_further = f"the formula {reason}, so it has a table and no tail"
+        self._check_rising()
+
+    def _check_rising(self) -> None:
+        """Without singularities or negative coefficients, a function rises all the way to 1."""
+        big = context(256)
+        values = [big.re(self.function.finite(big, 1 - big.ldexp(1, -k))) for k in range(MOVED)]
+        for k, (value, following) in enumerate(itertools.pairwise(values), 1):
+            if following < value - big.ldexp(abs(value), -100):
+                circle.coefficients(self.function, _TABLE[-1])  # which may name the cause
+                raise ValueError(
+                    f"the formula falls before u = {1 - 2.0**-k:.15g}, so it has a singularity "
+                    "inside the unit disc, or a negative coefficient far out"
+                )
+
+    def _find_seam(self) -> str:
+        """Move the seam out until head and tail agree; or return why there is no tail."""
+        live = [each for each in self._jumps if not isinstance(each.law, Analytic)]
+        if not live:
+            return "has no branch point at ±1"
+        least = max(each.reach * 2 ** min(each.start, 64) + 2 * OVERLAP for each in live)
+        if least > _LAST_SEAM:
+            self._laws = [Unknown(), Unknown()]
+            return (
+                "has a branch point just off ±1, as a float constant may cause, or a jump there "
+                "that follows no power"
+            )
+        self.seam = seam_from(least)
+        while True:
+            count = self.seam + OVERLAP
+            if len(self._head) < count:
+                self._head = circle.coefficients(self.function, count)
+            n = np.arange(self.seam - 2 * OVERLAP, count)
+            head, tail = self._head[n], self.tail(n.astype(np.float64))[n % 2, n - n[0]]
+            with np.errstate(all="ignore"):
+                agree = abs((tail / head).value() - 1) <= _AGREEMENT
+            agree |= (head.mantissa == 0) & (tail.mantissa == 0)
+            if agree.all():
+                break
+            if (agree | (tail.mantissa == 0)).all():
+                return "has a branch point at ±1 in only one of its even and its odd part"
+            if self.seam == _LAST_SEAM:
+                self._check_rising()
+                raise ValueError(
+                    f"head and tail never agree up to order {_LAST_SEAM}: the formula has a "
+                    "singularity on or inside the unit circle away from ±1, or is too narrow"
+                )
+            self.seam = min(2 * self.seam, _LAST_SEAM)
+        for parity, law in enumerate(self._laws):
+            if isinstance(law, Analytic):
+                self._laws[parity] = Finite(self.seam - 1)
+        self._check_signs()
+        return ""
+
+    def _check_signs(self) -> None:
+        n = 2 * np.round(np.geomspace(self.seam, FAR, 800) / 2)
+        for parity, row in enumerate(self.tail(n).mantissa):
+            if (row < 0).any():
+                low, high = n[max(first := int((row < 0).argmax()), 1) - 1], n[first]
+                while (middle := 2 * ((low + high) // 4)) > low and middle < high:
+                    negative = self.tail(np.array([middle + parity])).mantissa[parity, 0] < 0
+                    low, high = (low, middle) if negative else (middle, high)
+                raise ValueError(
+                    f"the formula is no kernel, as its coefficient of order "
+                    f"{high + parity:.16g} is negative"
+                )
+
+    def series(self, order: int) -> Scaled:
+        if order < len(self._head):
+            return self._head[: order + 1]
+        return circle.coefficients(self.function, order + 1)
+
+    def stage(self, first: int, stop: int) -> int:
+        if self.last < self.seam:
+            return min(length for length in _TABLE if length > first)
+        return super().stage(first, stop)
+
+    def _masses(self, parity: int, reduced: Floats, octaves: Floats) -> Scaled:
+        if self._jumps[parity].start == math.inf:
+            return Scaled.of(np.zeros(len(reduced)))
+        return self._jumps[parity].masses(reduced, octaves)
+
+    def tail(self, n: Floats) -> Scaled:
+        (fraction, shift), rows = np.frexp(n), Scaled(np.empty((2, len(n))), np.empty((2, len(n))))
+        for parity in range(2):
+            rows[parity] = self._masses(parity, 2 * fraction, shift - 1.0) / Scaled.of(n)
+        return rows
+
+    def far(self, log_n: Floats, law: Law) -> Scaled:
+        masses = law.mass(log_n)
+        if isinstance(law, Power) and (early := log_n < law.settled + 50).any():
+            octaves, rest = np.divmod(log_n[early] / math.log(2), 1)
+            masses[early] = self._masses(self._laws.index(law), 2**rest, octaves)
+        return masses
+
+    def laws(self) -> tuple[Law, Law]:
+        return self._laws[0], self._laws[1]
+
+    def bound(self, n: int, method: str) -> float:
+        return 1e-13

@@ -1,0 +1,109 @@
+"""The user's function at any precision, and the checks that it can be a kernel at all."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import mpmath
+
+from fastntk._runtime.types import Big
+
+MOVED = 44  # a singularity within 2^−44 of 1 was put there by a rounded constant
+_END_BITS = 2048  # each square root of a rounding error at u = ±1 halves them
+_USE_M = (
+    "take every function from its second argument, as in m.exp(u), and none from math, numpy or "
+    "the global mpmath"
+)
+
+_local = threading.local()
+
+
+def context(bits: float) -> Any:
+    """Return this thread's context, set to a precision."""
+    if not hasattr(_local, "context"):
+        _local.context = mpmath.MPContext()
+    _local.context.prec = int(bits)
+    return _local.context
+
+
+def log2(x: Big) -> int:
+    """Return the power of two just above |x|, and a very low one for 0."""
+    return int(mpmath.mag(x)) if x else -(1 << 40)
+
+
+class Function:
+    """Making one checks the function, and finds its values at ±1."""
+
+    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
+        self._function = function
+        self._check_precision()
+        self._check_real_axis()
+        self.top, self.bottom = self._end(1), self._end(-1)
+        if not self.top.real > 0:
+            raise ValueError(
+                f"the formula must be positive at u = 1, not {mpmath.nstr(self.top.real)}, or it "
+                "has a negative coefficient or none at all"
+            )
+
+    def __call__(self, big: Any, u: Big) -> Big:
+        try:
+            value = self._function(u, big)
+        except ZeroDivisionError:
+            value = big.inf
+        except (TypeError, AttributeError) as error:
+            raise ValueError(
+                f"the formula fails on a complex mpmath number ({error}), as it does if it "
+                f"drops to float64; {_USE_M}"
+            ) from error
+        try:
+            value = big.convert(value)
+        except TypeError:
+            raise TypeError(f"the formula must return a number, not {value!r}") from None
+        if big.isnan(value):
+            raise ValueError(f"the formula gives NaN at u = {mpmath.nstr(u)}")
+        return value
+
+    def finite(self, big: Any, u: Big) -> Big:
+        if not big.isfinite(value := self(big, u)):
+            raise ValueError(
+                f"the formula has a singularity at u = {mpmath.nstr(u)}, in the unit disc"
+            )
+        return value
+
+    def _check_precision(self) -> None:
+        """A part in float64 does not move over a tiny step, so the slopes over two steps differ."""
+        big = context(800)
+        u, short, tiny = big.mpc(3, 2) / 11, big.ldexp(1, -40), big.ldexp(1, -400)
+        rough, fine = (
+            (self.finite(big, u + h) - self.finite(big, u - h)) / h for h in (short, tiny)
+        )
+        if abs(rough - fine) > abs(fine) * short**1.5 + abs(self(big, u)) * tiny**0.75:
+            raise ValueError(f"the formula drops to float64; {_USE_M}")
+
+    def _check_real_axis(self) -> None:
+        """With no negative coefficient the nearest singularity is on the positive axis, and up to
+        there the function is real."""
+        big = context(256)
+        for k in range(1, MOVED):
+            u = 1 - big.ldexp(1, -k)
+            if abs(big.im(value := self.finite(big, u))) > big.ldexp(abs(value), -100):
+                raise ValueError(
+                    f"the formula is not real at u = {mpmath.nstr(u, 15)}, so it has a singularity "
+                    "inside the unit disc, or complex coefficients"
+                )
+
+    def _end(self, sign: int) -> Big:
+        """Return f(±1), or its limit where the formula is 0·∞ or 0/0 there."""
+        big = context(_END_BITS)
+        try:
+            if big.isfinite(value := self(big, big.mpf(sign))):
+                return value
+        except ValueError:
+            pass
+        near, nearer = (self(big, sign * (1 - big.ldexp(1, -k))) for k in (300, 600))
+        if not abs(near - nearer) <= big.ldexp(abs(nearer), -60):
+            raise ValueError(
+                f"the formula has a singularity at u = {sign} with no finite value, so it is no "
+                "kernel on the sphere"
+            )
+        return nearer

@@ -1,0 +1,150 @@
+"""The class `Formula`."""
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastntk._arguments import checks
+from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.types import Floats
+from fastntk.coefficients import Coefficients
+from fastntk.gram.matrix import Entries
+from fastntk.gram.profile import Profile
+from fastntk.gram.rows import Rows
+from fastntk.gram.tile import gaps_of
+from fastntk.kernels.base import Kernel
+from fastntk.kernels.formula import pieces
+from fastntk.kernels.formula.coefficients import FormulaCoefficients
+from fastntk.kernels.formula.function import Function, context
+from fastntk.kernels.registry import frozen
+
+_NEAR = 0.25  # angles that come from the rows
+_SAME = 140  # a gap below 2^−140 is only the rounding of a row against itself
+_EDGES = (0, 2, 4, 8, 16, 32, 64, _SAME)  # of the stretches that are fitted, in −log₂ gap
+_NARROWEST = 2.0**-6
+
+
+class _Shortfalls:
+    """1 − K(u)/K(1), fitted in the logarithm of u's gap when a stretch is first needed."""
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+        self._fitted: dict[tuple[int, int], list[pieces.Piece]] = {}
+
+    def _of(self, value: Any) -> float:
+        return float(1 - value.real / self._function.top.real)
+
+    def _stretch(self, sign: int, k: int) -> list[pieces.Piece]:
+        def sample(places: Floats) -> Floats:
+            big = context(256 + 4 * _EDGES[k + 1])
+            cosines = (sign * (1 - big.mpf(2) ** -big.mpf(s)) for s in places.tolist())
+            return np.array([self._of(self._function(big, u)) for u in cosines])
+
+        if (sign, k) not in self._fitted:
+            low = _EDGES[k]
+            found = pieces.fit(sample, low, _EDGES[k + 1], _NARROWEST, size=1.0)
+            if not found or found[-1].low > low:
+                raise ValueError(
+                    f"no polynomial fits the formula within {2.0**-low:.1g} of u = {sign}, where a "
+                    "float constant may have moved a branch point"
+                )
+            self._fitted[sign, k] = found
+        return self._fitted[sign, k]
+
+    def __call__(self, gaps: Floats) -> Floats:
+        rows, places = np.zeros((2, len(gaps))), -np.log2(abs(gaps))
+        rows[0, gaps < 0] = self._of(self._function.bottom)
+        signs, stretches = np.sign(gaps), np.searchsorted(_EDGES[1:], places)
+        for sign, k in {*zip(signs.tolist(), stretches.tolist(), strict=True)}:
+            if k < len(_EDGES) - 1:
+                chosen = (signs == sign) & (stretches == k)
+                rows[0, chosen] = pieces.evaluate(self._stretch(int(sign), k), places[chosen])
+        return rows
+
+
+@frozen
+class Formula(Kernel):
+    """Any kernel of the cosine that can be written in mpmath. Its Gram matrices take unit rows.
+
+    The formula is examined when it is first used, and a `ValueError` says if it is no kernel.
+
+    Parameters
+    ----------
+    f : callable
+        `f(u, m)` returns K(u) for a real or complex u. It must take all its functions and
+        irrational constants from `m`, an mpmath context. To pickle the kernel, define it with `def`
+        in a module.
+
+    Examples
+    --------
+    >>> step = fastntk.Formula(lambda u, m: 1 - m.acos(u) / m.pi)
+    >>> step.taylor(3).round(6), step.asymptotics().exponent
+    (array([0.5     , 0.31831 , 0.      , 0.053052]), -1.5)
+    """
+
+    f: Callable[[Any, Any], Any]
+
+    overflow_remedy = "a smaller multiple of the formula"
+    reference = "fastntk.reference.formula:Formula"
+
+    def __post_init__(self) -> None:
+        try:
+            inspect.signature(self.f).bind(0, 0)
+        except (TypeError, ValueError):
+            raise TypeError(
+                "f must be a function of the cosine and an mpmath context, such as "
+                f"lambda u, m: m.exp(u), not {checks.shown(self.f)}"
+            ) from None
+
+    def parameters(self) -> dict[str, Any]:
+        return {"f": self.f}
+
+    def model_arguments(self) -> dict[str, Any]:
+        return {
+            "f": self.f,
+            "has_tail": self.expansion.has_tail,
+            "seam": self.expansion.source.seam,
+        }
+
+    def __repr__(self) -> str:
+        return f"Formula({getattr(self.f, '__name__', None) or repr(self.f)})"
+
+    __str__ = __repr__
+
+    @property
+    def _function(self) -> Function:
+        """The function, once all the checks have passed."""
+        source: Any = self.expansion.source
+        function: Function = source.function
+        return function
+
+    def _expand(self) -> Coefficients:
+        return FormulaCoefficients(Function(self.f))
+
+    def trace(self) -> Scaled:
+        top = self._function.top
+        if abs(top.imag) > 1e-15 * top.real:
+            raise ValueError(
+                "the formula is not real at u = 1, as a float constant has moved a branch point "
+                "inside; take constants from m, as in m.pi or m.mpf(1) / 3"
+            )
+        mantissa, exponent = context(64).frexp(top.real)
+        return Scaled.of(float(mantissa), exponent)
+
+    def _at(self, gaps: Floats) -> Floats:
+        if (top := float(self.trace().value())) == math.inf:
+            raise ValueError(f"the values of {self} overflow float64; use {self.overflow_remedy}")
+        if "_profile" not in self.__dict__:
+            self.__dict__["_profile"] = Profile((1.0, 0.0), _Shortfalls(self._function))
+        values: Floats = self.__dict__["_profile"].values(gaps)
+        values *= top
+        return values
+
+    def _values(self, u: Floats) -> Floats:
+        return self._at(gaps_of(u))[0, : len(u)]
+
+    def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
+        return Entries(lambda tile: self._at(tile.gaps(_NEAR)), cost=8)

@@ -1,0 +1,185 @@
+"""Sums, products, normalised kernels and polynomials."""
+
+import math
+import pickle
+
+import numpy as np
+import pytest
+from support import assert_against_mpmath, assert_entries, assert_logs, assert_relative
+
+import fastntk
+from fastntk import NNGP, NTK, ExpPower, Laplace, Matern, Polynomial, compare, reference
+from fastntk.cli import words
+
+ORDERS = [0, 1, 2, 127, 128, 447, 448, 449, 1279, 1280, 65_000, 10**6 + 1, 10**15 - 1, 10**15]
+ERF = NTK(2, activation="erf", bias_var=0.1)
+ROWS = np.array([[0.6, 0.8], [0.6, 0.8 + 1e-9], [-1.2, -1.6], [0.03, -0.1], [0, 0]])
+
+
+@pytest.mark.parametrize(
+    ("gamma", "sigma", "power"),
+    [(1, 1, 2), (1, 0.875, 7), (1, 2**-7, 2), (0.5, 3, 3), (2, 1, 2), (2, 2**-14, 2)],
+)
+def test_a_power_of_an_exponential_is_one(gamma, sigma, power):
+    product, same = ExpPower(gamma, sigma) ** power, ExpPower(gamma, sigma / power)
+    logs, exact = (k.coefficient(ORDERS, log=True) for k in (product, same))
+    assert (abs(logs - exact) <= 1e-13 + 8 * np.spacing(abs(exact))).all()
+    assert (
+        abs(product.eigenvalues(5, 300, log=True) - same.eigenvalues(5, 300, log=True)).max()
+        < 1e-11
+    )
+    found = compare(product, same)
+    assert abs(found.log_a_in_b) + abs(found.log_b_in_a) < 1e-10
+
+
+PRODUCTS = [
+    NTK(1) * NNGP(2),
+    NTK(2, activation="abs") * NTK(1, 1e-20),  # nearly even
+    ERF * Laplace(0.1),
+    ERF**2,
+    NTK(2, activation="erf") * NNGP(2, activation="gelu"),
+    ERF * ExpPower(2, 0.1),
+    Polynomial([0, 0, 0, 1]) * NNGP(1),
+    (Polynomial([1, 2]) * ExpPower(2) + 1) ** 2,
+    (1e-30 * Laplace() + ERF) * Matern(2.5),
+    (ExpPower(2, 1e-3) + NTK(2)) ** 2,
+]
+
+
+@pytest.mark.parametrize("kernel", PRODUCTS, ids=str)
+def test_a_product_against_its_convolution(kernel):
+    factors = zip(kernel.parts, kernel.powers, strict=True)
+    a, b = (part.taylor(6000, log=True) for part, power in factors for _ in range(power))
+    n = [*range(0, 5990, 181), 5999, 6000]
+    with np.errstate(under="ignore"):
+        exact = [np.logaddexp.reduce(a[: k + 1] + b[k::-1]) for k in n]
+    np.testing.assert_allclose(kernel.taylor(6000, log=True)[n], exact, rtol=4e-15, atol=1e-12)
+
+
+@pytest.mark.parametrize("kernel", [PRODUCTS[i] for i in (0, 1, 2, 3, 4, 5, 6, 8)], ids=str)
+def test_a_product_approaches_its_law(kernel):
+    law, n = kernel.asymptotics(), 2.0**120
+    flat = kernel.expansion.source.tail(np.array([n]))[:, 0].value() / n**law.exponent
+    assert abs(flat - [law.even, law.odd]).max() < 1e-11 * max(law.even, law.odd)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        NTK(1) + 1e-3 * Matern(0.3) + 2,
+        (NTK(2, 0.5, bias_var=0.1) * Laplace()).normalized(),
+        ERF**2 / 3,
+        NTK(40, weight_var=1e12).normalized() + Polynomial([0, 1, 3]),
+    ],
+    ids=str,
+)
+def test_against_mpmath(kernel):
+    n = [0, 1, 30, 31, 10**9, 10**9 + 1]
+    assert_logs(kernel.coefficient(n, log=True), reference.coefficient(kernel, n, 15), 1e-12)
+    assert_against_mpmath(kernel, ROWS)
+    assert fastntk.validate(kernel, 40, dim=6, degree=3)
+
+
+def test_a_narrow_peak_on_level_ground():
+    narrow, level = ExpPower(2, 1e-9), Laplace()
+    n = np.arange(2 * 10**9 - 10**6, 2 * 10**9 + 10**6, 997)
+    assert_relative(
+        (narrow + level).coefficient(n), narrow.coefficient(n) + level.coefficient(n), 1e-13
+    )
+
+
+def test_the_parities_of_a_sum_are_compared_apart():
+    lopsided = NTK(1) + Matern(2.5)
+    assert compare(lopsided, Laplace()).relation == "smaller"
+    assert compare(lopsided, NNGP(2)).relation == "incomparable"
+    assert (lopsided.asymptotics().even, lopsided.asymptotics().odd) == (
+        NTK(1).asymptotics().even,
+        0,
+    )
+    late = compare(NNGP(2) + 1e-80 * Laplace(), Laplace())
+    assert (late.relation, late.b_in_a) == ("equal", pytest.approx(1e80, rel=1e-10))
+
+
+def test_a_sum_with_a_table_keeps_the_others_eigenvalues():
+    tanh = NTK(2, activation="tanh")
+    total = (tanh + Laplace()).eigenvalues(3, 20)
+    assert_relative(total, tanh.eigenvalues(3, 20) + Laplace().eigenvalues(3, 20), 1e-13)
+    with pytest.raises(ValueError, match="table and no tail"):
+        (tanh * Laplace()).coefficient(10**5)
+
+
+def test_normalising_what_overflows():
+    huge, plain = NTK(3000, weight_var=4), NTK(3000)
+    assert_relative(huge.normalized().coefficient(ORDERS), plain.coefficient(ORDERS) / 3001, 1e-12)
+    for kernel in (huge.normalized(), (2 * huge + Laplace()).normalized()):
+        assert_entries(kernel.gram(ROWS[:-1]), plain.normalized().gram(ROWS[:-1]))
+        assert kernel(0.3) == pytest.approx(plain(0.3) / 3001, rel=1e-13)
+    assert_entries((plain**200).normalized().gram(ROWS), plain.normalized().gram(ROWS) ** 200)
+
+
+@pytest.mark.parametrize("options", [{}, {"beta": 1}, {"bias_var": 0.5}], ids=str)
+def test_normalised_rows_of_zeros(options):
+    kernel = NTK(30, weight_var=1e12, **options).normalized()
+    assert_against_mpmath(kernel, ROWS)
+    assert kernel.diag(ROWS).tolist() == [1, 1, 1, 1, bool(options)]
+    assert np.linalg.eigvalsh(kernel.gram(ROWS)).min() > -1e-14
+
+
+def test_they_are_values():
+    kernel = (
+        sum([NTK(2), np.float64(2) * Laplace() ** 2 * NNGP(1), (NTK(1) + 1).normalized()]) + 0.5
+    )
+    assert (
+        eval(repr(kernel), vars(fastntk) | {"NTK": NTK, "NNGP": NNGP, "Laplace": Laplace}) == kernel
+    )
+    assert hash(pickle.loads(pickle.dumps(kernel))) == hash(kernel)
+    assert NTK(2) + 0 == 1 * NTK(2) == NTK(2) ** 1 == NTK(2)
+    assert NTK(2) * Laplace() + 1 == 1 + Laplace() * NTK(2)
+    assert str(NTK(2) / 2 + Laplace()) == "0.5 * (ntk:depth=2,beta=0) + (laplace:sigma=1)"
+    with pytest.raises(AttributeError):
+        kernel.weights = ()
+
+
+def test_normalized_as_a_word_and_a_keyword():
+    assert words.kernel(str(NTK(2).normalized())) == NTK(2).normalized()
+    assert words.kernel("laplace:normalized=false") == Laplace()
+    adapter = fastntk.sklearn.NTK(2, 0.5, weight_var=1.5, normalized=True)
+    matrix, gradient = adapter(ROWS, eval_gradient=True)
+    assert (matrix == NTK(2, 0.5, weight_var=1.5).normalized().gram(ROWS)).all()
+    for step, slope in zip(1e-5 * np.eye(2), np.moveaxis(gradient, -1, 0), strict=True):
+        above, below = (adapter.clone_with_theta(adapter.theta + x)(ROWS) for x in (step, -step))
+        assert abs((above - below) / 2e-5 - slope).max() < 1e-9
+
+
+def test_a_polynomial():
+    kernel = Polynomial([1, 0, 0.5, 0])
+    assert_entries(kernel.gram(ROWS), 1 + 0.5 * (ROWS @ ROWS.T) ** 2)
+    assert_relative(kernel.eigenvalues(3, 3), [7 / 6, 0, 1 / 15, 0], 1e-14)
+    assert_relative(
+        (Polynomial([1, 1]) ** 300).taylor(301), [math.comb(300, n) for n in range(302)], 1e-13
+    )
+    assert compare(kernel, Polynomial([2, 1, 1])).a_in_b == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: NTK(2) - Laplace(), "need not be positive definite"),
+        (lambda: -NTK(2), "need not be positive definite"),
+        (lambda: -2 * NTK(2), "multiple must be a positive number"),
+        (lambda: NTK(2) + -1, "constant .* positive"),
+        (lambda: NTK(2) / 0, "divisor must be a positive"),
+        (lambda: NTK(2) / Laplace(), "divisor must be a positive"),
+        (lambda: NTK(2) ** 0.5, "power must be a whole number"),
+        (lambda: NTK(2) ** 0, "power must be a whole number from 1"),
+        (lambda: Polynomial([1, -1]), r"coefficients\[1\]"),
+        (lambda: Polynomial([0]), "one is above 0"),
+        (lambda: (NTK(9) ** 400)(0.5), "overflow"),
+        (lambda: NTK(2).normalized().gram([[1e-170]]), "row 0 of X is too long or too short"),
+        (lambda: compare(ExpPower(0.02) ** 2, Laplace()), "fall too slowly"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call()
