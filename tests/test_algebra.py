@@ -81,6 +81,11 @@ def test_against_mpmath(kernel):
     assert fastntk.validate(kernel, 40, dim=6, degree=3)
 
 
+def test_a_product_far_below_float64():
+    logs = (Laplace(2**-50) * Laplace(2**-50)).taylor(9, log=True)
+    np.testing.assert_allclose(logs, Laplace(2**-51).taylor(9, log=True), rtol=1e-15)
+
+
 def test_a_narrow_peak_on_level_ground():
     narrow, level = ExpPower(2, 1e-9), Laplace()
     n = np.arange(2 * 10**9 - 10**6, 2 * 10**9 + 10**6, 997)

@@ -51,7 +51,8 @@ def log_integrals(
     low, high = edges[owner, piece], edges[owner, piece + 1]
     for _ in range(_ROUNDS):
         if not len(owner):
-            return highest + np.log(sums + (sums == 0))  # 0 if noise alone made the highest
+            sums[sums == 0] = 1.0  # where noise alone made a sample the highest
+            return highest + np.log(sums)
         if len(owner) > _MOST_PIECES * (len(edges) + 100):
             break
         width = np.log1p((high - low) / low)

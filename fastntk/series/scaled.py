@@ -11,14 +11,15 @@ from typing import Self
 
 import numpy as np
 
-from fastntk._numerics.elementary import from_bits
+from fastntk._numerics.elementary import power_of_two
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
 from fastntk._runtime.jit import jit_sums
-from fastntk._runtime.types import Floats, Integers
+from fastntk._runtime.types import Floats
 from fastntk.series import arithmetic, direct
 
-_ABSENT = -(1 << 40)  # the exponent of a zero
+_ABSENT = -(1 << 40)  # the exponent of a flat series of zeros
+_NOTHING = -1e307  # and that of a single zero
 _SPAN = 480  # powers of two that each factor of a product of floats may span
 _WORK = 1 << 24  # terms in one compiled call
 
@@ -91,9 +92,9 @@ class Flat:
 @jit_sums
 def _careful_terms(
     a: Floats,
-    a_power: Integers,
+    a_power: Floats,
     b: Floats,
-    b_power: Integers,
+    b_power: Floats,
     first: int,
     c: Floats,
     c_power: Floats,
@@ -101,21 +102,21 @@ def _careful_terms(
     """Write the terms of a·b from `first` on, where b is given backward."""
     for n in range(first, first + len(c)):
         x, x_power, y, y_power = a[: n + 1], a_power[: n + 1], b[-1 - n :], b_power[-1 - n :]
-        top, total = 2 * _ABSENT, 0.0
+        top, total = 2 * _NOTHING, 0.0
         for j in range(n + 1):
             top = max(top, x_power[j] + y_power[j])
         for j in range(n + 1):
-            total += x[j] * y[j] * from_bits(max(x_power[j] + y_power[j] - top + 1023, 0) << 52)
-        c[n - first], c_power[n - first] = total, top
+            total += x[j] * y[j] * power_of_two(max(x_power[j] + y_power[j] - top, -1000.0))
+        c[n - first], c_power[n - first] = total, top if total else 0.0
 
 
-def _parts(a: Scaled) -> tuple[Floats, Integers]:
+def _parts(a: Scaled) -> tuple[Floats, Floats]:
     a = Scaled.of(a.mantissa, a.exponent)
-    return a.mantissa, np.where(a.mantissa == 0, _ABSENT, a.exponent).astype(np.int64)
+    return a.mantissa, np.where(a.mantissa == 0, _NOTHING, a.exponent)
 
 
-def _span(powers: Integers) -> int:
-    return int(powers.max() - powers[powers > _ABSENT].min(initial=powers.max()))
+def _span(powers: Floats) -> float:
+    return float(powers.max() - powers[powers > _NOTHING].min(initial=powers.max()))
 
 
 def product(a: Scaled, b: Scaled) -> Scaled:
@@ -124,7 +125,8 @@ def product(a: Scaled, b: Scaled) -> Scaled:
     if max(_span(x_power), _span(y_power)) < _SPAN:
         x_top, y_top = x_power.max(), y_power.max()
         x, y = Scaled.of(x, x_power - x_top).value(), Scaled.of(y, y_power - y_top).value()
-        return Scaled.of(direct.multiply(x, y), x_top + y_top)
+        terms = direct.multiply(x, y)
+        return Scaled.of(terms, x_top + y_top if terms.any() else 0.0)
     c, y, y_power = Scaled(np.empty(length), np.empty(length)), y[::-1].copy(), y_power[::-1].copy()
 
     def add_up(span: slice) -> None:

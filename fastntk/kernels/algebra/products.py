@@ -23,7 +23,7 @@ from fastntk.series import scaled
 _LONGEST_HEAD = 1 << 17  # its time grows with the square
 _LAST_WITHOUT_TAIL = 50_000
 _ROUNDED_AWAY = 40.0  # a logarithm
-_HEAVIEST = {"comparison": 1e-12, "eigenvalues": 1e-3}  # the share that both factors have past FAR
+_HEAVY, _SLIGHT = 1e-3, 1e-12  # of a factor's total, past FAR
 
 Side = tuple[Expansion, int]  # a factor and a parity
 
@@ -179,7 +179,7 @@ class ProductCoefficients(Combined):
         return functools.reduce(operator.add, terms)
 
     def require(self, purpose: str) -> None:
-        """`far` holds only if one factor has all but added up by FAR."""
+        """`far` holds if both factors have nearly added up by FAR, and to all digits if one has."""
 
         def share(part: Expansion) -> float:
             if not part.has_tail or max(law.settled for law in part.laws) < 100:
@@ -192,10 +192,11 @@ class ProductCoefficients(Combined):
         for part in self._parts:
             if isinstance(part.source, ProductCoefficients):
                 part.source.require(purpose)
-        if all(share(part) > _HEAVIEST[purpose] for part in self._parts):
+        shares = list(map(share, self._parts))
+        if max(shares) > _HEAVY or (purpose == "comparison" and min(shares) > _SLIGHT):
             raise ValueError(
-                f"two factors' coefficients fall too slowly for the {purpose} of their product, as "
-                "both have weight past order 1e60"
+                f"the factors' coefficients fall too slowly for the {purpose} of their product, as "
+                "they have weight past order 1e60"
             )
 
     def bound(self, n: int, method: str) -> float:
