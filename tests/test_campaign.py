@@ -39,6 +39,8 @@ def test_a_rerun_continues_after_a_kill(local, cut, tmp_path, monkeypatch):
 
 def test_a_file_saved_by_an_editor_still_counts(local, tmp_path):
     path = tmp_path / "c.jsonl"
+    path.write_bytes(local[1].replace(b"\n", b"\r"))
+    assert len(campaign.read(path).records) == COUNT
     path.write_bytes(b"\xef\xbb\xbf" + local[1].replace(b"\n", b"\r\n\r\n"))
     assert campaign.run(COUNT, SEED, path) == local[0]
 

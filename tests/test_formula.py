@@ -116,6 +116,8 @@ def test_a_jump_with_a_logarithm_has_a_tail_and_no_law():
         (lambda u, m: 2 - m.sqrt(1 - 1.001 * u), "singularity inside"),
         (lambda u, m: 1 / (1 - u), "singularity at u = 1"),
         (lambda u, m: 2 - m.sqrt(1 - u**4), "never agree .* on or inside the unit circle"),
+        (lambda u, m: 2 - m.sqrt(1 - u) + u**2000, "do not add up"),
+        (lambda u, m: 1 + abs(u) ** 2, "not analytic"),
         (lambda u, m: m.nan, "NaN"),
         (lambda u, m: math.exp(u), "drops to float64"),
         (lambda u, m: np.exp(u), "drops to float64"),
@@ -125,6 +127,14 @@ def test_a_jump_with_a_logarithm_has_a_tail_and_no_law():
 def test_wrong_formulas(function, message):
     with pytest.raises(ValueError, match=message):
         Formula(function).taylor(3)
+
+
+def test_awkward_entire_functions():
+    assert Formula(lambda u, m: m.sinh(u) / u).taylor(2).tolist() == [1, 0, 1 / 6]
+    narrow = Formula(lambda u, m: m.exp(2048 * (u - 1))).taylor(99, log=True)
+    assert_relative(narrow, ExpPower(2, 2**-10).taylor(99, log=True), 1e-15)
+    with pytest.raises(ValueError, match="terms of high order"):
+        Formula(lambda u, m: 1 + u**2000).eigenvalues(3, 1)
 
 
 def test_a_function_of_one_argument():

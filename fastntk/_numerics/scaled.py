@@ -1,5 +1,6 @@
 """Arrays of numbers beyond float64's range."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -17,6 +18,17 @@ _EXACT = 2.0**52  # up to here an exponent is exact, and the mantissa means some
 def _shift(mantissa: Floats, exponent: Floats, out: Floats) -> None:
     for i in range(len(out)):
         out[i] = shifted(mantissa[i], exponent[i])
+
+
+@jit
+def _add(
+    x: Floats, x_power: Floats, y: Floats, y_power: Floats, out: Floats, power: Floats
+) -> None:
+    for i in range(len(out)):
+        first, second = x_power[i] if x[i] else y_power[i], y_power[i] if y[i] else x_power[i]
+        top = max(first, second)  # the exponent of a zero means nothing
+        out[i], shift = math.frexp(shifted(x[i], first - top) + shifted(y[i], second - top))
+        power[i] = top + shift
 
 
 @jit
@@ -99,12 +111,13 @@ class Scaled:
         return self.of(self.mantissa / other.mantissa, self.exponent - other.exponent)
 
     def __add__(self, other: Self) -> Self:
-        exponent = np.maximum(  # the exponent of a zero means nothing
-            np.where(self.mantissa == 0, other.exponent, self.exponent),
-            np.where(other.mantissa == 0, self.exponent, other.exponent),
-        )
-        first, second = (type(self).of(x.mantissa, x.exponent - exponent) for x in (self, other))
-        return self.of(first.value() + second.value(), exponent)
+        parts = self.mantissa, self.exponent, other.mantissa, other.exponent
+        if len({np.shape(part) for part in parts}) > 1:
+            parts = tuple(part.copy() for part in np.broadcast_arrays(*parts))  # type: ignore[assignment]
+        total = type(self)(np.empty(np.shape(parts[0])), np.empty(np.shape(parts[0])))
+        x, x_power, y, y_power = map(np.ravel, parts)
+        _add(x, x_power, y, y_power, total.mantissa.ravel(), total.exponent.ravel())
+        return total
 
     def sum(self) -> Self:
         """Return the total of all the numbers."""

@@ -53,7 +53,7 @@ def _is_torn(line: str) -> bool:
 
 def _records(content: bytes, source: str) -> tuple[list[Record], int]:
     """Return the records, and how many bytes at the end are a line that a kill cut short."""
-    lines, records = content.decode("utf-8-sig", "replace").split("\n"), []
+    lines, records = re.split(r"\r\n?|\n", content.decode("utf-8-sig", "replace")), []
     for number, line in enumerate(lines, 1):
         if record := _parse(line):
             records.append(record)

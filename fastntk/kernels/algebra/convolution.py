@@ -24,6 +24,7 @@ STEP = 96  # orders; the step is erfc over six widths on either side
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(56)
 _EDGES = np.exp([0.0, 4, 12, 28, 60])  # first guesses, of orders over the step's end
 _RECENTRED = 16.0  # a larger logarithm is computed again, in a unit that keeps its digits
+_SPARE = 1 + 1e-9  # rounding may take a node just past the end of its range
 _CONVERGED = 1e-17
 _WORK = 1 << 22  # terms in one compiled call
 
@@ -101,7 +102,7 @@ class Half:
         if other.ends or not len(self._places):
             return Scaled.of(np.zeros(len(n)))
         seam, weights = other.expansion.source.seam, self._times_power(other.log_radius)
-        rows = other.expansion.covering(max(n.min() / 2 - self.end, seam), n.max()).rows
+        rows = other.expansion.covering(max(n.min() / 2 / _SPARE - self.end, seam), n.max()).rows
 
         def listed(span: slice) -> None:
             found = np.empty((2, span.stop - span.start))
@@ -126,7 +127,7 @@ class Half:
     ) -> Floats:
         """Return the logarithms of the whole sums in these units, given their first terms."""
         middle = (n[:, None] + (self.end - other.end)) / 2
-        own = self.expansion.covering(self.end, middle.max()).rows
+        own = self.expansion.covering(self.end - 1, middle.max() * _SPARE).rows
         ours, theirs = (
             np.exp(np.minimum(x.expansion.source.landmarks()[::2], 200)) for x in (self, other)
         )

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -60,28 +61,33 @@ class SumCoefficients(Combined):
         self.noise = max(part.source.noise for part in parts)
         self._laws: tuple[Law, Law] | None = None
 
+    def _total(self, of: Callable[[Expansion], Scaled]) -> Scaled:
+        terms = (
+            of(part) if weight.mantissa == 0.5 and weight.exponent == 1 else of(part) * weight
+            for part, weight in self._terms
+        )
+        return functools.reduce(operator.add, terms)
+
     def _first(self, part: Expansion, count: int) -> Scaled:
         if part.has_tail and count > self.seam + OVERLAP:  # which only the method "series" asks
             return part.source.series(count - 1)
         return part.head(count)[:count] if part.source.seam == self.seam else part.first(count)
 
     def series(self, order: int) -> Scaled:
-        terms = (self._first(part, order + 1) * weight for part, weight in self._terms)
-        return functools.reduce(operator.add, terms)
+        return self._total(lambda part: self._first(part, order + 1))
 
     def stage(self, first: int, stop: int) -> int:
         return stop
 
     def _tail_of(self, part: Expansion, n: Floats) -> Scaled:
         rows = part.source.tail(n)
-        for parity, gap in enumerate(part.source.log_radii() - self.log_radii()):
-            if gap.any():
+        if (gaps := part.source.log_radii() - self.log_radii()).any():
+            for parity, gap in enumerate(gaps):
                 rows[parity] = rows[parity] * Scaled.falling(n, gap)
         return rows
 
     def tail(self, n: Floats) -> Scaled:
-        terms = (self._tail_of(part, n) * weight for part, weight in self._terms)
-        return functools.reduce(operator.add, terms)
+        return self._total(lambda part: self._tail_of(part, n))
 
     def laws(self) -> tuple[Law, Law]:
         if self._laws is None:
@@ -94,8 +100,7 @@ class SumCoefficients(Combined):
 
     def far(self, log_n: Floats, law: Law) -> Scaled:
         parity = self._parity_of(law)
-        terms = (self._faded(part, log_n, parity, law) * weight for part, weight in self._terms)
-        return functools.reduce(operator.add, terms)
+        return self._total(lambda part: self._faded(part, log_n, parity, law))
 
     def bound(self, n: int, method: str) -> float:
         return max(part.source.bound(n, method) for part in self._parts) + 1e-15

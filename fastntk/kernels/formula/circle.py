@@ -66,7 +66,7 @@ def _sums(function: Function, count: int, bits: int, guard: int) -> tuple[list[A
 def _wanted(terms: list[Any], floor: int) -> int:
     """Return by how many bits the floor must still go down."""
     sizes = list(map(log2, terms))
-    last, wanted = max(sizes), 0
+    last, wanted = max(*sizes, floor), 0
     for size in sizes:
         if size > floor:
             last, wanted = size, max(wanted, floor + _CLEAR - size)
@@ -92,12 +92,18 @@ def coefficients(function: Function, count: int) -> Scaled:
             bits += max(wanted, bits // 4) + 16
             if bits > _MOST_BITS:
                 raise ValueError(
-                    f"order must be lower, as the formula's coefficients before order {count} span "
-                    "more than 12,000 digits"
+                    f"the formula's coefficients before order {count} lie more than 12,000 digits "
+                    "below its value at 1, which is out of reach"
                 )
         else:
             break
-    big, most = context(128), abs(function.top) * (1 + 1e-7)
+    big, most = context(256), abs(function.top) * (1 + 1e-7)
+    u = big.mpf(3) / 16
+    if (
+        abs(big.fsum(x * u**n for n, x in enumerate(terms)) - function.finite(big, u))
+        > most * 2**-60
+    ):
+        raise ValueError(f"its series misses its value at u = 3/16, so {_INSIDE}, as with abs(u)")
     terms = [x if log2(x) > floor else big.zero for x in terms]
     if negative := [n for n, x in enumerate(terms) if x < 0]:
         raise ValueError(

@@ -1,22 +1,26 @@
 """A formula's coefficients: the head from a circle, the tail from the jumps, and a seam where the
 two agree."""
 
+import functools
 import itertools
 import math
+import operator
 
 import numpy as np
 
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
-from fastntk.coefficients import Coefficients
+from fastntk.coefficients import Coefficients, Expansion
 from fastntk.coefficients.interface import FAR, OVERLAP, seam_from
 from fastntk.coefficients.laws import Analytic, Finite, Law, Power, Unknown
+from fastntk.kernels.algebra.convolution import Half
 from fastntk.kernels.formula import circle, jump
 from fastntk.kernels.formula.function import MOVED, Function, context
 
 _LAST_SEAM = 4096
 _TABLE = (128, 512, 1024)  # the lengths of a table that has no tail
 _AGREEMENT = 2e-14
+_UNSEEN = 1e-12  # of K(1)
 
 
 class FormulaCoefficients(Coefficients):
@@ -36,8 +40,8 @@ class FormulaCoefficients(Coefficients):
     def _check_rising(self) -> None:
         """Without singularities or negative coefficients, a function rises all the way to 1."""
         big = context(256)
-        values = [big.re(self.function.finite(big, 1 - big.ldexp(1, -k))) for k in range(MOVED)]
-        for k, (value, following) in enumerate(itertools.pairwise(values), 1):
+        values = [big.re(self.function.finite(big, 1 - big.ldexp(1, -k))) for k in range(1, MOVED)]
+        for k, (value, following) in enumerate(itertools.pairwise(values), 2):
             if following < value - big.ldexp(abs(value), -100):
                 circle.coefficients(self.function, _TABLE[-1])  # which may name the cause
                 raise ValueError(
@@ -82,7 +86,35 @@ class FormulaCoefficients(Coefficients):
             if isinstance(law, Analytic):
                 self._laws[parity] = Finite(self.seam - 1)
         self._check_signs()
+        self._check_total()
         return ""
+
+    def _check_total(self) -> None:
+        """A term that neither the head nor the jumps show, such as u^2000, is missing from K(1)."""
+        if not any(isinstance(law, Unknown) for law in self._laws):
+            whole = Expansion(self)
+            parts = [x for parity in range(2) for x in Half(whole, parity).total(np.zeros(2))]
+            if abs(self._missing(functools.reduce(operator.add, parts))) > _UNSEEN:
+                raise ValueError(
+                    "head and tail never agree with the formula, as they do not add up to its "
+                    "value at 1: it has a term of high order, or a singularity on the unit circle"
+                )
+
+    def _missing(self, total: Scaled) -> float:
+        """Return the share of K(1) that a total lacks."""
+        found = context(64).ldexp(float(total.mantissa), int(total.exponent))
+        return float(1 - found / self.function.top.real)
+
+    def check_convergence(self) -> None:
+        """Refuse a table that seems to have converged, but does not add up to K(1)."""
+        last, total = self._head[-len(self._head) // 4 :].sum(), self._head.sum()
+        seems = total.mantissa and (last / total).value() < _UNSEEN**1.5
+        if (
+            self.last < self.seam
+            and (seems or not total.mantissa)
+            and self._missing(total) > _UNSEEN
+        ):
+            raise ValueError("the formula has terms of high order that its table does not foretell")
 
     def _check_signs(self) -> None:
         n = 2 * np.round(np.geomspace(self.seam, FAR, 800) / 2)

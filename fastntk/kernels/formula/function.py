@@ -52,8 +52,8 @@ class Function:
             value = big.inf
         except (TypeError, AttributeError) as error:
             raise ValueError(
-                f"the formula fails on a complex mpmath number ({error}), as it does if it "
-                f"drops to float64; {_USE_M}"
+                f"the formula fails on a complex mpmath number: {error}. That is also what happens "
+                f"if it drops to float64; {_USE_M}"
             ) from error
         try:
             value = big.convert(value)

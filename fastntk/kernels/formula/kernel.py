@@ -124,6 +124,10 @@ class Formula(Kernel):
     def _expand(self) -> Coefficients:
         return FormulaCoefficients(Function(self.f))
 
+    def require(self, purpose: str) -> None:
+        source: Any = self.expansion.source
+        source.check_convergence()
+
     def trace(self) -> Scaled:
         top = self._function.top
         if abs(top.imag) > 1e-15 * top.real:
