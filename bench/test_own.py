@@ -6,6 +6,7 @@ import pytest
 from sklearn.gaussian_process import kernels as theirs
 
 from fastntk import NTK, Formula, Laplace, Matern
+from fastntk.kernels import matern
 
 
 def parts(order):
@@ -37,12 +38,21 @@ def test_a_formula(race):
     )
 
 
-@pytest.mark.parametrize(("nu", "rows"), [(1.5, 4000), (0.8, 4000), (1.5, 200)])
-def test_matern(race, nu, rows):
+@pytest.mark.parametrize(
+    ("nu", "rows", "again"),
+    [(1.5, 4000, False), (0.8, 4000, False), (1.5, 200, False), (1.5, 200, True)],
+)
+def test_matern(race, nu, rows, again):
+    def ours():
+        if not again:
+            matern._profile.cache_clear()
+        Matern(nu).gram(x)
+
     x = np.random.default_rng(0).standard_normal((rows, 64)) / 8
     assert abs(Matern(nu).gram(x[:99]) - theirs.Matern(nu=nu)(x[:99])).max() < 1e-12
     race.faster(
         f"Matérn's Gram matrix, ν = {nu}, {rows:,} × 64, against scikit-learn's",
-        lambda: Matern(nu).gram(x),
+        ours,
         lambda: theirs.Matern(nu=nu)(x),
+        "with the polynomials kept from an earlier call at this ν" * again,
     )

@@ -13,7 +13,7 @@ import numpy as np
 from fastntk._numerics import elementary
 from fastntk._numerics.elementary import LN2, LN2_REST, shifted
 from fastntk._runtime import threads
-from fastntk._runtime.jit import helper, inline, jit
+from fastntk._runtime.jit import helper, inline, jit, unsigned
 from fastntk._runtime.simd import fma, load, repeat, store
 from fastntk._runtime.types import Floats
 
@@ -105,7 +105,12 @@ def _value(rows: Floats, i: int, log_radii: Floats, n: float, parity: int, log: 
 @inline
 def flat_value(rows: Floats, i: int, n: float, parity: int) -> tuple[float, float]:
     """Return a_n·Rⁿ from a panel where it is not zero, as a mantissa near 1 and an exponent."""
-    fitted, exponent = _polynomial(rows, i, n, parity), rows[i, EXPONENTS + parity]
+    x = (n - rows[i, START]) / rows[i, HALF] - 1
+    even = odd = 0.0  # the polynomial's two halves, which the processor takes side by side
+    for k in range(TERMS // 2 - 1, -1, -1):
+        even = fma(even, x * x, rows[i, unsigned(COEFFICIENTS + 4 * k + parity)])
+        odd = fma(odd, x * x, rows[i, unsigned(COEFFICIENTS + 4 * k + 2 + parity)])
+    fitted, exponent = fma(odd, x, even), rows[i, EXPONENTS + parity]
     if rows[i, LOGARITHMIC]:
         shift = np.rint(fitted / LN2)
         reduced = fma(-shift, LN2, fitted) - shift * LN2_REST

@@ -8,6 +8,7 @@ That is a positive integral with one peak in log λ, at any real n. At a distanc
 for c = ν·r²/2σ², and its derivative by log σ is 2a₁. So no Bessel function is needed.
 """
 
+import functools
 import math
 from fractions import Fraction
 from typing import Annotated, Self
@@ -109,6 +110,17 @@ def _integrals(nu: float, high: Floats | float, low: float, orders: Floats | flo
     return found
 
 
+@functools.lru_cache(maxsize=8)  # as σ is tuned, one serves a whole fit
+def _profile(nu: float, order: int) -> Profile:
+    """Return log a₀, or log 2a₁, as a function of x/_UNIT."""
+
+    def shortfalls(gaps: Floats) -> Floats:
+        logs = _integrals(nu, (gaps * (_UNIT / 2)) ** 2, 0.0, order).log()
+        return np.array([-logs - order * math.log(2), np.zeros(len(gaps))])
+
+    return Profile((0.0, 0.0), shortfalls, sizes=(50.0, 0.0))
+
+
 @jit
 def _to_gaps(distances: Floats, factor: float) -> int:
     """Scale the distances for a profile, and count those that are too short for it."""
@@ -183,18 +195,6 @@ class Matern(Kernel):
     def _expand(self) -> Coefficients:
         return _Mixture(self.nu, self.sigma)
 
-    def _profile(self, order: int) -> Profile:
-        """Return log a₀, or log 2a₁, as a function of x/_UNIT."""
-
-        def shortfalls(gaps: Floats) -> Floats:
-            logs = _integrals(self.nu, (gaps * (_UNIT / 2)) ** 2, 0.0, order).log()
-            return np.array([-logs - order * math.log(2), np.zeros(len(gaps))])
-
-        kept: dict[int, Profile] = self.__dict__.setdefault("_profiles", {})
-        if order not in kept:
-            kept[order] = Profile((0.0, 0.0), shortfalls, sizes=(50.0, 0.0))
-        return kept[order]
-
     def _close(self, distances: Floats, order: int) -> Floats:
         """Below _TINY, 1 − K is Γ(1 − ν)/Γ(1 + ν)·(x/2)^2ν, which counts only for a small ν."""
         nu, shortfall = self.nu, np.zeros(len(distances))
@@ -209,7 +209,7 @@ class Matern(Kernel):
         if has_close := _to_gaps(gaps.reshape(-1), factor):
             close = gaps < _TINY / _UNIT
             gaps[close] = 1 / _UNIT
-        _exponentials(self._profile(order).values(gaps).reshape(-1))
+        _exponentials(_profile(self.nu, order).values(gaps).reshape(-1))
         if has_close:
             gaps[close] = self._close(distances[close], order)
         return gaps

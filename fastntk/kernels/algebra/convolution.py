@@ -14,7 +14,7 @@ from fastntk._numerics.elementary import LN2
 from fastntk._numerics.quadrature import log_integrals
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
-from fastntk._runtime.jit import inline, jit
+from fastntk._runtime.jit import inline, jit, unsigned
 from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Expansion, panels
 from fastntk.coefficients.interface import FAR
@@ -49,7 +49,7 @@ def _dot(
         top, total = -np.inf, 0.0
         for k in range(len(x)):
             panel = _nearby(rows, panel, n[i] - x[k])
-            value, exponent = panels.flat_value(rows, panel, n[i] - x[k], parity)
+            value, exponent = panels.flat_value(rows, unsigned(panel), n[i] - x[k], parity)
             terms[k], exponents[k] = value * weights[k], exponent + powers[k]
             top = max(top, exponents[k])
         for k in range(len(x)):
@@ -72,8 +72,8 @@ def _log_terms(
     for i in range(len(n)):
         for k in range(x.shape[1]):
             first, second = _nearby(a, first, x[i, k]), _nearby(b, second, n[i] - x[i, k])
-            left, left_power = panels.flat_value(a, first, x[i, k], parities[0])
-            right, right_power = panels.flat_value(b, second, n[i] - x[i, k], parities[1])
+            left, left_power = panels.flat_value(a, unsigned(first), x[i, k], parities[0])
+            right, right_power = panels.flat_value(b, unsigned(second), n[i] - x[i, k], parities[1])
             power = left_power + right_power - units[i]
             logs[i, k] = elementary.log(left * right) + (power * LN2 - rate * x[i, k])
     return logs

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from fastntk._numerics.scaled import Scaled
+from fastntk._runtime import threads
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Expansion, laws
 from fastntk.coefficients.interface import OVERLAP, seam_from
@@ -101,14 +102,21 @@ class ProductCoefficients(Combined):
         return min(length, super().stage(first, stop))
 
     def tail(self, n: Floats) -> Scaled:
-        @functools.cache  # a square asks twice for each
-        def term(start: Side, end: Side) -> Scaled:
-            gap = self._half(end).log_radius - self.log_radii()[start[1] ^ end[1]]
-            return self._half(start).against(self._half(end), n) * Scaled.falling(n, gap)
+        def convolve(ends: tuple[Side, Side]) -> None:
+            start, end = map(self._half, ends)
+            gap = end.log_radius - log_radii[start.parity ^ end.parity]
+            found[ends] = start.against(end, n) * Scaled.falling(n, gap)
 
+        found: dict[tuple[Side, Side], Scaled] = {}
+        log_radii, pairs = self.log_radii(), self._pairs(0) + self._pairs(1)
+        for part in self._parts:  # or each thread would fit these for itself
+            part.covering(part.source.seam, n.max())
+            for parity in range(2):
+                self._half((part, parity))
+        threads.for_each(convolve, {ends for a, b in pairs for ends in ((a, b), (b, a))})
         rows = Scaled(np.empty((2, len(n))), np.empty((2, len(n))))
         for parity in range(2):
-            terms = (term(a, b) + term(b, a) for a, b in self._pairs(parity))
+            terms = (found[a, b] + found[b, a] for a, b in self._pairs(parity))
             rows[parity] = functools.reduce(operator.add, terms)
         return rows
 
