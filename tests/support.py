@@ -96,3 +96,13 @@ def wait_for(condition, patience=120):
 def free_address():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return f"tcp://127.0.0.1:{server.getsockname()[1]}"
+
+
+def assert_known_eigenvalues(case):
+    logs = kernel_of(case).eigenvalues(case["dim"], max(case["degree"]), log=True)
+    assert_logs(logs[case["degree"]], case["value"], 1e-11)
+
+
+def is_dear(kernel):
+    """Say whether the reference takes seconds; such kernels have chosen cases instead."""
+    return getattr(kernel, "activation", "") in ("tanh", "sigmoid", "silu", "softplus")

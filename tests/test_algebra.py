@@ -16,6 +16,7 @@ ERF = NTK(2, activation="erf", bias_var=0.1)
 ROWS = np.array([[0.6, 0.8], [0.6, 0.8 + 1e-9], [-1.2, -1.6], [0.03, -0.1], [0, 0]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("gamma", "sigma", "power"),
     [(1, 1, 2), (1, 0.875, 7), (1, 2**-7, 2), (0.5, 3, 3), (2, 1, 2), (2, 2**-14, 2)],
@@ -56,6 +57,7 @@ def test_a_product_against_its_convolution(kernel):
     np.testing.assert_allclose(kernel.taylor(6000, log=True)[n], exact, rtol=4e-15, atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", [PRODUCTS[i] for i in (0, 1, 2, 3, 4, 5, 6, 8)], ids=str)
 def test_a_product_approaches_its_law(kernel):
     law, n = kernel.asymptotics(), 2.0**120

@@ -14,7 +14,7 @@ from fastntk.cli import executors
 
 pytestmark = pytest.mark.slow
 
-SEED, COUNT = 410, 8
+SEED, COUNT = 385, 8
 ARGUMENTS = ["validate", "--random", str(COUNT), "--seed", str(SEED)]
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 

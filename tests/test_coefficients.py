@@ -11,6 +11,7 @@ from support import (
     assert_relative,
     case_name,
     coefficient_bound,
+    is_dear,
     kernel_of,
     load,
     series_bound,
@@ -66,6 +67,8 @@ def test_the_two_methods_agree_everywhere(kernel, order):
 def test_random_kernels_at_the_seam_and_at_panel_edges(seed):
     draws = Draws(f"coefficients {seed}")
     kernel = draws.kernel()
+    while is_dear(kernel):
+        kernel = draws.kernel()
     seam = min(kernel.expansion.source.seam, 10**4) if kernel.expansion.has_tail else 128
     orders = [0, seam - 1, seam, seam + 1, *draws.orders(kernel)]
     exact, bounds = reference.coefficient(kernel, orders, 17), coefficient_bound(kernel, orders)

@@ -67,6 +67,7 @@ def test_the_deep_step_kernel():
         kernel.gram([[1, 1]])
 
 
+@pytest.mark.slow
 def test_no_branch_point():
     kernel = Formula(lambda u, m: m.exp(2 * u - 2))
     assert_relative(kernel.taylor(100), ExpPower(2).taylor(100), 1e-13)
@@ -129,6 +130,7 @@ def test_wrong_formulas(function, message):
         Formula(function).taylor(3)
 
 
+@pytest.mark.slow
 def test_awkward_entire_functions():
     assert Formula(lambda u, m: m.sinh(u) / u).taylor(2).tolist() == [1, 0, 1 / 6]
     narrow = Formula(lambda u, m: m.exp(2048 * (u - 1))).taylor(99, log=True)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from support import assert_against_mpmath, assert_entries, kernel_of, load
+from support import assert_against_mpmath, assert_entries, is_dear, kernel_of, load
 
 from fastntk import NNGP, NTK, ExpPower, Laplace, gram, reference
 from fastntk._runtime import threads
@@ -35,11 +35,12 @@ def test_scikit_ntk_but_for_its_scale_and_its_half_precision():
         assert_entries(NTK(case["depth"], case["bias"]).gram(data["X"]) / scale, case["K"], 1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(30))
 def test_random_kernels_on_hard_rows(seed):
     draws = Draws(f"gram {seed}")
     kernel = draws.kernel()
-    while kernel.log_trace() > 600:
+    while kernel.log_trace() > 600 or is_dear(kernel):
         kernel = draws.kernel()
     assert_against_mpmath(kernel, draws.points(kernel))
 

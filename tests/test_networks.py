@@ -12,6 +12,7 @@ from support import (
     EPS,
     assert_against_mpmath,
     assert_entries,
+    assert_known_eigenvalues,
     assert_logs,
     assert_relative,
     case_name,
@@ -43,8 +44,7 @@ def test_reference_coefficients(case):
 
 @pytest.mark.parametrize("case", DATA["eigenvalues"], ids=case_name)
 def test_reference_eigenvalues(case):
-    logs = kernel_of(case).eigenvalues(case["dim"], max(case["degree"]), log=True)
-    assert_logs(logs[case["degree"]], case["value"], 1e-11)
+    assert_known_eigenvalues(case)
 
 
 @pytest.mark.parametrize("case", DATA["gram"], ids=case_name)

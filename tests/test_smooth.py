@@ -11,6 +11,7 @@ from scipy import integrate, special
 from support import (
     assert_against_mpmath,
     assert_entries,
+    assert_known_eigenvalues,
     assert_logs,
     assert_relative,
     case_name,
@@ -46,8 +47,7 @@ def test_reference_coefficients(case):
 
 @pytest.mark.parametrize("case", DATA["eigenvalues"], ids=case_name)
 def test_reference_eigenvalues(case):
-    logs = kernel_of(case).eigenvalues(case["dim"], max(case["degree"]), log=True)
-    assert_logs(logs[case["degree"]], case["value"], 1e-11)
+    assert_known_eigenvalues(case)
 
 
 @pytest.mark.parametrize("case", DATA["gram"], ids=case_name)
@@ -101,6 +101,7 @@ CLOSED = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", CLOSED, ids=str)
 def test_the_contour_agrees_with_composition(kernel):
     n = np.arange(3001 if kernel.depth > 9 else 50_001)
@@ -147,6 +148,7 @@ def test_mixtures_against_mpmath(kernel):
     assert_logs(kernel.taylor(31, log=True), reference.taylor(kernel, 31, 14), 1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["tanh", "sigmoid", "silu", "softplus"])
 @pytest.mark.parametrize(
     "options",
@@ -261,6 +263,7 @@ def test_the_default_variance_is_critical():
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dim", [None, 10])
 def test_the_order_of_the_laws(dim):
     def smooth(kind, name, weight_var):
