@@ -140,7 +140,7 @@ class _Network(Kernel):
         name, residual = draws.choice([*catalogue.SLOPES, *catalogue.NAMES]), draws.random() < 0.4
         if row := smooth.ROWS.get(name):  # the reference takes seconds for each layer of a mixture
             return {
-                "depth": min(depth, int(spread(1, 30 if row.is_closed else 4))),
+                "depth": min(depth, int(spread(1, 30 if row.is_closed else 3))),
                 "activation": name,
                 "weight_var": draws.choice([None, spread(0.2, 5 if row.is_closed else 2)]),
                 "bias_var": draws.choice([0, spread(1e-3, 1), spread(1e-30, 1e-3)]),
