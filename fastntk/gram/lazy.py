@@ -35,8 +35,9 @@ def _starts(data: Any) -> Any:
     return extras.require("dask.array", "dask").from_array(starts, 1)
 
 
-def _block(x: Any, x_start: Any, y: Any, y_start: Any, gram: Any, symmetric: bool) -> Any:
+def _block(xs: Any, x_start: Any, ys: Any, y_start: Any, gram: Any, symmetric: bool) -> Any:
     """Each block above the diagonal is its mirror image's transpose, so symmetry stays exact."""
+    (x,), (y,) = xs, ys  # the chunks of a row, which is never cut
     try:
         if symmetric and x_start == y_start and x.shape == y.shape:
             return gram(x)
@@ -63,7 +64,6 @@ def matrix(gram: Callable[..., Any], x: Any, y: Any, dtype: np.dtype[Any]) -> An
         *(left, "ik", _starts(left), "i", right, "jl", _starts(right), "j"),
         adjust_chunks={"i": left.chunks[0], "j": right.chunks[0]},
         align_arrays=False,
-        concatenate=True,
         meta=np.empty((0, 0), dtype),
         token="gram",
         gram=gram,
