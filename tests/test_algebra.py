@@ -47,6 +47,7 @@ PRODUCTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", PRODUCTS, ids=str)
 def test_a_product_against_its_convolution(kernel):
     factors = zip(kernel.parts, kernel.powers, strict=True)
@@ -108,6 +109,7 @@ def test_the_parities_of_a_sum_are_compared_apart():
     assert (late.relation, late.b_in_a) == ("equal", pytest.approx(1e80, rel=1e-10))
 
 
+@pytest.mark.slow
 def test_a_sum_with_a_table_keeps_the_others_eigenvalues():
     tanh = NTK(2, activation="tanh")
     total = (tanh + Laplace()).eigenvalues(3, 20)

@@ -214,6 +214,7 @@ def test_true_zeros():
     assert NNGP(1, activation="sigmoid").eigenvalues(5, 4).nonzero()[0].tolist() == [0, 1, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FUNCTIONS)
 @pytest.mark.parametrize("variance", [1e-8, 0.7, 5, 300, 1e8])
 def test_one_layer_against_quadrature(name, variance):
