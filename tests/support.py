@@ -106,3 +106,12 @@ def assert_known_eigenvalues(case):
 def is_dear(kernel):
     """Say whether the reference takes seconds; such kernels have chosen cases instead."""
     return getattr(kernel, "activation", "") in ("tanh", "sigmoid", "silu", "softplus")
+
+
+def assert_known_coefficients(case, composed_to):
+    kernel, n, exact = kernel_of(case), np.array(case["n"]), np.array(case["value"])
+    assert_logs(kernel.coefficient(n, log=True), exact, coefficient_bound(kernel, n))
+    assert_relative(kernel.coefficient(n), exact, coefficient_bound(kernel, n))
+    near = n[n <= composed_to]
+    composed = kernel.taylor(near.max(), "series", log=True)[near]
+    assert_logs(composed, exact[: len(near)], coefficient_bound(kernel, near, "series"))

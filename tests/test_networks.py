@@ -12,6 +12,7 @@ from support import (
     EPS,
     assert_against_mpmath,
     assert_entries,
+    assert_known_coefficients,
     assert_known_eigenvalues,
     assert_logs,
     assert_relative,
@@ -34,12 +35,7 @@ def leaky(kind, depth, slope, **more):
 
 @pytest.mark.parametrize("case", DATA["coefficients"], ids=case_name)
 def test_reference_coefficients(case):
-    kernel, n, exact = kernel_of(case), np.array(case["n"]), np.array(case["value"])
-    assert_logs(kernel.coefficient(n, log=True), exact, coefficient_bound(kernel, n))
-    assert_relative(kernel.coefficient(n), exact, coefficient_bound(kernel, n))
-    near = n[n <= 2e6 / kernel.depth]
-    composed = kernel.taylor(near.max(), "series", log=True)[near]
-    assert_logs(composed, exact[: len(near)], coefficient_bound(kernel, near, "series"))
+    assert_known_coefficients(case, composed_to=2e6 / kernel_of(case).depth)
 
 
 @pytest.mark.parametrize("case", DATA["eigenvalues"], ids=case_name)

@@ -11,11 +11,11 @@ from scipy import integrate, special
 from support import (
     assert_against_mpmath,
     assert_entries,
+    assert_known_coefficients,
     assert_known_eigenvalues,
     assert_logs,
     assert_relative,
     case_name,
-    coefficient_bound,
     kernel_of,
     load,
 )
@@ -37,12 +37,7 @@ FUNCTIONS = {
 
 @pytest.mark.parametrize("case", DATA["coefficients"], ids=case_name)
 def test_reference_coefficients(case):
-    kernel, n, exact = kernel_of(case), np.array(case["n"]), np.array(case["value"])
-    assert_logs(kernel.coefficient(n, log=True), exact, coefficient_bound(kernel, n))
-    assert_relative(kernel.coefficient(n), exact, coefficient_bound(kernel, n))
-    near = n[n < 1000]
-    composed = kernel.taylor(near.max(), "series", log=True)[near]
-    assert_logs(composed, exact[: len(near)], coefficient_bound(kernel, near, "series"))
+    assert_known_coefficients(case, composed_to=999)
 
 
 @pytest.mark.parametrize("case", DATA["eigenvalues"], ids=case_name)
