@@ -302,3 +302,27 @@ def test_the_order_of_the_laws(dim):
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        NTK(12, activation="erf", weight_var=1e4),
+        NNGP(60, activation="erf", weight_var=30, bias_var=0.1),
+        NTK(60, 0.5, activation="erf", weight_var=1e12, bias_var=1e-20).normalized(),
+        NTK(60, activation="erf", weight_var=1e12).normalized(),
+    ],
+    ids=str,
+)
+def test_chaos_in_which_rounding_parts_a_row_from_itself(kernel):
+    rows = np.array([[1, 0], [1, 0], [1 + 2**-52, 0], [1, 1e-13], [-1, 0], [0.6, 0.8]])
+    assert_against_mpmath(kernel, rows)
+    assert_relative(kernel(1.0), kernel.diag(rows)[0], 1e-14)
+
+
+def test_normalising_a_smooth_network_that_overflows():
+    kernel = NTK(1000, activation="erf", weight_var=30)
+    assert kernel.log_trace() > 1300
+    matrix = kernel.normalized().gram([[1, 0], [0.6, 0.8], [1, 0], [0, 0]])
+    assert abs(matrix - [[1, 0, 1, 0], [0, 1, 0, 0], [1, 0, 1, 0], [0, 0, 0, 0]]).max() < 1e-12

@@ -16,6 +16,7 @@ from fastntk.gram import dense, pairs, sparse
 from fastntk.gram.rows import Rows
 
 LANES = 16  # the rows of a tile's arrays are filled up to a multiple of this
+NEAR = 0.25  # past this angle from 0 and π, a rounded cosine is good enough for any kernel
 _CLOSE = 1 / 128  # ‖x − y‖²/(‖x‖² + ‖y‖²); below it, inner products keep under 13 digits of it
 _LEAST_GAP = 1e-100  # as good as 0, but with a sign that a comparison sees
 _WIDE = 4096  # columns that add one more unit to the rounding error of an inner product
@@ -108,7 +109,7 @@ class Tile:
     def _residuals(self, i: Integers, j: Integers, multiples: Floats) -> Floats:
         return pairs.residuals(self.left, self.rows, self.right, self.columns, i, j, multiples)
 
-    def gaps(self, near: float) -> Floats:
+    def gaps(self, near: float = NEAR) -> Floats:
         """Return the gaps; those of angles within `near` of 0 or π come from the rows."""
         limit, gaps = 1 - math.cos(min(near * self._roughness(), 1.0)), np.empty_like(self.products)
         if not _to_gaps(self.products, *self._inverses(), limit, gaps):

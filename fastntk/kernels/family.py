@@ -10,6 +10,7 @@ import numpy as np
 
 from fastntk._arguments import parameters
 from fastntk._arguments.draws import Draws
+from fastntk._numerics import beyond
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, Expansion
@@ -20,8 +21,7 @@ from fastntk.gram.tile import Tile
 from fastntk.spectrum import degrees
 
 _UNIT = 1e-6  # how far from 1 the length of a row on the sphere may be, as after float32
-_LOG_SAFE = 690.0
-_NEAR = 0.25  # angles that come from the rows, where nothing is known of the kernel's sensitivity
+LOG_SAFE = 690.0  # log K(1); within it either way, the values have all their digits
 
 
 class Family(ABC):
@@ -65,7 +65,7 @@ class Family(ABC):
         """Return how to fill the Gram matrix, or its derivative by a parameter's logarithm."""
 
         def of(tile: Tile) -> Floats:
-            gaps = tile.gaps(_NEAR)
+            gaps = tile.gaps()
             u = (np.copysign(1.0, gaps) - gaps).ravel()
             return (self._slopes(u, by_log) if by_log else self._values(u)).reshape(gaps.shape)
 
@@ -76,10 +76,10 @@ class Family(ABC):
 
     def _level(self) -> surface.Surface:
         """Return K/K(1). A family whose K(1) may leave float64's range has a way of its own."""
-        if abs(self.log_trace()) > _LOG_SAFE:
+        if abs(self.log_trace()) > LOG_SAFE:
             raise ValueError(
-                f"the values of {self} are too far outside float64's range to be normalised; use "
-                f"{self.overflow_remedy}"
+                f"the values of {self} are too far outside float64's range to be normalised, as "
+                f"K(1) is {beyond.text(self.log_trace(), 3)}; its table and spectrum are there"
             )
         return surface.weighted([self._surface()], [1 / float(self.trace().value())])
 

@@ -21,7 +21,6 @@ from fastntk.kernels.formula.coefficients import FormulaCoefficients
 from fastntk.kernels.formula.function import Function, context
 from fastntk.kernels.registry import frozen
 
-_NEAR = 0.25  # angles that come from the rows
 _SAME = 140  # a gap below 2^−140 is only the rounding of a row against itself
 _EDGES = (0, 2, 4, 8, 16, 32, 64, _SAME)  # of the stretches that are fitted, in −log₂ gap
 _NARROWEST = 2.0**-6
@@ -151,4 +150,4 @@ class Formula(Kernel):
         return self._at(gaps_of(u))[0, : len(u)]
 
     def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
-        return Entries(lambda tile: self._at(tile.gaps(_NEAR)), cost=8)
+        return Entries(lambda tile: self._at(tile.gaps()), cost=8)

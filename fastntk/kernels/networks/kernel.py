@@ -15,6 +15,7 @@ from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.surface import Surface
 from fastntk.kernels.base import Kernel
+from fastntk.kernels.family import LOG_SAFE
 from fastntk.kernels.networks.activations import catalogue, smooth
 from fastntk.kernels.networks.activations.piecewise import Piecewise
 from fastntk.kernels.networks.engine import PiecewiseEngine
@@ -113,7 +114,9 @@ class _Network(Kernel):
 
     def _level(self) -> Surface:
         engine = self._engine
-        return engine.level() if isinstance(engine, PiecewiseEngine) else super()._level()
+        if isinstance(engine, PiecewiseEngine) or self.log_trace() > LOG_SAFE:
+            return engine.level()
+        return super()._level()
 
     def require(self, purpose: str) -> None:
         self._engine.require(self.expansion.source, purpose)

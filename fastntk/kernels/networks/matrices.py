@@ -6,13 +6,13 @@ from fastntk._numerics import beyond
 from fastntk._runtime.types import Big, Floats
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
-from fastntk.gram.tile import Tile
+from fastntk.gram.tile import NEAR, Tile
 from fastntk.kernels.networks import lengths, plan
 from fastntk.kernels.networks.network import Network
 from fastntk.kernels.networks.values import Values, as_float
 
 # A cosine's rounding error reaches an entry magnified by about min(depth/θ, 1/θ²).
-_NEAR_PER_LAYER, _NEAR_AT_MOST = 0.004, 0.25
+_NEAR_PER_LAYER = 0.004
 _LOOK_UP, _LAYER = 5, 4  # nanoseconds
 _ROUNDED_LENGTHS = 2.0**-50  # how far rows that were normalised in float64 are from one length
 _DEEPEST_ROUNDED = 10**4  # a deeper network can tell even those apart
@@ -68,7 +68,7 @@ def entries(
     network: Network, values: Values, left: Rows, right: Rows, by_log: str | None
 ) -> Entries:
     """`values` are those of the network on the unit sphere."""
-    near = min(_NEAR_PER_LAYER * (network.depth + 1), _NEAR_AT_MOST)
+    near = min(_NEAR_PER_LAYER * (network.depth + 1), NEAR)
     x, y, walk = left.norm, right.norm, None
     if network.bias_var and not by_log and (length := _one_length(network, left, right)):
         values = Values(network._replace(input_var=network.input_var * length**2))

@@ -1,12 +1,14 @@
 """All that a kernel asks of a smooth network."""
 
+import math
+
 import numpy as np
 
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
-from fastntk.gram import pairs
+from fastntk.gram import pairs, surface
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import LANES, gaps_of
@@ -16,7 +18,6 @@ from fastntk.kernels.networks.smooth.network import Network
 from fastntk.kernels.networks.smooth.origin import Origin, origins
 from fastntk.kernels.networks.smooth.tabled import TabledCoefficients
 
-_NEAR = 0.25  # angles that come from the rows; large variances magnify a cosine's rounding
 _NEAREST_RADIUS = 1e-50  # log R; with a smaller one, orders past those that are integrated count
 _CHUNK = 1 << 24  # nanoseconds of work on cosines at a time
 
@@ -50,6 +51,15 @@ class SmoothEngine:
             total = total * Scaled.of(growth) + Scaled.of(branch, origin.exponent) + square_beta
         return total
 
+    def level(self) -> surface.Surface:
+        """Return K/K(1), where K(1) is large."""
+        damping = math.exp(-float(self.trace().log()) / self._network.depth)
+        near = SmoothEngine(self._network._replace(damping=damping))
+        top = near.values(np.ones(1))[0]
+        return surface.weighted(
+            [surface.Surface(near.values, near.diagonal, near.entries)], [1 / top]
+        )
+
     def require(self, source: Coefficients, purpose: str) -> None:
         if isinstance(source, ClosedCoefficients) and source.log_radii()[0, 0] < _NEAREST_RADIUS:
             raise ValueError(
@@ -81,4 +91,4 @@ class SmoothEngine:
         found = matrices.Entries(
             down, down if right is left else _side(self._network, right), by_log
         )
-        return Entries(lambda tile: found.of(tile.gaps(_NEAR), tile.rows, tile.columns), found.cost)
+        return Entries(lambda tile: found.of(tile.gaps(), tile.rows, tile.columns), found.cost)

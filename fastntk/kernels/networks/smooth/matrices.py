@@ -4,6 +4,9 @@ Two things can make float64 too short. Near an unstable fixed point, the layers 
 a row's variance; and in a chaotic network, or at a large variance, they magnify an error in the
 correlation of two nearly parallel rows. Both are measured, by a tiny imaginary noise, and the few
 rows or pairs that need it are computed in mpmath.
+
+A network may be so chaotic that rounding alone parts a row from itself. Noise shows nothing there,
+as the harm is done, so then all pairs that start too close for float64 go to mpmath.
 """
 
 import functools
@@ -15,7 +18,7 @@ import numpy as np
 from fastntk._arguments import limits
 from fastntk._numerics import beyond
 from fastntk._runtime import threads
-from fastntk._runtime.types import Floats
+from fastntk._runtime.types import Flags, Floats
 from fastntk.gram.tile import LANES
 from fastntk.kernels.networks.activations import smooth
 from fastntk.kernels.networks.smooth import pairs, sampled
@@ -25,6 +28,8 @@ _STEP = 2.0**-80  # along the imaginary axis
 _ROUNDING = 3e-16  # of a correlation or a variance, in one layer
 _TRUSTED = 3e-13  # the most that the estimate of an error may be
 _SAME = 1e-40  # a smaller gap, between rows of one length, means the same row
+_CLOSE = 1e-10  # a squared distance over a variance, of which float64 keeps too few digits
+_PARTED = 1e-6  # of K(x, x)
 _KEPT_TERMS = 1 << 22  # Hermite coefficients that are computed once, and not for each tile
 _MOST_EXACT = 10**6  # closed forms in mpmath for one tile, which is about a minute
 _BATCH = 1 << 22  # closed forms in one compiled call
@@ -52,7 +57,7 @@ def _weights(network: Network, by_log: str | None) -> Weights:
         for x, (name, n) in zip(network.weights, steps.items(), strict=False)
     )
     w, b, input_var, square_beta = values
-    return Weights(w, b, input_var, square_beta, network.skip)
+    return Weights(w, b, input_var, square_beta, network.skip, network.damping)
 
 
 @functools.lru_cache(maxsize=16)
@@ -143,7 +148,9 @@ class Entries:
         largest = np.maximum(left.variances.max(axis=1), right.variances.max(axis=1))
         self._counts = [sampled.count(network.row, q) for q in largest[:-1].tolist()]
         self._most_error = _TRUSTED * max(1, network.depth / limits.SMOOTH_DEPTH[False]) ** 2
-        self.is_delicate = not by_log and self._magnifies()
+        twins = np.ones(1) if by_log else self._twins()
+        self._parts_twins = not (abs(twins.real - 1) < _PARTED).all()
+        self.is_delicate = self._parts_twins or self._is_doubtful(twins).any()
         if self.is_delicate:  # then the noise must meet the same formulas as the variances did
             self._counts = [0] * network.depth
         self._starts = np.cumsum([0, *(count and count + 1 for count in self._counts)])
@@ -165,8 +172,8 @@ class Entries:
         ]
         return np.vstack([variances[:0], *tables])
 
-    def _errors(self, gaps: Floats, rows: Any, columns: Any, sides: tuple[Side, Side]) -> Floats:
-        """Return estimates of the entries' errors, over √(K_ii K_jj)."""
+    def _noisy(self, gaps: Floats, rows: Any, columns: Any, sides: tuple[Side, Side]) -> Any:
+        """Return the entries over √(K_ii K_jj), with the noise in their imaginary parts."""
         (left, right), network, values = sides, self._network, gaps.astype(complex)
         lengths = (
             left.lengths[rows].astype(complex),
@@ -189,36 +196,43 @@ class Entries:
             values,
         )
         sizes = np.outer(np.sqrt(left.diagonal[rows]), np.sqrt(right.diagonal[columns]))
-        errors: Floats = (
-            abs(values.imag[:, : sizes.shape[1]]) * (_ROUNDING / _STEP) / (sizes + 1e-300)
-        )
-        return errors
+        return np.where(sizes > 1e-290, values[:, : sizes.shape[1]] / (sizes + 1e-300), 1.0)
 
-    def _magnifies(self) -> bool:
-        """Try the most delicate pairs, which are the parallel ones, on rows of many lengths."""
+    def _is_doubtful(self, noisy: Any) -> Flags:
+        doubtful: Flags = ~(abs(noisy.imag) * (_ROUNDING / _STEP) < self._most_error)
+        return doubtful
+
+    def _twins(self) -> Any:
+        """Try the most delicate pairs, which are the equal ones, on rows of many lengths."""
+        found = []
         for side in {self._left, self._right}:
             order = side.lengths.argsort()
             picks = np.unique(order[np.linspace(0, len(order) - 1, LANES).astype(np.int64)])
-            for pick in picks[:, None]:
-                if (
-                    not self._errors(np.full((1, LANES), _SAME), pick, pick, (side, side)).max()
-                    < self._most_error
-                ):
-                    return True
-        return False
+            gaps = np.full((1, LANES), _SAME)
+            found += [self._noisy(gaps, pick, pick, (side, side)) for pick in picks[:, None]]
+        return np.array(found)
+
+    def _are_close(self, gaps: Floats, rows: slice, columns: slice) -> Flags:
+        """Say which pairs are nearly equal or opposite in the first layer."""
+        x, y = self._left.lengths[rows, None], self._right.lengths[columns]
+        input_var, b = self._network.input_var, self._network.bias_var
+        distance = input_var * ((x - y) ** 2 + 2 * x * y * abs(gaps)) + 4 * b * np.signbit(gaps)
+        close: Flags = distance < _CLOSE * (input_var * x * y + b)
+        return close
 
     def _exactly(self, gaps: Floats, i: Any, j: Any) -> list[float]:
         import mpmath
 
         network, big = self._network, mpmath.MPContext()
-        mix, (w, b, input_var, _, skip) = network.mixture, network.weights
+        mix, (w, b, input_var, _, skip, damping) = network.mixture, network.weights
         if len(gaps) * network.depth * len(mix.squares) ** 2 > _MOST_EXACT:
             raise ValueError(
                 "too many pairs of rows are so nearly parallel that this network magnifies "
                 "float64's rounding past the bound; use fewer such rows, fewer layers or a smaller "
                 "weight_var"
             )
-        big.prec, orbits, entries = 300 + 4 * network.depth, {}, []
+        growth = math.log2(skip + w * smooth.mixed_moments(big, mix, w + b, w + b, w + b)[1] + 1)
+        big.prec, orbits, entries = 300 + int(max(4, growth) * network.depth), {}, []
 
         def orbit(side: Side, k: int) -> tuple[Any, list[Any]]:
             length = big.mpf(side.lengths[k]) + side.errors[k]
@@ -231,12 +245,14 @@ class Entries:
 
         for gap, row, column in zip(gaps.tolist(), i, j, strict=True):
             (x, down), (y, across) = orbit(self._left, row), orbit(self._right, column)
-            covariance = input_var * x * y * (math.copysign(1, gap) - big.mpf(gap)) + b
+            cosine = math.copysign(1, gap) - big.mpf(gap if abs(gap) > _SAME else 0)
+            covariance = input_var * x * y * cosine + b
             total = covariance + big.mpf(network.beta) ** 2
             for p, q in zip(down, across, strict=True):
                 product, slope = smooth.mixed_moments(big, mix, p, q, covariance)
                 total = w * product + b + (skip + w * slope) * total + big.mpf(network.beta) ** 2
                 covariance = skip * covariance + w * product + b
+            total *= big.mpf(damping) ** network.depth
             entries.append(float(total if network.tangent else covariance))
         return entries
 
@@ -258,7 +274,9 @@ class Entries:
         if self._by_log:
             return np.asarray(values.imag / _STEP)
         if self.is_delicate:
-            doubtful = ~(self._errors(gaps, rows, columns, (left, right)) < self._most_error)
+            doubtful = self._is_doubtful(self._noisy(gaps, rows, columns, (left, right)))
+            if self._parts_twins:
+                doubtful |= self._are_close(gaps[:, :width], rows, columns)
             i, j = np.nonzero(doubtful | (abs(gaps[:, :width]) < _SAME))
             row, column = rows.start + i, columns.start + j
             same = (left.lengths[row] == right.lengths[column]) & (

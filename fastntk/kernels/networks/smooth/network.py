@@ -16,6 +16,7 @@ class Weights(NamedTuple):
     input_var: Any
     square_beta: Any
     skip: float  # 1 with skip connections, and 0 without
+    damping: float
 
 
 class Network(NamedTuple):
@@ -27,6 +28,7 @@ class Network(NamedTuple):
     bias_var: float
     input_var: float
     skip: float
+    damping: float = 1.0  # each layer multiplies the values of N by this, to keep them in range
 
     @property
     def row(self) -> smooth.Smooth:
@@ -38,7 +40,8 @@ class Network(NamedTuple):
 
     @property
     def weights(self) -> Weights:
-        return Weights(self.weight_var, self.bias_var, self.input_var, self.beta**2, self.skip)
+        variances = self.weight_var, self.bias_var, self.input_var
+        return Weights(*variances, self.beta**2, self.skip, self.damping)
 
     def vanishing_parity(self) -> int | None:
         """Return the parity whose coefficients are zero from order 2 on, if there is one."""

@@ -70,7 +70,7 @@ def _step(mix: Mixture, q: float, covariance: float, gap: float) -> tuple[float,
 
 def _walk(network: Network, exact: list[float] | None) -> tuple[list[Origin], float]:
     """Return the origins, and by how much the layers magnify an error in a variance."""
-    (w, b, input_var, _, skip), mix = network.weights, network.mixture
+    (w, b, input_var, _, skip, _), mix = network.weights, network.mixture
     q, covariance, gap, tangent, of_beta, exponent = (
         input_var + b,
         b,

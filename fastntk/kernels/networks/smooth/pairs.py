@@ -32,13 +32,13 @@ def orbits(
     width = len(tops)
     for j in range(0, width, LANES):
         q = load(variances, j, LANES)
-        tangent = q + weights.square_beta
+        tangent, unit = q + weights.square_beta, 1.0
         for k in range(1, len(variances)):
             square, slope = moments(mix, q, q, q, like(q, 0.0))
             branch = weights.weight_var * square + weights.bias_var
-            tangent = (
-                branch + (weights.skip + weights.weight_var * slope) * tangent + weights.square_beta
-            )
+            factor = (weights.skip + weights.weight_var * slope) * weights.damping
+            unit *= weights.damping
+            tangent = (branch + weights.square_beta) * unit + factor * tangent
             if given:
                 q = load(variances, k * width + j, LANES)
             else:
@@ -88,7 +88,7 @@ def walk(
     The variances and tables of the rows have one row for each, and those of the columns one column.
     Layer k has the table's entries from starts[k] on, or none, and then goes by the mixture.
     """
-    (height, width), (w, b, input_var, square_beta, skip) = gaps.shape, weights
+    (height, width), (w, b, input_var, square_beta, skip, damping) = gaps.shape, weights
     (x, y), (down, across), (x_table, y_table) = lengths, variances, tables
     for j in range(0, width, LANES):
         for i in range(height):
@@ -98,7 +98,7 @@ def walk(
             square_sine = versine * choose(obtuse, obtuse, 2.0 - gap)
             distance = input_var * (x[i] - other) * (x[i] - other) + 2.0 * size * versine
             covariance, determinant = size * cosine + b, size * size * square_sine + b * distance
-            total = covariance + square_beta
+            total, unit = covariance + square_beta, 1.0
             for k in range(len(starts) - 1):
                 p, q = down[i, k], load(across, k * width + j, LANES)
                 if k:
@@ -120,9 +120,7 @@ def walk(
                     )
                 else:
                     product, slope = moments(mix, p, q, covariance, determinant)
-                branch = w * product + b
-                total, covariance = (
-                    branch + (skip + w * slope) * total + square_beta,
-                    skip * covariance + branch,
-                )
+                branch, unit = w * product + b, unit * damping
+                total = (branch + square_beta) * unit + (skip + w * slope) * damping * total
+                covariance = skip * covariance + branch
             store(gaps, i * width + j, total if tangent else covariance)
