@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fastntk.kernels.matern import Matern
     from fastntk.kernels.networks import NNGP, NTK
     from fastntk.kernels.polynomial import Polynomial
+    from fastntk.learning import LearningCurve, learning_curve
     from fastntk.rkhs import Comparison, compare
     from fastntk.spectrum.multiplicity import multiplicities
     from fastntk.stable import stable_density
@@ -28,11 +29,13 @@ __all__ = [
     "Formula",
     "Kernel",
     "Laplace",
+    "LearningCurve",
     "Matern",
     "Polynomial",
     "Report",
     "__version__",
     "compare",
+    "learning_curve",
     "multiplicities",
     "reference",
     "stable_density",
@@ -46,6 +49,8 @@ _HOMES = {
     "Kernel": "kernels.base",
     "Formula": "kernels.formula",
     "Polynomial": "kernels.polynomial",
+    "LearningCurve": "learning",
+    "learning_curve": "learning",
     "Comparison": "rkhs",
     "compare": "rkhs",
     "multiplicities": "spectrum.multiplicity",

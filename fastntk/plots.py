@@ -18,10 +18,11 @@ from fastntk.coefficients.laws import Power
 from fastntk.kernels.base import Kernel, check_kernel
 from fastntk.kernels.exp_power import Laplace
 from fastntk.kernels.networks import NTK
+from fastntk.learning import curve
 from fastntk.rkhs import ratios
 from fastntk.rkhs.search import log_of
 
-__all__ = ["coefficients", "figure1", "ratio", "spectrum", "values"]
+__all__ = ["coefficients", "figure1", "learning_curve", "ratio", "spectrum", "values"]
 
 _SAMPLES = 240
 _DASHES = ("-", "--")
@@ -172,6 +173,45 @@ def draw_spectra(ax: Any, logs: dict[str, Floats], dim: int) -> Any:
     ax.set_xscale("symlog", linthresh=1, linscale=0.3)  # which has a place for degree 0
     ax.set(xlim=(0, None), xlabel=r"degree $\ell$", ylabel=r"$\lambda_\ell$", title=f"dim = {dim}")
     _legend(ax)
+    return ax
+
+
+def learning_curve(
+    kernels: Kernel | Iterable[Kernel],
+    dim: int,
+    samples: Any,
+    target: curve.Target,
+    ridge: float = 0,
+    noise: float = 0,
+    ax: Any = None,
+) -> Any:
+    """Draw the errors of `fastntk.learning_curve` on log axes, and return the Axes.
+
+    A single number of `samples` stands for the sizes from 1 up to it.
+
+    Examples
+    --------
+    >>> fastntk.plots.learning_curve(fastntk.NTK(3), 8, 1e6, {1: 1, 2: 0.5}).get_ylabel()
+    'test error'
+    """
+    given = curve.check_samples(samples)
+    sizes = np.unique(given) if given.ndim else curve.sizes_up_to(given)
+    curves = {
+        str(kernel): curve.learning_curve(kernel, dim, sizes, target, ridge, noise)
+        for kernel in _kernels(kernels)
+    }
+    return draw_curves(_axes(ax), curves, dim)
+
+
+def draw_curves(ax: Any, curves: dict[str, curve.LearningCurve], dim: int) -> Any:
+    logs = [log_of(found.error) for found in curves.values()]
+    place = _log_axis(ax, "y", np.concatenate(logs))
+    for (name, found), values in zip(curves.items(), logs, strict=True):
+        ax.plot(found.samples, place(values), "o" if len(values) == 1 else "-", label=name)
+    if not any(np.isfinite(values).any() for values in logs):
+        ax.set(xlim=(1, 10), ylim=(0.1, 1))  # nothing positive to scale the axes by
+    ax.set(xscale="log", xlabel="training points", ylabel="test error", title=f"dim = {dim}")
+    ax.legend(fontsize="small")
     return ax
 
 

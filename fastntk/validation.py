@@ -1,5 +1,6 @@
 """The fast paths, held against the mpmath reference and the documented bounds."""
 
+import importlib.util
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,14 +13,23 @@ from fastntk._arguments import checks, limits
 from fastntk._numerics.beyond import precise
 from fastntk._runtime.types import Big, Floats
 from fastntk.kernels.base import Kernel, check_kernel
-from fastntk.spectrum import degrees
+from fastntk.reference.functions import rests
+from fastntk.reference.tools import context
+from fastntk.spectrum import degrees, remainders
 
 DEGREE = 30  # the last one checked, unless another is asked for
-_DIGITS = 18
+DIGITS = 18  # of the reference's coefficients
+FEWER_DIGITS = 15  # of its eigenvalues and Gram entries
 _DENSE = 1023  # every order up to here is checked
 _SPREAD = 12  # pairs of an even and an odd order beyond that
 _TINY = 2.0**-1022  # a float below this has fewer digits, so errors there count against this
 _LOG_LARGEST = 709.0
+_PLACES = {
+    "eigenvalues": "degree",
+    "traces": "degree",
+    "Gram": "entry",
+    "constants": "the constant",
+}
 _HOPELESS = 1e300  # stands for an infinite error, which JSON cannot hold
 
 
@@ -38,7 +48,7 @@ class Check:
         return self.error <= self.bound
 
     def __str__(self) -> str:
-        place = {"eigenvalues": "degree", "Gram entries": "entry"}.get(self.kind, "n =")
+        place = next((name for word, name in _PLACES.items() if word in self.kind), "n =")
         return (
             f"{self.count:,} {self.kind}, worst error {self.error:.2g} at {place} {self.where} "
             f"(bound {self.bound:.2g})"
@@ -70,7 +80,7 @@ class Report:
         return f"{self.kernel}: {verdict}; checked " + "; ".join(map(str, self.checks))
 
 
-def _summarise(kind: str, errors: Sequence[Big], bounds: Any, places: Sequence[Any]) -> Check:
+def summarise(kind: str, errors: Sequence[Big], bounds: Any, places: Sequence[Any]) -> Check:
     sizes = np.fmin([float(abs(error)) for error in errors], _HOPELESS)  # NaN fails too
     bounds = np.broadcast_to(bounds, sizes.shape)
     i = int((np.minimum(sizes, 1e200) / bounds).argmax())
@@ -94,10 +104,10 @@ def _looked_up(kernel: Kernel, dense: int, far: list[int], method: str, log: boo
     return np.append(kernel.taylor(dense, method, log), kernel.coefficient(far, log))
 
 
-def check_coefficients(kernel: Kernel, dense: int, far: list[int], method: str) -> Check:
-    """Check the orders up to `dense` and those in `far`; beyond float64, by their logarithms."""
-    orders, big = [*range(dense + 1), *far], precise()
-    exact = reference.taylor(kernel, dense, _DIGITS) + reference.coefficient(kernel, far, _DIGITS)
+def check_coefficients(kernel: Kernel, table: list[Big], far: list[int], method: str) -> Check:
+    """Check the orders in a reference `table` and those in `far`; beyond float64, by logarithms."""
+    dense, big = len(table) - 1, precise()
+    orders, exact = [*range(dense + 1), *far], table + reference.coefficient(kernel, far, DIGITS)
     bounds = np.array([kernel.expansion.source.bound(n, method) for n in orders])
     errors: list[Big] = [0.0] * len(orders)
     if fits := kernel.log_trace() < _LOG_LARGEST:
@@ -113,27 +123,48 @@ def check_coefficients(kernel: Kernel, dense: int, far: list[int], method: str) 
             if not abs(error) / bound <= abs(errors[i]) / bounds[i]:
                 errors[i], bounds[i] = error, bound
     kind = "composed coefficients" if method == "series" else "coefficients"
-    return _summarise(kind, errors, bounds, orders)
+    return summarise(kind, errors, bounds, orders)
 
 
-def check_eigenvalues(kernel: Kernel, dim: int, degree: int) -> Check:
-    logs = kernel.eigenvalues(dim, degree, log=True)
-    exact = reference.eigenvalues(kernel, dim, degree, _DIGITS - 3)
-    errors, bounds = _log_errors(logs, exact, degrees.bound(dim, degree))
-    return _summarise("eigenvalues", errors, bounds, range(degree + 1))
+def check_eigenvalues(kernel: Kernel, dim: int, exact: list[Big]) -> Check:
+    logs = kernel.eigenvalues(dim, len(exact) - 1, log=True)
+    errors, bounds = _log_errors(logs, exact, degrees.bound(dim, len(exact) - 1))
+    return summarise("eigenvalues", errors, bounds, range(len(exact)))
 
 
-def check_gram(kernel: Kernel, points: Floats) -> Check:
-    """Check `gram(X)` and `gram(X, Y)` for a Y equal to X."""
-    exact, big = reference.gram(kernel, points, _DIGITS), precise()
+def check_remainders(kernel: Kernel, dim: int | None, terms: list[Big], digits: int) -> Check:
+    """Check those after each of the reference's `terms`, which have so many digits."""
+    top = reference.gram(kernel, [[1]], digits)[0][0]
+    exact = rests(context(digits + 5), top, terms, dim)
+    logs = kernel.remainder(np.arange(len(terms)), dim, log=True)
+    errors, bounds = _log_errors(logs, [abs(x) for x in exact], remainders.bound(dim))
+    for i in np.flatnonzero(logs == -np.inf):  # a subtraction cannot give an exact zero
+        errors[i], bounds[i] = exact[i] / top * 10 ** (digits - 11), remainders.bound(dim)
+    return summarise("traces" if dim else "remainders", errors, bounds, range(len(terms)))
+
+
+def _gram_check(kind: str, matrices: list[Any], exact: list[list[Big]]) -> Check:
+    big, number = precise(), np.finfo(matrices[0].dtype)
     sizes = [big.sqrt(big.convert(row[i])) for i, row in enumerate(exact)]
-    entries = [
-        entry
-        for matrix in (kernel.gram(points), kernel.gram(points, points.copy()))
-        for entry in np.ndenumerate(matrix)
+    entries = [entry for matrix in matrices for entry in np.ndenumerate(matrix)]
+    errors = [
+        (big.mpf(float(x)) - exact[i][j]) / max(sizes[i] * sizes[j], float(number.tiny))
+        for (i, j), x in entries
     ]
-    errors = [(big.mpf(x) - exact[i][j]) / max(sizes[i] * sizes[j], _TINY) for (i, j), x in entries]
-    return _summarise("Gram entries", errors, 1e-12, [list(place) for place, _ in entries])
+    bound = 1e-12 + (2.0**-24 if number.bits == 32 else 0)
+    return summarise(kind, errors, bound, [list(place) for place, _ in entries])
+
+
+def check_gram(kernel: Kernel, points: Any) -> list[Check]:
+    """Check `gram(X)`, and `gram(X, Y)` for an equal Y; also in float32, and sparse with SciPy."""
+    exact = reference.gram(kernel, points, FEWER_DIGITS)
+    matrices = {"Gram entries": [kernel.gram(points), kernel.gram(points, points.copy())]}
+    if kernel.diag(points).max() < np.finfo(np.float32).max / 2:
+        matrices["float32 Gram entries"] = [kernel.gram(points, dtype=np.float32)]
+    if importlib.util.find_spec("scipy"):
+        rows = importlib.import_module("scipy.sparse").csr_array(points)
+        matrices["sparse Gram entries"] = [kernel.gram(rows), kernel.gram(rows, points)]
+    return [_gram_check(kind, found, exact) for kind, found in matrices.items()]
 
 
 def validate(
@@ -163,9 +194,11 @@ def validate(
     spread = np.geomspace(_DENSE, max(order, _DENSE), _SPREAD + 1)[1:-1].astype(np.int64).tolist()
     seam = min(kernel.expansion.source.seam, order)
     far = sorted({n - k for n in [*spread, seam, order] for k in (0, 1) if n - k > _DENSE})
-    found = [check_coefficients(kernel, min(order, _DENSE), far, method)]
+    table = reference.taylor(kernel, min(order, _DENSE), DIGITS)
+    found = [check_coefficients(kernel, table, far, method)]
     if dim is not None:
-        found.append(check_eigenvalues(kernel, int(dim), int(degree)))
+        exact = reference.eigenvalues(kernel, dim, degree, FEWER_DIGITS)
+        found.append(check_eigenvalues(kernel, int(dim), exact))
     return Report(kernel, tuple(found))
 
 

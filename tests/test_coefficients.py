@@ -19,7 +19,7 @@ from support import (
 
 from fastntk import NNGP, NTK, ExpPower, Laplace, paper, reference
 from fastntk._runtime import threads
-from fastntk.campaign.cases import Draws
+from fastntk.campaign.draws import Draws
 from fastntk.coefficients import expansion
 from fastntk.kernels.exp_power import cut
 from fastntk.kernels.networks import branches

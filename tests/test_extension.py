@@ -17,7 +17,7 @@ from support import ROOT, assert_logs, assert_relative
 
 import fastntk
 from fastntk import NTK, ExpPower, Laplace, cli, compare, extend
-from fastntk.campaign import cases
+from fastntk.campaign import cases, draws
 from fastntk.kernels import registry
 
 
@@ -115,7 +115,7 @@ def test_scikit_learn_and_campaigns(family):
     assert model.kernel_.r > 0.5
     with pytest.raises(ValueError, match=r"rows of length 1.* row 0 has length 2"):
         family().gram(2 * points)
-    assert family in cases.drawable()
+    assert family in draws.drawable()
     record = cases.run_case(0, 0, [family])
     assert (record["ok"], len(record["checks"])) == (True, 4)
 

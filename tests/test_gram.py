@@ -13,7 +13,7 @@ from support import assert_against_mpmath, assert_entries, is_dear, kernel_of, l
 
 from fastntk import NNGP, NTK, ExpPower, Laplace, gram, reference
 from fastntk._runtime import threads
-from fastntk.campaign.cases import Draws
+from fastntk.campaign.draws import Draws
 
 KERNELS = [NTK(3, 0.5), NNGP(2), ExpPower(0.1), Laplace(300)]
 IMAGES = np.random.default_rng(0).integers(0, 256, (9, 6)) * (np.arange(54).reshape(9, 6) % 4 > 0)

@@ -10,7 +10,7 @@ from fastntk.kernels import registry
 LAYERS = [
     "cli",
     "campaign extend plots sklearn tables",
-    "paper rkhs validation",
+    "learning paper rkhs validation",
     "reference",
     "kernels",
     "gram spectrum stable",

@@ -161,3 +161,7 @@ def test_euclidean_against_a_direct_search(gamma, sigma):
 def test_refusals(arguments, message):
     with pytest.raises((ValueError, TypeError), match=message):
         compare(*arguments)
+
+
+def test_a_gaussian_against_a_kernel_that_settles_past_any_float():
+    assert compare(ExpPower(6e-8, 0.66), ExpPower(2, 1.4e40)).relation == "larger"

@@ -326,3 +326,9 @@ def test_normalising_a_smooth_network_that_overflows():
     assert kernel.log_trace() > 1300
     matrix = kernel.normalized().gram([[1, 0], [0.6, 0.8], [1, 0], [0, 0]])
     assert abs(matrix - [[1, 0, 1, 0], [0, 1, 0, 0], [1, 0, 1, 0], [0, 0, 0, 0]]).max() < 1e-12
+
+
+@pytest.mark.slow
+def test_a_row_of_zeros_without_biases_stays_zero_in_the_reference():
+    kernel = NNGP(1, activation="silu", residual=True)
+    assert_against_mpmath(kernel, np.array([[0.5, 0.25], [0, 0]]))

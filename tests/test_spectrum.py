@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import assert_logs, assert_relative, case_name, kernel_of, load
 
-from fastntk import NNGP, NTK, ExpPower, Laplace, multiplicities, validation
+from fastntk import NNGP, NTK, ExpPower, Laplace, multiplicities, reference, validation
 from fastntk.spectrum.sums import Spectrum
 
 
@@ -78,7 +78,8 @@ def test_the_circle_to_the_last_degree():
     ids=str,
 )
 def test_against_quadrature(kernel, dim):
-    check = validation.check_eigenvalues(kernel, dim, 60 if dim < 10 else 12)
+    exact = reference.eigenvalues(kernel, dim, 60 if dim < 10 else 12, 15)
+    check = validation.check_eigenvalues(kernel, dim, exact)
     assert check.error <= 1e-11
 
 

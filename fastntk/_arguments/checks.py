@@ -145,6 +145,14 @@ def wholes(name: str, values: object, high: int) -> Floats:
     return floats
 
 
+def reals(name: str, values: object, low: float, high: float) -> Floats:
+    """Return an array of numbers from `low` to `high`."""
+    floats: Floats = numeric(name, values).astype(np.float64)
+    if not (valid := (floats >= low) & (floats <= high)).all():
+        real(name, floats[~valid][0], low, high)
+    return floats
+
+
 def path(name: str, value: object) -> Path:
     """Return the absolute path of a file, through any symbolic links."""
     if not isinstance(value, str | os.PathLike):

@@ -10,6 +10,6 @@ class Draws(random.Random):
         """Draw with a uniform logarithm."""
         return min(max(math.exp(self.uniform(math.log(low), math.log(high))), low), high)
 
-    def weighted(self, *options: tuple[int, Any]) -> Any:
+    def weighted(self, *options: tuple[float, Any]) -> Any:
         """Draw one of the values, each given after its weight."""
         return self.choices([value for _, value in options], [weight for weight, _ in options])[0]

@@ -21,6 +21,7 @@ SEAM = 10**6  # a network whose tail would start later has a table and no tail
 
 DIM = 10**6
 DEGREE = 10**5
+SAMPLES = 10**12
 # Near γ = 2 the coefficients form a bump of relative width √σ, which float64 has to resolve.
 SIGMA_MIN_SPECTRUM = 1e-8
 SIGMA_MIN_COMPARE = 1e-15

@@ -41,6 +41,12 @@ def number(x: Scaled) -> Any:
     return _rounded(precise().ldexp(float(x.mantissa), int(x.exponent)))
 
 
+def scaled(x: Any) -> Scaled:
+    """Return an mpmath number as a scaled one."""
+    mantissa, exponent = precise().frexp(x)
+    return Scaled.of(float(mantissa), exponent)
+
+
 def text(log: float, digits: int) -> str:
     """Return e^log in decimal, however large or small."""
     if _fits(log):

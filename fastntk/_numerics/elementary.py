@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastntk._numerics.polynomials import horner
-from fastntk._runtime.jit import inline
+from fastntk._runtime.jit import inline, jit
 from fastntk._runtime.simd import fma
+from fastntk._runtime.types import Floats
 
 LN2, LN2_REST = math.log(2), 2.3190468138462996e-17
 _EXPM1 = tuple(1 / math.factorial(k) for k in range(13, 0, -1))  # enough up to log(2)/2
@@ -57,6 +58,13 @@ def exp(x: float) -> Any:
     """Return e^x, for x at most 600."""
     power, excess = _reduced(x)
     return fma(power, excess, power) * 2.0**-_LIFT
+
+
+@jit
+def exponentials(x: Floats, divisor: float) -> None:
+    """Replace x by exp(x/divisor). NumPy's exponential vectorises only with AVX-512."""
+    for i in range(len(x)):
+        x[i] = exp(x[i] / divisor)
 
 
 @inline

@@ -8,7 +8,8 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from fastntk._arguments import checks, limits
 from fastntk._runtime.progress import track
 from fastntk.campaign import journal
-from fastntk.campaign.cases import drawable, run_case
+from fastntk.campaign.cases import run_case
+from fastntk.campaign.draws import drawable
 from fastntk.campaign.summary import Record, Summary
 
 _IN_FLIGHT = 2048  # cases handed to the executor at a time
@@ -42,7 +43,7 @@ def run(
     executor: Executor | None = None,
     first: int = 0,
 ) -> Summary:
-    """Check the coefficients, eigenvalues and Gram entries of random kernels against mpmath.
+    """Check random kernels against mpmath, and their comparisons against brute force.
 
     Parameters
     ----------

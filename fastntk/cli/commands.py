@@ -81,6 +81,21 @@ def spectrum(args: Namespace) -> None:
     )
 
 
+def learning_curve(args: Namespace) -> None:
+    from fastntk.learning.curve import sizes_up_to
+
+    sizes = sizes_up_to(args.samples)
+    task = {name: getattr(args, name) for name in ("dim", "target", "ridge", "noise")}
+    curve = functools.cache(lambda kernel: fastntk.learning_curve(kernel, samples=sizes, **task))
+    _write_and_draw(
+        contents.learning_curves(args.kernels, sizes, curve, task),
+        args,
+        lambda ax: fastntk.plots.draw_curves(
+            ax, {str(k): curve(k) for k in args.kernels}, args.dim
+        ),
+    )
+
+
 def compare(args: Namespace) -> None:
     from fastntk.rkhs import wording
 

@@ -35,7 +35,8 @@ def _run(argv: Sequence[str] | None) -> int:
     notice = "compiling for first use; this takes a few seconds"
     try:
         with contextlib.redirect_stdout(output), jit.announcing(lambda: streams.say(notice)):
-            status: int | None = getattr(commands, arguments.command)(arguments)
+            command = getattr(commands, arguments.command.replace("-", "_"))
+            status: int | None = command(arguments)
         output.flush()
     except streams.ReaderGoneError:
         return 141 if arguments.command == "validate" else 0  # for which 0 would mean "passed"

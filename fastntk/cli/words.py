@@ -123,6 +123,28 @@ def dim(word: str) -> int:
         raise ArgumentTypeError(f"{error}; dim counts the ambient space") from None
 
 
+def real(word: str) -> float:
+    try:
+        return float(_plain(word))
+    except ValueError:
+        raise ArgumentTypeError(f"must be a number, such as 0.001 or 1e-3, not {word!r}") from None
+
+
+def target(word: str) -> dict[int, float]:
+    """Read powers by degree, as in 1=1,2=0.5."""
+    powers = {}
+    for item in filter(str.strip, _plain(word).split(",")):
+        degree, equals, power = item.partition("=")
+        if not equals:
+            raise ArgumentTypeError(
+                f"{item!r} is not degree=power, as in 1=1,2=0.5 (and decimals take a point)"
+            )
+        if whole(degree) in powers:
+            raise ArgumentTypeError(f"degree {whole(degree)} is given twice")
+        powers[whole(degree)] = real(power)
+    return powers
+
+
 def file(word: str) -> Path:
     if word.endswith(("/", "\\")):
         raise ArgumentTypeError(f"must name a file, not the folder {word!r}")

@@ -11,12 +11,14 @@ import numpy as np
 
 from fastntk._arguments import checks, limits
 from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.kept import kept
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import fitting, panels
 from fastntk.coefficients.interface import FAR, OVERLAP, Coefficients
 from fastntk.coefficients.laws import Law
 
 _KEPT_PANELS = 4096  # a little over a megabyte
+_DRIFTING = 10**4  # a longer head may be off by more than an eigenvalue is allowed to be
 _SMALL = 1e-300
 _NOTHING = Scaled(np.empty(0), np.empty(0))
 
@@ -27,13 +29,10 @@ class Expansion:
     def __init__(self, source: Coefficients) -> None:
         self.source, self.has_tail = source, source.last >= source.seam
         self._head, self._panels = _NOTHING, panels.NONE
-        self._laws: tuple[Law, Law] | None = None
 
-    @property
+    @kept
     def laws(self) -> tuple[Law, Law]:
-        if self._laws is None:
-            self._laws = self.source.laws()
-        return self._laws
+        return self.source.laws()
 
     def check_order(self, name: str, order: object, method: str = "auto") -> int:
         """Return an order that the method can reach, or refuse it."""
@@ -151,16 +150,20 @@ class Expansion:
                     f"{', as logarithms' * log}; please report this kernel"
                 )
 
-    def drift(self) -> Floats:
-        """Return the head's relative errors, as far as they are in proportion to the order.
+    def steadied(self, count: int) -> Scaled:
+        """Return `first(count)` for sums over it, which a long head would let down.
 
-        That part comes from roundings that move a singularity, and the tail measures it.
+        The head's error is mostly in proportion to the order. That part comes from roundings that
+        move a singularity, and the tail measures it.
         """
-        seam = self.source.seam
-        composed = self.head(seam + OVERLAP)[seam : seam + 2]
-        with np.errstate(invalid="ignore"):
-            errors = np.nan_to_num((composed / self.first(seam + 2)[seam:]).log())
-        return np.tile(errors, seam // 2) * np.arange(seam) / seam
+        values, seam = self.first(count), self.source.seam
+        if seam > _DRIFTING:
+            composed = self.head(seam + OVERLAP)[seam : seam + 2]
+            with np.errstate(invalid="ignore"):
+                errors = np.nan_to_num((composed / self.first(seam + 2)[seam:]).log())
+            drift = np.tile(errors, seam // 2) * np.arange(seam) / seam
+            values[:seam] = values[:seam] / Scaled.exp(drift)
+        return values
 
     def mass(self, log_n: Floats, parity: int) -> Scaled:
         """Return n·a_n·Rⁿ, for any n from the seam on. The factor n keeps the digits of two such

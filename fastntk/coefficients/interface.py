@@ -64,6 +64,11 @@ class Coefficients(ABC):
         """Return values of log n that resolve any feature much narrower than an octave."""
         return np.empty(0)
 
+    def landmark_orders(self) -> Floats | None:
+        """Return the landmarks as `bumps`, for a family whose peaks stand on level ground."""
+        marks = self.landmarks()
+        return np.exp(marks[marks < 200]) if len(marks) else None
+
     def bumps(self) -> Floats | None:
         """Return ascending orders that resolve any peak which could hide between samples."""
         return None

@@ -188,8 +188,8 @@ class Factorial(Law):
         return 2 * (degree + self.rate) + 5 * _NEGLIGIBLE
 
     def mass(self, log_n: Floats) -> Scaled:
-        n = np.exp(np.minimum(log_n, 690))
-        return self.constant * Scaled.exp(-n * (log_n - math.log(self.rate) - 1))
+        log_n = np.minimum(log_n, 690)
+        return self.constant * Scaled.exp(-np.exp(log_n) * (log_n - math.log(self.rate) - 1))
 
 
 class Finite(Law):

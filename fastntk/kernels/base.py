@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from fastntk._arguments import checks, limits
 from fastntk._numerics import beyond
+from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import laws
 from fastntk.gram import lazy, matrix, rows
 from fastntk.kernels.family import Family
+from fastntk.spectrum.law import of_eigenvalues
 
 _ROUNDING = 1e-12  # how far past ±1 a float64 cosine may have been pushed
 _SERIES_BYTES = 160  # of working memory for each order, at most
@@ -25,7 +27,7 @@ _LARGEST = {np.dtype(np.float64): 1e308, np.dtype(np.float32): 3.4e38}
 
 @dataclasses.dataclass(frozen=True)
 class Asymptotics:
-    """The law a_n ~ (even or odd)·n^exponent·radius^−n.
+    """The law (even or odd)·n^exponent·radius^−n, of the coefficients or the eigenvalues.
 
     A constant is 0 if that parity falls faster, and an `mpmath.mpf` if it is beyond float64.
     """
@@ -98,6 +100,10 @@ class Kernel(Family):
                 f"{what} of {self} overflow float64; use log=True, or {self.overflow_remedy}"
             )
         return values
+
+    def _from_logs(self, logs: Floats, what: str) -> Floats:
+        with np.errstate(under="ignore", over="ignore"):
+            return self._in_range(np.exp(logs), what)
 
     def __call__(self, u: ArrayLike, *_: Never, **__: Never) -> Any:
         """Return K(u), right to a few eps of K(1).
@@ -195,8 +201,44 @@ class Kernel(Family):
         values = self._in_range(expansion.at(orders.ravel(), log), "the coefficients")
         return values.reshape(orders.shape) if orders.ndim else float(values[0])
 
-    def asymptotics(self) -> Asymptotics:
-        """Return the law that the coefficients approach.
+    def remainder(self, n: ArrayLike, dim: int | None = None, log: bool = False) -> Any:
+        """Return Σ a_j over the orders j > n, or with `dim`, Σ m_ℓ λ_ℓ over the degrees ℓ > n.
+
+        Each is right to a relative 1e-10, or 1e-9 with `dim`, however small a part of K(1) it is.
+
+        Parameters
+        ----------
+        n : int or array_like
+            Orders from 0 to 1e15, or degrees from 0 to 1e5.
+        dim : int, optional
+            The dimension of the ambient space, from 2 to 1e6.
+        log : bool
+            Return natural logarithms, which also hold remainders beyond float64's range.
+
+        Examples
+        --------
+        >>> k = fastntk.NTK(depth=4, beta=1)
+        >>> print(f"{k.remainder(100):.9f}, {k.remainder(1000, dim=784):.9f}")
+        0.508241669, 0.106413797
+        """
+        dim, log = dim if dim is None else checks.dim(dim), checks.flag("log", log)
+        places = checks.wholes("n", n, limits.ORDER if dim is None else limits.DEGREE)
+        logs = self.log_remainders(places.ravel(), dim) if places.size else places
+        values = logs if log else self._from_logs(logs, "the remainders")
+        return values.reshape(places.shape) if places.ndim else float(values[0])
+
+    def log_remainders(self, n: Floats, dim: int | None) -> Floats:
+        """Return the same for a vector that has been checked, with no limit on a degree."""
+        self.require("remainders")
+        return self._log_remainders(n, dim)
+
+    def asymptotics(self, dim: int | None = None) -> Asymptotics:
+        """Return the law that the coefficients approach, or with `dim`, the eigenvalues.
+
+        Parameters
+        ----------
+        dim : int, optional
+            The dimension of the ambient space, from 2 to 1e6.
 
         Raises
         ------
@@ -208,17 +250,26 @@ class Kernel(Family):
         >>> law = fastntk.Laplace().asymptotics()
         >>> law.exponent, round(law.even, 6), round(law.odd, 6), law.radius
         (-1.5, 0.398942, 0.398942, 1.0)
+        >>> law = fastntk.Laplace().asymptotics(dim=3)
+        >>> law.exponent, round(law.even, 6)
+        (-3.0, 0.5)
         """
+        dim = dim if dim is None else checks.dim(dim)
         law = laws.slower(*self.expansion.laws)
         if not isinstance(law, laws.Power):
             raise ValueError(f"{self} has no power law: its coefficients {law.words}")
+        exponent, factor, radius = (
+            (float(law.exponent), Scaled.of(1.0), math.exp(law.log_radius.high))
+            if dim is None
+            else of_eigenvalues(law, dim)
+        )
         even, odd = (
-            beyond.number(part.constant)
+            beyond.number(part.constant * factor)
             if isinstance(part, laws.Power) and part.speed() == law.speed()
             else 0.0
             for part in self.expansion.laws
         )
-        return Asymptotics(float(law.exponent), even, odd, math.exp(law.log_radius.high))
+        return Asymptotics(exponent, even, odd, radius)
 
     def eigenvalues(self, dim: int, degree: int, log: bool = False) -> Floats:
         """Return the Mercer eigenvalues λ_0 … λ_degree under the uniform probability measure.
@@ -240,8 +291,7 @@ class Kernel(Family):
         dim, degree, log = checks.dim(dim), checks.degree(degree), checks.flag("log", log)
         self.require("eigenvalues")
         logs = self._log_eigenvalues(dim, degree)
-        with np.errstate(under="ignore", over="ignore"):
-            return logs if log else self._in_range(np.exp(logs), "the eigenvalues")
+        return logs if log else self._from_logs(logs, "the eigenvalues")
 
     def gram(
         self, X: Any, Y: Any = None, *, out: Any = None, dtype: DTypeLike | None = None

@@ -12,13 +12,15 @@ from fastntk._arguments import parameters
 from fastntk._arguments.draws import Draws
 from fastntk._numerics import beyond
 from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.kept import kept
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, Expansion
 from fastntk.gram import surface
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
-from fastntk.spectrum import degrees
+from fastntk.spectrum import degrees, modes
+from fastntk.spectrum.remainders import Remainders
 
 _UNIT = 1e-6  # how far from 1 the length of a row on the sphere may be, as after float32
 LOG_SAFE = 690.0  # log K(1); within it either way, the values have all their digits
@@ -33,7 +35,7 @@ class Family(ABC):
     word: ClassVar[str]  # its name in the command
     # What makes its mpmath model from its parameters, or "module:name" of that.
     reference: ClassVar[Any] = None
-    popularity: ClassVar[int] = 2  # its weight among a campaign's draws
+    popularity: ClassVar[float] = 2  # its weight among a campaign's draws
 
     stationary: ClassVar[bool] = False  # whether K(x, y) depends on x − y alone
     on_sphere_only: ClassVar[bool] = True  # false if it writes `_entries` and `_diagonal`
@@ -89,6 +91,15 @@ class Family(ABC):
     def _log_eigenvalues(self, dim: int, degree: int) -> Floats:
         return degrees.all_logs(self.expansion, dim, degree)
 
+    def _log_remainders(self, n: Floats, dim: int | None) -> Floats:
+        return self._remainders.logs(n, dim)
+
+    def modes(self, dim: int, degree: int) -> modes.Modes:
+        """Return the spectrum up to a degree, as a rule for sums over it."""
+        if self.expansion.has_tail:
+            return modes.condensed(self.expansion, dim, degree)
+        return modes.listed(dim, np.arange(degree + 1.0), self._log_eigenvalues(dim, degree))
+
     def trace(self) -> Scaled:
         """Return K(1), the sum of the coefficients and of the eigenvalues."""
         return Scaled.of(self._values(np.ones(1))[0])
@@ -97,7 +108,7 @@ class Family(ABC):
         return float(self.trace().log())
 
     def require(self, purpose: str) -> None:  # noqa: B027
-        """Refuse "eigenvalues" or a "comparison" on the sphere, if the bounds would not hold."""
+        """Refuse "eigenvalues", "remainders" or a "comparison", if the bounds would not hold."""
 
     def length_scale(self) -> float | None:
         """Return log₁₀ of the distance over which K changes, if the kernel has one."""
@@ -146,13 +157,14 @@ class Family(ABC):
         """Return those of its `reference`, which gets a model in place of each kernel."""
         return self.parameters()
 
-    @property
+    @kept
     def expansion(self) -> Expansion:
         """The coefficients, with what has been computed of them so far."""
-        kept: Expansion | None = self.__dict__.get("_expansion")
-        if kept is None:
-            kept = self.__dict__["_expansion"] = Expansion(self._expand())
-        return kept
+        return Expansion(self._expand())
+
+    @kept
+    def _remainders(self) -> Remainders:
+        return Remainders(self.expansion, self.trace())
 
     def _defaults(self) -> dict[str, Any]:
         """Return the values at which parameters go without saying."""

@@ -131,12 +131,6 @@ def _to_gaps(distances: Floats, factor: float) -> int:
     return count
 
 
-@jit
-def _exponentials(x: Floats) -> None:
-    for i in range(len(x)):
-        x[i] = elementary.exp(x[i])
-
-
 class _Mixture(Coefficients):
     may_overflow = False
 
@@ -209,7 +203,7 @@ class Matern(Kernel):
         if has_close := _to_gaps(gaps.reshape(-1), factor):
             close = gaps < _TINY / _UNIT
             gaps[close] = 1 / _UNIT
-        _exponentials(_profile(self.nu, order).values(gaps).reshape(-1))
+        elementary.exponentials(_profile(self.nu, order).values(gaps).reshape(-1), 1.0)
         if has_close:
             gaps[close] = self._close(distances[close], order)
         return gaps

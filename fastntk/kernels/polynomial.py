@@ -1,11 +1,12 @@
 """The class `Polynomial`."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from fastntk._arguments import checks, limits
+from fastntk._arguments.draws import Draws
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats
@@ -64,7 +65,7 @@ class Polynomial(Kernel):
 
     coefficients: Sequence[float]
 
-    on_sphere_only, overflow_remedy = False, "smaller coefficients"
+    popularity, on_sphere_only, overflow_remedy = 1, False, "smaller coefficients"
     reference = "fastntk.reference.algebra:Polynomial"
 
     def __post_init__(self) -> None:
@@ -83,6 +84,16 @@ class Polynomial(Kernel):
 
     def model_arguments(self) -> dict[str, Any]:
         return {"terms": self.coefficients}
+
+    def longest_row(self) -> float:
+        return 10.0
+
+    @classmethod
+    def draw(cls, draws: Draws) -> Self:
+        terms = [
+            draws.choice([0, 1, draws.spread(1e-3, 10)]) for _ in range(int(draws.spread(1, 40)))
+        ]
+        return cls([*terms, draws.spread(1e-3, 10)])
 
     def __repr__(self) -> str:
         return f"Polynomial({list(self.coefficients)})"

@@ -4,6 +4,6 @@ It shares no code with the fast paths, and no formula but Poisson's for the Gaus
 are `mpmath.mpf` values, and mpmath's global precision is neither read nor changed.
 """
 
-from fastntk.reference.functions import coefficient, eigenvalues, gram, taylor
+from fastntk.reference.functions import coefficient, eigenvalues, gram, remainder, taylor
 
-__all__ = ["coefficient", "eigenvalues", "gram", "taylor"]
+__all__ = ["coefficient", "eigenvalues", "gram", "remainder", "taylor"]

@@ -77,6 +77,9 @@ class Sum(Model):
     def radius(self) -> Big | None:
         return _least_radius(self.parts)
 
+    def affordable(self) -> float:
+        return min(part.affordable() for part in self.parts)
+
     def vanishes(self, n: int) -> bool:
         return all(part.vanishes(n) for part in self.parts)
 
@@ -105,6 +108,9 @@ class Normalized(Model):
 
     def radius(self) -> Big | None:
         return self.kernel.radius()
+
+    def affordable(self) -> float:
+        return self.kernel.affordable()
 
     def vanishes(self, n: int) -> bool:
         return self.kernel.vanishes(n)
@@ -161,6 +167,9 @@ class Product(Model):
 
     def radius(self) -> Big | None:
         return _least_radius(self.parts)
+
+    def affordable(self) -> float:
+        return _DENSE if self.radius() in (None, math.inf) else math.inf
 
     @functools.cached_property
     def _last_degrees(self) -> list[float]:

@@ -1,5 +1,6 @@
 """The public functions, which check their arguments and hand on to a family's model."""
 
+import math
 import pkgutil
 from typing import Any
 
@@ -83,6 +84,37 @@ def eigenvalues(kernel: Kernel, dim: int, degree: int, digits: int = 50) -> list
     kernel.require("eigenvalues")
     zeros = [model.vanishes(n) for n in range(degree + 1)]
     return [export(x, digits) for x in quadrature.eigenvalues(model.value, zeros, dim, digits)]
+
+
+def remainder(kernel: Kernel, n: int, dim: int | None = None, digits: int = 50) -> Big:
+    """Return K(1) less the terms up to order n, or with `dim` up to degree n, within their limits.
+
+    Examples
+    --------
+    >>> mpmath.nstr(fastntk.reference.remainder(fastntk.NTK(4, 1), 100, digits=20), 15)
+    '0.508241669164104'
+    """
+    model, digits, lost = model_of(kernel), checks.digits(digits), 3.0
+    n = checks.whole("n", n, 0, limits.REFERENCE_ORDER if dim is None else limits.REFERENCE_DEGREE)
+    if model.vanishes(n + 1) and model.vanishes(n + 2):
+        return export(context(digits).mpf(0), digits)
+    while (working := math.ceil(digits + lost + 3)) <= limits.REFERENCE_DIGITS:
+        terms = taylor(kernel, n, working) if dim is None else eigenvalues(kernel, dim, n, working)
+        top, big = gram(kernel, [[1]], working)[0][0], context(working + 5)
+        rest = rests(big, top, terms, dim)[-1]
+        if (found := float(big.log10(top / max(rest, top * big.eps)))) <= lost:
+            return export(rest, digits)
+        lost = found + 1 if found < working - 3 else 2 * found
+    raise ValueError(f"n must be lower, as this remainder would take over {working:,} digits")
+
+
+def rests(big: Any, top: Big, terms: list[Big], dim: int | None) -> list[Big]:
+    """Return what is left of K(1) after each coefficient, or with `dim` after each eigenvalue."""
+    left, found = big.convert(top), []
+    for k, term in enumerate(terms):
+        count = math.comb(k + dim - 1, k) - math.comb(k + dim - 3, dim - 1) if dim and k else 1
+        found.append(left := left - count * big.convert(term))
+    return found
 
 
 def gram(kernel: Kernel, X: Any, digits: int = 50) -> list[list[Big]]:

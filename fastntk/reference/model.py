@@ -1,5 +1,6 @@
 """What the reference needs of a family. It is made from a kernel's parameters, and nothing else."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -30,6 +31,10 @@ class Model(ABC):
         It is inf for an entire function, and None if `value` holds in the unit disc alone.
         """
         return None
+
+    def affordable(self) -> float:
+        """Return the last order that a campaign may ask for."""
+        return math.inf
 
     def vanishes(self, n: int) -> bool:
         """Say whether the eigenvalue of degree n is exactly zero."""

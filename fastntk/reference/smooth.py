@@ -70,6 +70,7 @@ def _products(name: str, p: Big, q: Big, bits: int, count: int) -> list[int]:
 
 def _by_series(big: Any, name: str, p: Big, q: Big, covariance: Big) -> tuple[Big, Big]:
     """Return Σ h_j(p) h_j(q) c^j, and its derivative by the covariance."""
+    is_silent = not (p and q) and not FUNCTIONS[name](big, big.mpf(0))  # one of them is 0 for sure
     p, q = (x or big.eps**2 for x in (p, q))
     bits = 32 * math.ceil((big.prec + 16 + max(-float(big.log(min(p, q), 2)), 0)) / 32)
     size = big.sqrt(p * q)
@@ -92,7 +93,7 @@ def _by_series(big: Any, name: str, p: Big, q: Big, covariance: Big) -> tuple[Bi
     value, slope = (
         big.mpc(a, b) if y else big.mpf(a) for a, b in ((real, imag), (slope_real, slope_imag))
     )
-    return value / 2**bits, slope / 2**bits / size
+    return 0 * value if is_silent else value / 2**bits, slope / 2**bits / size
 
 
 def _mean_square(big: Any, name: str, variance: Big) -> Big:

@@ -7,17 +7,18 @@ logarithms are too large to be interpolated within the bound is summed degree by
 
 import itertools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastntk._arguments import limits
 from fastntk._numerics import elementary
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Expansion
-from fastntk.spectrum.sums import Spectrum
+from fastntk.spectrum.sums import DegreeError, Spectrum
 
-_EDGES = (64, 1001, 10_001, 100_001)  # of the first stretches
+_EDGES = (64, *(10**k + 1 for k in range(3, 17)))  # of the first stretches
 _TERMS = 24
 _SHORTEST = 4 * _TERMS  # degrees in a stretch; with fewer, Chebyshev's points would not be whole
 _FRACTIONS = np.cos(np.pi / 2 * np.arange(_TERMS) / (_TERMS - 1)) ** 2
@@ -26,9 +27,9 @@ _EPS = 2.0**-52
 _NOISE = 8 * _EPS  # of an interpolated logarithm, over its size
 
 
-def bound(dim: int, degree: int) -> float:
-    """Return the relative error that is promised of an eigenvalue."""
-    return 1e-11 if dim <= 10**4 and degree <= 1000 else 1e-9
+def bound(dim: int, degree: Any) -> Any:
+    """Return the relative error that is promised of an eigenvalue, for one degree or an array."""
+    return np.where((dim <= 10**4) & (degree <= 1000), 1e-11, 1e-9)
 
 
 @jit
@@ -44,7 +45,7 @@ def _interpolate(
         degrees[i] = level + (x * current + (series[0] - previous))
 
 
-class _Stretch(NamedTuple):
+class Stretch(NamedTuple):
     """The degrees first, first + 2, … last."""
 
     first: int
@@ -64,48 +65,87 @@ class _Stretch(NamedTuple):
         places = np.minimum(np.maximum.accumulate(spare), self.length - _TERMS) + np.arange(_TERMS)
         return self.first + 2 * places
 
-    def halves(self) -> list["_Stretch"]:
+    def halves(self) -> list["Stretch"]:
         middle = self.first + 2 * int((math.sqrt(self.first * self.last) - self.first) / 2)
-        return [_Stretch(self.first, middle), _Stretch(middle + 2, self.last)]
+        return [Stretch(self.first, middle), Stretch(middle + 2, self.last)]
 
-    def fit(self, nodes: Integers, logs: Floats) -> bool:
-        """Fill in `logs` between the nodes, if a polynomial fits them."""
-        samples, stretch = logs[nodes], 2 / math.log(self.last / self.first)
-        level, angles = (
-            samples[_TERMS // 2],
-            np.arccos(np.maximum(1 + stretch * np.log(nodes / self.last), -1)),
-        )
+    def fit(self, nodes: Integers, samples: Floats) -> "Curve | None":
+        """Return the polynomial through the logarithms at the nodes, if it has settled."""
+        level, stretch = samples[_TERMS // 2], 2 / math.log(self.last / self.first)
+        angles = np.arccos(np.maximum(1 + stretch * np.log(nodes / self.last), -1))
         series = np.linalg.solve(np.cos(np.outer(angles, np.arange(_TERMS))), samples - level)
-        if not abs(series[-3:]).max() <= _TOLERANCE + _EPS * abs(samples).max():
-            return False
-        values = self.degrees().astype(np.float64)
-        _interpolate(series, values, float(self.last), stretch, level)
-        logs[self.first : self.last + 1 : 2] = values
-        return True
+        settled = abs(series[-3:]).max() <= _TOLERANCE + _EPS * abs(samples).max()
+        return Curve(self, series, level) if settled else None
+
+
+class Curve(NamedTuple):
+    """log λ_ℓ at the real degrees within a stretch."""
+
+    stretch: Stretch
+    series: Floats
+    level: float
+
+    def __call__(self, degrees: Any) -> Floats:
+        (first, last), values = self.stretch, np.array(degrees, np.float64)
+        _interpolate(self.series, values, float(last), 2 / math.log(last / first), self.level)
+        return values
+
+
+class Outline(NamedTuple):
+    """A spectrum as single degrees and as curves. The degrees in neither have the eigenvalue 0."""
+
+    degrees: Integers
+    logs: Floats
+    curves: list[Curve]
+
+
+def _first_stretches(expansion: Expansion, last: int) -> list[Stretch]:
+    stretches = []
+    for parity, law in enumerate(expansion.laws):
+        end = min(last, int(law.reach(0))) if law.vanishes else last
+        for start, stop in itertools.pairwise(_EDGES):
+            if (first := start + (start + parity) % 2) <= end:
+                stretches.append(Stretch(first, first + (min(stop - 1, end) - first) // 2 * 2))
+    return stretches
+
+
+def outline(expansion: Expansion, dim: int, last: int) -> Outline:
+    """Return the degrees up to `last`, of a kernel with a tail."""
+    spectrum, stretches = Spectrum(expansion, dim, last), _first_stretches(expansion, last)
+    singles, degrees, logs, curves = [np.arange(min(_EDGES[0], last + 1))], [], [], []
+    while stretches or singles:
+        nodes = {}
+        for stretch in stretches:
+            if stretch.length < _SHORTEST or expansion.laws[stretch.first % 2].vanishes:
+                singles.append(stretch.degrees())
+            else:
+                nodes[stretch] = stretch.nodes()
+        found = spectrum.logs(np.concatenate([*singles, *nodes.values()], dtype=np.float64))
+        count = sum(map(len, singles))
+        degrees += singles
+        logs.append(found[:count])
+        singles, stretches = [], []
+        sampled = zip(nodes.items(), found[count:].reshape(-1, _TERMS), strict=True)
+        for (stretch, places), samples in sampled:
+            if _NOISE * abs(samples).max() <= bound(dim, stretch.first):
+                curve = stretch.fit(places, samples)
+                curves += [curve] if curve else []
+                stretches += [] if curve else stretch.halves()
+            elif stretch.last <= limits.DEGREE:
+                singles.append(stretch.degrees())
+            else:
+                reason = "float64 keeps too few digits of the eigenvalues' logarithms there"
+                raise DegreeError("degree must be lower", reason, limits.DEGREE)
+    return Outline(np.concatenate(degrees), np.concatenate(logs), curves)
 
 
 def all_logs(expansion: Expansion, dim: int, last: int) -> Floats:
     """Return log λ_0 … log λ_last."""
-    spectrum = Spectrum(expansion, dim, last)
-    if not expansion.has_tail or last < _EDGES[0] + 2 * _SHORTEST:
-        return spectrum.logs(np.arange(last + 1.0))
-    logs, summed, stretches = np.empty(last + 1), [np.arange(_EDGES[0])], []
-    for start, stop in itertools.pairwise(_EDGES):
-        for first in range(start, min(start + 2, last + 1)):
-            stretch = _Stretch(first, first + (min(stop - 1, last) - first) // 2 * 2)
-            if expansion.laws[first % 2].vanishes:
-                summed.append(stretch.degrees())
-            else:
-                stretches.append(stretch)
-    while stretches or summed:
-        summed += [stretch.degrees() for stretch in stretches if stretch.length < _SHORTEST]
-        nodes = {stretch: stretch.nodes() for stretch in stretches if stretch.length >= _SHORTEST}
-        degrees = np.concatenate([*summed, *nodes.values()])
-        logs[degrees] = spectrum.logs(degrees.astype(np.float64))
-        summed, stretches = [], []
-        for stretch, places in nodes.items():
-            if _NOISE * abs(logs[places]).max() > bound(dim, stretch.first):
-                summed.append(stretch.degrees())
-            elif not stretch.fit(places, logs):
-                stretches += stretch.halves()
+    if not expansion.has_tail:
+        return Spectrum(expansion, dim, last).logs(np.arange(last + 1.0))
+    found, logs = outline(expansion, dim, last), np.full(last + 1, -np.inf)
+    logs[found.degrees] = found.logs
+    for curve in found.curves:
+        stretch = curve.stretch
+        logs[stretch.first : stretch.last + 1 : 2] = curve(stretch.degrees())
     return logs

@@ -14,11 +14,17 @@ _EXACT_BYTES = 1 << 28  # of all the counts together
 
 
 @jit
-def _logs(dim: int, degree: int) -> Floats:
-    logs = np.zeros(degree + 1)
-    for k in range(1, degree + 1):
-        logs[k] = math.log1p(k / (k + dim - 2)) + log_multiset(float(k), dim - 1.0)
-    return logs
+def log_monomials(dim: int, degrees: Floats) -> Floats:
+    """Return log C(ℓ + dim − 1, ℓ) at real degrees."""
+    counts = np.empty(len(degrees))
+    for i, degree in enumerate(degrees):
+        counts[i] = log_multiset(degree, float(dim))
+    return counts
+
+
+def logs(dim: int, degrees: Floats) -> Floats:
+    """Return log m_ℓ at real degrees."""
+    return np.log1p(degrees / np.maximum(degrees + dim - 2, 1)) + log_monomials(dim - 1, degrees)
 
 
 def multiplicities(dim: int, degree: int, log: bool = False) -> Any:
@@ -45,13 +51,13 @@ def multiplicities(dim: int, degree: int, log: bool = False) -> Any:
     array([1, 3, 5, 7, 9])
     """
     dim, degree = checks.dim(dim), checks.degree(degree)
-    logs = _logs(dim, degree)
+    sizes = logs(dim, np.arange(degree + 1.0))
     if checks.flag("log", log):
-        return logs
-    if logs.sum() / math.log(256) > _EXACT_BYTES:
+        return sizes
+    if sizes.sum() / math.log(256) > _EXACT_BYTES:
         raise OverflowError(
             f"the counts for dim = {dim} up to degree = {degree} have as many as "
-            f"{logs[-1] / math.log(10):,.0f} digits each; use log=True"
+            f"{sizes[-1] / math.log(10):,.0f} digits each; use log=True"
         )
     counts, previous = [1], 1  # monomials of degree k − 1 in dim − 1 variables
     for k in range(1, degree + 1):

@@ -14,7 +14,7 @@ import numpy as np
 from fastntk._numerics import elementary, stirling
 from fastntk._numerics.quadrature import log_integrals
 from fastntk._runtime import threads
-from fastntk._runtime.jit import helper, jit
+from fastntk._runtime.jit import helper, jit, jit_or_helper
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Expansion, panels
@@ -30,7 +30,6 @@ _FLAT = 2.0**44  # n/(ℓ + d)², from which W has its limiting form to 1e-13
 _EDGES = np.exp([-8.0, -4, -2, 0, 3, 9, 22])  # first guesses, of s over that at the peak of W
 LAST_LOG_ORDER = 1e10  # no term peaks beyond log n = c, and c < 1e9
 _BATCH = 64  # degrees in one round of integrals
-_DRIFTING = 10**4  # a longer head may be off by more than an eigenvalue is allowed to be
 _SPARE = 100.0  # in the logarithm, so that one far integral serves for smaller eigenvalues too
 _CONVERGED = 1e-12  # the rest of a table's sum, as estimated, over the sum
 
@@ -57,6 +56,19 @@ def _log_sum(terms: Floats) -> float:
     return top + math.log(total)
 
 
+@jit_or_helper
+def log_rest(terms: Floats, first: float) -> float:
+    """Estimate what follows the terms of orders first, first + 2, …, all as logarithms."""
+    n = first + 2 * (len(terms) - 1)
+    if len(terms) <= 8:
+        return np.inf
+    if terms[-8:].min() == -np.inf:  # zeros may only be gaps between terms
+        return float(terms[3 * len(terms) // 4 :].max() + math.log(n + 2))
+    # Terms that fall like n^−power leave a rest of n/(2(power − 1)) times the last.
+    power = (terms[-5] - terms[-1]) / math.log(n / (n - 8))
+    return float(terms[-1] + math.log(2 * n / (power - 1))) if power > 1.25 else np.inf
+
+
 @jit
 def _table_sums(head: Floats, degrees: Floats, half_dim: float) -> Floats:
     """Return rows of the logarithms of the sums over a table, and of an estimate of their rests."""
@@ -64,15 +76,7 @@ def _table_sums(head: Floats, degrees: Floats, half_dim: float) -> Floats:
     for i, degree in enumerate(degrees):
         terms = head[min(int(degree), len(head)) :: 2].copy()
         _add_log_weights(terms, degree, half_dim)
-        out[0, i], out[1, i] = _log_sum(terms), np.inf
-        if len(terms) > 8 and terms[-8:].min() == -np.inf:  # zeros may only be gaps between terms
-            out[1, i] = terms[3 * len(terms) // 4 :].max() + math.log(len(head))
-        elif len(terms) > 8:
-            # Terms that fall like n^−power leave a rest of n/(2(power − 1)) times the last.
-            n, last = degree + 2 * (len(terms) - 1), terms[-1]
-            power = (terms[-5] - last) / math.log(n / (n - 8))
-            if power > 1.25:
-                out[1, i] = last + math.log(2 * n / (power - 1))
+        out[0, i], out[1, i] = _log_sum(terms), log_rest(terms, degree)
     return out
 
 
@@ -111,6 +115,14 @@ def _later_terms(
     return logs
 
 
+class DegreeError(ValueError):
+    """An order or degree is not on offer; `highest` is the next one worth trying."""
+
+    def __init__(self, complaint: str, reason: str = "", highest: int = -1) -> None:
+        super().__init__(f"{complaint}; {reason}" if reason else complaint)
+        self.reason, self.highest = reason, highest
+
+
 class Spectrum:
     """The eigenvalues of one kernel on one sphere, at degrees up to `last`."""
 
@@ -123,9 +135,8 @@ class Spectrum:
             reach = max(law.reach(last) for law in expansion.laws)
             self._end = max(min(_FLAT * (last + dim) ** 2, reach), 2 * (last + dense))
             self._panels = expansion.covering(seam, self._end * 1.01)
-            self._head = expansion.table(0, dense, log=True)(0, dense + 1)
-            if seam > _DRIFTING:
-                self._head[:seam] -= expansion.drift()
+            expansion.table(0, seam, log=True)  # which holds the head against the tail
+            self._head = expansion.steadied(dense + 1).log()
 
     def _near(self, degrees: Floats) -> Floats:
         half_dim, source = self.dim / 2, self.expansion.source
@@ -200,9 +211,11 @@ class Spectrum:
                 offer = (
                     f"degree must be at most {highest}" if highest >= 0 else "no degree is on offer"
                 )
-                raise ValueError(
+                raise DegreeError(
                     f"{offer} at dim = {self.dim}, as the next one's sum does not converge within "
-                    f"the table; {self.expansion.source.why_no_further}"
+                    "the table",
+                    self.expansion.source.why_no_further,
+                    highest,
                 )
             return logs
 

@@ -25,6 +25,11 @@ def _heading(kernels: Sequence[Kernel], log: bool) -> list[str]:
     return ["n", *(f"log {name}" if log else name for name in _names(kernels))]
 
 
+def _for_each(names: list[str], parts: Sequence[str]) -> list[str]:
+    """Return the headings of several columns for each kernel; a lone kernel goes unnamed."""
+    return [f"{part} {name}" if len(names) > 1 else part for name in names for part in parts]
+
+
 def _in_digits(compute: Callable[[int], list[Any]], digits: int, log: bool) -> list[str]:
     """Return as text the numbers that `compute` gives to any digits, or their logarithms."""
     import mpmath
@@ -126,9 +131,22 @@ def spectra(
         return columns
 
     prefix, names = "log_" if binary else "", _names(kernels)
-    labels = [f" {name}" for name in names] if len(names) > 1 else [""]
-    heading = [part + label for label in labels for part in (f"{prefix}eigenvalue", "share")]
+    heading = _for_each(names, (f"{prefix}eigenvalue", "share"))
     about = {"kernels": names, "method": "auto", "dim": dim}
     return Table(
         ["degree", f"{prefix}multiplicity", *heading], degree + 1, rows, about, len(str(degree))
     )
+
+
+def learning_curves(
+    kernels: Sequence[Kernel], sizes: Floats, curve: Callable[[Kernel], Any], task: dict[str, Any]
+) -> Table:
+    """Return the sample sizes, and each kernel's error, bias, variance and κ."""
+    parts, names = ("error", "bias", "variance", "kappa"), _names(kernels)
+
+    def rows(first: int, stop: int) -> list[Any]:
+        columns = [getattr(curve(kernel), part) for kernel in kernels for part in parts]
+        return [column[first:stop] for column in (sizes.astype(np.int64), *columns)]
+
+    heading, width = ["samples", *_for_each(names, parts)], len(str(int(sizes[-1])))
+    return Table(heading, len(sizes), rows, {"kernels": names, "method": "auto", **task}, width)

@@ -1,11 +1,10 @@
 """Sums over one parity of a kernel's coefficients, against a power or against another's tail.
 
-A smooth step past the seam splits such a sum. The terms before it are added as they are. Those
-after it are so smooth that their sum is half their integral, which within the step is taken by
-Gauss's rule. So all up to the step's end is one list of places and weights.
+A smooth step past the seam splits such a sum, so all up to the step's end is one list of places and
+weights, and the rest is an integral.
 """
 
-import math
+import functools
 
 import numpy as np
 
@@ -13,48 +12,13 @@ from fastntk._numerics import elementary
 from fastntk._numerics.elementary import LN2
 from fastntk._numerics.quadrature import log_integrals
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime import threads
-from fastntk._runtime.jit import inline, jit, unsigned
-from fastntk._runtime.types import Floats, Integers
-from fastntk.coefficients import Expansion, panels
-from fastntk.coefficients.interface import FAR
-from fastntk.coefficients.laws import Power
+from fastntk._runtime.jit import jit, unsigned
+from fastntk._runtime.types import Floats
+from fastntk.coefficients import Expansion, panels, steps
 
-STEP = 96  # orders; the step is erfc over six widths on either side
-_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(56)
 _EDGES = np.exp([0.0, 4, 12, 28, 60])  # first guesses, of orders over the step's end
-_RECENTRED = 16.0  # a larger logarithm is computed again, in a unit that keeps its digits
 _SPARE = 1 + 1e-9  # rounding may take a node just past the end of its range
 _CONVERGED = 1e-17
-_WORK = 1 << 22  # terms in one compiled call
-
-
-def _step(x: Floats) -> Floats:
-    """Return the step at distances past the seam; it falls from 1 to 0."""
-    return np.array([math.erfc(z) / 2 for z in (x * (12 / STEP) - 6).tolist()])
-
-
-@inline
-def _nearby(rows: Floats, i: int, n: float) -> int:
-    return i if rows[i, panels.START] <= n < panels.end_of(rows, i) else panels.find(rows, n)
-
-
-@jit
-def _dot(
-    x: Floats, weights: Floats, powers: Floats, rows: Floats, parity: int, n: Floats, out: Floats
-) -> None:
-    """Write Σ_k weights[k]·2^powers[k]·B(n − x[k]), as rows of mantissas and exponents."""
-    terms, exponents, panel = np.empty(len(x)), np.empty(len(x)), len(rows) - 1
-    for i in range(len(n)):
-        top, total = -np.inf, 0.0
-        for k in range(len(x)):
-            panel = _nearby(rows, panel, n[i] - x[k])
-            value, exponent = panels.flat_value(rows, unsigned(panel), n[i] - x[k], parity)
-            terms[k], exponents[k] = value * weights[k], exponent + powers[k]
-            top = max(top, exponents[k])
-        for k in range(len(x)):
-            total += terms[k] * elementary.power_of_two(max(exponents[k] - top, -1000.0))
-        out[0, i], out[1, i] = total, top
 
 
 @jit
@@ -71,7 +35,7 @@ def _log_terms(
     logs, first, second = np.empty(x.shape), len(a) - 1, len(b) - 1
     for i in range(len(n)):
         for k in range(x.shape[1]):
-            first, second = _nearby(a, first, x[i, k]), _nearby(b, second, n[i] - x[i, k])
+            first, second = steps.nearby(a, first, x[i, k]), steps.nearby(b, second, n[i] - x[i, k])
             left, left_power = panels.flat_value(a, unsigned(first), x[i, k], parities[0])
             right, right_power = panels.flat_value(b, unsigned(second), n[i] - x[i, k], parities[1])
             power = left_power + right_power - units[i]
@@ -84,14 +48,14 @@ class Half:
 
     def __init__(self, expansion: Expansion, parity: int) -> None:
         self.expansion, self.parity, source = expansion, parity, expansion.source
-        self.end, self.log_radius = source.seam + STEP, source.log_radii()[parity]
-        orders = np.arange(parity, self.end, 2.0)
-        listed = expansion.first(self.end)[parity::2] * Scaled.of(_step(orders - source.seam))
-        into = (1 + _NODES) * (STEP / 2)
-        rising = Scaled.of(_WEIGHTS * (STEP / 4) * _step(STEP - into))
-        weights = Scaled.join(listed, expansion.tail(source.seam + into)[parity] * rising)
+        self.end, self.log_radius = source.seam + steps.LENGTH, source.log_radii()[parity]
+        orders, nodes = np.arange(parity, self.end, 2.0), source.seam + steps.NODES
+        listed = expansion.first(self.end)[parity::2] * Scaled.of(
+            steps.falling(orders - source.seam)
+        )
+        weights = Scaled.join(listed, expansion.tail(nodes)[parity] * Scaled.of(steps.WEIGHTS))
         live = weights.mantissa != 0
-        self._places, self._weights = np.append(orders, source.seam + into)[live], weights[live]
+        self._places, self._weights = np.append(orders, nodes)[live], weights[live]
         self.ends = not live[-1]
 
     def _times_power(self, log_radius: Floats) -> Scaled:
@@ -103,27 +67,13 @@ class Half:
             return Scaled.of(np.zeros(len(n)))
         seam, weights = other.expansion.source.seam, self._times_power(other.log_radius)
         rows = other.expansion.covering(max(n.min() / 2 / _SPARE - self.end, seam), n.max()).rows
-
-        def listed(span: slice) -> None:
-            found = np.empty((2, span.stop - span.start))
-            _dot(
-                self._places, weights.mantissa, weights.exponent, rows, other.parity, n[span], found
-            )
-            first[span] = Scaled.of(*found)
-
-        first = Scaled(np.empty(len(n)), np.empty(len(n)))
-        threads.for_each(listed, threads.spans(0, len(n), _WORK // len(self._places) + 1))
+        first = steps.dot(-self._places, weights, rows, other.parity, n)
         if self.ends:
             return first
-        units = first.exponent.copy()
-        logs = self._integrals(other, rows, n, first, units)
-        if (far := (logs > _RECENTRED) & (logs < 1e15)).any():
-            units[far] += np.rint(logs[far] / LN2)
-            logs[far] = self._integrals(other, rows, n[far], first[far], units[far])
-        return Scaled.exp(logs) * Scaled(np.ones(len(n)), units)
+        return steps.completed(first, n, functools.partial(self._integrals, other, rows))
 
     def _integrals(
-        self, other: "Half", rows: Floats, n: Floats, first: Scaled, units: Floats
+        self, other: "Half", rows: Floats, n: Floats, units: Floats, beside: Floats
     ) -> Floats:
         """Return the logarithms of the whole sums in these units, given their first terms."""
         middle = (n[:, None] + (self.end - other.end)) / 2
@@ -140,35 +90,20 @@ class Half:
         return log_integrals(
             lambda i, x: _log_terms(own, rows, parities, rate, n[i], units[i] + 1, x),
             edges,
-            beside=Scaled(first.mantissa, first.exponent - units).log(),
+            beside=beside,
             sizes=abs(units),
         )
 
     def total(self, log_radius: Floats) -> tuple[Scaled, Scaled]:
         """Return Σ a_j·R^j over the orders up to FAR, and over the rest."""
-        listed, nothing = self._times_power(log_radius).sum(), Scaled.of(0.0)
+        listed = self._times_power(log_radius).sum()
         if self.ends:
-            return listed, nothing
-        expansion, rate = self.expansion, float((self.log_radius - log_radius).sum())
-        unit, law = Scaled(np.array(2.0), listed.exponent), expansion.laws[self.parity]
-
-        def log_mass(_: Integers | None, log_n: Floats) -> Floats:
-            logs = (expansion.mass(log_n.ravel(), self.parity) / unit).log().reshape(log_n.shape)
-            return logs - rate * np.exp(np.minimum(log_n, 300))
-
-        def integral(start: float, stop: float) -> Scaled:
-            edges = np.geomspace(start, stop, 3 + int(math.log(stop / start)))
-            edges = np.sort(np.append(edges, np.clip(expansion.source.landmarks(), start, stop)))
-            return Scaled.exp(log_integrals(log_mass, edges[None])[0]) * Scaled(
-                np.array(1.0), listed.exponent
-            )
-
-        near = listed + integral(math.log(self.end), math.log(FAR))
-        if rate or not isinstance(law, Power):
-            return near, nothing
-        stop = max(law.settled, math.log(FAR) + 1)
-        last = law.mass(np.array(stop)) / Scaled.of(-2 * float(law.exponent + 1))
-        return near, integral(math.log(FAR), stop) + last
+            return listed, Scaled.of(0.0)
+        rate = float((self.log_radius - log_radius).sum())
+        near = steps.up_to_far(self.expansion, self.parity, self.end, listed, rate)
+        return listed + near, Scaled.of(0.0) if rate else steps.past_far(
+            self.expansion, self.parity
+        )
 
 
 def table_total(expansion: Expansion, parity: int, log_radius: Floats) -> Scaled:

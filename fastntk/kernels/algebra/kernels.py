@@ -1,6 +1,5 @@
 """The classes `Sum`, `Product` and `Normalized`."""
 
-import dataclasses
 import functools
 import operator
 from abc import abstractmethod
@@ -11,6 +10,7 @@ import numpy as np
 
 from fastntk._arguments import parameters
 from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.kept import kept
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, Expansion
 from fastntk.gram import surface
@@ -23,6 +23,7 @@ from fastntk.kernels.polynomial import ONE
 from fastntk.kernels.registry import frozen
 
 _LOG_LARGEST = 709.0
+_LONGEST_DRAWN = 10.0  # row; a product's values soon leave float64
 
 
 def _folded(items: list[Any], times: Callable[[Any, Any], Any]) -> Any:
@@ -74,10 +75,13 @@ class _Composite(Kernel):
             part.require(purpose)
 
     def longest_row(self) -> float:
-        return min(part.longest_row() for part in self.parts)
+        return min(_LONGEST_DRAWN, *(part.longest_row() for part in self.parts))
+
+    def length_scale(self) -> float:
+        return min(part.length_scale() or 0.0 for part in self.parts)
 
     def parameters(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}  # type: ignore[arg-type]
+        return self.__getstate__()
 
     def __str__(self) -> str:
         return self._spelled(lambda x: str(x) if isinstance(x, Kernel) else parameters.text(x))
@@ -132,11 +136,16 @@ class Sum(_Composite):
         shares = [float((trace / total).value()) for trace in self._traces()]
         return surface.weighted([part._level() for part in self.parts], shares)
 
-    def _log_eigenvalues(self, dim: int, degree: int) -> Floats:
-        logs = [part._log_eigenvalues(dim, degree) for part in self.parts]
+    def _log_total(self, logs: list[Floats]) -> Floats:
         with np.errstate(under="ignore"):
             total: Floats = np.logaddexp.reduce(logs + np.log(self.weights)[:, None])
         return total
+
+    def _log_eigenvalues(self, dim: int, degree: int) -> Floats:
+        return self._log_total([part._log_eigenvalues(dim, degree) for part in self.parts])
+
+    def _log_remainders(self, n: Floats, dim: int | None) -> Floats:
+        return self._log_total([part._log_remainders(n, dim) for part in self.parts])
 
 
 @frozen
@@ -217,11 +226,20 @@ class Normalized(_Composite):
     def stable_mixture(self) -> tuple[float, float] | None:
         return self.kernel.stable_mixture()
 
+    def _log_eigenvalues(self, dim: int, degree: int) -> Floats:
+        if self.expansion.has_tail:
+            return super()._log_eigenvalues(dim, degree)
+        return self.kernel._log_eigenvalues(dim, degree) - self.kernel.log_trace()
+
+    def _log_remainders(self, n: Floats, dim: int | None) -> Floats:
+        return self.kernel._log_remainders(n, dim) - self.kernel.log_trace()
+
+    @kept
+    def _unit_surface(self) -> surface.Surface:
+        return self.kernel._normalised()
+
     def _surface(self) -> surface.Surface:
-        if "_kept_surface" not in self.__dict__:
-            self.__dict__["_kept_surface"] = self.kernel._normalised()
-        kept: surface.Surface = self.__dict__["_kept_surface"]
-        return kept
+        return self._unit_surface
 
     def gram_derivative(self, X: Any, name: str, out: Floats) -> None:
         self.kernel.gram_derivative(X, name, out)

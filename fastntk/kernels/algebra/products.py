@@ -14,10 +14,10 @@ import numpy as np
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
 from fastntk._runtime.types import Floats
-from fastntk.coefficients import Expansion, laws
+from fastntk.coefficients import Expansion, laws, steps
 from fastntk.coefficients.interface import OVERLAP, seam_from
 from fastntk.coefficients.laws import Factorial, Finite, Law, Power
-from fastntk.kernels.algebra.convolution import STEP, Half, table_total
+from fastntk.kernels.algebra.convolution import Half, table_total
 from fastntk.kernels.algebra.sums import Combined
 from fastntk.series import scaled
 
@@ -73,7 +73,7 @@ class ProductCoefficients(Combined):
 
     def __init__(self, a: Expansion, b: Expansion) -> None:
         super().__init__([a, b])
-        self.seam = seam_from(a.source.seam + b.source.seam + 2 * STEP)
+        self.seam = seam_from(a.source.seam + b.source.seam + 2 * steps.LENGTH)
         if self.seam > _LONGEST_HEAD and self.last > _LAST_WITHOUT_TAIL:
             self.last = _LAST_WITHOUT_TAIL
             self.why_no_further = "a product whose factors' tails begin so late has no tail"
@@ -201,7 +201,7 @@ class ProductCoefficients(Combined):
             if isinstance(part.source, ProductCoefficients):
                 part.source.require(purpose)
         shares = list(map(share, self._parts))
-        if max(shares) > _HEAVY or (purpose == "comparison" and min(shares) > _SLIGHT):
+        if max(shares) > _HEAVY or (purpose != "eigenvalues" and min(shares) > _SLIGHT):
             raise ValueError(
                 f"the factors' coefficients fall too slowly for the {purpose} of their product, as "
                 "they have weight past order 1e60"

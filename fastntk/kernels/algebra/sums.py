@@ -39,8 +39,7 @@ class Combined(Coefficients):
 
     def bumps(self) -> Floats | None:
         """One part's narrow peak may stand on another's level ground."""
-        marks = self.landmarks()
-        return np.exp(marks[marks < 200]) if len(marks) else None
+        return self.landmark_orders()
 
     def _faded(self, part: Expansion, log_n: Floats, parity: int, law: Law) -> Scaled:
         """Return a part's n·a_n past FAR, times the power of this law's radius."""

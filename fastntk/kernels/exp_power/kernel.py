@@ -10,7 +10,6 @@ from fastntk._arguments import checks, limits
 from fastntk._arguments.draws import Draws
 from fastntk._arguments.parameters import Real
 from fastntk._numerics import elementary
-from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
@@ -21,14 +20,6 @@ from fastntk.kernels.registry import frozen
 
 _VANISHED = 2000.0  # exp(−2000) is zero; clipping there keeps 0·inf out of the derivatives
 _GAMMAS = Real(limits.GAMMA_MIN, 2, (1e-2, 2.0), f"in (0, 2] and at least {limits.GAMMA_MIN}")
-_LEAST_SIGMA = {"eigenvalues": limits.SIGMA_MIN_SPECTRUM, "comparison": limits.SIGMA_MIN_COMPARE}
-
-
-@jit
-def _exponentials(x: Floats, sigma: float) -> None:
-    """Replace x by exp(−x/σ). NumPy's exponential vectorises only with AVX-512."""
-    for i in range(len(x)):
-        x[i] = elementary.exp(-x[i] / sigma)
 
 
 def _draw_sigma(draws: Draws) -> Any:
@@ -68,7 +59,7 @@ class ExpPower(Kernel):
         return ExpPower, self.gamma, self.sigma
 
     def require(self, purpose: str) -> None:
-        least = _LEAST_SIGMA[purpose]
+        least = limits.SIGMA_MIN_COMPARE if purpose == "comparison" else limits.SIGMA_MIN_SPECTRUM
         checks.real("sigma", self.sigma, least, np.inf, f"at least {least} for the {purpose}")
 
     def length_scale(self) -> float:
@@ -85,7 +76,7 @@ class ExpPower(Kernel):
         if power != 1:
             with np.errstate(over="ignore", under="ignore"):
                 base **= power
-        _exponentials(base.reshape(-1), self.sigma)
+        elementary.exponentials(base.reshape(-1), -self.sigma)
         return base
 
     def _values(self, u: Floats) -> Floats:

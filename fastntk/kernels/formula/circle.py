@@ -5,6 +5,7 @@ function's size. The bits are raised until every coefficient stands clear of tha
 stays under it, when it lies 1,100 bits below the last coefficient that stands clear, is zero.
 """
 
+import math
 from typing import Any
 
 import mpmath
@@ -63,6 +64,14 @@ def _sums(function: Function, count: int, bits: int, guard: int) -> tuple[list[A
     return terms, size - bits + 8, max(abs(sums[-_WATCHED:])).bit_length() <= allowed
 
 
+def _further_fall(sizes: list[int], count: int) -> float:
+    """Guess the bits that coefficients lose up to an order, if their slope is linear in log n."""
+    n = len(sizes) - 1
+    early, middle, late = (max(sizes[k:]) for k in (n // 4, n // 2, n))
+    before, slope = (early - middle) / (n / 4), (middle - late) / (n / 2)
+    return (count - n) * (slope + max(slope - before, 0) * math.log2((n + count) / (1.5 * n)))
+
+
 def _wanted(terms: list[Any], floor: int) -> int:
     """Return by how many bits the floor must still go down."""
     sizes = list(map(log2, terms))
@@ -73,9 +82,8 @@ def _wanted(terms: list[Any], floor: int) -> int:
         else:
             wanted = max(wanted, floor + _ZERO - last)
     reached = max((n for n, size in enumerate(sizes) if size > floor), default=0)
-    if wanted and reached > 32 and last < floor + _CLEAR:  # they have sunk, and will go on so
-        slope = (max(sizes) - floor) / reached
-        return int(slope * (len(sizes) - reached)) + _CLEAR
+    if wanted and reached > 16 and last < floor + _CLEAR:  # they have sunk, and will go on so
+        return int(_further_fall(sizes[: reached + 1], len(sizes))) + _CLEAR
     return wanted
 
 

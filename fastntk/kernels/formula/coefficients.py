@@ -1,10 +1,8 @@
 """A formula's coefficients: the head from a circle, the tail from the jumps, and a seam where the
 two agree."""
 
-import functools
 import itertools
 import math
-import operator
 
 import numpy as np
 
@@ -12,8 +10,8 @@ from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, Expansion
 from fastntk.coefficients.interface import FAR, OVERLAP, seam_from
+from fastntk.coefficients.later import Later
 from fastntk.coefficients.laws import Analytic, Finite, Law, Power, Unknown
-from fastntk.kernels.algebra.convolution import Half
 from fastntk.kernels.formula import circle, jump
 from fastntk.kernels.formula.function import MOVED, Function, context
 
@@ -93,8 +91,8 @@ class FormulaCoefficients(Coefficients):
         """A term that neither the head nor the jumps show, such as u^2000, is missing from K(1)."""
         if not any(isinstance(law, Unknown) for law in self._laws):
             whole = Expansion(self)
-            parts = [x for parity in range(2) for x in Half(whole, parity).total(np.zeros(2))]
-            if abs(self._missing(functools.reduce(operator.add, parts))) > _UNSEEN:
+            total = Scaled.join(whole.first(2), Later(whole).series(1)).sum()
+            if abs(self._missing(total)) > _UNSEEN:
                 raise ValueError(
                     "head and tail never agree with the formula, as they do not add up to its "
                     "value at 1: it has a term of high order, or a singularity on the unit circle"

@@ -3,12 +3,15 @@
 import inspect
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from fastntk._arguments import checks
+from fastntk._arguments.draws import Draws
+from fastntk._numerics import beyond
 from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.kept import kept
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
 from fastntk.gram.matrix import Entries
@@ -16,7 +19,7 @@ from fastntk.gram.profile import Profile
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import gaps_of
 from fastntk.kernels.base import Kernel
-from fastntk.kernels.formula import pieces
+from fastntk.kernels.formula import examples, pieces
 from fastntk.kernels.formula.coefficients import FormulaCoefficients
 from fastntk.kernels.formula.function import Function, context
 from fastntk.kernels.registry import frozen
@@ -86,7 +89,7 @@ class Formula(Kernel):
 
     f: Callable[[Any, Any], Any]
 
-    overflow_remedy = "a smaller multiple of the formula"
+    popularity, overflow_remedy = 0.5, "a smaller multiple of the formula"
     reference = "fastntk.reference.formula:Formula"
 
     def __post_init__(self) -> None:
@@ -108,41 +111,42 @@ class Formula(Kernel):
             "seam": self.expansion.source.seam,
         }
 
+    @classmethod
+    def draw(cls, draws: Draws) -> Self:
+        return cls(examples.draw(draws))
+
     def __repr__(self) -> str:
         return f"Formula({getattr(self.f, '__name__', None) or repr(self.f)})"
 
     __str__ = __repr__
 
-    @property
-    def _function(self) -> Function:
-        """The function, once all the checks have passed."""
-        source: Any = self.expansion.source
-        function: Function = source.function
-        return function
-
-    def _expand(self) -> Coefficients:
+    @kept
+    def _examined(self) -> FormulaCoefficients:
         return FormulaCoefficients(Function(self.f))
 
+    @kept
+    def _profile(self) -> Profile:
+        return Profile((1.0, 0.0), _Shortfalls(self._examined.function))
+
+    def _expand(self) -> Coefficients:
+        return self._examined
+
     def require(self, purpose: str) -> None:
-        source: Any = self.expansion.source
-        source.check_convergence()
+        self._examined.check_convergence()
 
     def trace(self) -> Scaled:
-        top = self._function.top
+        top = self._examined.function.top
         if abs(top.imag) > 1e-15 * top.real:
             raise ValueError(
                 "the formula is not real at u = 1, as a float constant has moved a branch point "
                 "inside; take constants from m, as in m.pi or m.mpf(1) / 3"
             )
-        mantissa, exponent = context(64).frexp(top.real)
-        return Scaled.of(float(mantissa), exponent)
+        return beyond.scaled(top.real)
 
     def _at(self, gaps: Floats) -> Floats:
         if (top := float(self.trace().value())) == math.inf:
             raise ValueError(f"the values of {self} overflow float64; use {self.overflow_remedy}")
-        if "_profile" not in self.__dict__:
-            self.__dict__["_profile"] = Profile((1.0, 0.0), _Shortfalls(self._function))
-        values: Floats = self.__dict__["_profile"].values(gaps)
+        values = self._profile.values(gaps)
         values *= top
         return values
 

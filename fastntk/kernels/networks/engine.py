@@ -4,6 +4,7 @@ import numpy as np
 
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
+from fastntk._runtime.kept import kept
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
 from fastntk.gram import surface
@@ -21,12 +22,10 @@ _CHUNK = 1 << 15  # cosines in hand at a time
 class PiecewiseEngine:
     def __init__(self, network: Network) -> None:
         self._network = network
-        self._values: Values | None = None
 
-    @property
+    @kept
     def _on_sphere(self) -> Values:
-        self._values = self._values or Values(self._network)
-        return self._values
+        return Values(self._network)
 
     def coefficients(self) -> Coefficients:
         return NetworkCoefficients(self._network)

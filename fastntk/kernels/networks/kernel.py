@@ -9,6 +9,7 @@ from fastntk._arguments import checks, limits
 from fastntk._arguments.draws import Draws
 from fastntk._arguments.parameters import Choice, Flag, Real, Whole
 from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.kept import kept
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
 from fastntk.gram.matrix import Entries
@@ -33,6 +34,10 @@ _CONVERSION = (
     "a network of neural-tangents whose every Dense has W_std and b_std, on inputs of width d, is "
     "weight_var=W_std**2, bias_var=b_std**2, input_var=W_std**2/d"
 )
+_DRAWN = [  # activations with their weights; the reference takes longest for the mixtures
+    (6 if name in catalogue.SLOPES else 3 if smooth.ROWS[name].is_closed else 1, name)
+    for name in catalogue.NAMES
+]
 _AFFORDABLE_DIGITS = 400  # of the growth over all layers, which the reference has to carry
 
 
@@ -70,7 +75,8 @@ class _Network(Kernel):
         weight_var = catalogue.critical_variance(self.activation, self.slope)
         return super()._defaults() | {"slope": slope, "weight_var": weight_var}
 
-    def _make_engine(self) -> "PiecewiseEngine | SmoothEngine":
+    @kept
+    def _engine(self) -> "PiecewiseEngine | SmoothEngine":
         beta, weight_var = abs(getattr(self, "beta", 0.0)), self.weight_var or 0.0
         if self.activation in catalogue.SLOPES or self.depth == 0:
             block = Piecewise.of(
@@ -88,13 +94,6 @@ class _Network(Kernel):
             )
         )
 
-    @property
-    def _engine(self) -> "PiecewiseEngine | SmoothEngine":
-        if "_kept_engine" not in self.__dict__:
-            self.__dict__["_kept_engine"] = self._make_engine()
-        kept: PiecewiseEngine | SmoothEngine = self.__dict__["_kept_engine"]
-        return kept
-
     def _expand(self) -> Coefficients:
         return self._engine.coefficients()
 
@@ -106,11 +105,12 @@ class _Network(Kernel):
             )
         return self._engine.values(u) if len(u) else u
 
+    @kept
+    def _trace(self) -> Scaled:
+        return self._engine.trace()
+
     def trace(self) -> Scaled:
-        if "_kept_trace" not in self.__dict__:
-            self.__dict__["_kept_trace"] = self._engine.trace()
-        kept: Scaled = self.__dict__["_kept_trace"]
-        return kept
+        return self._trace
 
     def _level(self) -> Surface:
         engine = self._engine
@@ -124,7 +124,7 @@ class _Network(Kernel):
     def longest_row(self) -> float:
         if self.activation in catalogue.SLOPES:
             return math.inf
-        return math.sqrt((1e8 if smooth.ROWS[self.activation].is_closed else 4) / self.input_var)
+        return math.sqrt((1e8 if smooth.ROWS[self.activation].is_closed else 2) / self.input_var)
 
     def _diagonal(self, points: Rows) -> Floats:
         return self._engine.diagonal(points)
@@ -140,13 +140,15 @@ class _Network(Kernel):
         )
         if draws.random() < 0.4:
             return {"depth": depth}
-        name, residual = draws.choice([*catalogue.SLOPES, *catalogue.NAMES]), draws.random() < 0.4
-        if row := smooth.ROWS.get(name):  # the reference takes seconds for each layer of a mixture
+        name, residual = draws.weighted(*_DRAWN), draws.random() < 0.4
+        if row := smooth.ROWS.get(name):
             return {
-                "depth": min(depth, int(spread(1, 30 if row.is_closed else 3))),
+                "depth": min(depth, int(spread(1, 16 if row.is_closed else 3))),
                 "activation": name,
                 "weight_var": draws.choice([None, spread(0.2, 5 if row.is_closed else 2)]),
-                "bias_var": draws.choice([0, spread(1e-3, 1), spread(1e-30, 1e-3)]),
+                "bias_var": draws.choice(
+                    [0, spread(1e-3, 1), spread(1e-30 if row.is_closed else 1e-6, 1e-3)]
+                ),
                 "input_var": draws.choice([1, spread(0.03, 30 if row.is_closed else 2)]),
                 "residual": residual,
             }
@@ -220,9 +222,10 @@ class NTK(_Network):
 
     @classmethod
     def _drawn(cls, draws: Draws) -> dict[str, Any]:
-        usual, extreme = draws.spread(0.01, 100), draws.spread(1 / limits.BETA, limits.BETA)
-        beta = draws.weighted((2, 0), (1, 1), (5, usual), (2, extreme))
-        return super()._drawn(draws) | {"beta": beta}
+        drawn = super()._drawn(draws)
+        most = 1e6 if drawn.get("activation") in smooth.ROWS else limits.BETA
+        usual, extreme = draws.spread(0.01, 100), draws.spread(1 / most, most)
+        return drawn | {"beta": draws.weighted((2, 0), (1, 1), (5, usual), (2, extreme))}
 
 
 @frozen

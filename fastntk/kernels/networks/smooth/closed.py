@@ -10,6 +10,7 @@ import numpy as np
 from fastntk import series
 from fastntk._arguments import limits
 from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.kept import kept
 from fastntk._runtime.types import Complexes, Floats
 from fastntk.coefficients import Coefficients
 from fastntk.coefficients.interface import OVERLAP
@@ -31,7 +32,6 @@ class ClosedCoefficients(Coefficients):
 
     def __init__(self, network: Network, origins: list[Origin]) -> None:
         self._network, self._origins, self.passes = network, origins, 2 * network.depth
-        self._singularity: radius.Singularity | None = None
         self._integrands: dict[int, tuple[Complexes, int]] = {}  # by octave
         if network.depth <= _SHALLOW:
             self.seam = _SHALLOW_SEAM
@@ -76,11 +76,9 @@ class ClosedCoefficients(Coefficients):
         by_depth = max(1, self._network.depth / limits.SMOOTH_DEPTH[False])
         return by_depth * (1e-14 * max(n, 100) if method == "series" else 1e-12)
 
-    @property
+    @kept
     def singularity(self) -> radius.Singularity:
-        if self._singularity is None:
-            self._singularity = radius.singularity(self._network)
-        return self._singularity
+        return radius.singularity(self._network)
 
     def tail(self, n: Floats) -> Scaled:
         octaves, values = np.frexp(n)[1] - 1, Scaled(np.empty((2, len(n))), np.empty((2, len(n))))

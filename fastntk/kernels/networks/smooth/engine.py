@@ -6,6 +6,7 @@ import numpy as np
 
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
+from fastntk._runtime.kept import kept
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
 from fastntk.gram import pairs, surface
@@ -29,12 +30,10 @@ def _side(network: Network, points: Rows) -> matrices.Side:
 class SmoothEngine:
     def __init__(self, network: Network) -> None:
         self._network = network
-        self._origins: list[Origin] = []
 
-    @property
+    @kept
     def origins(self) -> list[Origin]:
-        self._origins = self._origins or origins(self._network)
-        return self._origins
+        return origins(self._network)
 
     def coefficients(self) -> Coefficients:
         kind = ClosedCoefficients if self._network.row.is_closed else TabledCoefficients

@@ -1,0 +1,144 @@
+"""Random kernels, and the places where each is most likely to go wrong.
+
+Where a draw is held back, it is for the sake of the reference's time.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fastntk._arguments import limits
+from fastntk._arguments.draws import Draws as PlainDraws
+from fastntk.coefficients import fitting
+from fastntk.kernels import registry
+from fastntk.kernels.base import Kernel
+from fastntk.kernels.formula import Formula
+from fastntk.kernels.polynomial import Polynomial
+from fastntk.reference.functions import model_of
+
+DENSE = 191  # every order up to here is checked, on both sides of the usual seam
+LOG_SAFE = 200.0  # log K(1); within it either way, rows of any scale drawn keep K(x, x) in range
+_CANCELLED_DIGITS = 120  # what the reference's quadrature can afford to lose in a shallow kernel
+
+
+def drawable() -> list[type[Kernel]]:
+    """Return the families that have a reference to be held against."""
+    return [*(family for family in registry.families() if family.reference), Polynomial, Formula]
+
+
+def _is_modest(kernel: Kernel) -> bool:
+    """Say whether a kernel is of the kind that people combine."""
+    source, scale = kernel.expansion.source, kernel.length_scale() or 0.0
+    short = kernel.expansion.has_tail and source.passes <= 6 and source.seam <= 1024
+    return (
+        short
+        and abs(kernel.log_trace()) < 20
+        and abs(scale) < 1
+        and max(law.settled for law in kernel.expansion.laws) < 200
+    )
+
+
+class Draws(PlainDraws):
+    def __init__(self, seed: str, families: Sequence[type[Kernel]] | None = None) -> None:
+        super().__init__(seed)
+        self._families = families or drawable()
+
+    def kernel(self, with_words: bool = True) -> Kernel:
+        """Draw from one family; by default, from those that the command has a word for."""
+        families = [f for f in self._families if hasattr(f, "word") or not with_words]
+        family: type[Kernel] = self.weighted(*((f.popularity, f) for f in families))
+        return family.draw(self)
+
+    def _part(self) -> Kernel:
+        if self.random() < 0.15:
+            return Polynomial.draw(self)
+        for _ in range(100):
+            if _is_modest(kernel := self.kernel()):
+                break
+        return kernel
+
+    def _multiple(self) -> Kernel:
+        factor: float = self.weighted(
+            (1, 1), (2, self.spread(1e-2, 1e2)), (1, self.spread(1e-30, 1e30))
+        )
+        return factor * self._part()
+
+    def combination(self) -> Kernel:
+        """Draw a kernel of any family, or one that is built from them."""
+        makers = (
+            (80, lambda: self.kernel(with_words=False)),
+            (6, lambda: self.kernel().normalized()),
+            (
+                5,
+                lambda: (
+                    self._multiple() + self._multiple() + self.choice([0, self.spread(1e-3, 10)])
+                ),
+            ),
+            (4, lambda: self._part() * self._part()),
+            (2, lambda: self._part() ** self.randrange(2, 5)),
+            (2, lambda: (self._multiple() + self._part()).normalized()),
+            (1, lambda: (self._part() + 1) * self._part().normalized()),
+        )
+        kernel: Kernel = self.weighted(*makers)()
+        return kernel
+
+    def orders(self, kernel: Kernel) -> list[int]:
+        """Draw a pair across the edge of a panel or the seam, and a pair anywhere or in a bump."""
+        source, part = kernel.expansion.source, self.randrange(fitting.PER_OCTAVE)
+        if not kernel.expansion.has_tail:
+            far = int(self.spread(DENSE, min(source.last, 1e5 / source.passes + DENSE)))
+            return [far - 1, far] if far > 1.1 * DENSE else []
+        edge = int(2 ** self.randrange(9, 49) * (1 + part / fitting.PER_OCTAVE))
+        other = self.spread(512, limits.ORDER)
+        if marks := [x for x in source.landmarks() if math.log(512) < x < math.log(limits.ORDER)]:
+            other = math.exp(self.choice(marks))
+        if source.seam > DENSE:
+            edge = self.choice([edge, source.seam])
+        if max(edge, other) > (last := model_of(kernel).affordable()):
+            edge = other = int(min(source.seam, last))
+        return sorted({edge - 1, edge, int(other) - 1, int(other)})
+
+    def composed(self, kernel: Kernel) -> list[int]:
+        """Draw an order for composition alone, as far out as a second's work reaches."""
+        source = kernel.expansion.source
+        last = min(5e4, 2e6 / source.passes, source.last_by_series, model_of(kernel).affordable())
+        order = int(self.spread(64, max(last, 64)))
+        return [order] if order > DENSE and kernel.expansion.has_tail else []
+
+    def sphere(self, kernel: Kernel) -> tuple[int, int | None]:
+        """Draw a dimension, and a last degree if the kernel has eigenvalues there."""
+        dim = self.weighted((1, 2), (1, 3), (4, int(self.spread(4, limits.DIM))))
+        degree = int(self.spread(3, 100))
+        try:
+            logs = kernel.eigenvalues(dim, degree, log=True)
+        except ValueError:
+            return dim, None
+        digits = _CANCELLED_DIGITS / min(max(math.sqrt(kernel.expansion.source.passes) / 3, 1), 6)
+        lost = (logs.max() - logs > digits * math.log(10)) & np.isfinite(logs)
+        return dim, max(int(lost.argmax()) - 1, 0) if lost.any() else degree
+
+    def points(self, kernel: Kernel) -> Any:
+        """Draw rows that are equal, nearly equal, parallel, opposite, unrelated and zero.
+
+        Some have mostly zeros in them, and some are float32.
+        """
+        dim = int(self.spread(1, 100))
+        x, y, z = np.array([[self.gauss() for _ in range(dim)] for _ in range(3)])
+        if self.random() < 0.3:
+            x[1::2], y[1::3] = 0, 0
+        near, scale = self.spread(1e-15, 1), self.weighted((2, 1), (1, self.spread(1e-100, 1e100)))
+        rows = np.array([x, x, x + near * y, -3 * x + near * z, 0.7 * x, y, 0 * x])
+        if kernel.on_sphere_only or not self.randrange(5):
+            rows = rows[:-1] / np.linalg.norm(rows[:-1], axis=1, keepdims=True)
+        if not kernel.on_sphere_only:
+            if (log_length := kernel.length_scale()) is not None:  # else entries would be 0 or 1
+                scale = 10 ** min(max(log_length, -100), 100)
+            elif kernel.log_trace() > LOG_SAFE:
+                scale = min(scale, 1)
+            if kernel.stationary:
+                rows += self.weighted((1, 0), (1, self.spread(1, 1e8))) * z
+            rows *= min(scale, kernel.longest_row() / np.linalg.norm(rows, axis=1).max())
+        fits = 1e-20 < abs(rows).max() < 1e20
+        return rows.astype(np.float32) if fits and self.random() < 0.2 else rows

@@ -1,0 +1,156 @@
+"""The sums of a kernel's later coefficients of one parity, b_n = a_{n+2} + a_{n+4} + ….
+
+They are coefficients themselves, with a head and a tail. So panels give them at any order, and
+`spectrum` can sum over them.
+"""
+
+import math
+
+import numpy as np
+
+from fastntk._arguments import limits
+from fastntk._numerics import elementary
+from fastntk._numerics.elementary import LN2, shifted
+from fastntk._numerics.quadrature import log_integrals
+from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.jit import jit, unsigned
+from fastntk._runtime.kept import kept
+from fastntk._runtime.types import Floats
+from fastntk.coefficients import panels, steps
+from fastntk.coefficients.expansion import Expansion
+from fastntk.coefficients.interface import FAR, OVERLAP, Coefficients
+from fastntk.coefficients.laws import Finite, Law, Power, Unknown
+
+_OFFSETS = np.arange(0.0, steps.LENGTH, 2)
+_PLACES = 2 + np.append(_OFFSETS, steps.NODES)  # past n, up to the step's end
+_WEIGHTS = np.append(steps.falling(_OFFSETS), steps.WEIGHTS)
+_EDGES = np.exp([-3.0, 0, 3, 9, 22, 50])  # first guesses, of distances past n over n
+_NOISE, _NOISE_OF_A_BUMP = 1e-15, 1e-13  # rounded nodes move along a narrow peak
+_UNSEEN = 1e-14  # of the weight at the last order, for that at FAR if no law gives the rest
+
+
+@jit
+def _accumulate(mantissa: Floats, exponent: Floats) -> None:
+    """Add to each number every second one of those after it."""
+    for n in range(len(mantissa) - 3, -1, -1):
+        if mantissa[n + 2]:
+            top = max(exponent[n], exponent[n + 2]) if mantissa[n] else exponent[n + 2]
+            own = shifted(mantissa[n], exponent[n] - top)
+            mantissa[n], exponent[n] = own + shifted(mantissa[n + 2], exponent[n + 2] - top), top
+
+
+@jit
+def _log_terms(
+    rows: Floats, parity: int, rate: float, n: Floats, units: Floats, x: Floats
+) -> Floats:
+    """Return log(A(n + x)·e^(−rate·x)/2^unit), for a row of x at each n."""
+    logs, panel = np.empty(x.shape), len(rows) - 1
+    for i in range(len(n)):
+        for k in range(x.shape[1]):
+            panel = steps.nearby(rows, panel, n[i] + x[i, k])
+            value, power = panels.flat_value(rows, unsigned(panel), n[i] + x[i, k], parity)
+            logs[i, k] = elementary.log(value) + ((power - units[i]) * LN2 - rate * x[i, k])
+    return logs
+
+
+def _backward(terms: Scaled, ends: Scaled) -> Scaled:
+    """Return b_0 … b_m, given a_0 … a_m and the last two b."""
+    sums = Scaled.join(terms[2:], ends)
+    sums = Scaled.of(sums.mantissa, sums.exponent)
+    _accumulate(sums.mantissa, sums.exponent)
+    return sums
+
+
+class Later(Coefficients):
+    """Those of a kernel with a tail."""
+
+    def __init__(self, expansion: Expansion) -> None:
+        self._of, source = expansion, expansion.source
+        self.seam = source.seam
+        self.noise = max(source.noise, _NOISE_OF_A_BUMP if len(source.landmarks()) else _NOISE)
+
+    @kept
+    def _beyond(self) -> list[Scaled]:
+        """What each parity has past FAR."""
+        rests = []
+        for parity, law in enumerate(self._of.laws):
+            if isinstance(law, Unknown):
+                last, far = self._of.log_mass(np.log([limits.ORDER, FAR / 2]), parity)
+                if far > last + math.log(_UNSEEN):
+                    raise ValueError(
+                        "the remainders are unknown, as the coefficients have weight past order "
+                        f"1e60 and {law.words}"
+                    )
+            endless = isinstance(law, Power) and not law.log_radius.high
+            rests.append(steps.past_far(self._of, parity) if endless else Scaled.of(0.0))
+        return rests
+
+    def series(self, order: int) -> Scaled:
+        count = self.seam + OVERLAP
+        ends = Expansion(self).tail(np.arange(count - 2.0, count))[[0, 1], [0, 1]]
+        return _backward(self._of.steadied(count), ends)[: order + 1]
+
+    def _sums(self, parity: int, n: Floats) -> Scaled:
+        """Return b_n·Rⁿ."""
+        law, log_radius = self._of.laws[parity], self.log_radii()[parity]
+        if law.vanishes:
+            return Scaled.of(np.zeros(len(n)))
+        start, rate = 2.0 + steps.LENGTH, float(log_radius.sum())
+        marks = np.exp(np.minimum(self.landmarks()[::2], 200))
+
+        def ends(n: Floats) -> Floats:
+            return np.minimum([law.reach(x + start) for x in n.tolist()], FAR * (1 - 1e-12))
+
+        def add(n: Floats, units: Floats, beside: Floats) -> Floats:
+            column, stop = n[:, None], (ends(n) - n)[:, None]
+            edges = np.hstack([0 * column, column * _EDGES, marks - column, stop])
+            return log_integrals(
+                lambda i, x: _log_terms(rows, parity, rate, n[i], units[i] + 1, x),
+                np.sort(np.clip(edges, start, stop)),
+                beside,
+                sizes=abs(units),
+            )
+
+        rows = self._of.covering(n.min(), ends(n.max(keepdims=True))[0] * (1 + 1e-13)).rows
+        weights = Scaled.of(_WEIGHTS) * Scaled.falling(_PLACES, log_radius)
+        first = steps.dot(_PLACES, weights, rows, parity, n) + self._beyond[parity]
+        return steps.completed(first, n, add)
+
+    def tail(self, n: Floats) -> Scaled:
+        rows = Scaled(np.empty((2, len(n))), np.empty((2, len(n))))
+        for parity in range(2):
+            rows[parity] = self._sums(parity, n)
+        return rows
+
+    def laws(self) -> tuple[Law, Law]:
+        """The kernel's own say how far a sum over these must reach, and nothing else is asked."""
+        return self._of.laws
+
+    def far(self, log_n: Floats, law: Law) -> Scaled:
+        """Only eigenvalues ask, and as b_n never rises, the orders so far out add nothing."""
+        return Scaled.of(np.zeros(len(log_n)))
+
+    def log_radii(self) -> Floats:
+        return self._of.source.log_radii()
+
+    def landmarks(self) -> Floats:
+        return self._of.source.landmarks()
+
+    def bumps(self) -> Floats | None:
+        return self.landmark_orders()
+
+    def bound(self, n: int, method: str) -> float:
+        return 1e-11
+
+
+class LaterInTable(Coefficients):
+    """Those of the polynomial that a table makes."""
+
+    def __init__(self, table: Scaled) -> None:
+        self._table, self.last, self.seam = table, len(table) - 1, 2 * len(table)
+
+    def series(self, order: int) -> Scaled:
+        return _backward(self._table, Scaled.of(np.zeros(2)))[: order + 1]
+
+    def laws(self) -> tuple[Law, Law]:
+        return Finite(self.last), Finite(self.last)

@@ -1,0 +1,136 @@
+"""`learning_curve`, and what it returns."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastntk._arguments import checks, limits
+from fastntk._runtime import threads
+from fastntk._runtime.types import Floats
+from fastntk.kernels.base import Kernel, check_kernel
+from fastntk.learning import degrees, equations
+
+Target = Mapping[int, float] | ArrayLike
+
+_LARGEST = 1e300
+_PER_DECADE = 10
+_WORK = 1 << 22  # terms of the biases in one compiled call
+
+
+@dataclass(frozen=True, eq=False)
+class LearningCurve:
+    """Each attribute is a float, or an array of the shape of `samples`.
+
+    Attributes
+    ----------
+    samples
+        The sizes of the training set.
+    error
+        The mean squared error on new points, less the labels' noise. It is `bias + variance`.
+    bias
+        That of the mean prediction, over all training sets.
+    variance
+        What the choice of the points and the labels' noise add.
+    kappa, log_kappa
+        The eigenvalue that is half learned, and its natural logarithm.
+    """
+
+    samples: Any
+    error: Any
+    bias: Any
+    variance: Any
+    log_kappa: Any
+
+    @property
+    def kappa(self) -> Any:
+        with np.errstate(over="ignore", under="ignore"):
+            kappa = np.exp(self.log_kappa)
+        if np.isinf(kappa).any():
+            raise ValueError("kappa overflows float64; read log_kappa, or normalize the kernel")
+        return kappa if np.ndim(kappa) else float(kappa)
+
+
+def check_samples(samples: ArrayLike) -> Floats:
+    return checks.reals("samples", samples, 1, limits.SAMPLES)
+
+
+def sizes_up_to(samples: Any) -> Floats:
+    """Return whole sample sizes from 1, spaced evenly in the logarithm."""
+    last = checks.real("samples", samples, 1, limits.SAMPLES)
+    return np.unique(np.geomspace(1, last, 1 + math.ceil(_PER_DECADE * math.log10(last))).round())
+
+
+def check_target(target: Any) -> tuple[Floats, Floats]:
+    """Return the degrees that have power, and their powers."""
+    named = dict(target.items()) if hasattr(target, "items") else None
+    given = target if named is None else list(named.values())
+    powers = checks.reals("each power in target", given, 0, _LARGEST)
+    if powers.ndim != 1 or not len(powers):
+        raise ValueError(
+            "target must give the mean square in at least one degree, as {1: 1, 2: 0.5} or "
+            f"[0, 1, 0.5] does, not {checks.shown(target)}"
+        )
+    listed = np.arange(len(powers)) if named is None else list(named)
+    return checks.wholes("each degree in target", listed, limits.DEGREE)[powers > 0], powers[
+        powers > 0
+    ]
+
+
+def learning_curve(
+    kernel: Kernel, dim: int, samples: ArrayLike, target: Target, ridge: float = 0, noise: float = 0
+) -> LearningCurve:
+    """Predict the test error of kernel ridge regression on uniform points of a sphere.
+
+    With n = `samples`, the target's mean square v_ℓ in degree ℓ, and sums over all degrees,
+
+        n = Σ m_ℓ L_ℓ + ridge/κ            L_ℓ = λ_ℓ/(λ_ℓ + κ)
+        bias = Σ (1 − L_ℓ)² v_ℓ            error = (bias + noise)·n/(n − Σ m_ℓ L_ℓ²) − noise
+
+    The result solves these to a relative 1e-8. Without a ridge, a kernel of finite rank has an
+    infinite error where n equals its rank, and κ = 0 from there on.
+
+    Parameters
+    ----------
+    kernel : Kernel
+    dim : int
+        The dimension of the ambient space, from 2 to 1e6.
+    samples : float or array_like
+        Sizes of the training set, from 1 to 1e12.
+    target : mapping or sequence
+        The mean square in each degree, as {1: 1, 2: 0.5} or [0, 1, 0.5].
+    ridge : float
+        The regression solves (K + ridge·I)α = y, so this is scikit-learn's `alpha`.
+    noise : float
+        The variance of the labels' noise.
+
+    Examples
+    --------
+    >>> k, target = fastntk.NTK(3, beta=0.1), {1: 1, 2: 0.5}
+    >>> fastntk.learning_curve(k, 8, [100, 1000], target, ridge=1e-3, noise=0.01).error.round(8)
+    array([0.13503465, 0.00329237])
+    """
+    kernel, dim, sizes = check_kernel("kernel", kernel), checks.dim(dim), check_samples(samples)
+    wanted, powers = check_target(target)
+    ridge, noise = (
+        checks.real("ridge", ridge, 0, _LARGEST),
+        checks.real("noise", noise, 0, _LARGEST),
+    )
+    kernel.require("eigenvalues")
+    if not sizes.size:
+        return LearningCurve(sizes, sizes, sizes, sizes, sizes)
+    found, modes = degrees.solve(kernel, dim, sizes.ravel(), ridge)
+    logs = degrees.eigenvalues_at(kernel, dim, wanted, modes, found.log_kappa.min())
+    bias = np.empty(sizes.size)
+    for span in threads.spans(0, len(bias), 1 + _WORK // (len(logs) + 1)):
+        bias[span] = equations.unlearned(logs, powers, found.log_kappa[span].copy())
+    with np.errstate(all="ignore"):
+        variance = np.where(bias + noise > 0, (bias + noise) * (found.squares / found.slack), 0.0)
+        error = bias + variance
+    if np.isinf(error[found.slack > 0]).any():
+        raise ValueError("the error overflows float64; use a larger ridge, or a smaller target")
+    columns = sizes, error, bias, variance, found.log_kappa
+    return LearningCurve(*(x.reshape(sizes.shape) if sizes.ndim else x.item() for x in columns))

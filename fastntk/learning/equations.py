@@ -1,0 +1,130 @@
+"""The equation for κ, given a spectrum.
+
+With L = λ/(λ + κ) for each of the harmonics, and all that is too small to be learned in `rest`,
+
+    n = Σ m L + rest/κ.
+
+Where nearly all of n is in harmonics that are nearly learned, that sum would cancel. So the modes
+are sorted, and split where their count C comes nearest to n. Then
+
+    (n − C) + Σ_before m (1 − L) = Σ_after m L + rest/κ,
+
+and n − C goes to the side where it is positive. Newton's method solves the logarithm of that.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastntk._numerics import elementary
+from fastntk._runtime import threads
+from fastntk._runtime.jit import helper, jit, jit_sums
+from fastntk._runtime.types import Floats, Integers
+from fastntk.spectrum.modes import Modes
+
+_HUGE = 600.0  # a logarithm; counts are clipped here, and so many harmonics are never learned
+_SETTLED, _EPS = 1e-12, 2.0**-52  # a step in log κ
+_STEPS = 200  # more than bisection alone would need
+_BELOW_ALL = 80.0  # a logarithm; this far below every eigenvalue, L rounds to 1
+_WORK = 1 << 20  # modes in one compiled call, for each step
+
+
+class Solution(NamedTuple):
+    """Each field has a value for each n."""
+
+    log_kappa: Floats
+    squares: Floats  # Σ m L²
+    slack: Floats  # n − Σ m L², computed as Σ m L (1 − L) + rest/κ
+
+
+@jit
+def _terms(logs: Floats, log_counts: Floats, t: float, before: bool, out: Floats) -> None:
+    """Write rows of m(1 − L) or else of m·L, of m·L², and of m·L(1 − L), at κ = e^t."""
+    for i in range(len(logs)):
+        x = logs[i] - t
+        larger = 1 / (1 + elementary.exp(-abs(x)))  # of L and 1 − L
+        smaller = elementary.exp(-abs(x)) * larger
+        less = elementary.exp(min(log_counts[i] - abs(x), _HUGE)) * larger
+        more = elementary.exp(min(log_counts[i], _HUGE)) * larger
+        out[0, i] = less if (x > 0) == before else more
+        out[1, i] = more * larger if x > 0 else less * smaller
+        out[2, i] = less * larger
+
+
+@jit_sums
+def _totals(rows: Floats, count: int) -> tuple[float, float, float]:
+    first = second = third = 0.0
+    for i in range(count):
+        first, second, third = first + rows[0, i], second + rows[1, i], third + rows[2, i]
+    return first, second, third
+
+
+@helper
+def _root(
+    logs: Floats, log_counts: Floats, log_rest: float, split: int, gap: float, search: Floats
+) -> tuple[float, float, float]:
+    """Return a `Solution`, or NaN if both sides underflow. `search` is low, guess and high."""
+    (low, t, high), work = search, np.empty((3, len(logs)))
+    for _ in range(_STEPS):
+        _terms(logs[:split], log_counts[:split], t, np.bool_(True), work)  # type: ignore[arg-type]
+        left, squares, rise = _totals(work, split)
+        _terms(logs[split:], log_counts[split:], t, np.bool_(False), work)  # type: ignore[arg-type]
+        right, later_squares, fall = _totals(work, len(logs) - split)
+        rest = math.exp(log_rest - t)
+        left, right, fall = left + max(gap, 0.0), right + rest + max(-gap, 0.0), fall + rest
+        step = np.log(right / left) / (rise / left + fall / right)
+        if abs(step) <= _SETTLED + 4 * _EPS * abs(t):
+            return t + step, squares + later_squares, rise + fall
+        low, high = (t, high) if right > left else (low, t)
+        t = t + step if low < t + step < high else (low + high) / 2
+    return np.nan, np.nan, np.nan
+
+
+@jit
+def _roots(
+    logs: Floats,
+    log_counts: Floats,
+    log_rest: float,
+    splits: Integers,
+    gaps: Floats,
+    searches: Floats,
+    out: Floats,
+) -> None:
+    for i in range(len(out)):
+        found = _root(logs, log_counts, log_rest, splits[i], gaps[i], searches[i])
+        out[i, 0], out[i, 1], out[i, 2] = found
+
+
+def solve(modes: Modes, log_rest: float, n: Floats) -> Solution:
+    """Solve for each n. Where no κ > 0 does, as all is learned and nothing is left, κ is 0."""
+    order = np.argsort(-modes.logs)[: np.isfinite(modes.logs).sum()]
+    logs, log_counts = modes.logs[order], modes.log_counts[order]
+    counts = np.exp(np.minimum(log_counts, _HUGE))
+    totals = np.append(0, np.cumsum(np.where(modes.whole[order], np.rint(counts), counts)))
+    splits = ((totals[:-1] + totals[1:]) / 2).searchsorted(n)
+    traces = np.logaddexp.accumulate(np.append(log_rest, (logs + log_counts)[::-1]))[::-1]
+    low = log_rest - np.log(n) - 1 if log_rest > -np.inf else np.full(len(n), logs[-1] - _BELOW_ALL)
+    guess, high = np.maximum(traces[splits] - np.log(n), low + 1), traces[0] - np.log(n) + 1
+    searches, gaps = np.column_stack([low, guess, high]), n - totals[splits]
+    found = np.column_stack([np.full(len(n), -np.inf), totals[splits], gaps])
+    todo = np.flatnonzero((n < totals[-1]) | (log_rest > -np.inf))
+
+    def search(span: slice) -> None:
+        chosen, out = todo[span], np.empty((span.stop - span.start, 3))
+        _roots(logs, log_counts, log_rest, splits[chosen], gaps[chosen], searches[chosen], out)
+        found[chosen] = out
+
+    threads.for_each(search, threads.spans(0, len(todo), 1 + min(_WORK // (len(logs) + 1), 50)))
+    return Solution(*found.T)
+
+
+@jit
+def unlearned(logs: Floats, powers: Floats, log_kappa: Floats) -> Floats:
+    """Return Σ (1 − L)² v for each κ. Power whose eigenvalue is 0 is never learned."""
+    biases = np.zeros(len(log_kappa))
+    for i, t in enumerate(log_kappa):
+        for k in range(len(logs)):
+            left = 1.0 if logs[k] == -np.inf else 1 / (1 + math.exp(logs[k] - t))
+            biases[i] += powers[k] * left * left
+    return biases

@@ -1,0 +1,71 @@
+"""A spectrum as a rule for the sums Σ m_ℓ f(log λ_ℓ), where f changes no faster than a logistic.
+
+Low degrees stand for themselves. Further out, a piece of any length over which λ_ℓ and m_ℓ change
+little is replaced by Gauss's rule for equally spaced points. So 1e15 degrees take a few hundred
+nodes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastntk._runtime.types import Floats
+from fastntk.coefficients import Expansion
+from fastntk.spectrum import multiplicity
+from fastntk.spectrum.degrees import Curve, outline
+
+_NODES = 16
+_CHANGE = 5.0  # of log(ℓ² m_ℓ/λ_ℓ) over a piece; a logistic's poles then leave an error of 1e-13
+_PROBES = np.linspace(0, 1, 65)
+
+
+class Modes(NamedTuple):
+    degrees: Floats
+    logs: Floats  # of the eigenvalues
+    log_counts: Floats  # of the harmonics that each stands for
+    whole: Floats  # 1 where that is one whole degree, and else 0
+
+    def ceiling(self) -> float:
+        """Return a bound on the later log λ. Each parity falls, and has a node near the end."""
+        return float(self.logs[self.degrees >= 0.98 * self.degrees.max() - 1].max())
+
+
+def listed(dim: int, degrees: Floats, logs: Floats) -> Modes:
+    return Modes(degrees, logs, multiplicity.logs(dim, degrees), np.ones(len(degrees)))
+
+
+def _gauss(counts: Floats) -> tuple[Floats, Floats]:
+    """Return rows of nodes and weights for sums over 0 … count − 1, after Golub and Welsch."""
+    k, size = np.arange(1, _NODES), counts[:, None]
+    jacobi = np.zeros((len(counts), _NODES, _NODES))
+    jacobi[:, k, k - 1] = k * np.sqrt((1 - (k / size) ** 2) / (4 * k * k - 1))  # Gram's polynomials
+    nodes, vectors = np.linalg.eigh(jacobi)
+    return (size - 1 + size * nodes) / 2, size * vectors[:, 0] ** 2
+
+
+def _along(curve: Curve, dim: int) -> list[Modes]:
+    first, last = curve.stretch
+    probes = first * (last / first) ** _PROBES
+    change = 2 * np.log(probes) + multiplicity.logs(dim, probes) - curve(probes)
+    pieces = int(min((change[-1] - change[0]) / _CHANGE, curve.stretch.length / _NODES)) + 1
+    cuts = np.interp(np.linspace(change[0], change[-1], pieces + 1), change, probes)
+    edges = np.unique(np.append(np.floor((cuts[1:-1] - first) / 2), [0, curve.stretch.length]))
+    starts, counts = edges[:-1], np.diff(edges)
+    short = (counts <= 2 * _NODES) | (pieces * _NODES > curve.stretch.length)
+    singles = [np.arange(*piece) for piece in zip(starts[short], edges[1:][short], strict=True)]
+    degrees = first + 2 * np.concatenate([[], *singles])
+    nodes, weights = _gauss(counts[~short])
+    between = first + 2 * (starts[~short, None] + nodes).ravel()
+    log_counts = multiplicity.logs(dim, between) + np.log(weights.ravel())
+    return [
+        listed(dim, degrees, curve(degrees)),
+        Modes(between, curve(between), log_counts, np.zeros(len(between))),
+    ]
+
+
+def condensed(expansion: Expansion, dim: int, last: int) -> Modes:
+    """Return the degrees up to `last`, of a kernel with a tail."""
+    found = outline(expansion, dim, last)
+    parts = [listed(dim, found.degrees.astype(np.float64), found.logs)]
+    parts += [part for curve in found.curves for part in _along(curve, dim)]
+    return Modes(*map(np.concatenate, zip(*parts, strict=True)))

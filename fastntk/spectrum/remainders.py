@@ -1,0 +1,106 @@
+"""What is left of K(1) past an order or a degree, as sums of positive terms.
+
+Let b_n = a_{n+2} + a_{n+4} + …. The coefficients past order n add up to b_n + b_{n−1}.
+
+Multiplying by u moves each degree's share to its two neighbours, so the shares of uⁿ are a random
+walk after n steps. What it carries past degree ℓ in two steps is a multiple of the eigenvalue of uⁿ
+two dimensions higher. Adding that over all steps, with B(u) = Σ b_n uⁿ,
+
+    m_{ℓ+2} λ_{ℓ+2} + m_{ℓ+4} λ_{ℓ+4} + … = (1 − 1/d)·C(ℓ + d − 1, ℓ)·(λ_ℓ of B in dimension d + 2).
+"""
+
+import math
+
+import numpy as np
+
+from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.kept import kept
+from fastntk._runtime.types import Floats
+from fastntk.coefficients import Expansion
+from fastntk.coefficients.later import Later, LaterInTable
+from fastntk.spectrum import degrees, multiplicity
+from fastntk.spectrum.sums import DegreeError, Spectrum, log_rest
+
+_FEW = 256  # degrees that are quicker summed one by one than interpolated
+
+
+def bound(dim: int | None) -> float:
+    """Return the relative error that is promised of a remainder."""
+    return 1e-10 if dim is None else 1e-9
+
+
+def _log_of_parity(later: Expansion, n: Floats, dim: int | None) -> Floats:
+    """Return the logarithm of what lies at n + 2, n + 4, …, for distinct ascending n."""
+    if dim is None:
+        return later.at(n, log=True)
+    if len(n) > _FEW:
+        logs = degrees.all_logs(later, dim + 2, int(n[-1]))[n.astype(np.int64)]
+    else:
+        logs = Spectrum(later, dim + 2, n[-1]).logs(n)
+    return math.log1p(-1 / dim) + multiplicity.log_monomials(dim, n) + logs
+
+
+class Remainders:
+    def __init__(self, expansion: Expansion, trace: Scaled) -> None:
+        self._expansion, self._trace = expansion, trace
+
+    @kept
+    def _later(self) -> Expansion:
+        return Expansion(Later(self._expansion))
+
+    def _summed(self, later: Expansion, n: Floats, dim: int | None) -> Floats:
+        places = np.union1d(n, np.maximum(n - 1, 0))
+        logs = _log_of_parity(later, places, dim)
+        own, other = logs[places.searchsorted(n)], logs[places.searchsorted(n - 1)]
+        if not n.all():  # all the odd orders are past 0, and so are all the odd degrees
+            other[n == 0] = (self._expansion.first(2)[1] + later.first(2)[1]).log()
+        with np.errstate(under="ignore"):
+            return np.logaddexp(own, other)
+
+    def _subtracted(self, n: Floats, dim: int | None) -> Floats:
+        """Return K(1) less the first terms, and NaN where that would lose too many digits."""
+        expansion, source, count = self._expansion, self._expansion.source, int(n.max()) + 1
+        if dim is None:
+            shares = (expansion.first(count) / self._trace).value()
+            errors = np.linspace(source.bound(0, "auto"), source.bound(count, "auto"), count)
+        else:
+            listed = np.arange(float(count))
+            logs = Spectrum(expansion, dim, count).logs(listed, refusing=False)
+            shares = np.exp(logs + multiplicity.logs(dim, listed) - self._trace.log())
+            errors = degrees.bound(dim, listed)
+        places = n.astype(np.int64)
+        rests, errors = 1 - np.cumsum(shares)[places], np.cumsum(shares * errors)[places]
+        good = errors + source.bound(0, "auto") <= bound(dim) * rests
+        return np.log(np.where(good, rests, np.nan)) + self._trace.log()
+
+    def _within_table(self, n: Floats, dim: int | None, stop: int) -> Floats:
+        """Return what a table has past n, and NaN where what it leaves out may count."""
+        table, laws = self._expansion.first(stop), self._expansion.laws
+        logs = self._summed(Expansion(LaterInTable(table)), n, dim)
+        live = [parity for parity, law in enumerate(laws) if not law.vanishes]
+        rest = max(log_rest(table[parity::2].log(), float(parity)) for parity in live)
+        return np.where(rest <= logs + math.log(bound(dim) / 100), logs, np.nan)
+
+    def _without_tail(self, n: Floats, dim: int | None) -> Floats:
+        source, stop = self._expansion.source, 128
+        logs, listed = np.full(len(n), np.nan), n <= source.last
+        if listed.any():
+            logs[listed] = self._subtracted(n[listed], dim)
+        while (todo := np.isnan(logs) & listed).any() and stop <= 4 * source.last:
+            if (ready := todo & (n < stop)).any():
+                logs[ready] = self._within_table(n[ready], dim, min(stop, source.last + 1))
+            stop *= 4
+        if np.isnan(logs).any():
+            first = int(n[np.isnan(logs)].min())
+            raise DegreeError(
+                f"n must be lower, as the sum past {first} does not converge within the table",
+                source.why_no_further,
+                3 * first // 4,
+            )
+        return logs
+
+    def logs(self, n: Floats, dim: int | None) -> Floats:
+        """Return the logarithms of the remainders past a vector of orders, or of degrees."""
+        if self._expansion.has_tail:
+            return self._summed(self._later, n, dim)
+        return self._without_tail(n, dim)

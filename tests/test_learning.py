@@ -1,0 +1,214 @@
+"""Learning curves against their equations solved in mpmath, and against real regressions."""
+
+import io
+import math
+
+import mpmath
+import numpy as np
+import pandas as pd
+import pytest
+from support import assert_relative
+
+import fastntk
+from fastntk import NNGP, NTK, ExpPower, Laplace, Matern, Polynomial, cli, learning_curve
+
+KERNEL, TASK = NTK(3, 0.1), {"target": {1: 1, 2: 0.5}, "ridge": 1e-3, "noise": 0.01}
+LINE = ["learning-curve", "ntk:depth=3,beta=0.1", "--dim", "8", "--samples", "1e6"]
+
+
+def assert_solves(curve, total, eigenvalue, target, ridge=0, noise=0):
+    """`total(f)` is Σ m_ℓ f(λ_ℓ) in mpmath. One Newton step from κ shows how far off it is."""
+    n, kappa = curve.samples, mpmath.exp(curve.log_kappa)
+    slack = n - total(lambda x: (x / (x + kappa)) ** 2)
+    assert abs(total(lambda x: x / (x + kappa)) + ridge / kappa - n) < 1e-9 * slack
+    bias = sum(v * (kappa / (eigenvalue(k) + kappa)) ** 2 for k, v in target.items())
+    error = n / slack * (bias + noise) - noise
+    assert_relative([curve.error, curve.bias], [error, bias], 1e-9)
+    assert abs(curve.variance - (error - bias)) <= 1e-9 * (error - bias) + 1e-20 * error
+
+
+def test_known_values():
+    curve = learning_curve(KERNEL, 8, [100, 1000, 1e6], **TASK)
+    assert_relative(curve.error, [0.13503465070, 0.0032923688337, 0.0015165445274], 1e-10)
+    one = learning_curve(KERNEL, 8, 100, [0, 1, 0.5], 1e-3, 0.01)
+    assert {type(x) for x in (one.error, one.bias, one.variance, one.kappa)} == {float}
+    assert_relative([one.error, one.kappa], [curve.error[0], curve.kappa[0]], 1e-9)
+    assert learning_curve(
+        KERNEL, 8, np.full((2, 1), 100), pd.Series(TASK["target"])
+    ).error.shape == (2, 1)
+    assert learning_curve(KERNEL, 8, [], [1]).kappa.shape == (0,)
+
+
+@pytest.mark.parametrize(("samples", "repeats"), [(100, 60), (1000, 4)])
+def test_real_regressions(samples, repeats):
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(repeats):
+        x = rng.standard_normal((samples + 2000, 8))
+        x /= np.linalg.norm(x, axis=1, keepdims=True)
+        y = math.sqrt(8) * x[:, 0] + math.sqrt(0.5 * 8 * 10) * x[:, 1] * x[:, 2]
+        labels = y[:samples] + 0.1 * rng.standard_normal(samples)
+        weights = np.linalg.solve(KERNEL.gram(x[:samples]) + 1e-3 * np.eye(samples), labels)
+        errors.append(np.mean((KERNEL.gram(x[samples:], x[:samples]) @ weights - y[samples:]) ** 2))
+    assert np.mean(errors) == pytest.approx(
+        learning_curve(KERNEL, 8, samples, **TASK).error, rel=0.08
+    )
+
+
+@pytest.mark.parametrize(
+    ("samples", "ridge"), [(1, 0), (50, 0), (1e12, 0), (1e4, 0.1), (1e12, 1e-9)]
+)
+def test_all_the_degrees_of_the_circle(samples, ridge):
+    """κ₁ has λ₁ = 1/4, λ = 4/(π(ℓ² − 1))² at even degrees, and 0 at the other odd ones."""
+
+    def even(k):
+        return 4 / (mpmath.pi * (k * k - 1)) ** 2
+
+    def total(f):
+        first = (
+            f(even(0)) + 2 * f(mpmath.mpf(1) / 4) + 2 * sum(f(even(k)) for k in range(2, 1000, 2))
+        )
+        integral = mpmath.quad(lambda k: f(even(k)), [1000 * 4**j for j in range(30)])
+        ends = [mpmath.diff(lambda k: f(even(k)), 1000, j) for j in (0, 1, 3)]
+        return first + integral + ends[0] - ends[1] / 3 + ends[2] / 45  # Euler and Maclaurin
+
+    target = {0: 1, 2: 1, 3: 1e-9, 70_000: 1e-3}
+    curve = learning_curve(NNGP(1), 2, samples, target, ridge, 0.01)
+    with mpmath.workdps(25):
+        assert_solves(curve, total, lambda k: 0 if k % 2 else even(k), target, ridge, 0.01)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "dim", "last", "samples", "ridge"),
+    [
+        (NTK(50), 784, 12, 1e12, 0),  # most of the trace is past any degree
+        (NTK(2, activation="abs"), 30, 200, 1e7, 1),
+        (Laplace(), 10**6, 6, 5e5, 0),
+        (Laplace(1e-8), 784, 6, 1e12, 0),  # nothing is learned
+        (Matern(20, 0.1), 3, 2500, 1e6, 0),
+        (ExpPower(2), 2, 600, 1001, 0),  # κ is below float64
+        (ExpPower(2, 1e30), 3, 9, 9, 0),  # a peak of 1e15
+        (ExpPower(2, 1e-4), 2, 2000, 1500.5, 1e-12),
+        (NTK(2, activation="erf", weight_var=40), 3, 2000, 1e5, 0),
+        (NTK(2, activation="tanh", bias_var=0.1), 5, 60, 1e4, 1e-6),
+        (NTK(2) * Laplace() + 1, 12, 500, 1e5, 0),
+        (NNGP(200, weight_var=1, bias_var=1), 20, 100, 1e3, 0),  # all but λ₀ is 1e-60
+    ],
+    ids=str,
+)
+def test_the_equations_hold(kernel, dim, last, samples, ridge):
+    target = {0: 2, 1: 1, 5: 0.25}
+    curve, counts = (
+        learning_curve(kernel, dim, samples, target, ridge, 0.5),
+        fastntk.multiplicities(dim, last),
+    )
+    with mpmath.workdps(60):
+        values = [mpmath.exp(x) for x in kernel.eigenvalues(dim, last, log=True).tolist()]
+        rest, tiny = (
+            mpmath.exp(kernel.remainder(last, dim, log=True)),
+            mpmath.exp(curve.log_kappa - 99),
+        )
+
+        def total(f):
+            return mpmath.fdot(counts.tolist(), map(f, values)) + rest * f(tiny) / tiny
+
+        assert_solves(curve, total, values.__getitem__, target, ridge, 0.5)
+
+
+def test_finite_rank_on_both_sides_of_the_peak():
+    """These are the textbook errors of least squares; what it cannot fit acts as noise."""
+    n = np.array([1, 4, 9.5, 10, 10.5, 30, 1e12])
+    curve = learning_curve(Polynomial([0, 1]), 10, n, {1: 2, 2: 0.25}, noise=0.5)
+    below, above = n[:3], n[4:]
+    assert_relative(
+        curve.error[:3], 2 * (1 - below / 10) + 0.25 + 0.75 * below / (10 - below), 1e-12
+    )
+    assert_relative(curve.error[4:], 0.25 + 0.75 * 10 / (above - 10), 1e-12)
+    assert_relative(curve.kappa, np.maximum(1 / n - 0.1, 0), 1e-12)
+    assert curve.error[3] == math.inf
+    assert learning_curve(NTK(0), 10, [10, 11], {1: 1}).error.tolist() == [0, 0]
+
+
+def test_one_short_of_a_large_rank():
+    rank = math.comb(10**6 + 1, 2)
+    curve = learning_curve(Polynomial([0, 0, 1]), 10**6, [rank - 1, rank + 1], [0], noise=1)
+    assert_relative(curve.error, [rank - 1, rank], 1e-9)
+
+
+def test_the_scale_of_a_kernel_does_not_matter_without_a_ridge():
+    huge, plain = (learning_curve(NTK(2000, weight_var=w), 6, [10, 1e5], [0, 1]) for w in (4, 2))
+    assert_relative(huge.error, plain.error, 1e-9)
+    assert_relative(huge.log_kappa - plain.log_kappa, [2000 * math.log(2)] * 2, 1e-12)
+    with pytest.raises(ValueError, match="read log_kappa"):
+        huge.kappa  # noqa: B018
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"samples": 0}, "samples must be a number from 1 to 1e12"),
+        ({"samples": [10, 2e12]}, "samples must be"),
+        ({"samples": math.nan}, "samples must be"),
+        ({"target": {}}, "target must give"),
+        ({"target": []}, "target must give"),
+        ({"target": 1}, "target must give"),
+        ({"target": [0, -1]}, "each power in target must be"),
+        ({"target": {-1: 1}}, "each degree in target must be"),
+        ({"target": {"1": 1}}, "each degree in target must hold"),
+        ({"ridge": -1}, "ridge must be"),
+        ({"noise": math.inf}, "noise must be"),
+        ({"dim": 1}, "dim must be"),
+        ({"kernel": "ntk"}, "kernel must be a kernel"),
+        ({"kernel": ExpPower(2, 1e300), "dim": 2, "samples": 1e4}, "too steeply for float64"),
+        ({"kernel": ExpPower(0.01), "dim": 2, "samples": 1e12}, "needs degrees past"),
+        ({"kernel": fastntk.Formula(lambda u, m: 1 / (2 - u)), "dim": 2}, "needs degrees past"),
+    ],
+    ids=str,
+)
+def test_refusals(change, message):
+    call = {"kernel": KERNEL, "dim": 8, "samples": 1e4, "target": [0, 1]} | change
+    with pytest.raises((ValueError, TypeError), match=message):
+        learning_curve(**call)
+
+
+def test_the_command(tmp_path, capsys):
+    options = ["--target", " 1=1, 2 = 0.5", "--ridge", "1e-3", "--noise", "0.01"]
+    assert cli.main([*LINE, *options, "--plot", str(tmp_path / "c.png")]) == 0
+    table = pd.read_csv(io.StringIO(capsys.readouterr().out), dtype=str).map(float)
+    curve = learning_curve(KERNEL, 8, table["samples"], **TASK)
+    assert table.to_dict("list") == {name: getattr(curve, name).tolist() for name in table}
+    assert list(table) == ["samples", "error", "bias", "variance", "kappa"]
+    assert table["samples"].tolist()[::-10] == [10**6, 10**5, 10**4, 1000, 100, 10]
+    assert (tmp_path / "c.png").read_bytes().startswith(b"\x89PNG")
+    for suffix in ("npy", "parquet"):
+        line = [*LINE[:2], "laplace", *LINE[2:], *options, "-o", str(tmp_path / f"c.{suffix}")]
+        assert cli.main(line) == 0
+    both = pd.read_parquet(tmp_path / "c.parquet")
+    assert (np.load(tmp_path / "c.npy") == both.to_numpy()).all()
+    assert both[f"error {KERNEL}"].tolist() == curve.error.tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--target", "1=-1"], "each power in target"),
+        (["--target", ""], "target must give"),
+        (["--target", "1=0,5"], "decimals take a point"),
+        (["--target", "1=1,1=2"], "degree 1 is given twice"),
+        (["--target", "1=1", "--ridge", "-1e-3"], "ridge must be"),
+        (["--target", "1=1", "--noise", "-1"], "noise must be"),
+        (["--target", "1=1", "--samples", "1e13"], "samples must be"),
+    ],
+)
+def test_the_command_refuses(options, message, tmp_path, capsys):
+    assert cli.main([*LINE, *options, "-o", str(tmp_path / "c.csv")]) == 2
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_picture():
+    from matplotlib.figure import Figure
+
+    ax = fastntk.plots.learning_curve([KERNEL, Laplace()], 8, 1000, **TASK, ax=Figure().subplots())
+    x, y = ax.lines[0].get_data()
+    assert (len(ax.lines), x[0], x[-1], ax.get_yscale()) == (2, 1, 1000, "log")
+    assert_relative(y[-1], 0.0032923688337, 1e-9)
