@@ -1,10 +1,10 @@
-"""Eigenvalues of `NTK(4, 1)`"""
+"""Spectra and learning curves of `NTK(4, 1)`"""
 
 import numpy as np
 import peers
 import pytest
 
-from fastntk import NTK, reference
+from fastntk import NTK, learning_curve, reference
 
 
 @pytest.mark.parametrize("dim", [3, 100])
@@ -36,3 +36,26 @@ def test_growth(race):
 def test_memory(race):
     _, peak = race.peak("", "fastntk.NTK(4, 1).eigenvalues(3, 10**5)")
     race.record("peak memory of the process at degree 1e5", peak / 1e6, " MB")
+
+
+@pytest.mark.parametrize("samples", [1e6, 1e12])
+def test_a_learning_curve(race, samples):
+    sizes = np.geomspace(1, samples, 100)
+    race.over(
+        f"a learning curve of 100 points up to 1e{np.log10(samples):.0f} samples at dim 8, over "
+        "the degrees 0 … 1,000",
+        lambda: learning_curve(NTK(4, 1), 8, sizes, {1: 1, 2: 0.5}, ridge=1e-3, noise=0.01),
+        lambda: NTK(4, 1).eigenvalues(8, 1000),
+    )
+
+
+@pytest.mark.parametrize(
+    ("measure", "n", "dim"),
+    [
+        ("the remainder past order 100", 100, None),
+        ("the remainders past a million orders", np.arange(10**6), None),
+        ("the trace past degree 1,000 at dim 784", 1000, 784),
+    ],
+)
+def test_remainders(race, measure, n, dim):
+    race.record(measure, 1e3 * race.best(lambda: NTK(4, 1).remainder(n, dim)), " ms")

@@ -1,4 +1,4 @@
-"""Coefficients, spectra and Gram matrices of neural tangent kernels and their relatives."""
+"""Coefficients, spectra, learning curves and Gram matrices of neural tangent kernels and others."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

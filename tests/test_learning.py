@@ -128,6 +128,12 @@ def test_finite_rank_on_both_sides_of_the_peak():
     assert learning_curve(NTK(0), 10, [10, 11], {1: 1}).error.tolist() == [0, 0]
 
 
+def test_a_ridge_stands_in_for_a_trace_that_is_too_small_to_be_known():
+    nearly_linear = NNGP(2, weight_var=1e-12, residual=True)
+    found, linear = (learning_curve(k, 820, 1500, [0, 1], 0.1, 1) for k in (nearly_linear, NTK(0)))
+    assert_relative(found.error, linear.error, 1e-8)
+
+
 def test_one_short_of_a_large_rank():
     rank = math.comb(10**6 + 1, 2)
     curve = learning_curve(Polynomial([0, 0, 1]), 10**6, [rank - 1, rank + 1], [0], noise=1)

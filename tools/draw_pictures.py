@@ -1,5 +1,7 @@
 """Redraw the pictures in docs/img, but for the one of times, which bench/report.py draws."""
 
+import contextlib
+import doctest
 import runpy
 from pathlib import Path
 
@@ -28,6 +30,10 @@ def spectrum_beside_quadrature(kernel, dim, degree):
 
 
 def main():
+    with contextlib.chdir(IMAGES):  # the tutorial saves its own
+        doctest.testfile(
+            str(ROOT / "docs" / "tutorial.md"), module_relative=False, encoding="utf-8"
+        )
     runpy.run_path(ROOT / "docs" / "phase_diagram.py")["main"](IMAGES / "phases.png")
     runpy.run_path(ROOT / "docs" / "activation_spectra.py")["main"](IMAGES / "activations.png")
     cli.main(["paper", "--order", "1e4", "--plot", str(IMAGES / "figure1.png")])

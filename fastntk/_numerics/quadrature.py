@@ -35,6 +35,7 @@ def log_integrals(
     edges: Floats,
     beside: Floats | None = None,
     sizes: Floats | None = None,
+    floors: Floats | None = None,
 ) -> Floats:
     """Return log ∫ f_i(x) dx from edges[i, 0] to edges[i, −1], for each row i.
 
@@ -42,6 +43,7 @@ def log_integrals(
     Edges are positive and do not decrease; between two of them, f has one peak at most. `beside`
     are logarithms of terms to add to the integrals, which spare the work on far smaller ones.
     `sizes` are those of any logarithms that have cancelled in f's, and left their rounding errors.
+    `floors` spare work as `beside` do, but are not added.
     """
     nodes, columns = _rule()
     # Each total is e^highest·sum, so that a huge logarithm is rounded once, not in each addition.
@@ -73,7 +75,8 @@ def log_integrals(
             estimate = sums + np.bincount(owner, integral * resolved, len(sums))
             done = resolved & (error <= _TOLERANCE * estimate[owner])
             sums += np.bincount(owner, integral * done, len(sums))
-        split = ~done & (top + step >= highest[owner] - _NEGLIGIBLE)
+        levels = highest if floors is None else np.maximum(highest, floors)
+        split = ~done & (top + step >= levels[owner] - _NEGLIGIBLE)
         middle = (low * np.exp(width / 2))[split]
         owner = np.tile(owner[split], 2)
         low, high = np.concatenate([low[split], middle]), np.concatenate([middle, high[split]])

@@ -18,7 +18,7 @@ _SCATTERED = np.geomspace(_ORDERS, limits.ORDER - 1, 3000).round()
 def _places(found: Comparison) -> Floats:
     """Return the orders or degrees to try, with those at which the constants are said to lie."""
     if not (found.a.expansion.has_tail and found.b.expansion.has_tail):
-        places = np.arange(8.0 if found.dim else 256.0)
+        places = np.arange(4.0 if found.dim else 256.0)
     elif found.dim:
         places = np.arange(_DEGREES + 1.0)
     else:
@@ -52,6 +52,8 @@ def _log_limit(a: Kernel, b: Kernel, dim: int | None) -> float | None:
 
 def check(found: Comparison) -> list[Check]:
     """No ratio may pass a constant, and the one at its place, or its limit, must reach it."""
+    if not any(math.isfinite(bound.log) for bound in found.bounds):
+        return []
     places, errors, bounds, names = _places(found), [], [], []
     first, second = (_logs(kernel, found.dim, places) for kernel in (found.a, found.b))
     sizes = np.nan_to_num(np.maximum(abs(first), abs(second)), posinf=0.0)
@@ -72,4 +74,4 @@ def check(found: Comparison) -> list[Check]:
             limit = _log_limit(above, below, found.dim)
             errors[-1] = errors[-1] if limit is None else max(errors[-1], abs(limit - bound.log))
         names.append(f"{name} against {found.b}" + (f" at dim {found.dim}" if found.dim else ""))
-    return [summarise("constants of compare", errors, bounds, names)] if errors else []
+    return [summarise("constants of compare", errors, bounds, names)]

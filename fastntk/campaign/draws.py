@@ -36,7 +36,9 @@ def _is_modest(kernel: Kernel) -> bool:
         short
         and abs(kernel.log_trace()) < 20
         and abs(scale) < 1
-        and max(law.settled for law in kernel.expansion.laws) < 200
+        and all(
+            law.settled < 200 and getattr(law, "exponent", 0) > -7 for law in kernel.expansion.laws
+        )
     )
 
 

@@ -20,7 +20,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def build() -> argparse.ArgumentParser:
-    about = "Coefficients, spectra and RKHS comparisons of neural tangent kernels and their kin."
+    about = "Coefficients, spectra and learning curves of neural tangent kernels and their kin."
     epilog = (
         f"A kernel is one word, such as {', '.join(registry.examples())}; `fastntk kernels` lists "
         "their parameters. Whole numbers may be typed 1000000, 1e6, 1_000_000 or 10^6."

@@ -15,7 +15,7 @@ from fastntk._numerics.quadrature import log_integrals
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import jit, unsigned
 from fastntk._runtime.kept import kept
-from fastntk._runtime.types import Floats
+from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import panels, steps
 from fastntk.coefficients.expansion import Expansion
 from fastntk.coefficients.interface import FAR, OVERLAP, Coefficients
@@ -26,6 +26,8 @@ _PLACES = 2 + np.append(_OFFSETS, steps.NODES)  # past n, up to the step's end
 _WEIGHTS = np.append(steps.falling(_OFFSETS), steps.WEIGHTS)
 _EDGES = np.exp([-3.0, 0, 3, 9, 22, 50])  # first guesses, of distances past n over n
 _NOISE, _NOISE_OF_A_BUMP = 1e-15, 1e-13  # rounded nodes move along a narrow peak
+_SPARE = 1 + 1e-13  # rounding may take a node just past the end of its range
+_LAST = FAR / _SPARE**2
 _UNSEEN = 1e-14  # of the weight at the last order, for that at FAR if no law gives the rest
 
 
@@ -98,23 +100,23 @@ class Later(Coefficients):
         start, rate = 2.0 + steps.LENGTH, float(log_radius.sum())
         marks = np.exp(np.minimum(self.landmarks()[::2], 200))
 
-        def ends(n: Floats) -> Floats:
-            return np.minimum([law.reach(x + start) for x in n.tolist()], FAR * (1 - 1e-12))
+        ends = np.minimum([law.reach(x + start) for x in n.tolist()], _LAST)
+        rows, column = self._of.covering(n.min(), ends.max() * _SPARE).rows, n[:, None]
+        stop = ends[:, None] - column
+        edges = np.hstack([0 * column, column * _EDGES, marks - column, stop])
+        edges = np.sort(np.clip(edges, start, stop))
 
-        def add(n: Floats, units: Floats, beside: Floats) -> Floats:
-            column, stop = n[:, None], (ends(n) - n)[:, None]
-            edges = np.hstack([0 * column, column * _EDGES, marks - column, stop])
+        def add(chosen: Integers, units: Floats, beside: Floats) -> Floats:
             return log_integrals(
-                lambda i, x: _log_terms(rows, parity, rate, n[i], units[i] + 1, x),
-                np.sort(np.clip(edges, start, stop)),
+                lambda i, x: _log_terms(rows, parity, rate, n[chosen[i]], units[i] + 1, x),
+                edges[chosen],
                 beside,
                 sizes=abs(units),
             )
 
-        rows = self._of.covering(n.min(), ends(n.max(keepdims=True))[0] * (1 + 1e-13)).rows
         weights = Scaled.of(_WEIGHTS) * Scaled.falling(_PLACES, log_radius)
         first = steps.dot(_PLACES, weights, rows, parity, n) + self._beyond[parity]
-        return steps.completed(first, n, add)
+        return steps.completed(first, add)
 
     def tail(self, n: Floats) -> Scaled:
         rows = Scaled(np.empty((2, len(n))), np.empty((2, len(n))))

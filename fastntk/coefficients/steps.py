@@ -78,22 +78,23 @@ def dot(x: Floats, weights: Scaled, rows: Floats, parity: int, n: Floats) -> Sca
     return sums
 
 
-def completed(first: Scaled, n: Floats, add: Callable[[Floats, Floats, Floats], Floats]) -> Scaled:
+def completed(first: Scaled, add: Callable[[Integers, Floats, Floats], Floats]) -> Scaled:
     """Return whole sums, given their first terms.
 
-    `add(n, units, beside)` gives log(e^beside + the integral), both in the units 2^units.
+    `add(chosen, units, beside)` gives log(e^beside + the integral) for some of the sums, all in the
+    units 2^units.
     """
     units = first.exponent.copy()
 
     def logs_at(chosen: Integers) -> Floats:
         beside = Scaled(first.mantissa, first.exponent - units)[chosen].log()
-        return add(n[chosen], units[chosen], beside)
+        return add(chosen, units[chosen], beside)
 
-    logs = logs_at(np.arange(len(n)))
+    logs = logs_at(np.arange(len(first)))
     if len(far := np.flatnonzero((logs > _RECENTRED) & (logs < _HOPELESS))):
         units[far] += np.rint(logs[far] / LN2)
         logs[far] = logs_at(far)
-    return Scaled.exp(logs) * Scaled(np.ones(len(n)), units)
+    return Scaled.exp(logs) * Scaled(np.ones(len(first)), units)
 
 
 def _over_logs(

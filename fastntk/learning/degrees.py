@@ -42,17 +42,16 @@ def _first_guess(kernel: Kernel, dim: int, n: float) -> int:
 def _solve(
     kernel: Kernel, dim: int, modes: Modes, last: int, n: Floats, ridge: float
 ) -> tuple[Solution, float]:
-    """Return the solution and log T. T is found by subtraction where that is good enough."""
+    """Return the solution and a bound on log T. T comes from subtraction where that will do."""
     log_ridge, log_trace = math.log(ridge) if ridge else -math.inf, kernel.log_trace()
     shares = np.exp(modes.logs + modes.log_counts - log_trace)
     error = shares @ degrees.bound(dim, modes.degrees) + 1e-14 * (1 + abs(log_trace))
-    if (share := 1 - shares.sum()) > error:
-        log_rest = log_trace + math.log(share + error)
-        found = equations.solve(modes, np.logaddexp(log_ridge, log_trace + math.log(share)), n)
-        if (
-            log_trace + math.log(error / _INHERITED) <= found.log_kappa + np.log(found.slack)
-        ).all():
-            return found, log_rest
+    share = max(1 - shares.sum(), 0.0)
+    if ridge or share > error:
+        found = equations.solve(modes, np.logaddexp(log_ridge, log_trace + np.log(share)), n)
+        bearable = found.log_kappa + np.log(_INHERITED * found.slack)
+        if (log_trace + math.log(error) <= bearable).all():
+            return found, log_trace + math.log(share + error)
     log_rest = kernel.log_remainders(np.array([float(last)]), dim)[0]
     return equations.solve(modes, np.logaddexp(log_ridge, log_rest), n), log_rest
 

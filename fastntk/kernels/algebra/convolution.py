@@ -4,8 +4,6 @@ A smooth step past the seam splits such a sum, so all up to the step's end is on
 weights, and the rest is an integral.
 """
 
-import functools
-
 import numpy as np
 
 from fastntk._numerics import elementary
@@ -13,7 +11,7 @@ from fastntk._numerics.elementary import LN2
 from fastntk._numerics.quadrature import log_integrals
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import jit, unsigned
-from fastntk._runtime.types import Floats
+from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Expansion, panels, steps
 
 _EDGES = np.exp([0.0, 4, 12, 28, 60])  # first guesses, of orders over the step's end
@@ -61,21 +59,21 @@ class Half:
     def _times_power(self, log_radius: Floats) -> Scaled:
         return self._weights * Scaled.falling(self._places, -log_radius)
 
-    def against(self, other: "Half", n: Floats) -> Scaled:
-        """Return Rⁿ·Σ a_j b_{n−j}, with b's radius R, over the j nearer to a's start."""
+    def _rows_of(self, other: "Half", n: Floats) -> Floats:
+        first = max(n.min() / 2 / _SPARE - self.end, other.expansion.source.seam)
+        return other.expansion.covering(first, n.max()).rows
+
+    def listed_against(self, other: "Half", n: Floats) -> Scaled:
+        """Return Rⁿ·Σ a_j b_{n−j}, with b's radius R, over the j up to the end of a's step."""
         if other.ends or not len(self._places):
             return Scaled.of(np.zeros(len(n)))
-        seam, weights = other.expansion.source.seam, self._times_power(other.log_radius)
-        rows = other.expansion.covering(max(n.min() / 2 / _SPARE - self.end, seam), n.max()).rows
-        first = steps.dot(-self._places, weights, rows, other.parity, n)
-        if self.ends:
-            return first
-        return steps.completed(first, n, functools.partial(self._integrals, other, rows))
+        weights = self._times_power(other.log_radius)
+        return steps.dot(-self._places, weights, self._rows_of(other, n), other.parity, n)
 
-    def _integrals(
-        self, other: "Half", rows: Floats, n: Floats, units: Floats, beside: Floats
-    ) -> Floats:
-        """Return the logarithms of the whole sums in these units, given their first terms."""
+    def against(self, other: "Half", n: Floats, listed: Scaled, whole: Scaled) -> Scaled:
+        """Go on over the j nearer to a's start, as far as they count beside some of the `whole`."""
+        if other.ends or self.ends:
+            return listed
         middle = (n[:, None] + (self.end - other.end)) / 2
         own = self.expansion.covering(self.end - 1, middle.max() * _SPARE).rows
         ours, theirs = (
@@ -83,16 +81,19 @@ class Half:
         )
         marks = np.tile(np.append(self.end * _EDGES, ours), (len(n), 1))
         edges = np.sort(np.clip(np.hstack([marks, n[:, None] - theirs, middle]), self.end, middle))
-        rate, parities = (
-            float((self.log_radius - other.log_radius).sum()),
-            (self.parity, other.parity),
-        )
-        return log_integrals(
-            lambda i, x: _log_terms(own, rows, parities, rate, n[i], units[i] + 1, x),
-            edges,
-            beside=beside,
-            sizes=abs(units),
-        )
+        rows, parities = self._rows_of(other, n), (self.parity, other.parity)
+        rate = float((self.log_radius - other.log_radius).sum())
+
+        def add(chosen: Integers, units: Floats, beside: Floats) -> Floats:
+            return log_integrals(
+                lambda i, x: _log_terms(own, rows, parities, rate, n[chosen[i]], units[i] + 1, x),
+                edges[chosen],
+                beside,
+                sizes=abs(units),
+                floors=Scaled(whole.mantissa[chosen], whole.exponent[chosen] - units).log(),
+            )
+
+        return steps.completed(listed, add)
 
     def total(self, log_radius: Floats) -> tuple[Scaled, Scaled]:
         """Return Σ a_j·R^j over the orders up to FAR, and over the rest."""

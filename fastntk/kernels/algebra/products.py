@@ -7,6 +7,7 @@ convolution is the slower sequence times the total of the faster.
 import functools
 import math
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -101,23 +102,32 @@ class ProductCoefficients(Combined):
             length *= 4
         return min(length, super().stage(first, stop))
 
-    def tail(self, n: Floats) -> Scaled:
-        def convolve(ends: tuple[Side, Side]) -> None:
-            start, end = map(self._half, ends)
-            gap = end.log_radius - log_radii[start.parity ^ end.parity]
-            found[ends] = start.against(end, n) * Scaled.falling(n, gap)
+    def _tail_of(self, parity: int, n: Floats) -> Scaled:
+        """Each convolution is summed from both ends, at the radius of the factor at the far one."""
+        pairs = [tuple(map(self._half, pair)) for pair in self._pairs(parity)]
+        pairs += [pair[::-1] for pair in pairs]
+        listed = [start.listed_against(end, n) for start, end in pairs]
+        scales = [Scaled.falling(n, end.log_radius - self.log_radii()[parity]) for _, end in pairs]
 
-        found: dict[tuple[Side, Side], Scaled] = {}
-        log_radii, pairs = self.log_radii(), self._pairs(0) + self._pairs(1)
+        def total(terms: Iterable[Scaled]) -> Scaled:
+            return functools.reduce(Scaled.__add__, map(Scaled.__mul__, terms, scales))
+
+        least = total(listed)
+        return total(
+            start.against(end, n, first, least / scale)
+            for (start, end), first, scale in zip(pairs, listed, scales, strict=True)
+        )
+
+    def tail(self, n: Floats) -> Scaled:
+        def convolve(parity: int) -> None:
+            rows[parity] = self._tail_of(parity, n)
+
         for part in self._parts:  # or each thread would fit these for itself
             part.covering(part.source.seam, n.max())
             for parity in range(2):
                 self._half((part, parity))
-        threads.for_each(convolve, {ends for a, b in pairs for ends in ((a, b), (b, a))})
         rows = Scaled(np.empty((2, len(n))), np.empty((2, len(n))))
-        for parity in range(2):
-            terms = (found[a, b] + found[b, a] for a, b in self._pairs(parity))
-            rows[parity] = functools.reduce(operator.add, terms)
+        threads.for_each(convolve, range(2))
         return rows
 
     def landmarks(self) -> Floats:
