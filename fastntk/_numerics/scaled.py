@@ -111,11 +111,11 @@ class Scaled:
         return self.of(self.mantissa / other.mantissa, self.exponent - other.exponent)
 
     def __add__(self, other: Self) -> Self:
-        parts = self.mantissa, self.exponent, other.mantissa, other.exponent
-        if len({np.shape(part) for part in parts}) > 1:
-            parts = tuple(part.copy() for part in np.broadcast_arrays(*parts))  # type: ignore[assignment]
-        total = type(self)(np.empty(np.shape(parts[0])), np.empty(np.shape(parts[0])))
-        x, x_power, y, y_power = map(np.ravel, parts)
+        parts = [self.mantissa, self.exponent, other.mantissa, other.exponent]
+        if not parts[0].shape == parts[1].shape == parts[2].shape == parts[3].shape:
+            parts = [part.copy() for part in np.broadcast_arrays(*parts)]
+        total = type(self)(np.empty(parts[0].shape), np.empty(parts[0].shape))
+        x, x_power, y, y_power = (part.ravel() for part in parts)
         _add(x, x_power, y, y_power, total.mantissa.ravel(), total.exponent.ravel())
         return total
 

@@ -13,7 +13,7 @@ from numba.core import compiler_lock, event
 from numba.extending import overload, overload_method
 
 from fastntk._runtime.cache import Cache
-from fastntk._runtime.linking import ForCallersOnly
+from fastntk._runtime.linking import ForCallersOnly, ForPython
 
 if numba.config.DISABLE_JIT:
     raise ImportError("NUMBA_DISABLE_JIT is set, but fastntk runs only compiled; unset it")
@@ -41,7 +41,7 @@ _INLINED = _HELPER | {"forceinline": True}
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    dispatcher = numba.njit(**_OPTIONS | options)(function)
+    dispatcher = numba.njit(**_OPTIONS | options, pipeline_class=ForPython)(function)
     dispatcher._cache = Cache(function)
     return cast(Function, dispatcher)
 

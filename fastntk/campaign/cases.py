@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from fastntk import reference, validation
-from fastntk._runtime.types import Big
 from fastntk._runtime.version import __version__
 from fastntk.campaign import comparisons
-from fastntk.campaign.draws import DENSE, LOG_SAFE, Draws
+from fastntk.campaign.draws import LOG_SAFE, Draws
 from fastntk.kernels.base import Kernel
 from fastntk.rkhs import compare
 from fastntk.validation import Check
@@ -33,8 +32,9 @@ def _remainders(kernel: Kernel, last: int, dim: int | None) -> tuple[int, int]:
 
 
 def _coefficients(kernel: Kernel, draws: Draws) -> Iterator[Check]:
-    count, digits = _remainders(kernel, DENSE, None)
-    table: list[Big] = reference.taylor(kernel, DENSE, max(digits, validation.DIGITS))
+    dense = draws.dense(kernel)
+    count, digits = _remainders(kernel, dense, None)
+    table = reference.taylor(kernel, dense, max(digits, validation.DIGITS))
     yield validation.check_coefficients(kernel, table, draws.orders(kernel), "auto")
     yield validation.check_coefficients(kernel, table, draws.composed(kernel), "series")
     if count:
@@ -50,7 +50,7 @@ def _spectrum(kernel: Kernel, dim: int, degree: int) -> Iterator[Check]:
 
 
 def _comparison(kernel: Kernel, draws: Draws, dim: int | None) -> list[Check]:
-    other, dim = draws.kernel(), draws.choice([None, None, dim])
+    other, dim = draws.rival(), draws.choice([None, None, dim])
     try:
         found = compare(kernel, other, dim)
     except ValueError:  # as where it cannot be decided

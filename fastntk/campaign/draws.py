@@ -18,8 +18,9 @@ from fastntk.kernels.formula import Formula
 from fastntk.kernels.polynomial import Polynomial
 from fastntk.reference.functions import model_of
 
-DENSE = 191  # every order up to here is checked, on both sides of the usual seam
+_DENSE = 191  # past the usual seam
 LOG_SAFE = 200.0  # log K(1); within it either way, rows of any scale drawn keep K(x, x) in range
+_DEAR = 1000  # passes over a series
 _CANCELLED_DIGITS = 120  # what the reference's quadrature can afford to lose in a shallow kernel
 
 
@@ -86,39 +87,52 @@ class Draws(PlainDraws):
         kernel: Kernel = self.weighted(*makers)()
         return kernel
 
+    def rival(self) -> Kernel:
+        """Draw a kernel to compare with."""
+        while True:
+            source = (kernel := self.kernel()).expansion.source
+            if source.seam * source.passes < _DEAR**2 or self.random() < 0.1:
+                return kernel
+
+    def dense(self, kernel: Kernel) -> int:
+        """Draw the order up to which every coefficient is checked."""
+        is_dear = not kernel.expansion.has_tail and kernel.expansion.source.passes > _DEAR
+        return int(self.weighted((6, 63), (1, 127))) if is_dear else _DENSE
+
     def orders(self, kernel: Kernel) -> list[int]:
-        """Draw a pair across the edge of a panel or the seam, and a pair anywhere or in a bump."""
+        """Draw a pair of orders: across the seam or the edge of a panel, in a bump, or anywhere."""
         source, part = kernel.expansion.source, self.randrange(fitting.PER_OCTAVE)
         if not kernel.expansion.has_tail:
-            far = int(self.spread(DENSE, min(source.last, 1e5 / source.passes + DENSE)))
-            return [far - 1, far] if far > 1.1 * DENSE else []
-        edge = int(2 ** self.randrange(9, 49) * (1 + part / fitting.PER_OCTAVE))
-        other = self.spread(512, limits.ORDER)
-        if marks := [x for x in source.landmarks() if math.log(512) < x < math.log(limits.ORDER)]:
-            other = math.exp(self.choice(marks))
-        if source.seam > DENSE:
-            edge = self.choice([edge, source.seam])
-        if max(edge, other) > (last := model_of(kernel).affordable()):
-            edge = other = int(min(source.seam, last))
-        return sorted({edge - 1, edge, int(other) - 1, int(other)})
+            order = int(self.spread(_DENSE, min(source.last, 1e5 / source.passes + _DENSE)))
+            return [order - 1, order] if order > 1.1 * _DENSE else []
+        marks = [x for x in source.landmarks() if math.log(512) < x < math.log(limits.ORDER)]
+        order = self.weighted(
+            (2 * (source.seam > _DENSE), source.seam),
+            (1, int(2 ** self.randrange(9, 49) * (1 + part / fitting.PER_OCTAVE))),
+            (4 * bool(marks), int(math.exp(self.choice(marks or [0])))),
+            (1, int(self.spread(512, limits.ORDER))),
+        )
+        if order > (last := model_of(kernel).affordable()):
+            order = int(min(source.seam, last))
+        return [order - 1, order]
 
     def composed(self, kernel: Kernel) -> list[int]:
-        """Draw an order for composition alone, as far out as a second's work reaches."""
+        """Draw, for half of the kernels, an order for composition alone that takes a second."""
         source = kernel.expansion.source
         last = min(5e4, 2e6 / source.passes, source.last_by_series, model_of(kernel).affordable())
-        order = int(self.spread(64, max(last, 64)))
-        return [order] if order > DENSE and kernel.expansion.has_tail else []
+        wanted = self.random() < 0.5 and last > _DENSE and kernel.expansion.has_tail
+        return [int(self.spread(_DENSE, last))] if wanted else []
 
     def sphere(self, kernel: Kernel) -> tuple[int, int | None]:
         """Draw a dimension, and a last degree if the kernel has eigenvalues there."""
         dim = self.weighted((1, 2), (1, 3), (4, int(self.spread(4, limits.DIM))))
-        degree = int(self.spread(3, 100))
+        effort = min(max(math.sqrt(kernel.expansion.source.passes) / 3, 1), 6)
+        degree = int(self.spread(3, 100 / effort))
         try:
             logs = kernel.eigenvalues(dim, degree, log=True)
         except ValueError:
             return dim, None
-        digits = _CANCELLED_DIGITS / min(max(math.sqrt(kernel.expansion.source.passes) / 3, 1), 6)
-        lost = (logs.max() - logs > digits * math.log(10)) & np.isfinite(logs)
+        lost = (logs.max() - logs > _CANCELLED_DIGITS / effort * math.log(10)) & np.isfinite(logs)
         return dim, max(int(lost.argmax()) - 1, 0) if lost.any() else degree
 
     def points(self, kernel: Kernel) -> Any:

@@ -11,6 +11,7 @@ nodes, and the further factor e^(−(n + 1)·lag), where lag = log(1 + ρ e^−t
 comes from `expm1`, so the two cuts may cancel as far as they like.
 """
 
+import functools
 import math
 
 import numpy as np
@@ -20,13 +21,15 @@ from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import helper, inline, jit
 from fastntk._runtime.simd import fma, lane_sum, load, repeat
 from fastntk._runtime.types import Floats
+from fastntk.coefficients import fitting
+from fastntk.coefficients.panels import TERMS
 
 PER_OCTAVE = 3  # nodes, for an error of exp(−42)
 REACH = 17  # nodes above t = 2^−e; the largest has exp(−nt) < exp(−50)
 _STEP = math.log(2) / PER_OCTAVE
 _LANES = 16
 _THIRDS = (1.0, 2 ** (-1 / 3), 2 ** (-2 / 3))
-_PERIOD = 64  # the points of a table's panels repeat, but for a factor of two, after so many
+_USUAL = fitting.points_of_an_octave()  # a table's points are these, times powers of two
 _GONE = 50.0  # n·lag; the second cut adds nothing from here on
 
 # The rows of a table of jumps come in pairs, for the even and the odd orders: both cuts' jumps
@@ -66,10 +69,21 @@ def set_lags(lags: Floats, first: int, lead: float) -> None:
         lags[j] = math.log1p(lead * math.exp(-node(first + j)))
 
 
-@helper
+@jit
 def _set_weights(reduced: float, t: Floats, weights: Floats) -> None:
     for j in range(len(t)):
         weights[j] = t[j] * elementary.exp(-reduced * t[j]) * (_STEP / math.pi)
+
+
+@functools.lru_cache(maxsize=32)
+def _usual_weights(count: int) -> Floats:
+    """Return a row of weights for each of the usual points; no kernel has a say in them."""
+    third, rest = np.divmod(np.arange(count) - REACH, PER_OCTAVE)
+    t = np.ldexp(np.take(_THIRDS, rest), -third)
+    weights = np.empty((len(_USUAL), count))
+    for reduced, row in zip(_USUAL.tolist(), weights, strict=True):
+        _set_weights(reduced, t, row)
+    return weights
 
 
 @helper
@@ -92,21 +106,22 @@ def _sums(
     jumps: Floats,
     origin: int,
     stride: int,
-    count: int,
+    usual: Floats,
     units: tuple[float, float],
     sums: Floats,
     exponents: Floats,
 ) -> None:
-    t, shortfall = np.empty(count), np.empty(count)
-    all_weights, owners = np.empty(_PERIOD * count), np.empty(_PERIOD)
+    count = usual.shape[1]
+    t, shortfall, unusual = np.empty(count), np.empty(count), np.empty(count)
     for j in range(count):
         t[j] = node(j - REACH)
     for i in range(len(n)):
-        e, slot = octave(n[i]), i % _PERIOD
+        e = octave(n[i])
         reduced, start = n[i] * elementary.power_of_two(-float(e)), origin + stride * e
-        weights = all_weights[slot * count : (slot + 1) * count]
-        if i < _PERIOD or owners[slot] != reduced:
-            owners[slot] = reduced
+        place = int((reduced - 1) * fitting.PER_OCTAVE) * TERMS + i % TERMS
+        weights = usual[place]
+        if reduced != _USUAL[place]:
+            weights = unusual
             _set_weights(reduced, t, weights)
         two_cuts = len(jumps) > LAG
         lagging = two_cuts and n[i] * jumps[LAG, start + count - 1] < _GONE
@@ -135,5 +150,7 @@ def integrate(
     even and the odd rows are in units of 2^even and 2^odd.
     """
     sums = Scaled(np.empty((2, len(n))), np.empty((2, len(n))))
-    _sums(n, jumps, origin, stride, count, (even, odd), sums.mantissa, sums.exponent)
+    _sums(
+        n, jumps, origin, stride, _usual_weights(count), (even, odd), sums.mantissa, sums.exponent
+    )
     return sums

@@ -141,6 +141,12 @@ def _points(rows: Floats) -> Floats:
     return points
 
 
+def points_of_an_octave() -> Floats:
+    """Return the points at which the panels from 1 to 2 are sampled."""
+    quarters: Floats = np.add.outer(np.arange(PER_OCTAVE), (1 + _POINTS) / 2).ravel()
+    return 1 + quarters / PER_OCTAVE
+
+
 def _all_quarters() -> Floats:
     octaves = 2.0 ** np.arange(256)
     starts = np.outer(octaves, 1 + np.arange(PER_OCTAVE) / PER_OCTAVE).ravel()

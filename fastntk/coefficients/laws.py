@@ -222,9 +222,11 @@ def with_constant(law: Law, constant: Scaled | None) -> Law:
     return changed
 
 
-def multiple(law: Law, factor: Scaled) -> Law:
-    """Return the law of factor·a_n."""
-    return law if law.constant is None else with_constant(law, law.constant * factor)
+def multiple(law: Law, factor: Scaled | None) -> Law:
+    """Return the law of factor·a_n; None stands for 1."""
+    if law.constant is None or factor is None:
+        return law
+    return with_constant(law, law.constant * factor)
 
 
 def _gives_way(law: Law, leader: Law) -> float:

@@ -1,6 +1,7 @@
 """What a family of kernels says of itself. `base` builds every public method on this."""
 
 import dataclasses
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -24,6 +25,11 @@ from fastntk.spectrum.remainders import Remainders
 
 _UNIT = 1e-6  # how far from 1 the length of a row on the sphere may be, as after float32
 LOG_SAFE = 690.0  # log K(1); within it either way, the values have all their digits
+
+
+@functools.cache
+def _field_names(family: Any) -> list[str]:
+    return [field.name for field in dataclasses.fields(family)]
 
 
 class Family(ABC):
@@ -195,8 +201,7 @@ class Family(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out all that was computed."""
-        fields = dataclasses.fields(self)  # type: ignore[arg-type]
-        return {field.name: getattr(self, field.name) for field in fields}
+        return {name: getattr(self, name) for name in _field_names(type(self))}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A parameter that the pickle's release did not have takes its default."""

@@ -118,9 +118,8 @@ class Sum(_Composite):
         return " + ".join(map(term, self.parts, self.weights))
 
     def _expand(self) -> Coefficients:
-        return SumCoefficients(
-            [x.expansion for x in self.parts], list(map(Scaled.of, self.weights))
-        )
+        weights = [None if weight == 1 else Scaled.of(weight) for weight in self.weights]
+        return SumCoefficients([part.expansion for part in self.parts], weights)
 
     def _traces(self) -> list[Scaled]:
         return [x.trace() * Scaled.of(w) for x, w in zip(self.parts, self.weights, strict=True)]

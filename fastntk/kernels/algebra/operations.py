@@ -25,9 +25,9 @@ def _terms(x: Any) -> list[tuple[Kernel, float]]:
 
 
 def _sum(terms: list[tuple[Kernel, float]]) -> Kernel:
-    weights: dict[Kernel, float] = collections.defaultdict(float)
+    weights: dict[Kernel, float] = {}
     for part, weight in terms:
-        weights[part] = _number("a kernel's multiple", weights[part] + weight)
+        weights[part] = _number("a kernel's multiple", weights.get(part, 0) + weight)
     if list(weights.values()) == [1]:
         return next(iter(weights))
     return Sum(tuple(weights), tuple(weights.values()))

@@ -7,8 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.kept import kept
 from fastntk._runtime.types import Floats
-from fastntk.coefficients import Coefficients, Expansion, laws
+from fastntk.coefficients import Coefficients, Expansion, laws, panels
 from fastntk.coefficients.interface import OVERLAP
 from fastntk.coefficients.laws import Law
 
@@ -21,21 +22,22 @@ class Combined(Coefficients):
         shortest = min((part.source for part in parts), key=lambda source: source.last)
         self.last, self.why_no_further = shortest.last, shortest.why_no_further
         self.passes = sum(part.source.passes for part in parts)
-        self._log_radii: Floats | None = None
 
     def check_series(self, order: int) -> int:
         for part in self._parts:
             part.source.check_series(order)
         return super().check_series(order)
 
+    @kept
+    def _has_radii(self) -> bool:
+        return any(np.count_nonzero(part.source.log_radii()) for part in self._parts)
+
     def log_radii(self) -> Floats:
-        if self._log_radii is None:
-            beyond = any(part.source.log_radii().any() for part in self._parts)
-            self._log_radii = super().log_radii() if beyond else np.zeros((2, 2))
-        return self._log_radii
+        return super().log_radii() if self._has_radii else panels.NONE.log_radii
 
     def landmarks(self) -> Floats:
-        return np.unique(np.concatenate([part.source.landmarks() for part in self._parts]))
+        marks = np.concatenate([part.source.landmarks() for part in self._parts])
+        return np.unique(marks) if len(marks) else marks
 
     def bumps(self) -> Floats | None:
         """One part's narrow peak may stand on another's level ground."""
@@ -52,7 +54,8 @@ class Combined(Coefficients):
 
 
 class SumCoefficients(Combined):
-    def __init__(self, parts: list[Expansion], weights: list[Scaled]) -> None:
+    def __init__(self, parts: list[Expansion], weights: list[Scaled | None]) -> None:
+        """A weight of None stands for 1."""
         super().__init__(parts)
         self._terms = list(zip(parts, weights, strict=True))
         self.seam = max(part.source.seam for part in parts)
@@ -61,10 +64,7 @@ class SumCoefficients(Combined):
         self._laws: tuple[Law, Law] | None = None
 
     def _total(self, of: Callable[[Expansion], Scaled]) -> Scaled:
-        terms = (
-            of(part) if weight.mantissa == 0.5 and weight.exponent == 1 else of(part) * weight
-            for part, weight in self._terms
-        )
+        terms = (of(part) if weight is None else of(part) * weight for part, weight in self._terms)
         return functools.reduce(operator.add, terms)
 
     def _first(self, part: Expansion, count: int) -> Scaled:
@@ -80,8 +80,8 @@ class SumCoefficients(Combined):
 
     def _tail_of(self, part: Expansion, n: Floats) -> Scaled:
         rows = part.source.tail(n)
-        if (gaps := part.source.log_radii() - self.log_radii()).any():
-            for parity, gap in enumerate(gaps):
+        if self._has_radii:
+            for parity, gap in enumerate(part.source.log_radii() - self.log_radii()):
                 rows[parity] = rows[parity] * Scaled.falling(n, gap)
         return rows
 

@@ -136,7 +136,7 @@ class _Network(Kernel):
     def _drawn(cls, draws: Draws) -> dict[str, Any]:
         spread = draws.spread
         depth = draws.weighted(
-            (1, 0), (3, 1), (14, int(spread(2, 30))), (6, int(spread(30, 1e5))), (1, limits.DEPTH)
+            (1, 0), (3, 1), (14, int(spread(2, 30))), (3, int(spread(30, 1e5))), (0.3, limits.DEPTH)
         )
         if draws.random() < 0.4:
             return {"depth": depth}
