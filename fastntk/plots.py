@@ -207,7 +207,13 @@ def draw_curves(ax: Any, curves: dict[str, curve.LearningCurve], dim: int) -> An
     logs = [log_of(found.error) for found in curves.values()]
     place = _log_axis(ax, "y", np.concatenate(logs))
     for (name, found), values in zip(curves.items(), logs, strict=True):
-        ax.plot(found.samples, place(values), "o" if len(values) == 1 else "-", label=name)
+        (line,) = ax.plot(
+            found.samples, place(values), "o" if len(values) == 1 else "-", label=name
+        )
+        if found.rank:  # the peak may fall between two sizes
+            ax.axvline(
+                found.rank, linestyle=":", color=line.get_color(), label=f"its rank, {found.rank:,}"
+            )
     if not any(np.isfinite(values).any() for values in logs):
         ax.set(xlim=(1, 10), ylim=(0.1, 1))  # nothing positive to scale the axes by
     ax.set(xscale="log", xlabel="training points", ylabel="test error", title=f"dim = {dim}")

@@ -13,6 +13,7 @@ from fastntk._arguments import checks, limits
 from fastntk._numerics.beyond import precise
 from fastntk._runtime.types import Big, Floats
 from fastntk.kernels.base import Kernel, check_kernel
+from fastntk.kernels.family import LOG_LARGEST
 from fastntk.reference.functions import rests
 from fastntk.reference.tools import context
 from fastntk.spectrum import degrees, remainders
@@ -23,7 +24,6 @@ FEWER_DIGITS = 15  # of its eigenvalues and Gram entries
 _DENSE = 1023  # every order up to here is checked
 _SPREAD = 12  # pairs of an even and an odd order beyond that
 _TINY = 2.0**-1022  # a float below this has fewer digits, so errors there count against this
-_LOG_LARGEST = 709.0
 _PLACES = {
     "eigenvalues": "degree",
     "traces": "degree",
@@ -110,7 +110,7 @@ def check_coefficients(kernel: Kernel, table: list[Big], far: list[int], method:
     orders, exact = [*range(dense + 1), *far], table + reference.coefficient(kernel, far, DIGITS)
     bounds = np.array([kernel.expansion.source.bound(n, method) for n in orders])
     errors: list[Big] = [0.0] * len(orders)
-    if fits := kernel.log_trace() < _LOG_LARGEST:
+    if fits := kernel.log_trace() < LOG_LARGEST:
         values = _looked_up(kernel, dense, far, method, log=False).tolist()
         errors = [
             (big.mpf(value) - true) / max(true, _TINY) if true else value and math.inf

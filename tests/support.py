@@ -103,6 +103,13 @@ def assert_known_eigenvalues(case):
     assert_logs(logs[case["degree"]], case["value"], 1e-11)
 
 
+def assert_known_entries(case, points, diagonal_bound):
+    kernel = kernel_of(case)
+    assert_entries(kernel.gram(points), case["value"], 1e-12)
+    assert_entries(kernel.gram(points, points.copy()), case["value"], 1e-12)
+    assert_relative(kernel.diag(points), kernel.gram(points).diagonal(), diagonal_bound)
+
+
 def is_dear(kernel):
     """Say whether the reference takes seconds; such kernels have chosen cases instead."""
     return getattr(kernel, "activation", "") in ("tanh", "sigmoid", "silu", "softplus")

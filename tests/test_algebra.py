@@ -192,3 +192,18 @@ def test_a_polynomial():
 def test_refusals(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_a_steep_polynomial_on_long_nearly_parallel_rows():
+    rng = np.random.default_rng(0)
+    rows = rng.standard_normal(3000) + 1e-3 * rng.standard_normal((12, 3000))
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    rows[1], rows[2] = -rows[1], 0
+    assert_against_mpmath(Polynomial([0] * 999 + [1]), rows)
+
+
+@pytest.mark.slow
+def test_a_product_of_gaussians_where_its_logarithm_is_nearly_all_rounding():
+    n = np.geomspace(1e11, 4e13, 150).round()
+    found, exact = (k.coefficient(n, log=True) for k in (ExpPower(2) ** 2, ExpPower(2, 0.5)))
+    assert (abs(found - exact) <= 4 * np.spacing(-exact)).all()

@@ -1,5 +1,6 @@
 """Campaigns: resuming, refusing, failing, and running in processes and on a real Dask cluster."""
 
+import dataclasses
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -9,12 +10,14 @@ from support import COMMAND, free_address, python, wait_for
 
 import fastntk
 from fastntk import campaign, cli
-from fastntk.campaign import runner
+from fastntk.campaign import comparisons, runner
+from fastntk.campaign.draws import Draws
 from fastntk.cli import executors
+from fastntk.kernels import registry
 
 pytestmark = pytest.mark.slow
 
-SEED, COUNT = 385, 8
+SEED, COUNT = 15491, 8
 ARGUMENTS = ["validate", "--random", str(COUNT), "--seed", str(SEED)]
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
@@ -63,7 +66,7 @@ def test_another_file_is_refused_and_kept(local, change, message, tmp_path):
     assert path.read_bytes() == change(local[1])
 
 
-@pytest.mark.parametrize("method", ["taylor", "gram", "eigenvalues"])
+@pytest.mark.parametrize("method", ["taylor", "gram", "eigenvalues", "remainder"])
 def test_a_failure_comes_with_the_command_that_repeats_it(method, monkeypatch, capsys):
     right = getattr(fastntk.Kernel, method)
     monkeypatch.setattr(fastntk.Kernel, method, lambda *a, **k: right(*a, **k) * (1 + 1e-8))
@@ -71,6 +74,31 @@ def test_a_failure_comes_with_the_command_that_repeats_it(method, monkeypatch, c
     assert not summary.ok
     assert cli.main(str(summary).splitlines()[-1].split()[1:]) == 1
     assert capsys.readouterr().out == f"{summary}\n"
+
+
+def test_every_kind_of_kernel_is_drawn():
+    kernels = [Draws(f"0:{case}").combination() for case in range(500)]
+    names = {"Sum", "Product", "Normalized", "Polynomial", "Formula", *registry.names()}
+    assert {type(kernel).__name__ for kernel in kernels} == names
+    networks = [fastntk.NTK.draw(Draws(str(case))) for case in range(500)]
+    assert len({network.activation for network in networks}) == 9
+
+
+def test_every_kind_of_check_is_made(local):
+    kinds = {check["kind"] for record in local[0].records for check in record["checks"]}
+    assert kinds >= {"remainders", "traces", "constants of compare"}
+    assert kinds >= {"float32 Gram entries", "sparse Gram entries"}
+
+
+@pytest.mark.parametrize("dim", [None, 4])
+@pytest.mark.parametrize("which", [0, 1])
+@pytest.mark.parametrize("change", [-1e-9, 1e-9])
+def test_brute_force_finds_a_wrong_constant(dim, which, change):
+    found = fastntk.compare(fastntk.NTK(2), fastntk.Laplace(), dim)  # one is reached in the limit
+    assert comparisons.check(found)[0].ok
+    bounds = list(found.bounds)
+    bounds[which] = bounds[which]._replace(log=bounds[which].log + change)
+    assert not comparisons.check(dataclasses.replace(found, bounds=tuple(bounds)))[0].ok
 
 
 def test_a_file_of_any_version_is_read(local, tmp_path):

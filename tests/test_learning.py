@@ -90,6 +90,7 @@ def test_all_the_degrees_of_the_circle(samples, ridge):
         (ExpPower(2, 1e-4), 2, 2000, 1500.5, 1e-12),
         (NTK(2, activation="erf", weight_var=40), 3, 2000, 1e5, 0),
         (NTK(2, activation="tanh", bias_var=0.1), 5, 60, 1e4, 1e-6),
+        (NNGP(1, activation="tanh") + Laplace(), 3, 20_000, 100, 0),
         (NTK(2) * Laplace() + 1, 12, 500, 1e5, 0),
         (NNGP(200, weight_var=1, bias_var=1), 20, 100, 1e3, 0),  # all but λ₀ is 1e-60
     ],
@@ -124,7 +125,7 @@ def test_finite_rank_on_both_sides_of_the_peak():
     )
     assert_relative(curve.error[4:], 0.25 + 0.75 * 10 / (above - 10), 1e-12)
     assert_relative(curve.kappa, np.maximum(1 / n - 0.1, 0), 1e-12)
-    assert curve.error[3] == math.inf
+    assert (curve.error[3], curve.rank) == (math.inf, 10)
     assert learning_curve(NTK(0), 10, [10, 11], {1: 1}).error.tolist() == [0, 0]
 
 
@@ -177,7 +178,7 @@ def test_refusals(change, message):
 
 
 def test_the_command(tmp_path, capsys):
-    options = ["--target", " 1=1, 2 = 0.5", "--ridge", "1e-3", "--noise", "0.01"]
+    options = ["--target", " 1=1, 7=0", "--target", "2 = 0.5", "--ridge", "1e-3", "--noise", "0.01"]
     assert cli.main([*LINE, *options, "--plot", str(tmp_path / "c.png")]) == 0
     table = pd.read_csv(io.StringIO(capsys.readouterr().out), dtype=str).map(float)
     curve = learning_curve(KERNEL, 8, table["samples"], **TASK)
@@ -199,7 +200,7 @@ def test_the_command(tmp_path, capsys):
         (["--target", "1=-1"], "each power in target"),
         (["--target", ""], "target must give"),
         (["--target", "1=0,5"], "decimals take a point"),
-        (["--target", "1=1,1=2"], "degree 1 is given twice"),
+        (["--target", "1=1,1=2"], "each degree once"),
         (["--target", "1=1", "--ridge", "-1e-3"], "ridge must be"),
         (["--target", "1=1", "--noise", "-1"], "noise must be"),
         (["--target", "1=1", "--samples", "1e13"], "samples must be"),
@@ -218,3 +219,5 @@ def test_the_picture():
     x, y = ax.lines[0].get_data()
     assert (len(ax.lines), x[0], x[-1], ax.get_yscale()) == (2, 1, 1000, "log")
     assert_relative(y[-1], 0.0032923688337, 1e-9)
+    ax = fastntk.plots.learning_curve(Polynomial([1, 1]), 8, 99, [0, 1], ax=Figure().subplots())
+    assert ax.lines[1].get_xdata()[0] == 9

@@ -101,6 +101,18 @@ def test_a_table_that_has_not_converged_gives_what_subtraction_can():
         kernel.remainder([3, 20_000])
 
 
+@pytest.mark.slow
+def test_a_sum_goes_on_where_a_part_has_ended_and_is_negligible():
+    short = NNGP(1, activation="tanh")
+    both, other = short + Laplace(), Laplace()
+    assert_relative(both.eigenvalues(3, 5000)[900:], other.eigenvalues(3, 5000)[900:], 1e-13)
+    assert_relative(
+        both.remainder([0, 1e15]), np.add(other.remainder([0, 1e15]), [short(1.0), 0]), 1e-13
+    )
+    with pytest.raises(ValueError, match=r"at most \d+, as a part of the sum ends there"):
+        (short + ExpPower(2)).eigenvalues(3, 5000)
+
+
 def test_a_polynomial_ends_in_exact_zeros():
     kernel = Polynomial([1, 0, 3, 2])
     assert_relative(kernel.remainder([0, 1, 2, 3, 10**15]), [5, 5, 2, 0, 0], 1e-15)

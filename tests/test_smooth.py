@@ -13,6 +13,7 @@ from support import (
     assert_entries,
     assert_known_coefficients,
     assert_known_eigenvalues,
+    assert_known_entries,
     assert_logs,
     assert_relative,
     case_name,
@@ -47,10 +48,7 @@ def test_reference_eigenvalues(case):
 
 @pytest.mark.parametrize("case", DATA["gram"], ids=case_name)
 def test_reference_gram_matrices(case):
-    kernel, points = kernel_of(case), np.array(DATA["rows"])
-    assert_entries(kernel.gram(points), case["value"], 1e-12)
-    assert_entries(kernel.gram(points, points.copy()), case["value"], 1e-12)
-    assert_relative(kernel.diag(points), kernel.gram(points).diagonal(), 1e-12)
+    assert_known_entries(case, np.array(DATA["rows"]), diagonal_bound=1e-12)
 
 
 @pytest.mark.slow

@@ -37,7 +37,7 @@ def nearest(value: Fraction) -> Double:
 LN2 = Double(elementary.LN2, elementary.LN2_REST)
 _HALVINGS = 6  # of the argument of `expm1`, after which these terms are enough:
 _EXPM1 = tuple(nearest(Fraction(1, math.factorial(k))) for k in range(13, 0, -1))
-_EXACT = 2.0**52  # up to here an exponent is exact, and a mantissa means something
+EXACT = 2.0**52  # up to here an exponent is exact, and a mantissa means something
 _LEAST = -1e307  # the exponent of zero
 
 
@@ -118,7 +118,7 @@ def expm1(x: Double) -> Double:
 @helper
 def exp(x: Double) -> Wide:
     exponent = np.rint(divide(x, LN2).high) if x.high > _LEAST else _LEAST
-    if abs(exponent) >= _EXACT:
+    if abs(exponent) >= EXACT:
         return Wide(0.5, 0.0, exponent + 1)
     return wide(add(expm1(subtract(x, multiply(of(exponent), LN2))), of(1.0)), exponent)
 

@@ -32,6 +32,11 @@ def economised(series: Sequence[float], terms: int) -> tuple[float, ...]:
     return tuple(coefficients.tolist())
 
 
+def chebyshev_points(count: int, bits: int) -> Floats:
+    """Return them rounded to so many bits, so that they stay exact floats on every piece."""
+    return np.round(2.0**bits * np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2.0**bits
+
+
 def fitting_matrices(points: Floats, terms: int) -> tuple[Floats, Floats]:
     """Return the matrices that take a row of values at points of [−1, 1] to the Chebyshev series
     that fits them best, and that series to powers, lowest first.

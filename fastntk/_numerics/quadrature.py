@@ -13,6 +13,8 @@ from fastntk._runtime.types import Floats, Integers
 _DEGREE = 32
 _TOLERANCE = 1e-11  # on the last Chebyshev coefficients; the rule's error is far below them
 _RESOLVED = 3.0  # a larger step in the logarithm next to the highest sample may hide a peak
+_WATCHED = [20, 24, 28, 30, 31, 32]  # Chebyshev coefficients, of which the last three always count
+_NOISY = 1e-7  # above this, those three may sink below the noise by chance
 _NEGLIGIBLE = 55.0  # e^−55 of the highest sample counts for nothing, even if that peak is narrow
 _EPS = np.finfo(np.float64).eps
 _FLOOR = -1e300  # stands for the logarithm of zero
@@ -22,12 +24,13 @@ _ROUNDS = 70  # more halvings than a float64 interval allows
 
 @functools.cache
 def _rule() -> tuple[Floats, Floats]:
-    """Return nodes on [0, 1], and columns for the integral and the last three coefficients."""
+    """Return nodes on [0, 1], and rows for the integral, the mean, and some coefficients."""
     k = np.arange(_DEGREE + 1)
     ends = np.where(k % _DEGREE, 1.0, 0.5)
     coefficients = np.cos(np.outer(k, k) * np.pi / _DEGREE) * np.outer(ends, ends) * 2 / _DEGREE
     weights = coefficients[:, ::2] @ (1 / (1 - k[::2] ** 2.0))
-    return np.sin(k * np.pi / (2 * _DEGREE)) ** 2, np.column_stack([weights, coefficients[:, -3:]])
+    columns = np.column_stack([weights, ends / _DEGREE, coefficients[:, _WATCHED]])
+    return np.sin(k * np.pi / (2 * _DEGREE)) ** 2, columns.T.copy()
 
 
 def log_integrals(
@@ -45,7 +48,7 @@ def log_integrals(
     `sizes` are those of any logarithms that have cancelled in f's, and left their rounding errors.
     `floors` spare work as `beside` do, but are not added.
     """
-    nodes, columns = _rule()
+    nodes, rows_of_rule = _rule()
     # Each total is e^highest·sum, so that a huge logarithm is rounded once, not in each addition.
     highest = np.full(len(edges), _FLOOR) if beside is None else np.maximum(beside, _FLOOR)
     sums = (highest > _FLOOR).astype(np.float64)
@@ -69,9 +72,11 @@ def log_integrals(
         np.maximum.at(highest, owner, top)
         with np.errstate(under="ignore"):
             sums *= np.exp(previous - highest)
-            moments = np.einsum("ij,jk->ik", np.exp(logs - top[:, None]), columns)
+            moments = np.einsum("ij,kj->ik", np.exp(logs - top[:, None]), rows_of_rule)
             size = width * np.exp(top - highest[owner])
-            integral, error = size * moments[:, 0], size * (abs(moments[:, 1:]).max(axis=1) - noise)
+            moments[noise < _NOISY, 2:-3] = 0.0
+            last = abs(moments[:, 2:]).max(axis=1) - noise * moments[:, 1]  # less its own noise
+            integral, error = size * moments[:, 0], size * last
             estimate = sums + np.bincount(owner, integral * resolved, len(sums))
             done = resolved & (error <= _TOLERANCE * estimate[owner])
             sums += np.bincount(owner, integral * done, len(sums))

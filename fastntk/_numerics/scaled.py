@@ -11,8 +11,6 @@ from fastntk._numerics.elementary import LN2, LN2_REST, shifted
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats
 
-_EXACT = 2.0**52  # up to here an exponent is exact, and the mantissa means something
-
 
 @jit
 def _shift(mantissa: Floats, exponent: Floats, out: Floats) -> None:
@@ -66,7 +64,7 @@ class Scaled:
     @classmethod
     def exp(cls, logs: Any) -> Self:
         exponent = np.rint(np.maximum(logs, -1e307) / LN2)
-        mantissa = np.exp(np.where(abs(exponent) < _EXACT, logs - exponent * LN2, 0))
+        mantissa = np.exp(np.where(abs(exponent) < doubled.EXACT, logs - exponent * LN2, 0))
         return cls(mantissa * (logs > -np.inf), exponent)
 
     @classmethod

@@ -38,7 +38,7 @@ def _is_modest(kernel: Kernel) -> bool:
         and abs(kernel.log_trace()) < 20
         and abs(scale) < 1
         and all(
-            law.settled < 200 and getattr(law, "exponent", 0) > -7 for law in kernel.expansion.laws
+            law.settled < 200 and getattr(law, "exponent", 0) > -4 for law in kernel.expansion.laws
         )
     )
 

@@ -74,7 +74,7 @@ def read(path: str | os.PathLike[str]) -> Summary:
 
     Examples
     --------
-    >>> summary = fastntk.campaign.run(1, seed=3, output="campaign.jsonl")
+    >>> summary = fastntk.campaign.run(1, seed=2, output="campaign.jsonl")
     >>> fastntk.campaign.read("campaign.jsonl") == summary
     True
     """

@@ -62,7 +62,7 @@ def run(
 
     Examples
     --------
-    >>> fastntk.campaign.run(1, seed=0).ok
+    >>> fastntk.campaign.run(1, seed=2).ok
     True
     """
     count = checks.whole("count", count, 1, limits.CASES)

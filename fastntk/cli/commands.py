@@ -85,7 +85,9 @@ def learning_curve(args: Namespace) -> None:
     from fastntk.learning.curve import sizes_up_to
 
     sizes = sizes_up_to(args.samples)
-    task = {name: getattr(args, name) for name in ("dim", "target", "ridge", "noise")}
+    task = {"dim": args.dim, "target": dict(args.target), "ridge": args.ridge, "noise": args.noise}
+    if len(task["target"]) < len(args.target):
+        raise ValueError("--target must name each degree once")
     curve = functools.cache(lambda kernel: fastntk.learning_curve(kernel, samples=sizes, **task))
     _write_and_draw(
         contents.learning_curves(args.kernels, sizes, curve, task),

@@ -86,9 +86,9 @@ def build() -> argparse.ArgumentParser:
     add = command("learning-curve", "predict the test error of kernel ridge regression on a sphere")
     kernels(add, "+")
     add("--dim", type=words.dim, metavar="D", help=ambient, required=True)
-    whole(add, "--samples", "N", "the largest training set, at most 1e12", required=True)
+    whole(add, "--samples", "N", "one number: the largest size, at most 1e12", required=True)
     powers = "the target's mean square in each degree, as in 1=1,2=0.5"
-    add("--target", type=words.target, metavar="L=V,...", help=powers, required=True)
+    add("--target", type=words.powers, action="extend", metavar="L=V", help=powers, required=True)
     ridge, noise = "added to the Gram matrix's diagonal", "the variance of the labels' noise"
     add("--ridge", type=words.real, metavar="R", default=0, help=f"{ridge} (default: 0)")
     add("--noise", type=words.real, metavar="V", default=0, help=f"{noise} (default: 0)")

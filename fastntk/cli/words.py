@@ -130,19 +130,16 @@ def real(word: str) -> float:
         raise ArgumentTypeError(f"must be a number, such as 0.001 or 1e-3, not {word!r}") from None
 
 
-def target(word: str) -> dict[int, float]:
+def powers(word: str) -> list[tuple[int, float]]:
     """Read powers by degree, as in 1=1,2=0.5."""
-    powers = {}
+    pairs = []
     for item in filter(str.strip, _plain(word).split(",")):
         degree, equals, power = item.partition("=")
         if not equals:
-            raise ArgumentTypeError(
-                f"{item!r} is not degree=power, as in 1=1,2=0.5 (and decimals take a point)"
-            )
-        if whole(degree) in powers:
-            raise ArgumentTypeError(f"degree {whole(degree)} is given twice")
-        powers[whole(degree)] = real(power)
-    return powers
+            hint = " (and decimals take a point)" if item.strip().isdecimal() else ""
+            raise ArgumentTypeError(f"{item!r} is not degree=power, as in 1=1,2=0.5{hint}")
+        pairs.append((whole(degree), real(power)))
+    return pairs
 
 
 def file(word: str) -> Path:

@@ -19,8 +19,7 @@ from fastntk.coefficients import panels
 from fastntk.coefficients.panels import COEFFICIENTS, EXPONENTS, HALF, LOGARITHMIC, START, TERMS
 
 PER_OCTAVE = 4
-# Chebyshev points, rounded so that they are exact floats on every panel.
-_POINTS = np.round(256 * np.cos(np.pi * (np.arange(TERMS) + 0.5) / TERMS)) / 256
+_POINTS = polynomials.chebyshev_points(TERMS, bits=8)
 _TOLERANCE = 3e-14  # on the last two Chebyshev coefficients, just above the noise in the samples
 _FLAT = math.e  # the widest ratio over which the values themselves are fitted
 _STEEP = 24.0  # the widest range over which their logarithms keep the digits that the values need

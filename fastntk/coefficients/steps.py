@@ -14,7 +14,7 @@ from fastntk._numerics.elementary import LN2
 from fastntk._numerics.quadrature import log_integrals
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
-from fastntk._runtime.jit import inline, jit, unsigned
+from fastntk._runtime.jit import inline, interpreted, jit, unsigned
 from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import panels
 from fastntk.coefficients.expansion import Expansion
@@ -27,9 +27,14 @@ _HOPELESS = 1e15  # a logarithm so large that no unit would
 _WORK = 1 << 22  # terms in one compiled call
 
 
+@inline
+def height(x: float) -> float:
+    """Return the step at a distance past its start; it falls from 1 to 0."""
+    return math.erfc(x * (12 / LENGTH) - 6) / 2
+
+
 def falling(x: Floats) -> Floats:
-    """Return the step at distances past its start; it falls from 1 to 0."""
-    return np.array([math.erfc(z) / 2 for z in (x * (12 / LENGTH) - 6).tolist()])
+    return np.array(list(map(interpreted(height), x.tolist())))
 
 
 def _rule() -> tuple[Floats, Floats]:

@@ -22,8 +22,7 @@ _FIRST = (1023 - 160) << (52 - _WITHIN)  # a gap below 2^−160 is as good as 0 
 _PIECES = 2 * ((1024 << (52 - _WITHIN)) - _FIRST)  # up to a gap of 2, for either sign
 _RESOLVED = 1e-13  # what the last term may be of the functions' size
 
-# Chebyshev points, rounded so that they are exact floats on every piece.
-_POINTS = np.round(2**20 * np.cos(np.pi * (np.arange(_SAMPLES) + 0.5) / _SAMPLES)) / 2**20
+_POINTS = polynomials.chebyshev_points(_SAMPLES, bits=20)
 _TO_CHEBYSHEV, _TO_POWERS = polynomials.fitting_matrices(_POINTS, _TERMS)
 
 

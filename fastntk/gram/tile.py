@@ -6,7 +6,7 @@ near 0 and near π.
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from fastntk._runtime.types import Floats, Integers
 from fastntk.gram import dense, pairs, sparse
 from fastntk.gram.rows import Rows
 
-LANES = 16  # the rows of a tile's arrays are filled up to a multiple of this
+# The rows of a tile's arrays are filled up to a multiple of this. So many independent sums hide the
+# latency of Horner's rule.
+LANES = 16
 NEAR = 0.25  # past this angle from 0 and π, a rounded cosine is good enough for any kernel
 _CLOSE = 1 / 128  # ‖x − y‖²/(‖x‖² + ‖y‖²); below it, inner products keep under 13 digits of it
 _LEAST_GAP = 1e-100  # as good as 0, but with a sign that a comparison sees
@@ -57,6 +59,13 @@ def _to_distances(
             out[i, j] = -1.0 if too_close else longer * math.sqrt(square)
             count += too_close
     return count
+
+
+def filled(values: Any) -> Any:
+    """Return a copy whose rows are filled up with zeros, to a multiple of LANES."""
+    whole = np.zeros((*values.shape[:-1], -(-values.shape[-1] // LANES) * LANES), values.dtype)
+    whole[..., : values.shape[-1]] = values
+    return whole
 
 
 def gaps_of(cosines: Floats) -> Floats:
@@ -122,6 +131,11 @@ class Tile:
             square_sine = np.maximum((size / x) ** 2 - (along / y / x) ** 2, _LEAST_GAP)
         gaps[i, j] = np.copysign(square_sine / (1 + np.sqrt(1 - square_sine)), gaps[i, j])
         return gaps
+
+    def cosines(self) -> Floats:
+        """Return the cosines, rounded once where they are near ±1."""
+        gaps = self.gaps()
+        return np.copysign(1.0, gaps) - gaps
 
     def distances(self) -> Floats:
         """Return the distances, each to its own relative accuracy."""

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastntk._arguments import parameters
+from fastntk._arguments import limits, parameters
 from fastntk._arguments.draws import Draws
 from fastntk._numerics import beyond
 from fastntk._numerics.scaled import Scaled
@@ -22,8 +22,10 @@ from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
 from fastntk.spectrum import degrees, modes
 from fastntk.spectrum.remainders import Remainders
+from fastntk.spectrum.sums import DegreeError
 
 _UNIT = 1e-6  # how far from 1 the length of a row on the sphere may be, as after float32
+LOG_LARGEST = math.log(1e308)
 LOG_SAFE = 690.0  # log K(1); within it either way, the values have all their digits
 
 
@@ -56,6 +58,14 @@ class Family(ABC):
     def _values(self, u: Floats) -> Floats:
         """Return K at an array of cosines in [−1, 1], which it may overwrite."""
 
+    def _refuse_overflow(self) -> None:
+        """A family whose K(1) may overflow calls this before it gives values."""
+        if self.log_trace() > LOG_LARGEST:
+            raise ValueError(
+                f"the values of {self} overflow float64; its coefficients and spectrum are there "
+                f"with log=True, or use {self.overflow_remedy}"
+            )
+
     def _slopes(self, u: Floats, name: str) -> Floats:
         """Return the derivative of `_values` by the logarithm of a parameter that is tuned."""
         raise TypeError(f"{type(self).__name__} has no derivative by {name}")
@@ -73,9 +83,8 @@ class Family(ABC):
         """Return how to fill the Gram matrix, or its derivative by a parameter's logarithm."""
 
         def of(tile: Tile) -> Floats:
-            gaps = tile.gaps()
-            u = (np.copysign(1.0, gaps) - gaps).ravel()
-            return (self._slopes(u, by_log) if by_log else self._values(u)).reshape(gaps.shape)
+            u, shape = tile.cosines().ravel(), tile.products.shape
+            return (self._slopes(u, by_log) if by_log else self._values(u)).reshape(shape)
 
         return Entries(of, cost=100)
 
@@ -104,6 +113,10 @@ class Family(ABC):
         """Return the spectrum up to a degree, as a rule for sums over it."""
         if self.expansion.has_tail:
             return modes.condensed(self.expansion, dim, degree)
+        if degree > limits.DEGREE:
+            raise DegreeError(
+                "degree must be lower", self.expansion.source.why_no_further, limits.DEGREE
+            )
         return modes.listed(dim, np.arange(degree + 1.0), self._log_eigenvalues(dim, degree))
 
     def trace(self) -> Scaled:

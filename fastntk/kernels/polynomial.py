@@ -13,6 +13,7 @@ from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
 from fastntk.coefficients.interface import seam_from
 from fastntk.coefficients.laws import Finite, Law
+from fastntk.gram import pairs
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
@@ -20,6 +21,7 @@ from fastntk.kernels.base import Kernel
 from fastntk.kernels.registry import frozen
 
 _LARGEST = 1e300
+_STEEP = 100  # a higher degree would magnify the rounding of a long inner product past the bound
 
 
 @jit
@@ -111,9 +113,16 @@ class Polynomial(Kernel):
             return self._values(points.norm**2)
 
     def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
+        is_steep = len(self.coefficients) > _STEEP
+        x, y = (
+            side.norm + pairs.norm_errors(side) if is_steep else side.scale
+            for side in (left, right)
+        )
+
         def of(tile: Tile) -> Floats:
+            factors = tile.cosines() if is_steep else tile.products
             with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-                products = tile.products * left.scale[tile.rows, None] * tile.across(right.scale)
+                products = factors * x[tile.rows, None] * tile.across(y)
             return self._values(products.ravel()).reshape(products.shape)
 
         return Entries(of, cost=2 + len(self.coefficients) / 4)

@@ -23,7 +23,7 @@ _WORK = 1 << 22  # terms of the biases in one compiled call
 
 @dataclass(frozen=True, eq=False)
 class LearningCurve:
-    """Each attribute is a float, or an array of the shape of `samples`.
+    """Each attribute but the last is a float, or an array of the shape of `samples`.
 
     Attributes
     ----------
@@ -37,6 +37,8 @@ class LearningCurve:
         What the choice of the points and the labels' noise add.
     kappa, log_kappa
         The eigenvalue that is half learned, and its natural logarithm.
+    rank : int or None
+        Where there is no ridge and the samples reach the kernel's rank, that one number.
     """
 
     samples: Any
@@ -44,13 +46,16 @@ class LearningCurve:
     bias: Any
     variance: Any
     log_kappa: Any
+    rank: int | None = None
 
     @property
     def kappa(self) -> Any:
         with np.errstate(over="ignore", under="ignore"):
             kappa = np.exp(self.log_kappa)
         if np.isinf(kappa).any():
-            raise ValueError("kappa overflows float64; read log_kappa, or normalize the kernel")
+            raise ValueError(
+                "kappa overflows float64; read log_kappa in Python, or use normalized=true"
+            )
         return kappa if np.ndim(kappa) else float(kappa)
 
 
@@ -68,12 +73,12 @@ def check_target(target: Any) -> tuple[Floats, Floats]:
     """Return the degrees that have power, and their powers."""
     named = dict(target.items()) if hasattr(target, "items") else None
     given = target if named is None else list(named.values())
-    powers = checks.reals("each power in target", given, 0, _LARGEST)
-    if powers.ndim != 1 or not len(powers):
+    if np.array(given, object).ndim != 1 or not len(given):
         raise ValueError(
-            "target must give the mean square in at least one degree, as {1: 1, 2: 0.5} or "
-            f"[0, 1, 0.5] does, not {checks.shown(target)}"
+            "target must give the mean square in one or more degrees, as a mapping such as "
+            f"{{1: 1, 2: 0.5}} or a flat list such as [0, 1, 0.5], not {checks.shown(target)}"
         )
+    powers = checks.reals("each power in target", given, 0, _LARGEST)
     listed = np.arange(len(powers)) if named is None else list(named)
     return checks.wholes("each degree in target", listed, limits.DEGREE)[powers > 0], powers[
         powers > 0
@@ -133,4 +138,6 @@ def learning_curve(
     if np.isinf(error[found.slack > 0]).any():
         raise ValueError("the error overflows float64; use a larger ridge, or a smaller target")
     columns = sizes, error, bias, variance, found.log_kappa
-    return LearningCurve(*(x.reshape(sizes.shape) if sizes.ndim else x.item() for x in columns))
+    shaped: Any = [x.reshape(sizes.shape) if sizes.ndim else x.item() for x in columns]
+    ranks = found.squares[found.log_kappa == -np.inf]  # as every L is 1 there
+    return LearningCurve(*shaped, round(ranks[0]) if len(ranks) else None)  # type: ignore[call-arg]

@@ -17,14 +17,11 @@ from fastntk._runtime import threads
 from fastntk._runtime.jit import helper, jit, jit_or_helper
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Floats, Integers
-from fastntk.coefficients import Expansion, panels
+from fastntk.coefficients import Expansion, panels, steps
 from fastntk.spectrum.weights import log_first_weight, log_weight, weight_ratio
 
-# The step is erfc((s − middle)/width)/2. Six widths on either side it is 0 or 1 to every digit, and
-# it starts where n is past the seam.
-_STEP_WIDTH = 4.0
-_STEP_LENGTH = 48
-_LOG_STEP = np.log([math.erfc(s / _STEP_WIDTH - 6) / 2 for s in range(_STEP_LENGTH)])
+_STEP_LENGTH = steps.LENGTH // 2  # in s; it starts where n is past the seam
+_LOG_STEP = np.log(steps.falling(np.arange(0, steps.LENGTH, 2, dtype=np.float64)))
 _EARLIEST_STEP = 32
 _FLAT = 2.0**44  # n/(ℓ + d)², from which W has its limiting form to 1e-13
 _EDGES = np.exp([-8.0, -4, -2, 0, 3, 9, 22])  # first guesses, of s over that at the peak of W
@@ -111,7 +108,7 @@ def _later_terms(
             logs[i, j] += panels.log_value(rows, log_radii, degree + 2 * s[i, j], int(degree) & 1)
             into = s[i, j] - starts[i]
             if into < _STEP_LENGTH:
-                logs[i, j] += math.log(math.erfc(6 - into / _STEP_WIDTH) / 2)
+                logs[i, j] += math.log(steps.height(steps.LENGTH - 2 * into))
     return logs
 
 

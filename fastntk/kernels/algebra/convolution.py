@@ -89,7 +89,7 @@ class Half:
                 lambda i, x: _log_terms(own, rows, parities, rate, n[chosen[i]], units[i] + 1, x),
                 edges[chosen],
                 beside,
-                sizes=abs(units),
+                sizes=abs(units) / 4,  # a panel keeps most of its logarithm in an exact exponent
                 floors=Scaled(whole.mantissa[chosen], whole.exponent[chosen] - units).log(),
             )
 

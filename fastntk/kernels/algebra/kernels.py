@@ -18,11 +18,11 @@ from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.kernels.algebra.products import ProductCoefficients
 from fastntk.kernels.algebra.sums import SumCoefficients
+from fastntk.kernels.algebra.totals import log_total
 from fastntk.kernels.base import Kernel
 from fastntk.kernels.polynomial import ONE
 from fastntk.kernels.registry import frozen
 
-_LOG_LARGEST = 709.0
 _LONGEST_DRAWN = 10.0  # row; a product's values soon leave float64
 
 
@@ -60,8 +60,7 @@ class _Composite(Kernel):
         """Return the expression, with its kernels and numbers as `spell` gives them."""
 
     def _values(self, u: Floats) -> Floats:
-        if self.log_trace() > _LOG_LARGEST:
-            raise ValueError(f"the values of {self} overflow float64; use {self.overflow_remedy}")
+        self._refuse_overflow()
         return self._surface().values(u)
 
     def _diagonal(self, points: Rows) -> Floats:
@@ -135,16 +134,14 @@ class Sum(_Composite):
         shares = [float((trace / total).value()) for trace in self._traces()]
         return surface.weighted([part._level() for part in self.parts], shares)
 
-    def _log_total(self, logs: list[Floats]) -> Floats:
-        with np.errstate(under="ignore"):
-            total: Floats = np.logaddexp.reduce(logs + np.log(self.weights)[:, None])
-        return total
-
     def _log_eigenvalues(self, dim: int, degree: int) -> Floats:
-        return self._log_total([part._log_eigenvalues(dim, degree) for part in self.parts])
+        def of(part: Kernel, degrees: Floats) -> Floats:
+            return part._log_eigenvalues(dim, int(degrees.max()))[degrees.astype(np.int64)]
+
+        return log_total(self.parts, self.weights, of, np.arange(degree + 1.0))
 
     def _log_remainders(self, n: Floats, dim: int | None) -> Floats:
-        return self._log_total([part._log_remainders(n, dim) for part in self.parts])
+        return log_total(self.parts, self.weights, lambda part, n: part._log_remainders(n, dim), n)
 
 
 @frozen

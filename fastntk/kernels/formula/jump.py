@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from fastntk._numerics import beyond
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big, Floats
@@ -79,11 +80,11 @@ class Jump:
         """Find the law. Return an s past which J follows it, and J there; or None for no tail."""
         slopes, jumps, settled = [], [first], None
         for s in _PROBES:
-            here, beyond = jumps[-1] if s == _PROBES[0] else self._at(s), self._at(s + 1)
-            if not (here and beyond):
+            here, further = jumps[-1] if s == _PROBES[0] else self._at(s), self._at(s + 1)
+            if not (here and further):
                 return None
             big = context(128)
-            slopes.append(big.log(abs(here / beyond), 2))
+            slopes.append(big.log(abs(here / further), 2))
             self.exponent = max(float(slopes[-1]), 0.0)
             if s > _PROBES[0]:
                 jumps.append(here)
@@ -99,11 +100,8 @@ class Jump:
             )
         alpha = (big.log(abs(jumps[-2] / jumps[-1]), 2)) / (s // 2)
         constant = jumps[-1] * big.mpf(2) ** (s * alpha)
-        mantissa, shift = big.frexp(constant * big.gamma(alpha + 1) / big.pi)
-        exponent = -1 - Fraction(self.exponent)
-        self.law = Power(
-            Scaled.of(float(mantissa), shift), exponent, max(settled * math.log(2), 40)
-        )
+        front = beyond.scaled(constant * big.gamma(alpha + 1) / big.pi)
+        self.law = Power(front, -1 - Fraction(self.exponent), max(settled * math.log(2), 40))
         return settled, constant
 
     def _fit(self, deepest: int, constant: Big) -> None:

@@ -1,7 +1,6 @@
 """The class `Formula`."""
 
 import inspect
-import math
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -144,10 +143,9 @@ class Formula(Kernel):
         return beyond.scaled(top.real)
 
     def _at(self, gaps: Floats) -> Floats:
-        if (top := float(self.trace().value())) == math.inf:
-            raise ValueError(f"the values of {self} overflow float64; use {self.overflow_remedy}")
+        self._refuse_overflow()
         values = self._profile.values(gaps)
-        values *= top
+        values *= self.trace().value()
         return values
 
     def _values(self, u: Floats) -> Floats:

@@ -10,7 +10,7 @@ from fastntk._numerics import polynomials
 from fastntk._runtime.types import Floats
 
 _TERMS = 24
-_POINTS = np.round(2**20 * np.cos(np.pi * (np.arange(_TERMS) + 0.5) / _TERMS)) / 2**20  # exact
+_POINTS = polynomials.chebyshev_points(_TERMS, bits=20)
 _TO_CHEBYSHEV, _ = polynomials.fitting_matrices(_POINTS, _TERMS)
 _TOLERANCE = 1e-15
 _LEVEL = 16.0  # the widest ratio of sizes on a piece that is fitted to relative accuracy

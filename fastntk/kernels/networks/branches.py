@@ -8,8 +8,9 @@ import numpy as np
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Complexes, Floats
 from fastntk.coefficients import cuts
+from fastntk.gram.tile import LANES
 from fastntk.kernels.networks import layer
-from fastntk.kernels.networks.layer import GAP, LANES, SHORTFALL
+from fastntk.kernels.networks.layer import GAP, SHORTFALL
 from fastntk.kernels.networks.network import Network
 from fastntk.kernels.networks.plan import Plan
 

@@ -8,6 +8,7 @@ from fastntk._arguments import limits
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, cuts, panels
+from fastntk.coefficients.interface import seam_from
 from fastntk.coefficients.laws import Finite, Law, Power
 from fastntk.kernels.networks import branches, plan
 from fastntk.kernels.networks.composition import compose
@@ -35,9 +36,7 @@ class NetworkCoefficients(Coefficients):
 
     def _place_seam(self, least: float) -> None:
         """A block that leaves −1 near ±1 puts more branch points as near to −R, off the cut."""
-        if least > self.seam:
-            quarter = 2 ** (math.frexp(least)[1] - 3)
-            self.seam = math.ceil(least / quarter) * quarter
+        self.seam = seam_from(least)
         if least > limits.SEAM:
             self.last = limits.SEAM
             self.why_no_further = (

@@ -26,7 +26,6 @@ from fastntk.kernels.registry import frozen
 if TYPE_CHECKING:
     from fastntk.kernels.networks.smooth.engine import SmoothEngine
 
-_LOG_LARGEST = math.log(1e308)
 _SLOPES = Real(-1, math.nextafter(1, 0), words="a number from -1 up to but not including 1")
 _VARIANCES = Real(limits.VARIANCE_MIN, limits.VARIANCE_MAX, tuned=(1e-5, 1e5))
 _BIAS_VARIANCES = Real(limits.BIAS_VAR_MIN, limits.VARIANCE_MAX, tuned=(1e-5, 1e5), or_zero=True)
@@ -98,11 +97,7 @@ class _Network(Kernel):
         return self._engine.coefficients()
 
     def _values(self, u: Floats) -> Floats:
-        if self.log_trace() > _LOG_LARGEST:
-            raise ValueError(
-                f"the values of {self} overflow float64; its coefficients and spectrum are there "
-                f"with log=True, or use {self.overflow_remedy}"
-            )
+        self._refuse_overflow()
         return self._engine.values(u) if len(u) else u
 
     @kept

@@ -11,10 +11,10 @@ from fastntk._runtime import threads
 from fastntk._runtime.jit import inline, jit
 from fastntk._runtime.progress import track
 from fastntk._runtime.simd import choose, load, store
+from fastntk.gram.tile import LANES
 from fastntk.kernels.networks.activations.interface import Activation
 from fastntk.kernels.networks.network import Network
 
-LANES = 16  # enough independent sums to hide the latency of Horner's rule
 GAP, SHORTFALL, ROWS = 0, 2, 4  # of an array of states; a total's row is followed by its error's
 _WORK = 1 << 22  # layers times points in one compiled call
 

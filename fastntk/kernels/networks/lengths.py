@@ -24,14 +24,11 @@ from fastntk._runtime.simd import choose, like, load, sqrt, store
 from fastntk._runtime.types import Floats
 from fastntk.gram import pairs
 from fastntk.gram.rows import Rows
-from fastntk.gram.tile import Tile
+from fastntk.gram.tile import LANES, Tile, filled
 from fastntk.kernels.networks import layer
 from fastntk.kernels.networks.activations.interface import Activation
-from fastntk.kernels.networks.layer import LANES, Layer, State
-from fastntk.kernels.networks.network import Network
-
-_STEP = 2.0**-80  # along the imaginary axis; its square rounds away
-_NOT_ZERO = 1e-300
+from fastntk.kernels.networks.layer import Layer, State
+from fastntk.kernels.networks.network import IMAGINARY_STEP, NOT_ZERO, Network
 
 
 class _Shares(NamedTuple):
@@ -49,7 +46,7 @@ class _Shares(NamedTuple):
 @inline
 def _shares(length: Any, history: Any, biases: tuple[Any, Any]) -> _Shares:
     (amplitude, earlier, latest), (bias, with_beta) = history, biases
-    signal = (length * amplitude) * (length * amplitude) + _NOT_ZERO
+    signal = (length * amplitude) * (length * amplitude) + NOT_ZERO
     old, all_old = signal + bias * earlier, signal + with_beta * earlier
     inverse, all_inverse = 1.0 / (old + bias * latest), 1.0 / (all_old + with_beta * latest)
     retained, fresh = sqrt(old * inverse), bias * latest * inverse
@@ -70,8 +67,8 @@ def _mismatch(x: _Shares, y: _Shares, apart: Any) -> Any:
     """Return 1 − cos(φ − φ′), for squared lengths that are so far `apart`."""
     change = x.fresh * x.fresh * (y.per_square * apart)  # of sin²φ
     sines, cosines = (
-        change / (x.fresh + y.fresh + _NOT_ZERO),
-        change / (x.retained + y.retained + _NOT_ZERO),
+        change / (x.fresh + y.fresh + NOT_ZERO),
+        change / (x.retained + y.retained + NOT_ZERO),
     )
     return (sines * sines + cosines * cosines) * 0.5
 
@@ -149,11 +146,14 @@ class Walk:
 
     def __init__(self, network: Network, left: Rows, right: Rows, by_log: str | None) -> None:
         def step(name: str) -> Any:
-            return 0.0 if by_log is None else 1j * _STEP * (by_log == name)
+            return 0.0 if by_log is None else 1j * IMAGINARY_STEP * (by_log == name)
 
         activation, self._tangent, self._by_log = network.activation, network.tangent, by_log
         self._activation = activation.perturbed(step("weight_var")) if by_log else activation
-        self._left, self._right = (np.array([x.norm, pairs.norm_errors(x)]) for x in (left, right))
+        kind = complex if by_log else float
+        self._left, self._right = (
+            np.array([x.norm, pairs.norm_errors(x)], kind) for x in (left, right)
+        )
         bias = network.bias_var * (1 + step("bias_var"))
         self._biases = bias, bias + network.beta**2 * (1 + 2 * step("beta"))
         rate = math.log(activation.growth) + activation.growth_rest / activation.growth
@@ -177,20 +177,12 @@ class Walk:
         bias = self._biases[self._tangent]
         return self._unit * np.sqrt((lengths * amplitude) ** 2 + bias * (earlier + latest))
 
-    def _filled(self, lengths: Floats) -> Any:
-        filled = np.zeros((2, -(-lengths.shape[1] // LANES) * LANES), self._history.dtype)
-        filled[:, : lengths.shape[1]] = lengths
-        return filled
-
     def entries(self, tile: Tile, near: float) -> Floats:
-        down, across = (
-            self._filled(self._left[:, tile.rows]),
-            self._filled(self._right[:, tile.columns]),
-        )
+        down, across = filled(self._left[:, tile.rows]), filled(self._right[:, tile.columns])
         values, (x, y) = tile.gaps(near).astype(self._history.dtype, copy=False), tile.norms()
         _walk(self._activation, self._history, self._biases, down, across, values, self._tangent)
         with np.errstate(under="ignore"):
             values *= self._sizes(x)[:, None]
             values *= self._sizes(y)
-        entries: Floats = values.imag / _STEP if self._by_log else values
+        entries: Floats = values.imag / IMAGINARY_STEP if self._by_log else values
         return entries

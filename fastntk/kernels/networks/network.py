@@ -12,6 +12,9 @@ from typing import NamedTuple
 
 from fastntk.kernels.networks.activations.interface import Activation
 
+IMAGINARY_STEP = 2.0**-80  # gives a derivative in the imaginary part, as its square rounds away
+NOT_ZERO = 1e-300  # is added to what may be 0 below a fraction bar
+
 
 class Sources(NamedTuple):
     """N is linear in what its recursion adds, so a part of N is named by the terms it keeps."""

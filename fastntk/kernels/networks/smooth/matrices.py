@@ -19,12 +19,12 @@ from fastntk._arguments import limits
 from fastntk._numerics import beyond
 from fastntk._runtime import threads
 from fastntk._runtime.types import Flags, Floats
-from fastntk.gram.tile import LANES
+from fastntk.gram.tile import LANES, filled
 from fastntk.kernels.networks.activations import smooth
+from fastntk.kernels.networks.network import IMAGINARY_STEP
 from fastntk.kernels.networks.smooth import pairs, sampled
 from fastntk.kernels.networks.smooth.network import Network, Weights, exact_variances
 
-_STEP = 2.0**-80  # along the imaginary axis
 _ROUNDING = 3e-16  # of a correlation or a variance, in one layer
 _TRUSTED = 3e-13  # the most that the estimate of an error may be
 _SAME = 1e-40  # a smaller gap, between rows of one length, means the same row
@@ -35,16 +35,9 @@ _MOST_EXACT = 10**6  # closed forms in mpmath for one tile, which is about a min
 _BATCH = 1 << 22  # closed forms in one compiled call
 
 
-def _filled(values: Any) -> Any:
-    """Return a copy whose rows are whole vectors."""
-    filled = np.zeros((*values.shape[:-1], -(-values.shape[-1] // LANES) * LANES), values.dtype)
-    filled[..., : values.shape[-1]] = values
-    return filled
-
-
 def _noise(network: Network) -> Any:
     """Roundings add up like a random walk, so the later ones count for less."""
-    return 1j * _STEP / np.sqrt(np.maximum(np.arange(network.depth + 1.0), 1))
+    return 1j * IMAGINARY_STEP / np.sqrt(np.maximum(np.arange(network.depth + 1.0), 1))
 
 
 def _weights(network: Network, by_log: str | None) -> Weights:
@@ -53,7 +46,7 @@ def _weights(network: Network, by_log: str | None) -> Weights:
         return network.weights
     steps = {"weight_var": 1, "bias_var": 1, "input_var": 1, "beta": 2}
     values = (
-        x * (1 + 1j * _STEP * n * (name == by_log))
+        x * (1 + 1j * IMAGINARY_STEP * n * (name == by_log))
         for x, (name, n) in zip(network.weights, steps.items(), strict=False)
     )
     w, b, input_var, square_beta = values
@@ -85,7 +78,7 @@ class Side:
                 "weight_var"
             )
         self.variances = noisy.real.copy()
-        self._mend((abs(noisy.imag) / (noisy.real + 1e-300)).max(axis=0) / _STEP)
+        self._mend((abs(noisy.imag) / (noisy.real + 1e-300)).max(axis=0) / IMAGINARY_STEP)
         self.diagonal = self.variances[-1]
         if network.tangent:
             _, self.diagonal = self.orbits(
@@ -107,7 +100,7 @@ class Side:
         variances = variances if given is None else given
 
         def run(span: slice) -> None:
-            part, count = _filled(variances[:, span]), span.stop - span.start
+            part, count = filled(variances[:, span]), span.stop - span.start
             found = np.empty(part.shape[1], part.dtype)
             pairs.orbits(network.mixture, weights, noise, given is not None, part, found)
             variances[:, span], tops[span] = part[:, :count], found[:count]
@@ -177,11 +170,11 @@ class Entries:
         (left, right), network, values = sides, self._network, gaps.astype(complex)
         lengths = (
             left.lengths[rows].astype(complex),
-            _filled(right.lengths[columns].astype(complex)),
+            filled(right.lengths[columns].astype(complex)),
         )
         variances = (
             left.variances[:, rows].T.astype(complex, order="C"),
-            _filled(right.variances[:, columns].astype(complex)),
+            filled(right.variances[:, columns].astype(complex)),
         )
         nothing, starts = np.empty((0, 0), complex), np.zeros(network.depth + 1, np.int64)
         pairs.walk(
@@ -199,7 +192,7 @@ class Entries:
         return np.where(sizes > 1e-290, values[:, : sizes.shape[1]] / (sizes + 1e-300), 1.0)
 
     def _is_doubtful(self, noisy: Any) -> Flags:
-        doubtful: Flags = ~(abs(noisy.imag) * (_ROUNDING / _STEP) < self._most_error)
+        doubtful: Flags = ~(abs(noisy.imag) * (_ROUNDING / IMAGINARY_STEP) < self._most_error)
         return doubtful
 
     def _twins(self) -> Any:
@@ -264,15 +257,15 @@ class Entries:
             network.mixture,
             self._weights,
             self._noise,
-            (left.lengths[rows].astype(kind), _filled(right.lengths[columns].astype(kind))),
-            (self._variances[0][:, rows].T.copy(), _filled(self._variances[1][:, columns])),
-            (self._table(0, rows).T.copy(), _filled(self._table(1, columns))),
+            (left.lengths[rows].astype(kind), filled(right.lengths[columns].astype(kind))),
+            (self._variances[0][:, rows].T.copy(), filled(self._variances[1][:, columns])),
+            (self._table(0, rows).T.copy(), filled(self._table(1, columns))),
             self._starts,
             network.tangent,
             values,
         )
         if self._by_log:
-            return np.asarray(values.imag / _STEP)
+            return np.asarray(values.imag / IMAGINARY_STEP)
         if self.is_delicate:
             doubtful = self._is_doubtful(self._noisy(gaps, rows, columns, (left, right)))
             if self._parts_twins:

@@ -18,10 +18,9 @@ from fastntk._runtime.simd import choose, fma, like, load, sqrt, store
 from fastntk._runtime.types import Integers
 from fastntk.gram.tile import LANES
 from fastntk.kernels.networks.activations.smooth import STEP, Mixture
+from fastntk.kernels.networks.network import NOT_ZERO
 from fastntk.kernels.networks.smooth.moments import moments
 from fastntk.kernels.networks.smooth.network import Weights
-
-_NOT_ZERO = 1e-300
 
 
 @jit
@@ -106,7 +105,7 @@ def walk(
                         covariance = covariance + noise[k] * (sqrt(p) * sqrt(q))
                     determinant = p * q - covariance * covariance
                 if starts[k] < starts[k + 1]:
-                    cosine = covariance / (sqrt(p) * sqrt(q) + _NOT_ZERO)
+                    cosine = covariance / (sqrt(p) * sqrt(q) + NOT_ZERO)
                     product, slope = _by_series(
                         mix.shape == STEP,
                         x_table,

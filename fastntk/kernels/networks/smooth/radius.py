@@ -10,7 +10,7 @@ import math
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from fastntk._numerics.scaled import Scaled
+from fastntk._numerics import beyond
 from fastntk._runtime.types import Big
 from fastntk.coefficients.laws import Geometric
 from fastntk.kernels.networks.activations.smooth import STEP, shape_moments
@@ -103,11 +103,6 @@ class Singularity(NamedTuple):
     laws: tuple[Geometric, Geometric]
 
 
-def _as_scaled(big: Any, value: Big) -> Scaled:
-    mantissa, exponent = big.frexp(value)
-    return Scaled.of(float(mantissa), exponent)
-
-
 def singularity(network: Network) -> Singularity:
     """In the singular layer D ≈ w·A·(2κ(1 − u/R))^(−ν/2), where κ = R·dρ/du."""
     import mpmath
@@ -152,5 +147,5 @@ def singularity(network: Network) -> Singularity:
         constants = [2 * parts[is_step], 2 * parts[not is_step]]
     settled = 80 + max(float(big.ln(kappa / min(network.bias_var or 1, 1))), 0.0)
     exponent = float(power) - (1 if network.tangent else 2)
-    even, odd = (Geometric(_as_scaled(big, c), exponent, radius, settled) for c in constants)
+    even, odd = (Geometric(beyond.scaled(c), exponent, radius, settled) for c in constants)
     return Singularity(radius, edges, (even, odd))
