@@ -1,8 +1,9 @@
-"""Compiling with none of Numba's work done twice.
+"""Compiling with less of Numba's work wasted.
 
-Numba optimises each function alone and then its whole module, which does all of that again. For a
-function that Python never calls, even the module and its machine code are wasted, as each caller
-gets a copy. Together that is over a third of the wait on first use. These pipelines leave it out.
+Numba optimises every function and turns it into machine code, and then does both again in each
+caller, which gets a copy. For a function that Python never calls, the first time is wasted, and
+that is a third of the wait on first use. It also sets up its passes for mere declarations, and for
+the wrappers that unpack Python's arguments. These pipelines leave all that out.
 """
 
 from types import SimpleNamespace
@@ -11,17 +12,22 @@ from typing import Any
 from numba.core import codegen, compiler
 
 
-class _Whole(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """Code that is optimised as a whole module only."""
-
+class _Lean(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
+        """The functions' own passes stay, as some loops vectorise only after them."""
         module.data_layout = self._codegen._data_layout
+        bodies = [f for f in module.functions if not (f.is_declaration or "cpython" in f.name)]
+        part = SimpleNamespace(functions=bodies, _as_parameter_=module._as_parameter_)
+        super()._optimize_functions(part)
 
 
-class _Unfinished(_Whole):
+class _Unfinished(_Lean):
     """Code that is linked into other libraries, and never run where it is."""
 
     codegen = SimpleNamespace(set_env=lambda *_: None)  # no machine code needs its environment
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         """The caller's library does that."""
@@ -35,7 +41,7 @@ class _Unfinished(_Whole):
 
 
 class ForPython(compiler.Compiler):  # type: ignore[misc]
-    library: type[_Whole] = _Whole
+    library: type[_Lean] = _Lean
 
     def define_pipelines(self) -> Any:
         generator, name = self.state.targetctx.codegen(), self.state.func_id.func_qualname
