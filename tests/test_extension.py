@@ -117,7 +117,15 @@ def test_scikit_learn_and_campaigns(family):
         family().gram(2 * points)
     assert family in draws.drawable()
     record = cases.run_case(0, 0, [family])
-    assert (record["ok"], len(record["checks"])) == (True, 4)
+    assert record["ok"]
+    kinds = {check["kind"] for check in record["checks"]}
+    assert kinds >= {
+        "coefficients",
+        "composed coefficients",
+        "Gram entries",
+        "eigenvalues",
+        "traces",
+    }
 
 
 def test_a_word_or_a_name_is_not_taken_twice(family):

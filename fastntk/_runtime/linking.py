@@ -2,8 +2,8 @@
 
 Numba optimises every function and turns it into machine code, and then does both again in each
 caller, which gets a copy. For a function that Python never calls, the first time is wasted, and
-that is a third of the wait on first use. It also sets up its passes for mere declarations, and for
-the wrappers that unpack Python's arguments. These pipelines leave all that out.
+that is a third of the wait on first use. The wrapper that unpacks Python's arguments is optimised
+twice as well. These pipelines leave that out.
 """
 
 from types import SimpleNamespace
@@ -14,11 +14,10 @@ from numba.core import codegen, compiler
 
 class _Lean(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_functions(self, module: Any) -> None:
-        """The functions' own passes stay, as some loops vectorise only after them."""
+        """A function's own passes stay, as some loops vectorise only after them."""
         module.data_layout = self._codegen._data_layout
-        bodies = [f for f in module.functions if not (f.is_declaration or "cpython" in f.name)]
-        part = SimpleNamespace(functions=bodies, _as_parameter_=module._as_parameter_)
-        super()._optimize_functions(part)
+        if module.name != "wrapper":
+            super()._optimize_functions(module)
 
 
 class _Unfinished(_Lean):
