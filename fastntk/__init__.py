@@ -8,7 +8,7 @@ from fastntk.kernels import registry as _registry
 
 if TYPE_CHECKING:
     from fastntk import reference
-    from fastntk.kernels.base import Asymptotics, Kernel
+    from fastntk.kernels.base import Kernel
     from fastntk.kernels.exp_power import ExpPower, Laplace
     from fastntk.kernels.formula import Formula
     from fastntk.kernels.matern import Matern
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fastntk.kernels.polynomial import Polynomial
     from fastntk.learning import LearningCurve, learning_curve
     from fastntk.rkhs import Comparison, compare
+    from fastntk.spectrum.asymptotics import Asymptotics
     from fastntk.spectrum.multiplicity import multiplicities
     from fastntk.stable import stable_density
     from fastntk.validation import Report, validate
@@ -45,7 +46,7 @@ __all__ = [
 # Names are imported on first use, so that `fastntk --help` does not wait for Numba.
 _SUBMODULES = ("campaign", "extend", "paper", "plots", "reference", "sklearn")
 _HOMES = {
-    "Asymptotics": "kernels.base",
+    "Asymptotics": "spectrum.asymptotics",
     "Kernel": "kernels.base",
     "Formula": "kernels.formula",
     "Polynomial": "kernels.polynomial",

@@ -66,7 +66,7 @@ def test_one_layer_on_the_circle_to_the_last_degree():
     [
         (NTK(3, 0.5, weight_var=1.5, bias_var=0.2), 130, None),
         (NNGP(2, activation="abs"), 12, 5),
-        (NNGP(40, weight_var=0.3, bias_var=1), 3, 784),  # 1e-33 of K(1)
+        (NNGP(8, weight_var=1e-4, bias_var=1), 3, 784),  # far below 1e-30 of K(1)
         (NTK(60, weight_var=1e12), 2, 10**6),  # K(1) overflows
         (NNGP(1, activation="erf"), 170, None),
         (ERF, 40, 3),

@@ -1,4 +1,4 @@
-"""What release 0.1.0 wrote still opens, whole, and today's commands write the same columns."""
+"""What each release wrote still opens, whole, and today's commands write the same columns."""
 
 import json
 import pickle
@@ -87,3 +87,15 @@ def test_a_campaign_today_has_the_same_fields():
     then, now = campaign.read(STORED / "campaign.jsonl").records[0], campaign.run(1, 3).records[0]
     assert list(now) == list(then)
     assert list(now["checks"][0]) == list(then["checks"][0])
+
+
+def test_the_kernels_that_release_0_2_0_pickled():
+    network = fastntk.NTK(2, 0.5, activation="gelu", bias_var=0.1, residual=True)
+    made = [
+        network.normalized(),
+        2 * network * fastntk.Matern(1.5) ** 2 + fastntk.Polynomial([1, 0, 3]),
+        fastntk.NNGP(3, activation="leaky_relu", slope=0.2),
+    ]
+    stored = pickle.loads((STORED.parent / "0.2.0" / "kernels.pickle").read_bytes())
+    assert stored == made
+    assert [kernel(0.3) for kernel in stored] == [kernel(0.3) for kernel in made]

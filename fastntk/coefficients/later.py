@@ -99,7 +99,6 @@ class Later(Coefficients):
             return Scaled.of(np.zeros(len(n)))
         start, rate = 2.0 + steps.LENGTH, float(log_radius.sum())
         marks = np.exp(np.minimum(self.landmarks()[::2], 200))
-
         ends = np.minimum([law.reach(x + start) for x in n.tolist()], _LAST)
         rows, column = self._of.covering(n.min(), ends.max() * _SPARE).rows, n[:, None]
         stop = ends[:, None] - column

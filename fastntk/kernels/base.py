@@ -1,6 +1,5 @@
 """What every kernel offers. These methods check their arguments and hand on to an engine."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -10,32 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from fastntk._arguments import checks, limits
-from fastntk._numerics import beyond
-from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
-from fastntk.coefficients import laws
 from fastntk.gram import lazy, matrix, rows
 from fastntk.kernels.family import Family
-from fastntk.spectrum.law import of_eigenvalues
+from fastntk.spectrum import asymptotics
+from fastntk.spectrum.asymptotics import Asymptotics
 
 _ROUNDING = 1e-12  # how far past ±1 a float64 cosine may have been pushed
 _SERIES_BYTES = 160  # of working memory for each order, at most
 _LONG_TABLE = "use coefficient(n) for single orders, or the command `fastntk table` for a file"
 _SINGLE = (int, float, np.integer)
 _LARGEST = {np.dtype(np.float64): 1e308, np.dtype(np.float32): 3.4e38}
-
-
-@dataclasses.dataclass(frozen=True)
-class Asymptotics:
-    """The law (even or odd)·n^exponent·radius^−n, of the coefficients or the eigenvalues.
-
-    A constant is 0 if that parity falls faster, and an `mpmath.mpf` if it is beyond float64.
-    """
-
-    exponent: float
-    even: float
-    odd: float
-    radius: float = 1.0
 
 
 def _algebra() -> Any:
@@ -255,21 +239,7 @@ class Kernel(Family):
         (-3.0, 0.5)
         """
         dim = dim if dim is None else checks.dim(dim)
-        law = laws.slower(*self.expansion.laws)
-        if not isinstance(law, laws.Power):
-            raise ValueError(f"{self} has no power law: its coefficients {law.words}")
-        exponent, factor, radius = (
-            (float(law.exponent), Scaled.of(1.0), math.exp(law.log_radius.high))
-            if dim is None
-            else of_eigenvalues(law, dim)
-        )
-        even, odd = (
-            beyond.number(part.constant * factor)
-            if isinstance(part, laws.Power) and part.speed() == law.speed()
-            else 0.0
-            for part in self.expansion.laws
-        )
-        return Asymptotics(exponent, even, odd, radius)
+        return asymptotics.of(str(self), self.expansion.laws, dim)
 
     def eigenvalues(self, dim: int, degree: int, log: bool = False) -> Floats:
         """Return the Mercer eigenvalues λ_0 … λ_degree under the uniform probability measure.

@@ -80,9 +80,8 @@ def check_target(target: Any) -> tuple[Floats, Floats]:
         )
     powers = checks.reals("each power in target", given, 0, _LARGEST)
     listed = np.arange(len(powers)) if named is None else list(named)
-    return checks.wholes("each degree in target", listed, limits.DEGREE)[powers > 0], powers[
-        powers > 0
-    ]
+    wanted, counts = checks.wholes("each degree in target", listed, limits.DEGREE), powers > 0
+    return wanted[counts], powers[counts]
 
 
 def learning_curve(
@@ -137,7 +136,16 @@ def learning_curve(
         error = bias + variance
     if np.isinf(error[found.slack > 0]).any():
         raise ValueError("the error overflows float64; use a larger ridge, or a smaller target")
-    columns = sizes, error, bias, variance, found.log_kappa
-    shaped: Any = [x.reshape(sizes.shape) if sizes.ndim else x.item() for x in columns]
+
+    def shaped(values: Floats) -> Any:
+        return values.reshape(sizes.shape) if sizes.ndim else values.item()
+
     ranks = found.squares[found.log_kappa == -np.inf]  # as every L is 1 there
-    return LearningCurve(*shaped, round(ranks[0]) if len(ranks) else None)  # type: ignore[call-arg]
+    return LearningCurve(
+        samples=shaped(sizes),
+        error=shaped(error),
+        bias=shaped(bias),
+        variance=shaped(variance),
+        log_kappa=shaped(found.log_kappa),
+        rank=round(ranks[0]) if len(ranks) else None,
+    )

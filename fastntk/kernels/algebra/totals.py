@@ -1,7 +1,7 @@
 """The eigenvalues or the remainders of a sum, from those of its parts.
 
-Both fall along each parity. So a part whose own end early does not end the sum's, if by then it
-has become negligible.
+Both fall along each parity. So where a part has no more to offer, the sum goes on, if by then
+that part has become negligible.
 """
 
 import functools
