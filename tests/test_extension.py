@@ -67,6 +67,23 @@ def test_eigenvalues_on_the_circle_and_the_sphere(family, r):
     assert_logs(family(r).eigenvalues(3, 1000, log=True)[degrees], sphere, 1e-11)
 
 
+@pytest.mark.parametrize("r", [0.001, 0.5, 0.999])
+def test_remainders_and_the_law_of_the_eigenvalues(family, r):
+    """In R⁴ the eigenvalues are exactly 2/r·ρ^(ℓ+1)/(ℓ + 1), and on the circle ρ^ℓ/√(1 − r²)."""
+    kernel, n = family(r), [0, 127, 128, 1001, 10**5]
+    with mpmath.workdps(40):
+        root = mpmath.sqrt(1 - mpmath.mpf(r) ** 2)
+        rho = (1 - root) / r
+        orders = [mpmath.mpf(r) ** (k + 1) / (1 - mpmath.mpf(r)) for k in n]
+        degrees = [2 * rho ** (k + 1) / (1 - rho) / root for k in n]
+    assert_logs(kernel.remainder(n, log=True), orders, 1e-11)
+    assert_logs(kernel.remainder(n, dim=2, log=True), degrees, 1e-10)
+    for dim, exponent, constant in ((2, 0, 1 / root), (4, -1, 2 * rho / r)):
+        law = kernel.asymptotics(dim)
+        found = [law.exponent, law.even, law.odd, law.radius]
+        assert_relative(found, [exponent, constant, constant, 1 / rho], 1e-14)
+
+
 @pytest.mark.parametrize("dim", [None, 3])
 def test_comparisons(family, dim):
     def logs(kernel):
