@@ -165,3 +165,12 @@ def test_refusals(arguments, message):
 
 def test_a_gaussian_against_a_kernel_that_settles_past_any_float():
     assert compare(ExpPower(6e-8, 0.66), ExpPower(2, 1.4e40)).relation == "larger"
+
+
+@pytest.mark.parametrize("sigma", [1.08e-8, 1.09e-8, 1.1e-8, 1.11e-8])
+def test_a_far_place_has_the_parity_of_its_peak(sigma):
+    a, b = ExpPower(1.18, sigma), NTK(2, 83, activation="abs", input_var=3.6e7)
+    found = compare(a, b)
+    n = found.a_in_b_at
+    assert n > 2**45
+    assert_relative(a.coefficient(n) / b.coefficient(n), found.a_in_b, 1e-10)

@@ -20,12 +20,19 @@ class Bound(NamedTuple):
     log_place: float
     finite: bool = True  # `log` may be inf all the same, if even it is too large for float64
     refusal: str = ""  # why a finite supremum cannot be given
+    parity: int | None = None  # of a peak's place, whose logarithm may be too coarse to tell
 
     def place(self, whole: bool) -> Any:
         if not self.finite or self.refusal:
             return None
         place = beyond.exp(self.log_place)
-        return round(place) if whole and place < 2**53 else place
+        if not (whole and place < 2**53):
+            return place
+        return (
+            round(place)
+            if self.parity is None
+            else 2 * round((place - self.parity) / 2) + self.parity
+        )
 
 
 UNBOUNDED = Bound(math.inf, math.nan, finite=False)
@@ -74,7 +81,7 @@ class Ratio(ABC):
             around = slice(max(top - 1, 0), top + 2)
             flat = y[top] == -np.inf or y[top] - y[around].min() < self.noise / 100
             if flat or (x[around][0], x[around][-1]) == (low, high):
-                return Bound(float(y[top]), float(x[top]))
+                return Bound(float(y[top]), float(x[top]), parity=parity)
             low, high = x[around][0], x[around][-1]
 
     def supremum(self, sign: int) -> Bound:
