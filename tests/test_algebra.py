@@ -207,3 +207,9 @@ def test_a_product_of_gaussians_where_its_logarithm_is_nearly_all_rounding():
     n = np.geomspace(1e11, 4e13, 150).round()
     found, exact = (k.coefficient(n, log=True) for k in (ExpPower(2) ** 2, ExpPower(2, 0.5)))
     assert (abs(found - exact) <= 4 * np.spacing(-exact)).all()
+
+
+@pytest.mark.slow
+def test_the_reference_knows_that_a_line_has_no_branch_point():
+    kernel, n = NTK(0, 0.5) * NNGP(1, activation="gelu", bias_var=0.1), [3 * 10**7]
+    assert_logs(kernel.coefficient(n, log=True), reference.coefficient(kernel, n, 18), 1e-12)

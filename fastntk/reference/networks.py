@@ -85,7 +85,7 @@ class Network(Model):
         return symmetric and n % 2 == 1 and not (self.beta or self.bias_var)
 
     def radius(self) -> Big:
-        return 1
+        return 1 if self.depth else math.inf
 
     def _smallness(self, n: int) -> float:
         by_depth = (0.5 if self.tangent else 3) * math.log10(self.depth + 1)
