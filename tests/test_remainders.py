@@ -113,6 +113,12 @@ def test_a_sum_goes_on_where_a_part_has_ended_and_is_negligible():
         (short + ExpPower(2)).eigenvalues(3, 5000)
 
 
+@pytest.mark.slow
+def test_normalising_keeps_the_digits_however_large_the_kernel_is():
+    huge, plain = (NTK(30_000, weight_var=w).normalized() for w in (1e12, 2))
+    assert_relative(huge.remainder(ORDERS), plain.remainder(ORDERS), 1e-11)
+
+
 def test_a_polynomial_ends_in_exact_zeros():
     kernel = Polynomial([1, 0, 3, 2])
     assert_relative(kernel.remainder([0, 1, 2, 3, 10**15]), [5, 5, 2, 0, 0], 1e-15)

@@ -228,6 +228,8 @@ class Normalized(_Composite):
         return self.kernel._log_eigenvalues(dim, degree) - self.kernel.log_trace()
 
     def _log_remainders(self, n: Floats, dim: int | None) -> Floats:
+        if self.expansion.has_tail:  # a difference of two huge logarithms would lose digits
+            return super()._log_remainders(n, dim)
         return self.kernel._log_remainders(n, dim) - self.kernel.log_trace()
 
     @kept
