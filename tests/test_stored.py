@@ -5,6 +5,7 @@ import pickle
 import shutil
 import struct
 
+import mpmath
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
@@ -17,9 +18,22 @@ from fastntk import NNGP, NTK, ExpPower, Laplace, campaign, cli
 from fastntk import sklearn as adapters
 
 STORED = ROOT / "tests" / "data" / "0.1.0"
-COMMANDS = {
-    "table": "table ntk:depth=4,beta=1 laplace --order 70",
-    "spectrum": "spectrum nngp:depth=3 exppower:gamma=0.5,sigma=2 --dim 5 --degree 8",
+LATER = STORED.parent / "0.2.0"
+COMMANDS = {  # by file, with the bound on its values
+    "0.1.0/table": ("table ntk:depth=4,beta=1 laplace --order 70", 1e-13),
+    "0.1.0/spectrum": (
+        "spectrum nngp:depth=3 exppower:gamma=0.5,sigma=2 --dim 5 --degree 8",
+        1e-11,
+    ),
+    "0.2.0/table": (
+        "table ntk:depth=3,activation=gelu,bias_var=0.1 matern:nu=1.5 --order 40 --log",
+        1e-12,
+    ),
+    "0.2.0/curve": (
+        "learning-curve ntk:depth=3,beta=0.1,normalized=true laplace --dim 8 --samples 100 "
+        "--target 1=1,2=0.5 --noise 0.01",
+        1e-8,
+    ),
 }
 READERS = {
     "csv": pd.read_csv,
@@ -29,10 +43,11 @@ READERS = {
 
 
 @pytest.mark.parametrize("suffix", READERS)
-@pytest.mark.parametrize(("name", "bound"), [("table", 1e-13), ("spectrum", 1e-11)])
-def test_tables(name, bound, suffix, tmp_path):
-    paths = STORED / f"{name}.{suffix}", tmp_path / f"{name}.{suffix}"
-    assert cli.main([*COMMANDS[name].split(), "-o", str(paths[1])]) == 0
+@pytest.mark.parametrize("name", COMMANDS)
+def test_tables(name, suffix, tmp_path):
+    command, bound = COMMANDS[name]
+    paths = STORED.parent / f"{name}.{suffix}", tmp_path / f"now.{suffix}"
+    assert cli.main([*command.split(), "-o", str(paths[1])]) == 0
     then, now = map(READERS[suffix], paths)
     assert list(now.dtypes.items()) == list(then.dtypes.items())
     assert_relative(now.to_numpy(), then.to_numpy(), bound)
@@ -96,6 +111,52 @@ def test_the_kernels_that_release_0_2_0_pickled():
         2 * network * fastntk.Matern(1.5) ** 2 + fastntk.Polynomial([1, 0, 3]),
         fastntk.NNGP(3, activation="leaky_relu", slope=0.2),
     ]
-    stored = pickle.loads((STORED.parent / "0.2.0" / "kernels.pickle").read_bytes())
+    stored = pickle.loads((LATER / "kernels.pickle").read_bytes())
     assert stored == made
     assert [kernel(0.3) for kernel in stored] == [kernel(0.3) for kernel in made]
+
+
+def test_each_family_as_release_0_2_0_pickled_it():
+    block = {"weight_var": 1.5, "bias_var": 0.1}
+    made = [
+        NTK(3, 0.1, activation="leaky_relu", slope=0.2, input_var=0.5, residual=True, **block),
+        NNGP(2, activation="gelu"),
+        NTK(2, activation="tanh", bias_var=0.05),
+        fastntk.Matern(1.5, 2),
+        fastntk.Polynomial([1, 0, 0.5]),
+        NTK(2) / 3 + Laplace() * fastntk.Matern(2.5) + 1,
+        NNGP(1) ** 3,
+        NTK(4, 1).normalized(),
+        adapters.NTK(3, 0, normalized=True, **block),
+        adapters.Matern(0.8, 2),
+    ]
+    stored, points = pickle.loads((LATER / "families.pickle").read_bytes()), np.eye(2) + 0.5
+    assert stored == made
+    assert list(map(repr, stored)) == list(map(repr, made))
+    for then, now in zip(stored[:8], made, strict=False):
+        assert (then.taylor(20) == now.taylor(20)).all()
+        assert (then.gram(points) == now.gram(points)).all()
+    for then, now in zip(stored[8:], made[8:], strict=True):
+        assert (clone(then).bounds == now.bounds).all()
+        assert (then(points, eval_gradient=True)[1] == now(points, eval_gradient=True)[1]).all()
+
+
+@pytest.mark.skipif(np.__version__ < "1.26.1", reason="it cannot open the arrays of NumPy 2")
+def test_the_results_that_release_0_2_0_pickled():
+    comparison, curve, law, report, number = pickle.loads((LATER / "results.pickle").read_bytes())
+    assert comparison == fastntk.compare(NTK(2), Laplace())
+    assert str(comparison) == str(fastntk.compare(NTK(2), Laplace()))
+    assert (curve.samples.tolist(), curve.rank) == ([10, 100], None)
+    assert_relative(curve.error, curve.bias + curve.variance, 1e-15)
+    assert_relative(curve.kappa, np.exp([-1.30896077, -4.19596702]), 1e-8)
+    assert_relative(law.even, NTK(3).asymptotics().even, 1e-12)
+    assert str(report).startswith("ntk:depth=1,beta=0: ok; checked 11 coefficients")
+    with mpmath.workdps(60):
+        assert abs(number - 3 / (2 * mpmath.pi)) < 1e-19
+
+
+def test_a_campaign_of_release_0_2_0_is_read_whole():
+    lines = (LATER / "campaign.jsonl").read_text().splitlines()
+    summary = campaign.read(LATER / "campaign.jsonl")
+    assert summary.records == list(map(json.loads, lines))
+    assert str(summary).startswith(f"{len(lines)} kernels, 0 failed")
