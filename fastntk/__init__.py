@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from fastntk._runtime import interrupts as _interrupts
 from fastntk._runtime.version import __version__
 from fastntk.kernels import registry as _registry
 
@@ -61,6 +62,7 @@ _HOMES = {
 }
 
 
+@_interrupts.deferred()
 def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
         return importlib.import_module(f"fastntk.{name}")

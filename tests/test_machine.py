@@ -5,9 +5,11 @@ import errno
 import io
 import os
 import stat
+import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 import fastntk
@@ -115,3 +117,29 @@ def test_a_closed_pipe_as_windows_reports_it(monkeypatch):
 
     monkeypatch.setattr("sys.stdout", Pipe())
     assert cli.main(["table", "laplace", "--order", "1e12"]) == 0
+
+
+def test_the_soft_limit_of_a_control_group(tmp_path):
+    (tmp_path / "membership").write_text("0::/\n")
+    for name, content in {"max": "max", "high": 70 * MB, "current": 30 * MB}.items():
+        (tmp_path / f"memory.{name}").write_text(f"{content}\n")
+    assert machine.free_memory() == 40 * MB
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Slurm runs on Linux")
+def test_the_pages_of_a_memmap_are_free_under_slurm(tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", str(psutil.Process().memory_info().rss // 2**20 + 100))
+    before, out = machine.free_memory(), np.memmap(tmp_path / "m", "u1", "w+", shape=300 * MB)
+    out[:] = 1
+    assert 100 * MB < before < machine.free_memory() + 20 * MB
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows has other permissions")
+def test_the_successor_of_a_private_file_is_private_from_the_start(tmp_path):
+    path = tmp_path / "t.csv"
+    path.touch()
+    path.chmod(0o640)
+    with files.atomic("output", path):
+        (partial,) = tmp_path.glob(".*.partial")
+        assert stat.S_IMODE(partial.stat().st_mode) == 0o600
+    assert stat.S_IMODE(path.stat().st_mode) == 0o640

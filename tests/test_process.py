@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from support import COMMAND, python, wait_for
 
 import fastntk
 from fastntk._runtime import threads
+from fastntk.campaign import journal
 
 pytestmark = pytest.mark.slow
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals, fork and terminals")
@@ -239,3 +241,50 @@ def test_a_link_to_a_stream_does_not_replace_its_file(target, line, tmp_path):
     status, (message,) = shell(f"fastntk {line}", tmp_path)
     assert (status, (tmp_path / "log.txt").read_text()) == (2, "earlier")
     assert "open stream" in message
+
+
+INTERRUPTED = """
+import signal, sys, fastntk
+def interrupt(frame, event, _):
+    if event == "call" and frame.f_code.co_name == "{function}":
+        sys.setprofile(None)
+        signal.raise_signal(signal.SIGINT)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.setprofile(interrupt)
+try:
+    fastntk.multiplicities(3, 2, log=True)
+except KeyboardInterrupt:
+    print(fastntk.multiplicities(3, 2))
+"""
+
+
+@pytest.mark.parametrize("function", ["wrap", "stream_list"])
+def test_python_goes_on_after_ctrl_c_while_numba_fills_its_registries(function, tmp_path):
+    """Numba runs the first function as it is imported, and the second before it compiles."""
+    cold = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    assert python(INTERRUPTED.format(function=function), env=cold) == "[1 3 5]\n"
+
+
+@posix
+def test_a_forked_worker_does_not_keep_a_killed_campaigns_file_locked(tmp_path):
+    code = """
+import multiprocessing, os, sys, time
+from concurrent.futures import ProcessPoolExecutor
+from fastntk.campaign import journal
+fork = multiprocessing.get_context("fork")
+with journal.resume(sys.argv[1], 0), ProcessPoolExecutor(1, fork) as pool:
+    print(pool.submit(os.getpid).result(), flush=True)
+    time.sleep(100)"""
+    path = tmp_path / "c.jsonl"
+    with subprocess.Popen([sys.executable, "-c", code, path], stdout=subprocess.PIPE) as parent:
+        worker = int(parent.stdout.readline())
+        try:
+            with pytest.raises(ValueError, match="in use"), journal.resume(path, 0):
+                pass
+            parent.terminate()
+            parent.wait()
+            with journal.resume(path, 0) as (records, _):
+                assert records == []
+        finally:
+            parent.kill()
+            os.kill(worker, signal.SIGKILL)

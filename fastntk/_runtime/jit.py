@@ -12,6 +12,7 @@ import numpy as np
 from numba.core import compiler_lock, event
 from numba.extending import overload, overload_method
 
+from fastntk._runtime import interrupts
 from fastntk._runtime.cache import Cache
 from fastntk._runtime.linking import ForCallersOnly, ForPython
 
@@ -43,6 +44,7 @@ _INLINED = _HELPER | {"forceinline": True}
 def _compile(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(**_OPTIONS | options, pipeline_class=ForPython)(function)
     dispatcher._cache = Cache(function)
+    dispatcher._compile_for_args = interrupts.deferred()(dispatcher._compile_for_args)
     return cast(Function, dispatcher)
 
 

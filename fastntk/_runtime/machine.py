@@ -19,6 +19,8 @@ class _MemoryFiles(NamedTuple):
 
 _MEMORY_FILES = (
     _MemoryFiles("memory.max", "memory.current", ("active_file", "inactive_file")),
+    # Past this limit a process is not killed, but throttled nearly to a halt.
+    _MemoryFiles("memory.high", "memory.current", ("active_file", "inactive_file")),
     _MemoryFiles(
         "memory.limit_in_bytes",
         "memory.usage_in_bytes",
@@ -53,7 +55,9 @@ def free_memory() -> int:
                     room += sum(int(rows.get(name, 0)) for name in files.reclaimable)
                 free.append(room)
     if megabytes := _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * _slurm("CPUS_ON_NODE"):
-        free.append(megabytes * 2**20 - psutil.Process().memory_info().rss)
+        used = psutil.Process().memory_info()
+        mapped = getattr(used, "shared", 0)  # pages of files, as of a memmap, can be given back
+        free.append(megabytes * 2**20 - (used.rss - mapped))
     return max(int(min(free)), 0)
 
 

@@ -18,6 +18,19 @@ from fastntk.campaign.summary import Record, Summary, checks_of
 _FIELDS = {"version": str, "seed": int, "case": int, "kernel": str, "ok": bool, "crash": object}
 _OPENING = '{"version": "?", "seed": '
 
+_held: set[int] = set()  # the descriptors of the files that this process writes
+
+
+def _let_go() -> None:
+    """A forked worker shares its parent's locks, and would keep them if the parent were killed."""
+    while _held:
+        with open(os.devnull, "rb") as nothing:  # the descriptor stays valid for its file object
+            os.dup2(nothing.fileno(), _held.pop(), inheritable=False)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_let_go)
+
 
 class OtherVersionError(ValueError):
     """The file cannot be continued, as a seed stands for other cases in another version."""
@@ -101,10 +114,12 @@ def _locked(path: Path) -> Iterator[BinaryIO]:
             ) from None
         except portalocker.LockException as error:
             raise ValueError(f"output {path} must be on a disk that can lock: {error}") from None
+        _held.add(file.fileno())
         try:
             yield file
         finally:
-            portalocker.unlock(file)  # closing would leave it to any worker forked meanwhile
+            portalocker.unlock(file)
+            _held.discard(file.fileno())
 
 
 @contextlib.contextmanager

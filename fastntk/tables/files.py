@@ -1,6 +1,7 @@
 """Output files that appear whole or not at all."""
 
 import contextlib
+import functools
 import os
 import secrets
 import shutil
@@ -48,7 +49,9 @@ def atomic(name: str, path: Path, size: int = 0) -> Iterator[BinaryIO]:
                 f"{name} {str(path)!r} would take about {size / 1e9:,.3f} GB, "
                 f"and its disk has {free / 1e9:,.3f} GB free"
             )
-        file = partial.open("xb")
+        # The file that is replaced may be private, so until the end only the owner reads this one.
+        opener = functools.partial(os.open, mode=0o600 if target.exists() else 0o666)
+        file = open(partial, "xb", opener=opener)  # noqa: SIM115
     except OSError as error:
         raise ValueError(
             f"{name} {str(path)!r} must be in a folder that can be written: {error.strerror}"
@@ -67,6 +70,8 @@ def atomic(name: str, path: Path, size: int = 0) -> Iterator[BinaryIO]:
 
 
 def _publish(finished: Path, target: Path) -> None:
+    with contextlib.suppress(OSError, AttributeError):  # no earlier file, or no such group to join
+        os.chown(finished, -1, target.stat().st_gid)
     with contextlib.suppress(OSError):  # no earlier file, or a disk without permissions
         shutil.copymode(target, finished)
     try:
