@@ -34,6 +34,9 @@ else:
     base = extras.require("sklearn.gaussian_process.kernels", "sklearn")
 
 _ROUNDING = 1e-12  # by which exp(log(bound)) may miss a bound
+_LOG_LEAST, _LOG_MOST = math.log(1e-4), math.log(1e6)  # of K(1), within default bounds
+_ROOM = math.log(100)  # by which K(1) may always move from its start
+_HALVINGS = 20  # enough to place weight_var at a depth of 1e5
 
 
 class _DefaultBounds(tuple[float, float]):
@@ -51,6 +54,31 @@ def _checked_bounds(name: str, bounds: Any, allowed: parameters.Real) -> tuple[f
         raise ValueError(f'{name} must be (low, high) or "fixed", not {checks.shown(bounds)}')
     low = checks.real(f"the lower end of {name}", ends[0], least, allowed.high)
     return low, checks.real(f"the upper end of {name}", ends[1], low or math.ulp(0), allowed.high)
+
+
+def _reachable(kernel: Kernel, name: str, end: float) -> float:
+    """Return the logarithm of a parameter nearest to `end` at which K(1) is still moderate.
+
+    The optimiser's first step goes to a bound, and a deep network raises its variances to the
+    power of the depth. A matrix that drowns the noise, or that vanishes, ends the search there.
+    """
+    start = kernel.log_trace()
+    least, most = min(_LOG_LEAST, start - _ROOM), max(_LOG_MOST, start + _ROOM)
+
+    def is_moderate(log: float) -> bool:
+        try:
+            changed = type(kernel)(**kernel.parameters() | {name: math.exp(log)})
+            return least <= changed.log_trace() <= most
+        except ValueError:  # a variance past its limit
+            return False
+
+    if is_moderate(end):
+        return end
+    good = math.log(getattr(kernel, name))
+    for _ in range(_HALVINGS):
+        middle = (good + end) / 2
+        good, end = (middle, end) if is_moderate(middle) else (good, middle)
+    return good
 
 
 class _Adapter(base.Kernel):  # type: ignore[misc]
@@ -98,6 +126,17 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
     @theta.setter
     def theta(self, logs: Floats) -> None:
         base.Kernel.theta.fset(self, logs)
+
+    @property
+    def bounds(self) -> Floats:
+        """The logarithms of the bounds. Default ones are narrowed to where a fit can work."""
+        tuned = [p.name for p in self.hyperparameters if not p.fixed]
+        bounds: Floats = super().bounds
+        for name, ends in zip(tuned, bounds, strict=True):
+            is_variance = _signature(self.family).parameters[name].default is None
+            if is_variance and isinstance(getattr(self, f"{name}_bounds"), _DefaultBounds):
+                ends[:] = [_reachable(self._plain, name, end) for end in ends]
+        return bounds
 
     def __call__(self, X: Any, Y: Any = None, eval_gradient: bool = False) -> Any:
         if not eval_gradient:

@@ -155,11 +155,19 @@ def _gram_check(kind: str, matrices: list[Any], exact: list[list[Big]]) -> Check
     return summarise(kind, errors, bound, [list(place) for place, _ in entries])
 
 
+def _holds(kind: Any, exact: list[list[Big]]) -> bool:
+    """Say whether a matrix's diagonal lies within a type's range; `gram` refuses any other."""
+    least, most = 2 * float(np.finfo(kind).smallest_normal), float(np.finfo(kind).max) / 2
+    return all(least < row[i] < most for i, row in enumerate(exact) if row[i])
+
+
 def check_gram(kernel: Kernel, points: Any) -> list[Check]:
     """Check `gram(X)`, and `gram(X, Y)` for an equal Y; also in float32, and sparse with SciPy."""
     exact = reference.gram(kernel, points, FEWER_DIGITS)
+    if not _holds(np.float64, exact):
+        return []
     matrices = {"Gram entries": [kernel.gram(points), kernel.gram(points, points.copy())]}
-    if kernel.diag(points).max() < np.finfo(np.float32).max / 2:
+    if _holds(np.float32, exact):
         matrices["float32 Gram entries"] = [kernel.gram(points, dtype=np.float32)]
     if importlib.util.find_spec("scipy"):
         rows = importlib.import_module("scipy.sparse").csr_array(points)

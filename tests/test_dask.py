@@ -53,6 +53,9 @@ def test_refusals():
         ((x, x[:, :5]), {}, "equally wide"),
         ((x[x[:, 0] > 0],), {}, "compute_chunk_sizes"),
         ((x * 1j,), {}, "complex"),
+        ((lazy_frame.astype({"a": str}),), {}, "real numbers, not str.* column 'a'"),
+        ((lazy_frame * 1j,), {}, "real numbers, not complex"),
+        ((lazy_frame.assign(g=2**53 + 1),), {}, "holds the integer"),
         ((lazy_frame, frame.iloc[:, ::-1]), {}, "columns in one order"),
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
@@ -79,3 +82,18 @@ def test_thirty_thousand_rows_on_two_workers(cluster):
     np.testing.assert_allclose(product[some], kernel.gram(points[some], points) @ vector, atol=1e-8)
     block = cluster.client.compute(matrix[1900:2100, 27900:28100]).result()
     assert_bound(block, kernel, points[1900:2100], points[27900:28100])
+
+
+@pytest.mark.slow
+def test_the_advice_on_filling_a_memmap_works_on_a_cluster(cluster, tmp_path):
+    cluster.start(workers=1)
+    x, out = da.from_array(POINTS, 100), np.memmap(tmp_path / "K", "f8", "w+", shape=(250, 250))
+    with pytest.raises(ValueError, match="out must be None") as refusal:
+        NTK(2).gram(x, out=out)
+    assert str(refusal.value).endswith("out[i : i + 2000] = K[i : i + 2000].compute()")
+    with cluster.client.as_current():
+        K = NTK(2).gram(x)
+        for i in range(0, len(out), 2000):
+            out[i : i + 2000] = K[i : i + 2000].compute()
+    assert cluster.client.run(lambda dask_worker: dask_worker.state.executed_count).popitem()[1]
+    assert_bound(out, NTK(2), POINTS, POINTS)

@@ -2,11 +2,13 @@
 
 import tracemalloc
 
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xarray as xr
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from support import assert_against_mpmath, assert_entries, is_dear, kernel_of, load
@@ -73,6 +75,9 @@ def test_rows_of_very_different_scales(kernel):
         lambda x: np.broadcast_to(x.astype(">f8").repeat(2, axis=1)[:, ::2], x.shape),
         lambda x: pd.DataFrame(x).astype({0: "Int64", 1: float}),
         lambda x: sparse.csr_matrix(x.astype(np.uint8)),
+        lambda x: pl.DataFrame(x).with_columns(pl.first().cast(pl.Decimal(9, 2))),
+        lambda x: x.astype(ml_dtypes.bfloat16),
+        xr.DataArray,
         sparse.coo_array,
         lambda x: sparse.csc_array(x.astype(float)),
         lambda x: sparse.csr_array(x.astype(float)),
@@ -169,6 +174,8 @@ def test_zero_rows_keep_it_positive_semidefinite_and_no_rows_give_no_entries():
 
 
 SQUARE, FRAME = np.eye(3), pd.DataFrame({"p": [1.0, 2], "q": [3.0, 4]})
+DAYS, ROUNDED = np.array(["2020-01-01", "2020-01-02"], "M8[D]"), 2**53 + 1
+NAMED = xr.DataArray(SQUARE, dims=["point", "feature"])
 
 
 @pytest.mark.parametrize(
@@ -190,7 +197,25 @@ SQUARE, FRAME = np.eye(3), pd.DataFrame({"p": [1.0, 2], "q": [3.0, 4]})
         ([[1e150, 1e-300]], {}, "X .* row 0"),
         (FRAME.assign(r=pd.array([1, None], "Int64")), {}, "X .* row 1"),
         (FRAME.assign(r=["1", "2"]), {}, "X must hold real"),
+        (pl.DataFrame({"p": DAYS, "q": [3.0, 4]}), {}, "X must hold real"),
+        (
+            pl.DataFrame({"p": (DAYS - DAYS[0]).astype("m8[ms]"), "q": [3, 4]}),
+            {},
+            "X must hold real",
+        ),
+        (pa.table({"p": DAYS, "q": [3.0, 4]}), {}, "X must hold real"),
+        ([[np.timedelta64(1, "s"), 1.5]], {}, "X must hold real"),
+        ([[ROUNDED, 0.5]], {}, f"X holds the integer {ROUNDED}"),
+        ([[10**30 + 1]], {}, "X holds the integer"),
+        (np.array([[-ROUNDED]]), {}, "X holds the integer"),
+        (FRAME.assign(r=[1, ROUNDED]), {}, "X holds the integer"),
+        (pl.DataFrame({"p": [ROUNDED], "q": [0.5]}), {}, "X holds the integer"),
+        ([[1]], {"Y": sparse.csr_array([[ROUNDED]])}, "Y holds the integer"),
+        (NAMED, {"Y": NAMED.T}, "transpose one"),
+        (NAMED, {"Y": NAMED.T.rename(point="other")}, "transpose one"),
         ([[1e200]], {}, "X .* row 0"),
+        ([[1], [1e-160]], {}, "underflows at row 1"),
+        ([[0], [1e-20]], {"dtype": np.float32}, "float32.* underflows at row 1; use float64"),
         ([[1, 2]], {"Y": [[1]]}, "2 and 1 columns"),
         (FRAME, {"Y": FRAME[["q", "p"]]}, "columns in one order"),
         (SQUARE, {"out": np.empty((3, 2))}, "out .* shape"),
@@ -247,3 +272,31 @@ def test_repeated_sparse_entries_count_as_in_the_dense_matrix(dtype):
     ):
         assert (NTK(2).gram(points) == NTK(2).gram(points.toarray())).all()
         assert points.nnz == 3
+
+
+def test_large_integers_that_float64_holds_are_taken():
+    assert NTK(0).gram([[2**60, 0]]).tolist() == [[2.0**120]]
+
+
+@pytest.mark.parametrize(("depth", "dtype"), [(200, "f4"), (1100, "f8")])
+def test_a_diagonal_that_underflows_is_refused_unless_it_is_brought_back(depth, dtype):
+    kernel = NTK(depth, weight_var=1)
+    with pytest.raises(ValueError, match=r"underflows at row 0.*normalized"):
+        kernel.gram(np.eye(2), dtype=dtype)
+    exact = NTK(depth).gram(np.eye(2))
+    assert_entries(kernel.normalized().gram(np.eye(2), dtype=dtype), exact / (depth + 1), 1e-7)
+    assert_entries((2.0**199 * kernel).gram(np.eye(2)), np.ldexp(exact, 199 - depth))
+    assert_entries(
+        (kernel * NNGP(depth, weight_var=4)).gram(np.eye(2)), exact * NNGP(depth).gram(np.eye(2))
+    )
+    assert (2.0**199 * kernel)(1.0) == pytest.approx(np.ldexp(depth + 1, 199 - depth), 1e-13, 0)
+
+
+def test_scalars_of_other_libraries_are_parameters():
+    class Tensor:
+        shape = ()
+
+        def item(self):
+            return 0.5
+
+    assert NTK(2, Tensor(), weight_var=ml_dtypes.bfloat16(1.5)) == NTK(2, 0.5, weight_var=1.5)

@@ -110,3 +110,24 @@ def test_a_variance_is_tuned_if_it_is_given():
     ]
     assert NNGP(2, weight_var_bounds=(1, 3)).theta.tolist() == [np.log(2)]
     assert repr(NNGP(2, bias_var=0.1)) == "NNGP(depth=2, bias_var=0.1)"
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "kernel", [NTK(13, activation="gelu", weight_var=1.5), NTK(50, weight_var=2.5)], ids=repr
+)
+def test_deep_networks_fit_within_their_default_bounds(kernel):
+    random = np.random.default_rng(0)
+    x = random.uniform(-3, 3, (40, 1))
+    y = np.sin(x[:, 0]) + 0.1 * random.normal(size=40)
+    process = GaussianProcessRegressor(kernel + WhiteKernel(0.1)).fit(x, y)
+    grid = [(w, noise) for w in np.linspace(1.5, 2.2, 15) for noise in (0.1, 0.2, 0.4)]
+    best = max(process.log_marginal_likelihood(np.log(theta)) for theta in grid)
+    assert process.log_marginal_likelihood_value_ > best - 0.01
+
+
+def test_bounds_that_are_given_are_not_narrowed():
+    given = NTK(50, weight_var_bounds=(1e-5, 1e5))
+    assert np.exp(given.bounds[0]) == pytest.approx([1e-5, 1e5])
+    low, high = np.exp(clone(NTK(50, weight_var=2.0)).bounds[0])
+    assert 51 * (np.array([low, high]) / 2) ** 50 == pytest.approx([1e-4, 1e6], rel=1e-2)

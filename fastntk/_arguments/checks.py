@@ -6,6 +6,7 @@ import numbers
 import os
 import sys
 from collections.abc import Collection, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,12 @@ from fastntk._runtime import machine
 from fastntk._runtime.types import Floats
 
 _AMBIENT = "; dim counts the ambient space, so the circle has dim = 2"
+_TIMES = np.datetime64 | np.timedelta64  # which would pass for whole numbers
 
 
 def shown(value: object) -> str:
-    if isinstance(value, numbers.Integral) and abs(int(value)) > 1e30:
-        return f"a number of about {int(math.log10(abs(int(value)))) + 1} digits"
+    if isinstance(value, int) and abs(value) > 1e30:
+        return f"a number of about {int(math.log10(abs(value))) + 1} digits"
     text = repr(value.item() if isinstance(value, np.generic) else value)
     return text if len(text) <= 60 else f"{text[:57]}..."
 
@@ -38,8 +40,8 @@ def scalar(value: Any) -> Any:
     """Return a real number as it is, and None for anything else. Booleans are not numbers."""
     if type(value) in (int, float):  # the test below takes a microsecond
         return value
-    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
-        value = value.item()  # or the limits would be cast to its type
+    if getattr(value, "shape", None) == () and hasattr(value, "item"):  # NumPy, JAX or PyTorch
+        value = None if isinstance(value, _TIMES) else value.item()
     return value if isinstance(value, numbers.Real) and not isinstance(value, bool) else None
 
 
@@ -103,8 +105,14 @@ def _has_masked(values: Any) -> bool:
     return nested and any(map(_has_masked, values))
 
 
+def _is_real(kind: type) -> bool:
+    return issubclass(kind, numbers.Real | Decimal | np.bool_) and not issubclass(kind, _TIMES)
+
+
 def numeric(name: str, values: Any, booleans: bool = False) -> Any:
     """Return `values` as an array of some real type, with no copy if it is one already."""
+    if hasattr(values, "detach") and values.is_floating_point():  # NumPy has no bfloat16 of its own
+        values = values.detach() if values.element_size() > 2 else values.detach().float()
     masked = ValueError(f"{name} has masked entries; fill them or leave them out")
     if _has_masked(values):
         raise masked
@@ -116,15 +124,16 @@ def numeric(name: str, values: Any, booleans: bool = False) -> Any:
         raise masked
     array = np.asarray(array)
     if array.dtype == object:
-        allowed = numbers.Real | np.bool_
-        if not all(issubclass(kind, allowed) for kind in set(map(type, array.flat))):
-            place, entry = next(x for x in np.ndenumerate(array) if not isinstance(x[1], allowed))
+        if not all(map(_is_real, set(map(type, array.flat)))):
+            place, entry = next(x for x in np.ndenumerate(array) if not _is_real(type(x[1])))
             where = f" in row {place[0]}" if place else ""
             raise TypeError(f"{name} must hold real numbers, not {shown(entry)}{where}")
         try:
             return array.astype(np.float64)
         except OverflowError:
             raise ValueError(f"{name} must hold numbers that fit float64") from None
+    if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):  # as JAX's bfloat16
+        return array.astype(np.float32)
     if array.dtype.kind not in ("biuf" if booleans else "iuf"):
         kinds = {"b": "booleans", "c": "complex numbers", "S": "text", "T": "text", "U": "text"}
         raise TypeError(

@@ -3,10 +3,14 @@
 from typing import Any
 
 
+def _is_xarray(data: Any) -> bool:
+    return hasattr(data, "coords") and hasattr(data, "dims")
+
+
 def _own_labels(data: Any) -> list[Any] | None:
     if hasattr(data, "column_names"):  # Arrow, whose `columns` are the data
         return list(data.column_names)
-    if hasattr(data, "coords") and hasattr(data, "dims"):  # xarray
+    if _is_xarray(data):
         axis = data.dims[-1]
         return list(data.coords[axis].values.tolist()) if axis in data.coords else None
     if hasattr(data, "columns"):  # pandas, Polars, Dask
@@ -25,8 +29,19 @@ def _agree(first: list[Any], second: list[Any]) -> bool:
     return set(enumerate(first)) == set(enumerate(second))  # by hash, as pandas.NA has no truth
 
 
+def _check_dimensions(x: Any, y: Any) -> None:
+    """xarray pairs dimensions by name, so its users do not expect their order to count."""
+    ours, theirs = (tuple(data.dims) if _is_xarray(data) else () for data in (x, y))
+    if len(ours) == len(theirs) == 2 and (ours[0] == theirs[1] or ours[1] == theirs[0]):
+        raise ValueError(
+            f"X and Y must both have their points along the first dimension, but X has {ours} and "
+            f"Y has {theirs}; transpose one of them"
+        )
+
+
 def check(x: Any, y: Any) -> None:
     """Refuse tables, or rows of a list, whose columns are labelled differently."""
+    _check_dimensions(x, y)
     first = None
     for name, data in (("X", x), ("Y", y)):
         for part in data if isinstance(data, list | tuple) else [data]:

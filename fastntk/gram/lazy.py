@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastntk._runtime import extras
-from fastntk.gram import labels, rows
+from fastntk.gram import labels
+from fastntk.gram.data import checked_copy
 
 
 def is_lazy(data: object) -> bool:
@@ -15,15 +16,27 @@ def is_lazy(data: object) -> bool:
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(data)
 
 
+def _of_floats(name: str, frame: Any) -> Any:
+    """Return a DataFrame whose partitions have been through the checks of any other table."""
+    for label, dtype in frame.dtypes.items():
+        if dtype.kind not in "biufO" or str(dtype).startswith("str"):
+            raise TypeError(f"{name} must hold real numbers, not {dtype} in column {label!r}")
+
+    def floats(part: Any) -> Any:
+        return type(part)(checked_copy(name, part), part.index)
+
+    return frame.map_partitions(floats, meta=dict.fromkeys(range(len(frame.columns)), np.float64))
+
+
 def _in_row_blocks(name: str, data: Any, most: Any = "auto") -> Any:
     """Return a Dask array whose chunks are whole rows. Data in memory gets `most` to a chunk."""
     array = extras.require("dask.array", "dask")
     if not is_lazy(data):
-        return array.from_array(rows.checked_copy(name, data), (most, -1), asarray=False)
+        return array.from_array(checked_copy(name, data), (most, -1), asarray=False)
     if hasattr(data, "to_dask_array"):
-        data = data.astype(np.float64).to_dask_array(lengths=True)
+        data = (_of_floats(name, data) if data.ndim == 2 else data).to_dask_array(lengths=True)
     data = array.asanyarray(data)
-    rows.checked_copy(name, np.zeros((1,) * data.ndim, data.dtype))  # refuses its axes and type
+    checked_copy(name, np.zeros((1,) * data.ndim, data.dtype))  # refuses its axes and type
     if np.isnan(data.shape).any():
         raise ValueError(f"{name} must have known chunk sizes; call compute_chunk_sizes() on it")
     return data.rechunk({1: -1})

@@ -1,16 +1,14 @@
 """Users' data as checked float64 rows: the one copy of the input that a Gram matrix needs."""
 
-import math
-import sys
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastntk._arguments import checks
 from fastntk._runtime import threads
 from fastntk._runtime.types import Floats, Integers
 from fastntk.gram import labels
+from fastntk.gram.data import checked_copy, is_sparse
 
 _SAFE = 2.0**400  # rows whose length is within this factor of 1 can be multiplied as they are
 _LARGEST = 1e300
@@ -62,7 +60,7 @@ class Rows:
 def _blocks(matrix: Any, most: int) -> list[slice]:
     """Cut the rows into runs of at most `most` rows and, unless a row is longer, _BLOCK entries."""
     count, width = matrix.shape
-    if not _is_sparse(matrix):
+    if not is_sparse(matrix):
         return threads.spans(0, count, max(1, min(most, _BLOCK // max(width, 1))))
     blocks, start, ends = [], 0, matrix.indptr.astype(np.int64)
     while start < count:
@@ -70,47 +68,6 @@ def _blocks(matrix: Any, most: int) -> list[slice]:
         blocks.append(slice(start, min(max(stop, start + 1), start + most)))
         start = blocks[-1].stop
     return blocks
-
-
-def _is_sparse(data: object) -> bool:
-    sparse = sys.modules.get("scipy.sparse")  # whoever holds a sparse matrix has imported it
-    return sparse is not None and sparse.issparse(data)
-
-
-def _is_frame(data: Any) -> bool:
-    """Say whether this is a pandas DataFrame with only real columns."""
-    pandas = sys.modules.get("pandas")
-    is_frame = pandas is not None and isinstance(data, pandas.DataFrame)
-    return is_frame and all(dtype.kind in "biuf" for dtype in data.dtypes)
-
-
-def _check_room(name: str, shape: tuple[int, ...]) -> None:
-    checks.memory(8 * math.prod(shape), f"a float64 copy of {name}", "pass fewer rows at a time")
-
-
-def checked_copy(name: str, data: Any) -> Any:
-    """Return a table of real numbers as a new float64 matrix, dense or CSR."""
-    if _is_frame(data):  # NumPy would hold mixed columns as objects, at five times the size
-        _check_room(name, data.shape)
-        matrix = np.empty(data.shape)
-        for span in threads.spans(0, len(data), max(1, 16 * _BLOCK // max(data.shape[1], 1))):
-            matrix[span] = data.iloc[span].to_numpy(np.float64, na_value=np.nan)
-        return matrix
-    if not _is_sparse(data):
-        data = checks.numeric(name, data, booleans=True)
-        if data.shape == (0,):
-            data = data.reshape(0, 0)
-    if data.ndim != 2:
-        hint = "; for a single point use reshape(1, -1)" if data.ndim == 1 else ""
-        raise ValueError(f"{name} must have 2 axes, one point to a row, not {data.ndim}{hint}")
-    if isinstance(data, np.ndarray):
-        _check_room(name, data.shape)
-        with np.errstate(over="ignore"):
-            return np.array(data, np.float64, order="C")
-    checks.numeric(name, np.empty(0, data.dtype), booleans=True)
-    matrix = sys.modules["scipy.sparse"].csr_array(data, copy=True)
-    matrix.sum_duplicates()  # in the given type, as `toarray` does: True and True make True
-    return matrix.astype(np.float64, copy=False)
 
 
 def _centre(matrices: list[Floats]) -> None:

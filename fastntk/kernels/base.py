@@ -20,6 +20,7 @@ _SERIES_BYTES = 160  # of working memory for each order, at most
 _LONG_TABLE = "use coefficient(n) for single orders, or the command `fastntk table` for a file"
 _SINGLE = (int, float, np.integer)
 _LARGEST = {np.dtype(np.float64): 1e308, np.dtype(np.float32): 3.4e38}
+_SMALLEST = {kind: np.finfo(kind).smallest_normal for kind in _LARGEST}  # that has all its digits
 
 
 def _algebra() -> Any:
@@ -288,7 +289,10 @@ class Kernel(Family):
         if not (lazy.is_lazy(X) or lazy.is_lazy(Y)):
             return self._gram(X, Y, out, kind, None)
         if out is not None:
-            raise ValueError("out must be None for a Dask array; use .store(out) on the result")
+            raise ValueError(
+                "out must be None for a Dask array; to fill it on any scheduler, compute the "
+                "result K a band at a time: out[i : i + 2000] = K[i : i + 2000].compute()"
+            )
         return lazy.matrix(functools.partial(self.gram, dtype=kind), X, Y, kind)
 
     def gram_derivative(self, X: Any, name: str, out: Floats) -> None:
@@ -311,6 +315,15 @@ class Kernel(Family):
                 f"K(x, x) must fit {kind}, but for {points.name} it overflows at row "
                 f"{fits.argmin()}; use shorter rows, or {self.overflow_remedy}"
             )
+        if (lost := diagonal < _SMALLEST[kind]).any():
+            if not self.stationary:  # a row of zeros may have a true zero
+                lost &= (diagonal > 0) | (points.norm > 0)
+            if lost.any():
+                wider = "float64, " * (kind != np.float64)
+                raise ValueError(
+                    f"K(x, x) must fit {kind}, but for {points.name} it underflows at row "
+                    f"{lost.argmax()}; use {wider}longer rows, or the kernel's .normalized()"
+                )
         return diagonal
 
     def diag(self, X: Any) -> Any:

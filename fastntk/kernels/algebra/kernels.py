@@ -20,6 +20,7 @@ from fastntk.kernels.algebra.products import ProductCoefficients
 from fastntk.kernels.algebra.sums import SumCoefficients
 from fastntk.kernels.algebra.totals import log_total
 from fastntk.kernels.base import Kernel
+from fastntk.kernels.family import LOG_SAFE
 from fastntk.kernels.polynomial import ONE
 from fastntk.kernels.registry import frozen
 
@@ -37,6 +38,12 @@ def _raised(item: Any, power: int, times: Callable[[Any, Any], Any]) -> Any:
         return item
     root = _raised(item, power // 2, times)
     return times(times(root, root), item) if power % 2 else times(root, root)
+
+
+def _excess(kernel: Kernel) -> float:
+    """Return how far log K(1) lies outside the range in which values have their digits."""
+    log = kernel.log_trace()
+    return log - min(max(log, -LOG_SAFE), LOG_SAFE)
 
 
 class _Composite(Kernel):
@@ -127,7 +134,15 @@ class Sum(_Composite):
         return functools.reduce(operator.add, self._traces())
 
     def _surface(self) -> surface.Surface:
-        return surface.weighted([part._surface() for part in self.parts], self.weights)
+        surfaces, weights = [], []
+        for part, weight in zip(self.parts, self.weights, strict=True):
+            if weight != 1 and (weight - 1) * _excess(part) < 0:  # the weight brings it back
+                surfaces.append(part._level())
+                weights.append(float((part.trace() * Scaled.of(weight)).value()))
+            else:
+                surfaces.append(part._surface())
+                weights.append(weight)
+        return surface.weighted(surfaces, weights)
 
     def _level(self) -> surface.Surface:
         total = self.trace()
@@ -182,6 +197,10 @@ class Product(_Composite):
             source.require(purpose)
 
     def _surface(self) -> surface.Surface:
+        sizes = zip(self.parts, self.powers, strict=True)
+        on_the_way = sum(abs(part.log_trace()) * power for part, power in sizes)
+        if on_the_way > LOG_SAFE > abs(self.log_trace()):
+            return surface.weighted([self._level()], [float(self.trace().value())])
         return surface.multiplied([part._surface() for part in self.parts], self.powers)
 
     def _level(self) -> surface.Surface:
