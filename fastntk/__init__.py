@@ -63,7 +63,7 @@ _HOMES = {
 
 
 @_interrupts.deferred()
-def __getattr__(name: str) -> Any:
+def _imported(name: str) -> Any:
     if name in _SUBMODULES:
         return importlib.import_module(f"fastntk.{name}")
     if name in _HOMES:
@@ -72,7 +72,11 @@ def __getattr__(name: str) -> Any:
         value = _registry.by_name(name)
     else:
         raise AttributeError(f"module 'fastntk' has no attribute {name!r}")
-    globals()[name] = value
+    return value
+
+
+def __getattr__(name: str) -> Any:
+    globals()[name] = value = _imported(name)
     return value
 
 

@@ -1,5 +1,6 @@
 """Kernels from formulas, right ones and wrong ones."""
 
+import copy
 import math
 import pickle
 
@@ -135,10 +136,66 @@ def test_awkward_entire_functions():
     assert Formula(lambda u, m: m.sinh(u) / u).taylor(2).tolist() == [1, 0, 1 / 6]
     narrow = Formula(lambda u, m: m.exp(2048 * (u - 1))).taylor(99, log=True)
     assert_relative(narrow, ExpPower(2, 2**-10).taylor(99, log=True), 1e-15)
-    with pytest.raises(ValueError, match="terms of high order"):
+    with pytest.raises(ValueError, match="orders past the table may change"):
         Formula(lambda u, m: 1 + u**2000).eigenvalues(3, 1)
 
 
 def test_a_function_of_one_argument():
     with pytest.raises(TypeError, match="f must be a function of the cosine and"):
         Formula(lambda u: u)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sigma", [1, 0.25, 1e4])
+@pytest.mark.parametrize("third", [lambda x, r: x * x / 3, lambda x, r: 5 / 3 * r * r])
+def test_float_constants_give_the_true_law_or_are_named(sigma, third):
+    def rounded(u, m):
+        r = m.sqrt(2 - 2 * u) / sigma
+        x = 5**0.5 * r
+        return (1 + x + third(x, r)) * m.exp(-(5**0.5) * r)
+
+    def summed(u, m):
+        r = m.sqrt(2 - 2 * u) / sigma
+        return (1 + 5**0.5 * r + r * r * 5 / 3) * m.exp(-(5**0.5) * r)
+
+    for function in (rounded, summed):
+        try:
+            outcome = str(Formula(function).asymptotics().exponent)
+        except ValueError as refusal:
+            outcome = str(refusal)
+        assert outcome == "-3.5" or "float constants" in outcome
+
+
+@pytest.mark.slow
+def test_a_wide_kernel_is_not_taken_for_a_rounding():
+    wide = Formula(lambda u, m: matern(1 - (1 - u) / 10**12, m))
+    assert wide.asymptotics().exponent == -3.5
+
+
+def test_a_formula_is_a_value():
+    def function(u, m):
+        return m.exp(rate * u)
+
+    rate = 1
+    old, unused = Formula(function), Formula(function)
+    product = old * Laplace()
+    assert reference.taylor(old, 1)[1] == old.taylor(1)[1] == 1
+    assert product.taylor(1)[0] == Laplace().taylor(1)[0]
+    assert old == unused
+    rate = 2
+    new = Formula(function)
+    assert new != old
+    assert len({old, unused, new}) == 2
+    assert reference.taylor(new, 1)[1] == new.taylor(1)[1] == 2
+    for call in (
+        lambda: old.taylor(3),
+        lambda: old(0.5),
+        lambda: old.gram(ROWS),
+        lambda: old.eigenvalues(3, 2),
+        lambda: reference.taylor(old, 1),
+        lambda: unused.taylor(1),
+        lambda: product.taylor(300),
+        lambda: copy.copy(old).taylor(1),
+    ):
+        with pytest.raises(ValueError, match="no longer gives the values"):
+            call()

@@ -14,7 +14,9 @@ from fastntk._arguments.draws import Draws as PlainDraws
 from fastntk.coefficients import fitting
 from fastntk.kernels import registry
 from fastntk.kernels.base import Kernel
+from fastntk.kernels.exp_power import ExpPower
 from fastntk.kernels.formula import Formula
+from fastntk.kernels.networks import NTK
 from fastntk.kernels.polynomial import Polynomial
 from fastntk.reference.functions import model_of
 
@@ -68,6 +70,14 @@ class Draws(PlainDraws):
         )
         return factor * self._part()
 
+    def _two_scales(self) -> Kernel:
+        """Draw a sum whose terms fall a long way before a narrow part's bump, and some factor."""
+        tabled = NTK(self.randrange(1, 3), activation=self.choice(["sigmoid", "silu", "tanh"]))
+        wide, factor = self.choice([(tabled, None), (ExpPower(2, self.spread(0.3, 30)), tabled)])
+        narrow = ExpPower(self.choice([2, 2, 1]), self.spread(2e-3, 3e-2))
+        total = wide + self.spread(1e-20, 1) * narrow
+        return total * factor if factor and self.random() < 0.7 else total
+
     def combination(self) -> Kernel:
         """Draw a kernel of any family, or one that is built from them."""
         makers = (
@@ -80,6 +90,7 @@ class Draws(PlainDraws):
                 ),
             ),
             (4, lambda: self._part() * self._part()),
+            (3, self._two_scales),
             (2, lambda: self._part() ** self.randrange(2, 5)),
             (2, lambda: (self._multiple() + self._part()).normalized()),
             (1, lambda: (self._part() + 1) * self._part().normalized()),

@@ -26,8 +26,11 @@ _NOTHING = Scaled(np.empty(0), np.empty(0))
 class Expansion:
     """The Maclaurin series of one kernel. Values past float64's range come out as 0.0 or inf."""
 
-    def __init__(self, source: Coefficients) -> None:
+    def __init__(self, source: Coefficients, trace: Callable[[], Scaled] | None = None) -> None:
+        """`trace` gives K(1), which shows what a table leaves out."""
         self.source, self.has_tail = source, source.last >= source.seam
+        self.trace = None if self.has_tail else trace
+        self.rests: dict[int, Floats] = {}  # those of `bounds`, by the table's length
         self._head, self._panels = _NOTHING, panels.NONE
 
     @kept

@@ -60,6 +60,17 @@ class Coefficients(ABC):
         """Return n·a_n·Rⁿ past FAR, for the parity that has this law."""
         return law.mass(log_n)
 
+    def log_rests(self, stop: int) -> Floats | None:
+        """Return upper bounds on log(a_n + a_{n+2} + …), by parity, at `bounds.ladder(stop)`.
+
+        Only a kernel with no tail is asked, and only the orders from `stop` on are read.
+        """
+        return None
+
+    def log_range(self, stop: int, n: Floats) -> Floats | None:
+        """Return what `bounds.log_range` does, if the family knows better."""
+        return None
+
     def landmarks(self) -> Floats:
         """Return values of log n that resolve any feature much narrower than an octave."""
         return np.empty(0)

@@ -3,7 +3,6 @@
 import math
 import numbers
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ def is_sparse(data: object) -> bool:
     return sparse is not None and sparse.issparse(data)
 
 
-def _columns(table: Any) -> Iterator[Any]:
+def _columns(table: Any) -> Any:
     """Yield those of pandas, Polars or Arrow."""
     if hasattr(table, "iloc"):
         return (column for _, column in table.items())

@@ -20,7 +20,7 @@ _SERIES_BYTES = 160  # of working memory for each order, at most
 _LONG_TABLE = "use coefficient(n) for single orders, or the command `fastntk table` for a file"
 _SINGLE = (int, float, np.integer)
 _LARGEST = {np.dtype(np.float64): 1e308, np.dtype(np.float32): 3.4e38}
-_SMALLEST = {kind: np.finfo(kind).smallest_normal for kind in _LARGEST}  # that has all its digits
+_SMALLEST = {np.dtype(np.float64): 2.0**-1022, np.dtype(np.float32): 2.0**-126}  # with all digits
 
 
 def _algebra() -> Any:

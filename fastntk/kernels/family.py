@@ -179,7 +179,7 @@ class Family(ABC):
     @kept
     def expansion(self) -> Expansion:
         """The coefficients, with what has been computed of them so far."""
-        return Expansion(self._expand())
+        return Expansion(self._expand(), self.trace)
 
     @kept
     def _remainders(self) -> Remainders:

@@ -21,6 +21,7 @@ class Formula(Model):
     """`has_tail` says whether a contour can give the orders from `seam` on."""
 
     f: Callable[[Any, Any], Any]
+    samples: tuple[str, ...]  # of f's values, which tell two states of one function apart
     has_tail: bool
     seam: int
 

@@ -8,7 +8,8 @@ import numpy as np
 from fastntk import stable
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
-from fastntk.coefficients import Expansion, laws
+from fastntk.coefficients import Expansion, bounds, laws
+from fastntk.coefficients.interface import FAR
 from fastntk.kernels.base import Kernel
 from fastntk.rkhs.search import UNBOUNDED, Bound, Ratio
 from fastntk.spectrum import degrees
@@ -21,7 +22,7 @@ _LISTED_DEGREES = 64
 _EXACT_DEGREES = 2.0**40  # beyond, eigenvalues are their scaling limit to about dim/degree
 _OVERFLOW = 700.0  # log M; from here on the logarithm of a density leaves float64
 _ROUNDING = 2.0**-50  # of an eigenvalue's logarithm, over its size
-_PAST_THE_PEAK = 25.0  # how far the logarithm of a table's ratio must fall to end the search early
+_BETWEEN_RUNGS = 1.0  # by which the logarithm of a ratio may rise between two samples
 
 
 def _log_ratio(a: Scaled, b: Scaled) -> Floats:
@@ -119,39 +120,50 @@ class EigenvalueRatio(Ratio):
 class TableRatio(Ratio):
     """Either ratio, for kernels of which one has a table and no tail.
 
-    The laws say which inclusions hold. A constant is known only if the ratio has turned away from
-    it, for good, within the table.
+    The laws say which inclusions hold. A constant is known once the bounds on the coefficients keep
+    their ratio below it at all later orders. That settles the later degrees too, as λ_ℓ is a sum
+    over the orders from ℓ on, with the same weights for both kernels.
     """
 
     def __init__(self, a: Expansion, b: Expansion, logs: Callable[[int], Floats]) -> None:
-        self.limits, self.grid, self._logs = _log_limits(a, b), np.empty(0), logs
-        short = min(a, b, key=lambda expansion: expansion.source.last).source
-        self._most, self._reason, self._same = short.last + 1, short.why_no_further, a is b
-        self.head = logs(min(self._most, 256))
+        """`logs` gives the ratio at as many places as a table of some length is good for."""
+        self.limits, self.grid, self._pair, self._logs = (
+            _log_limits(a, b),
+            np.empty(0),
+            (a, b),
+            logs,
+        )
+        self._short = min(a.source, b.source, key=lambda source: source.last)
+        self.head = logs(next(bounds.lengths(self._short.last)))
 
     def curve(self, x: Floats, parity: int) -> Floats:
         return np.full(len(x), np.nan)
 
-    def _drop(self, sign: int) -> float:
-        """Return how far the end of the table lies below its peak, if the ratio falls there."""
-        logs = np.fmax(sign * self.head, -np.inf)
-        end, before = logs[-2:], logs[-4:-2]
-        falling = len(logs) > 3 and ((end < before) | (end == -np.inf)).all()
-        return float(logs.max() - end.max()) if falling else 0.0
+    def _most_from(self, place: int, stop: int, sign: int) -> float:
+        """Return a bound on the ratio of the coefficients from an order on."""
+        above, below = self._pair[::sign]
+        marks = np.append(above.source.landmarks(), below.source.landmarks())
+        n = np.union1d(bounds.ladder(stop), np.exp(marks[marks < math.log(FAR)]).round())
+        n = n[n >= stop]
+        with np.errstate(invalid="ignore"):
+            later = bounds.log_range(above, stop, n)[1] - bounds.log_range(below, stop, n)[0]
+        listed = _log_ratio(above.first(stop), below.first(stop))[place:]
+        return float(np.fmax.reduce(np.append(listed, later + _BETWEEN_RUNGS), initial=-np.inf))
 
     def supremum(self, sign: int) -> Bound:
         limit = np.fmax(sign * self.limits, -np.inf).max()
-        if self._same or limit == np.inf or (sign * self.head == np.inf).any():
+        if self._pair[0] is self._pair[1] or limit == np.inf:
             return super().supremum(sign)
-        count = 256
-        while limit == -np.inf and count < self._most and self._drop(sign) < _PAST_THE_PEAK:
-            count = min(4 * count, self._most)
-            if len(longer := self._logs(count)) <= len(self.head):
+        for stop in bounds.lengths(self._short.last):
+            self.head = max(self.head, self._logs(stop), key=len)
+            bound = super().supremum(sign)
+            if not bound.finite:
+                return bound
+            if limit > -np.inf:
                 break
-            self.head = longer
-        if limit > -np.inf or not self._drop(sign) > 0:
-            return Bound(math.nan, math.nan, refusal=self._reason)
-        return super().supremum(sign)
+            if self._most_from(len(self.head), stop, sign) <= bound.log:
+                return bound
+        return Bound(math.nan, math.nan, refusal=self._short.why_no_further)
 
 
 def _eigenvalues_on_offer(expansion: Expansion, dim: int, count: int) -> Floats:
@@ -165,7 +177,7 @@ def _table_ratio(a: Expansion, b: Expansion, dim: int | None) -> TableRatio:
     def logs(count: int) -> Floats:
         if dim is None:
             return _log_ratio(a.first(count), b.first(count))
-        first, second = (_eigenvalues_on_offer(x, dim, min(count // 4, 10**4)) for x in (a, b))
+        first, second = (_eigenvalues_on_offer(x, dim, min(count // 2, 10**4)) for x in (a, b))
         with np.errstate(invalid="ignore"):
             return first[: len(second)] - second[: len(first)]
 

@@ -68,5 +68,16 @@ def compose(outer: Scaled, inner: Scaled) -> Scaled:
             live = terms[1 + parity :: 2]
     if live.min() > _SAFE:
         return Scaled.of(terms, unit)
-    result: Scaled = _steps(outer, inner, Scaled.of(one), scaled.product, _combining_scaled)
+    return compose_scaled(outer, inner)
+
+
+def compose_scaled(outer: Scaled, inner: Scaled) -> Scaled:
+    """Return the same for coefficients of any size."""
+    if len(outer) == len(inner) and not inner.mantissa[2:].any():  # a line
+        powers = Scaled.powers(float(inner.mantissa[1]), len(outer) - 1)
+        return outer * Scaled(
+            powers.mantissa, powers.exponent + inner.exponent[1] * np.arange(len(outer))
+        )
+    one = Scaled.of(np.eye(1, len(inner))[0])
+    result: Scaled = _steps(outer, inner, one, scaled.product, _combining_scaled)
     return result

@@ -16,10 +16,10 @@ import numpy as np
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.kept import kept
 from fastntk._runtime.types import Floats
-from fastntk.coefficients import Expansion
+from fastntk.coefficients import Expansion, bounds
 from fastntk.coefficients.later import Later, LaterInTable
 from fastntk.spectrum import degrees, multiplicity
-from fastntk.spectrum.sums import DegreeError, Spectrum, log_rest
+from fastntk.spectrum.sums import DegreeError, Spectrum
 
 _FEW = 256  # degrees that are quicker summed one by one than interpolated
 
@@ -75,25 +75,22 @@ class Remainders:
 
     def _within_table(self, n: Floats, dim: int | None, stop: int) -> Floats:
         """Return what a table has past n, and NaN where what it leaves out may count."""
-        table, laws = self._expansion.first(stop), self._expansion.laws
-        logs = self._summed(Expansion(LaterInTable(table)), n, dim)
-        live = [parity for parity, law in enumerate(laws) if not law.vanishes]
-        rest = max(log_rest(table[parity::2].log(), float(parity)) for parity in live)
-        return np.where(rest <= logs + math.log(bound(dim) / 100), logs, np.nan)
+        logs = self._summed(Expansion(LaterInTable(self._expansion.first(stop))), n, dim)
+        rests = bounds.log_rests(self._expansion, stop)[:, bounds.ladder(stop) == stop]
+        return np.where(rests.max() <= logs + math.log(bound(dim) / 100), logs, np.nan)
 
     def _without_tail(self, n: Floats, dim: int | None) -> Floats:
-        source, stop = self._expansion.source, 128
+        source = self._expansion.source
         logs, listed = np.full(len(n), np.nan), n <= source.last
         if listed.any():
             logs[listed] = self._subtracted(n[listed], dim)
-        while (todo := np.isnan(logs) & listed).any() and stop <= 4 * source.last:
-            if (ready := todo & (n < stop)).any():
-                logs[ready] = self._within_table(n[ready], dim, min(stop, source.last + 1))
-            stop *= 4
+        for stop in bounds.lengths(source.last):
+            if (ready := np.isnan(logs) & (n < stop)).any():
+                logs[ready] = self._within_table(n[ready], dim, stop)
         if np.isnan(logs).any():
             first = int(n[np.isnan(logs)].min())
             raise DegreeError(
-                f"n must be lower, as the sum past {first} does not converge within the table",
+                f"n must be lower, as the orders past the table may change the sum past {first}",
                 source.why_no_further,
                 3 * first // 4,
             )

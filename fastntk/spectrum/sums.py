@@ -4,7 +4,7 @@ A smooth step splits the sum. Its first terms are added as they are. The rest ar
 that their sum is their integral. From where n is so large that W no longer depends on ℓ, one
 integral in log n serves all degrees of a parity.
 
-A kernel with a table and no tail has only the first terms, so they must be seen to converge.
+A kernel with a table and no tail has only the first terms, and a bound on the rest.
 """
 
 import math
@@ -14,11 +14,17 @@ import numpy as np
 from fastntk._numerics import elementary, stirling
 from fastntk._numerics.quadrature import log_integrals
 from fastntk._runtime import threads
-from fastntk._runtime.jit import helper, jit, jit_or_helper
+from fastntk._runtime.jit import helper, jit
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Floats, Integers
-from fastntk.coefficients import Expansion, panels, steps
-from fastntk.spectrum.weights import log_first_weight, log_weight, weight_ratio
+from fastntk.coefficients import Expansion, bounds, panels, steps
+from fastntk.spectrum.weights import (
+    any_log_weight,
+    log_first_weight,
+    log_weight,
+    peak_of_weight,
+    weight_ratio,
+)
 
 _STEP_LENGTH = steps.LENGTH // 2  # in s; it starts where n is past the seam
 _LOG_STEP = np.log(steps.falling(np.arange(0, steps.LENGTH, 2, dtype=np.float64)))
@@ -28,7 +34,7 @@ _EDGES = np.exp([-8.0, -4, -2, 0, 3, 9, 22])  # first guesses, of s over that at
 LAST_LOG_ORDER = 1e10  # no term peaks beyond log n = c, and c < 1e9
 _BATCH = 64  # degrees in one round of integrals
 _SPARE = 100.0  # in the logarithm, so that one far integral serves for smaller eigenvalues too
-_CONVERGED = 1e-12  # the rest of a table's sum, as estimated, over the sum
+_CONVERGED = 1e-12  # the bound on the rest of a table's sum, over the sum
 
 
 @helper
@@ -53,28 +59,28 @@ def _log_sum(terms: Floats) -> float:
     return top + math.log(total)
 
 
-@jit_or_helper
-def log_rest(terms: Floats, first: float) -> float:
-    """Estimate what follows the terms of orders first, first + 2, …, all as logarithms."""
-    n = first + 2 * (len(terms) - 1)
-    if len(terms) <= 8:
-        return np.inf
-    if terms[-8:].min() == -np.inf:  # zeros may only be gaps between terms
-        return float(terms[3 * len(terms) // 4 :].max() + math.log(n + 2))
-    # Terms that fall like n^−power leave a rest of n/(2(power − 1)) times the last.
-    power = (terms[-5] - terms[-1]) / math.log(n / (n - 8))
-    return float(terms[-1] + math.log(2 * n / (power - 1))) if power > 1.25 else np.inf
-
-
 @jit
 def _table_sums(head: Floats, degrees: Floats, half_dim: float) -> Floats:
-    """Return rows of the logarithms of the sums over a table, and of an estimate of their rests."""
-    out = np.empty((2, len(degrees)))
+    sums = np.empty(len(degrees))
     for i, degree in enumerate(degrees):
         terms = head[min(int(degree), len(head)) :: 2].copy()
         _add_log_weights(terms, degree, half_dim)
-        out[0, i], out[1, i] = _log_sum(terms), log_rest(terms, degree)
-    return out
+        sums[i] = _log_sum(terms)
+    return sums
+
+
+@jit
+def _table_rests(ladder: Floats, rests: Floats, degrees: Floats, half_dim: float) -> Floats:
+    """Bound what the orders from ladder[0] on add: each rung's rest, by the largest W it meets."""
+    sums, terms = np.empty(len(degrees)), np.empty(len(ladder))
+    for i, degree in enumerate(degrees):
+        peak = peak_of_weight(degree, half_dim)
+        for k in range(len(ladder)):
+            high = (ladder[k + 1] - degree) / 2 if k + 1 < len(ladder) else np.inf
+            s = max(min(peak, high), (ladder[k] - degree) / 2, 0.0)
+            terms[k] = rests[int(degree) & 1, k] + any_log_weight(degree, s, half_dim)
+        sums[i] = _log_sum(terms)
+    return sums
 
 
 @jit
@@ -172,24 +178,26 @@ class Spectrum:
         return far
 
     def _over_table(self, stop: int, degrees: Floats) -> Floats:
-        head, found = self.expansion.head(stop)[:stop].log(), np.empty((2, len(degrees)))
+        head, sums = self.expansion.head(stop)[:stop].log(), np.empty(len(degrees))
 
         def add_up(span: slice) -> None:
-            found[:, span] = _table_sums(head, degrees[span], self.dim / 2)
+            sums[span] = _table_sums(head, degrees[span], self.dim / 2)
 
         threads.for_each(add_up, threads.spans(0, len(degrees), 1 + (1 << 22) // stop))
-        return found
+        return sums
 
-    def converged(self, degrees: Floats) -> Floats:
+    def _converged(self, degrees: Floats) -> Floats:
         """Return log λ_ℓ from ever longer tables, or NaN where even the longest is not enough."""
-        logs, stop, source = np.full(len(degrees), np.nan), 128, self.expansion.source
-        while len(todo := np.flatnonzero(np.isnan(logs))):
-            stop = min(max(stop, int(degrees[todo].min())), source.last + 1)
-            sums, rests = self._over_table(stop, degrees[todo])
-            logs[todo] = np.where(rests <= sums + math.log(_CONVERGED), sums, np.nan)
-            if stop > source.last:
-                break
-            stop *= 4
+        logs = np.full(len(degrees), np.nan)
+        for stop in bounds.lengths(self.expansion.source.last):
+            todo = np.flatnonzero(np.isnan(logs))
+            if len(todo) and (degrees[todo].min() < stop or stop > self.expansion.source.last):
+                sums, past = self._over_table(stop, degrees[todo]), bounds.ladder(stop) >= stop
+                rests = np.ascontiguousarray(bounds.log_rests(self.expansion, stop)[:, past])
+                left_out = _table_rests(
+                    bounds.ladder(stop)[past], rests, degrees[todo], self.dim / 2
+                )
+                logs[todo] = np.where(left_out <= sums + math.log(_CONVERGED), sums, np.nan)
         return logs
 
     def logs(self, degrees: Floats, refusing: bool = True) -> Floats:
@@ -199,18 +207,18 @@ class Spectrum:
         ended = np.array([law.vanishes for law in laws])[parities]
         if ended.any():
             stop = int(max(law.reach(0) for law in laws if law.vanishes)) + 1
-            logs[ended] = self._over_table(stop, degrees[ended])[0]
+            logs[ended] = self._over_table(stop, degrees[ended])
         live = np.flatnonzero(~ended)
         if not self.expansion.has_tail:
-            logs[live] = self.converged(degrees[live])
+            logs[live] = self._converged(degrees[live])
             if refusing and np.isnan(logs).any():
                 highest = int(degrees[np.isnan(logs)].min()) - 1
                 offer = (
                     f"degree must be at most {highest}" if highest >= 0 else "no degree is on offer"
                 )
                 raise DegreeError(
-                    f"{offer} at dim = {self.dim}, as the next one's sum does not converge within "
-                    "the table",
+                    f"{offer} at dim = {self.dim}, as the orders past the table may change "
+                    "the next one",
                     self.expansion.source.why_no_further,
                     highest,
                 )

@@ -9,7 +9,7 @@ hand into a few terms of one sign, so each logarithm is right to a few eps of it
 import math
 
 from fastntk._numerics.elementary import log, log1p
-from fastntk._numerics.stirling import LOG_TWO_PI, any_stirling_error, stirling_error
+from fastntk._numerics.stirling import LARGE, LOG_TWO_PI, any_stirling_error, stirling_error
 from fastntk._runtime.jit import helper, inline
 
 
@@ -52,3 +52,18 @@ def log_weight(degree: float, s: float, half_dim: float, its_error: float) -> fl
     multiset = m * log1p(q / m) + q * log1p(m / q)
     errors = stirling_error(n) - stirling_error(s) - stirling_error(m + q) + its_error
     return float((errors + log(n / s * ((m + q) / q)) / 2) - deviance - multiset)
+
+
+@inline
+def any_log_weight(degree: float, s: float, half_dim: float) -> float:
+    """Return log W for any real s from 0 on."""
+    if s >= LARGE:
+        return log_weight(degree, s, half_dim, any_stirling_error(half_dim))
+    binomial = log_multiset(s, s + degree + 1) - (degree + 2 * s) * math.log(2)
+    return binomial - log_multiset(s + degree, half_dim)
+
+
+@inline
+def peak_of_weight(degree: float, half_dim: float) -> float:
+    """Return the s at which `weight_ratio` is 1, moved half a step on. W rises up to there."""
+    return (degree * (degree - 1) + 2 - 4 * half_dim) / (4 * half_dim - 2) + 0.5

@@ -12,11 +12,11 @@ from fastntk._numerics.quadrature import log_integrals
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import jit, unsigned
 from fastntk._runtime.types import Floats, Integers
-from fastntk.coefficients import Expansion, panels, steps
+from fastntk.coefficients import Expansion, bounds, panels, steps
 
 _EDGES = np.exp([0.0, 4, 12, 28, 60])  # first guesses, of orders over the step's end
 _SPARE = 1 + 1e-9  # rounding may take a node just past the end of its range
-_CONVERGED = 1e-17
+_LOG_NEGLIGIBLE = -35.0  # of a rest, over a total
 
 
 @jit
@@ -108,16 +108,14 @@ class Half:
 
 
 def table_total(expansion: Expansion, parity: int, log_radius: Floats) -> Scaled:
-    """Return Σ a_j·R^j over one parity of a table, if that is seen to converge."""
-    for most in (128, 1024, expansion.source.last + 1):
-        count = min(most, expansion.source.last + 1)
-        terms = expansion.first(count)[parity::2] * Scaled.falling(
-            np.arange(parity, count, 2.0), -log_radius
-        )
-        total, rest = terms.sum(), terms[3 * len(terms) // 4 :].sum()
-        if not rest.mantissa or (rest / total).value() < _CONVERGED:
+    """Return Σ a_j·R^j over one parity of a table that leaves out nothing of it."""
+    for stop in bounds.lengths(expansion.source.last):
+        powers = Scaled.falling(np.arange(parity, stop, 2.0), -log_radius)
+        total, n = (expansion.first(stop)[parity::2] * powers).sum(), bounds.ladder(stop)
+        rests = bounds.log_rests(expansion, stop)[parity] + log_radius[0] * np.append(n[1:], n[-1])
+        if rests[n >= stop].max() <= total.log() + _LOG_NEGLIGIBLE:
             return total
     raise ValueError(
-        "the law of this product needs the sum of a factor's coefficients, which does not converge "
-        f"within its table; {expansion.source.why_no_further}"
+        "the law of this product needs the sum of a factor's coefficients, which the orders past "
+        f"its table may change; {expansion.source.why_no_further}"
     )

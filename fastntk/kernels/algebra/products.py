@@ -15,7 +15,7 @@ import numpy as np
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
 from fastntk._runtime.types import Floats
-from fastntk.coefficients import Expansion, laws, steps
+from fastntk.coefficients import Expansion, bounds, laws, steps
 from fastntk.coefficients.interface import OVERLAP, seam_from
 from fastntk.coefficients.laws import Factorial, Finite, Law, Power
 from fastntk.kernels.algebra.convolution import Half, table_total
@@ -216,6 +216,14 @@ class ProductCoefficients(Combined):
                 f"the factors' coefficients fall too slowly for the {purpose} of their product, as "
                 "they have weight past order 1e60"
             )
+
+    def log_rests(self, stop: int) -> Floats:
+        """What a has up to each rung needs the rest of b from n less that rung."""
+        n, (a, b) = bounds.ladder(stop), (bounds.log_rests(part, stop) for part in self._parts)
+        lacking = np.maximum(n[:, None] - np.append(n[1:] - 1, np.inf), 0)
+        pairs = bounds.masses(a)[:, None, None] + b[:, n.searchsorted(lacking, "right") - 1]
+        rests = np.logaddexp.reduce(pairs, axis=-1)  # by the parities of a and of b
+        return np.asarray(np.logaddexp(rests[0], rests[1, ::-1]))
 
     def bound(self, n: int, method: str) -> float:
         a, b = (part.source.bound(n, method) for part in self._parts)

@@ -9,7 +9,7 @@ import numpy as np
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.kept import kept
 from fastntk._runtime.types import Floats
-from fastntk.coefficients import Coefficients, Expansion, laws, panels
+from fastntk.coefficients import Coefficients, Expansion, bounds, laws, panels
 from fastntk.coefficients.interface import OVERLAP
 from fastntk.coefficients.laws import Law
 
@@ -100,6 +100,17 @@ class SumCoefficients(Combined):
     def far(self, log_n: Floats, law: Law) -> Scaled:
         parity = self._parity_of(law)
         return self._total(lambda part: self._faded(part, log_n, parity, law))
+
+    def _log_total(self, of: Callable[[Expansion], Floats]) -> Floats:
+        logs = [of(part) + (0 if weight is None else weight.log()) for part, weight in self._terms]
+        return functools.reduce(np.logaddexp, logs)
+
+    def log_rests(self, stop: int) -> Floats:
+        return self._log_total(lambda part: bounds.log_rests(part, stop))
+
+    def log_range(self, stop: int, n: Floats) -> Floats:
+        with np.errstate(under="ignore"):
+            return self._log_total(lambda part: bounds.log_range(part, stop, n))
 
     def bound(self, n: int, method: str) -> float:
         return max(part.source.bound(n, method) for part in self._parts) + 1e-15

@@ -6,20 +6,26 @@ stays under it, when it lies 1,100 bits below the last coefficient that stands c
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import mpmath
 import numpy as np
 
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.progress import track
-from fastntk.kernels.formula.function import Function, context, log2
+from fastntk.kernels.formula.function import FROM_M, ROUNDED, Function, context, log2
 
 _CLEAR, _ZERO = 64, 1100  # bits
 _GUARD = 64  # bits that the formula itself may cancel, at first
 _MOST_BITS = 40_000
 _WATCHED = 8  # negative orders, at which a function without singularities has nothing
 _INSIDE = "the formula has a singularity inside the unit disc, or is not analytic there"
+
+
+class Table(NamedTuple):
+    rounded: Scaled
+    terms: list[Any]  # in mpmath
+    floor: int  # the log₂ of their error
 
 
 def _transform(real: Any, imag: Any, roots: Any, bits: int) -> Any:
@@ -87,8 +93,9 @@ def _wanted(terms: list[Any], floor: int) -> int:
     return wanted
 
 
-def coefficients(function: Function, count: int) -> Scaled:
+def coefficients(function: Function, count: int) -> Table:
     """Return a_0 … a_{count−1}."""
+    function.check_unchanged()
     bits, guard = 128, _GUARD
     while True:
         terms, floor, is_quiet = _sums(function, count, bits, guard)
@@ -114,11 +121,13 @@ def coefficients(function: Function, count: int) -> Scaled:
         raise ValueError(f"its series misses its value at u = 3/16, so {_INSIDE}, as with abs(u)")
     terms = [x if log2(x) > floor else big.zero for x in terms]
     if negative := [n for n, x in enumerate(terms) if x < 0]:
+        first = terms[negative[0]]
+        rounded = log2(first) < log2(function.top) - ROUNDED
         raise ValueError(
             f"the formula is no kernel, as its coefficient of order {negative[0]} is negative, "
-            f"{mpmath.nstr(terms[negative[0]])}"
+            f"{mpmath.nstr(first)}" + f"; if float constants are the cause, {FROM_M}" * rounded
         )
     if big.fsum(terms) > most:
         raise ValueError(f"its coefficients add up to more than its value at 1, so {_INSIDE}")
     mantissas, exponents = zip(*map(big.frexp, terms), strict=True)
-    return Scaled.of(np.array(mantissas, float), exponents)
+    return Table(Scaled.of(np.array(mantissas, float), exponents), terms, floor)

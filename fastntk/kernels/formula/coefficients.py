@@ -6,13 +6,14 @@ import math
 
 import numpy as np
 
+from fastntk._numerics import beyond
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
-from fastntk.coefficients import Coefficients, Expansion
+from fastntk.coefficients import Coefficients, Expansion, bounds
 from fastntk.coefficients.interface import FAR, OVERLAP, seam_from
 from fastntk.coefficients.later import Later
 from fastntk.coefficients.laws import Analytic, Finite, Law, Power, Unknown
-from fastntk.kernels.formula import circle, jump
+from fastntk.kernels.formula import circle, jump, rests
 from fastntk.kernels.formula.function import MOVED, Function, context
 
 _LAST_SEAM = 4096
@@ -26,14 +27,23 @@ class FormulaCoefficients(Coefficients):
 
     def __init__(self, function: Function) -> None:
         self.function = function
-        self._head = circle.coefficients(function, self.seam + OVERLAP)
+        self._tables: dict[int, circle.Table] = {}  # by length
+        self._head = self._table(self.seam + OVERLAP).rounded
         values = jump.sides(function)
         self._jumps = [jump.Jump(values, parity) for parity in range(2)]
-        self._laws = [each.law for each in self._jumps]
+        self._laws = [
+            jump.Rounded() if isinstance(law, Power) and jump.is_faint(function, law) else law
+            for law in (each.law for each in self._jumps)
+        ]
         if reason := self._find_seam():
             self.seam, self.last = 2 * _TABLE[-1], _TABLE[-1] - 1
             self.why_no_further = f"the formula {reason}, so it has a table and no tail"
         self._check_rising()
+
+    def _table(self, count: int) -> circle.Table:
+        if count not in self._tables:
+            self._tables[count] = circle.coefficients(self.function, count)
+        return self._tables[count]
 
     def _check_rising(self) -> None:
         """Without singularities or negative coefficients, a function rises all the way to 1."""
@@ -63,7 +73,7 @@ class FormulaCoefficients(Coefficients):
         while True:
             count = self.seam + OVERLAP
             if len(self._head) < count:
-                self._head = circle.coefficients(self.function, count)
+                self._head = circle.coefficients(self.function, count).rounded
             n = np.arange(self.seam - 2 * OVERLAP, count)
             head, tail = self._head[n], self.tail(n.astype(np.float64))[n % 2, n - n[0]]
             with np.errstate(all="ignore"):
@@ -92,27 +102,11 @@ class FormulaCoefficients(Coefficients):
         if not any(isinstance(law, Unknown) for law in self._laws):
             whole = Expansion(self)
             total = Scaled.join(whole.first(2), Later(whole).series(1)).sum()
-            if abs(self._missing(total)) > _UNSEEN:
+            if abs((total / beyond.scaled(self.function.top.real)).value() - 1) > _UNSEEN:
                 raise ValueError(
                     "head and tail never agree with the formula, as they do not add up to its "
                     "value at 1: it has a term of high order, or a singularity on the unit circle"
                 )
-
-    def _missing(self, total: Scaled) -> float:
-        """Return the share of K(1) that a total lacks."""
-        found = context(64).ldexp(float(total.mantissa), int(total.exponent))
-        return float(1 - found / self.function.top.real)
-
-    def check_convergence(self) -> None:
-        """Refuse a table that seems to have converged, but does not add up to K(1)."""
-        last, total = self._head[-len(self._head) // 4 :].sum(), self._head.sum()
-        seems = total.mantissa and (last / total).value() < _UNSEEN**1.5
-        if (
-            self.last < self.seam
-            and (seems or not total.mantissa)
-            and self._missing(total) > _UNSEEN
-        ):
-            raise ValueError("the formula has terms of high order that its table does not foretell")
 
     def _check_signs(self) -> None:
         n = 2 * np.round(np.geomspace(self.seam, FAR, 800) / 2)
@@ -122,6 +116,8 @@ class FormulaCoefficients(Coefficients):
                 while (middle := 2 * ((low + high) // 4)) > low and middle < high:
                     negative = self.tail(np.array([middle + parity])).mantissa[parity, 0] < 0
                     low, high = (low, middle) if negative else (middle, high)
+                if isinstance(law := self._laws[parity], jump.Rounded):
+                    raise ValueError(f"the formula's coefficients turn negative, and {law.words}")
                 raise ValueError(
                     f"the formula is no kernel, as its coefficient of order "
                     f"{high + parity:.16g} is negative"
@@ -130,7 +126,14 @@ class FormulaCoefficients(Coefficients):
     def series(self, order: int) -> Scaled:
         if order < len(self._head):
             return self._head[: order + 1]
-        return circle.coefficients(self.function, order + 1)
+        if order + 1 in _TABLE:
+            return self._table(order + 1).rounded
+        return circle.coefficients(self.function, order + 1).rounded
+
+    def log_rests(self, stop: int) -> Floats:
+        table = self._table(stop if stop > _TABLE[0] else stop + OVERLAP)
+        shortened = table._replace(terms=table.terms[:stop])
+        return rests.log_rests(self.function, shortened, bounds.ladder(stop))
 
     def stage(self, first: int, stop: int) -> int:
         if self.last < self.seam:

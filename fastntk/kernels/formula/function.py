@@ -9,7 +9,10 @@ import mpmath
 from fastntk._runtime.types import Big
 
 MOVED = 44  # a singularity within 2^−44 of 1 was put there by a rounded constant
+ROUNDED = 40  # and a term below 2^−40 of the function's size may be all that is left of one
 _END_BITS = 2048  # each square root of a rounding error at u = ±1 halves them
+_SAMPLE_BITS, _SAMPLE_DIGITS = 400, 60  # the digits are far from the last bits, which may vary
+FROM_M = "take constants from m, as in m.sqrt(5), m.pi or m.mpf(5) / 3"
 _USE_M = (
     "take every function from its second argument, as in m.exp(u), and none from math, numpy or "
     "the global mpmath"
@@ -31,14 +34,39 @@ def log2(x: Big) -> int:
     return int(mpmath.mag(x)) if x else -(1 << 40)
 
 
+def samples_of(function: Callable[[Any, Any], Any]) -> tuple[str, ...]:
+    """Return a few values, by which a function is known when a variable that it reads has changed.
+
+    Those near ±1 feel the terms of high order. Faults are named later, when it is examined.
+    """
+    big, samples = context(_SAMPLE_BITS), []
+    near_one = 1 - big.mpf(2) ** -20 / 3
+    for u in (big.mpc(3, 2) / 11, near_one, -near_one):
+        try:
+            samples.append(big.nstr(big.convert(function(u, big)), _SAMPLE_DIGITS))
+        except Exception as error:
+            samples.append(type(error).__name__)
+    return tuple(samples)
+
+
+def check_unchanged(function: Callable[[Any, Any], Any], samples: tuple[str, ...]) -> None:
+    if samples_of(function) != samples:
+        raise ValueError(
+            "the formula no longer gives the values that it gave when this kernel was made, as "
+            "when a variable that it reads has changed; make a new Formula, or bind the variable, "
+            "as in lambda u, m, c=c: m.exp(c * u)"
+        )
+
+
 class Function:
     """Making one checks the function, and finds its values at ±1."""
 
-    def __init__(self, function: Callable[[Any, Any], Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[[Any, Any], Any], samples: tuple[str, ...]) -> None:
+        self._function, self._samples = function, samples
+        self.check_unchanged()
         self._check_precision()
         self._check_real_axis()
-        self.top, self.bottom = self._end(1), self._end(-1)
+        self.top, self.bottom = self.end(1, _END_BITS), self.end(-1, _END_BITS)
         if not self.top.real > 0:
             raise ValueError(
                 f"the formula must be positive at u = 1, not {mpmath.nstr(self.top.real)}, or it "
@@ -62,6 +90,10 @@ class Function:
         if big.isnan(value):
             raise ValueError(f"the formula gives NaN at u = {mpmath.nstr(u)}")
         return value
+
+    def check_unchanged(self) -> None:
+        """Call this before each new batch of values."""
+        check_unchanged(self._function, self._samples)
 
     def finite(self, big: Any, u: Big) -> Big:
         if not big.isfinite(value := self(big, u)):
@@ -92,15 +124,16 @@ class Function:
                     "inside the unit disc, or complex coefficients"
                 )
 
-    def _end(self, sign: int) -> Big:
+    def end(self, sign: int, bits: int) -> Big:
         """Return f(±1), or its limit where the formula is 0·∞ or 0/0 there."""
-        big = context(_END_BITS)
+        big = context(bits)
         try:
             if big.isfinite(value := self(big, big.mpf(sign))):
                 return value
         except ValueError:
             pass
-        near, nearer = (self(big, sign * (1 - big.ldexp(1, -k))) for k in (300, 600))
+        big = context(4 * bits)
+        near, nearer = (self(big, sign * (1 - big.ldexp(1, -k))) for k in (bits // 2, bits))
         if not abs(near - nearer) <= big.ldexp(abs(nearer), -60):
             raise ValueError(
                 f"the formula has a singularity at u = {sign} with no finite value, so it is no "

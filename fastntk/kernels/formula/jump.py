@@ -22,7 +22,7 @@ from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big, Floats
 from fastntk.coefficients.laws import Analytic, Law, Power, Unknown
 from fastntk.kernels.formula import pieces
-from fastntk.kernels.formula.function import Function, context, log2
+from fastntk.kernels.formula.function import FROM_M, ROUNDED, Function, context, log2
 
 _PROBES = (16, 32, 64, 128, 256, 512, 1024, 2048, 4096)  # of s
 _ALWAYS = 256  # the probes go so far even if the slope has settled, as it may change again
@@ -30,6 +30,7 @@ _SETTLED = 1e-18
 _FLATTEST = 1e-6  # a jump with a smaller α does not vanish at ±1
 _PER_OCTAVE = 16  # nodes of the trapezoid rule in log t, which is enough for an α of 200
 _DEPTH = 60  # octaves of nodes below t = 1/n
+_WIDEST = 128  # octaves either way, within which a function's own scale is sought
 _KINK = 0.25  # the width in s of a piece that is not halved again
 
 
@@ -44,6 +45,24 @@ def sides(function: Function) -> Callable[[float, int], tuple[Big, Big]]:
         return function(big, z), function(big, -z)
 
     return values
+
+
+class Rounded(Unknown):
+    """The slowest term is so faint that it should probably have cancelled."""
+
+    words = (
+        "end on a term as faint as a rounding, as float constants leave where terms should cancel; "
+        f"{FROM_M}, and add a faint term that is meant as a kernel of its own"
+    )
+
+
+def is_faint(function: Function, law: Power) -> bool:
+    """Say whether a law's term is still faint where the function has changed by half its size."""
+    big, top = context(256), function.top
+    size = float(law.constant.exponent) - log2(top)
+    last = min((-ROUNDED - size) / float(-1 - law.exponent), _WIDEST)
+    places = (big.mpc(1, big.ldexp(1, k)) for k in range(-_WIDEST, math.ceil(last), 2))
+    return any(abs(function(big, u) - top) > abs(top) / 2 for u in places)
 
 
 class Jump:

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from fastntk._numerics import beyond
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.kept import kept
 from fastntk._runtime.types import Floats
-from fastntk.coefficients import Coefficients
+from fastntk.coefficients import Coefficients, Expansion
 from fastntk.gram.matrix import Entries
 from fastntk.gram.profile import Profile
 from fastntk.gram.rows import Rows
@@ -20,7 +20,7 @@ from fastntk.gram.tile import gaps_of
 from fastntk.kernels.base import Kernel
 from fastntk.kernels.formula import examples, pieces
 from fastntk.kernels.formula.coefficients import FormulaCoefficients
-from fastntk.kernels.formula.function import Function, context
+from fastntk.kernels.formula.function import FROM_M, Function, context, samples_of
 from fastntk.kernels.registry import frozen
 
 _SAME = 140  # a gap below 2^−140 is only the rounding of a row against itself
@@ -45,6 +45,7 @@ class _Shortfalls:
             return np.array([self._of(self._function(big, u)) for u in cosines])
 
         if (sign, k) not in self._fitted:
+            self._function.check_unchanged()
             low = _EDGES[k]
             found = pieces.fit(sample, low, _EDGES[k + 1], _NARROWEST, size=1.0)
             if not found or found[-1].low > low:
@@ -70,7 +71,8 @@ class _Shortfalls:
 class Formula(Kernel):
     """Any kernel of the cosine that can be written in mpmath. Its Gram matrices take unit rows.
 
-    The formula is examined when it is first used, and a `ValueError` says if it is no kernel.
+    The formula is examined when it is first used, and a `ValueError` says if it is no kernel. It
+    is a value: if `f` reads a variable that later changes, the kernel refuses to go on.
 
     Parameters
     ----------
@@ -87,6 +89,8 @@ class Formula(Kernel):
     """
 
     f: Callable[[Any, Any], Any]
+    if TYPE_CHECKING:
+        _samples: ClassVar[tuple[str, ...]]
 
     popularity, overflow_remedy = 0.5, "a smaller multiple of the formula"
     reference = "fastntk.reference.formula:Formula"
@@ -99,6 +103,20 @@ class Formula(Kernel):
                 "f must be a function of the cosine and an mpmath context, such as "
                 f"lambda u, m: m.exp(u), not {checks.shown(self.f)}"
             ) from None
+        if "_samples" not in self.__dict__:  # a pickle may have brought them
+            self.__dict__["_samples"] = samples_of(self.f)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"f": self.f, "_samples": self._samples}
+
+    @property
+    def expansion(self) -> Expansion:
+        self._examined.function.check_unchanged()
+        return self._expansion
+
+    @kept
+    def _expansion(self) -> Expansion:
+        return Expansion(self._examined)
 
     def parameters(self) -> dict[str, Any]:
         return {"f": self.f}
@@ -106,6 +124,7 @@ class Formula(Kernel):
     def model_arguments(self) -> dict[str, Any]:
         return {
             "f": self.f,
+            "samples": self._samples,
             "has_tail": self.expansion.has_tail,
             "seam": self.expansion.source.seam,
         }
@@ -121,7 +140,7 @@ class Formula(Kernel):
 
     @kept
     def _examined(self) -> FormulaCoefficients:
-        return FormulaCoefficients(Function(self.f))
+        return FormulaCoefficients(Function(self.f, self._samples))
 
     @kept
     def _profile(self) -> Profile:
@@ -130,25 +149,23 @@ class Formula(Kernel):
     def _expand(self) -> Coefficients:
         return self._examined
 
-    def require(self, purpose: str) -> None:
-        self._examined.check_convergence()
-
     def trace(self) -> Scaled:
+        self._examined.function.check_unchanged()
         top = self._examined.function.top
         if abs(top.imag) > 1e-15 * top.real:
             raise ValueError(
                 "the formula is not real at u = 1, as a float constant has moved a branch point "
-                "inside; take constants from m, as in m.pi or m.mpf(1) / 3"
+                f"inside; {FROM_M}"
             )
         return beyond.scaled(top.real)
 
     def _at(self, gaps: Floats) -> Floats:
-        self._refuse_overflow()
         values = self._profile.values(gaps)
-        values *= self.trace().value()
+        values *= float(self._examined.function.top.real)
         return values
 
     def _values(self, u: Floats) -> Floats:
+        self._refuse_overflow()
         return self._at(gaps_of(u))[0, : len(u)]
 
     def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:

@@ -31,6 +31,7 @@ _NEGLIGIBLE = 42.0  # a logarithm, below that of the largest term
 _SPARSE_FROM = 40, 200  # m and j − m, from which the terms are a bump that may be sampled
 _STEPPED = 1 << 14  # up to so many g_j, each term comes from its neighbour
 _NOISE = 2e-15
+_MARGIN = 1.01  # covers the error of the trapezoid rule for the moments
 _MOST_TERMS = 3e7  # in one sum
 
 
@@ -229,3 +230,21 @@ def about(row: Smooth, q: float, cosine: float, gap: Scaled, count: int, floor: 
     powers = Scaled.powers(float(gap.mantissa), stop - 1)
     powers.exponent += np.arange(stop) * gap.exponent
     return Scaled.exp(logs[:stop]) * powers
+
+
+def moments(row: Smooth, q: float, count: int) -> Scaled:
+    """Return 0 and upper bounds on Σ_j g_j² C(j, m) for m = 1, 2, …: the series about c₀ = 1.
+
+    Past j = 2·count the terms are smooth in log j, so the trapezoid rule takes their sum.
+    """
+    transform = Transform.of(row)
+    spread = count + 12 * math.sqrt(count) + 2 * _NEGLIGIBLE
+    sparse = np.exp(np.arange(0, math.log(2 + 4 * q * spread**2 / count), 0.25 / math.sqrt(count)))
+    steps = np.union1d(np.arange(count), np.rint(count * sparse))
+    j, m = transform.first + 2 * steps, np.arange(1.0, count)[:, None]
+    with np.errstate(divide="ignore"):
+        log_binomials = np.log(np.maximum(j - m + 1, 0) / m).cumsum(axis=0)
+    terms = log_binomials + _log_squares(transform, q, j) + np.log(_MARGIN * np.gradient(steps))
+    tops = terms.max(axis=1)
+    logs = tops + np.log(np.exp(terms - tops[:, None]).sum(axis=1))
+    return Scaled.exp(np.append(-np.inf, logs))

@@ -122,3 +122,21 @@ def origins(network: Network) -> list[Origin]:
         exact = exact_variances(big, network, big.mpf(1), network.depth)
         found, _ = _walk(network, list(map(float, exact)))
     return found
+
+
+def at_one(network: Network, found: list[Origin]) -> list[Origin]:
+    """Return the same about u = 1, where the covariance is the variance."""
+    tops, tangent, of_beta, exponent = [], network.input_var + network.bias_var, 1.0, 0
+    for origin in found:
+        branch, growth = origin.top
+        tangent, exponent = tangent * 2.0 ** (exponent - origin.exponent), origin.exponent
+        tops.append(
+            origin._replace(
+                covariance=origin.variance,
+                tangent=tangent,
+                of_beta=of_beta,
+                factor=growth - network.skip,
+            )
+        )
+        tangent, of_beta = branch + growth * tangent, 1 + growth * of_beta
+    return tops

@@ -1,7 +1,11 @@
 """The coefficients of tanh, sigmoid, SiLU and softplus networks.
 
 They fall like exp(−c√n), from a singularity at 1 that no contour can get around, so these kernels
-have a table and no tail.
+have a table and no tail. What lies past the table is bounded by Markov's inequality,
+
+    a_n + a_{n+1} + … ≤ B_m/C(n, m)        B_m = Σ_j a_j C(j, m),
+
+where the B_m are the Taylor coefficients at u = 1, which the same composition gives.
 """
 
 import math
@@ -11,17 +15,18 @@ import numpy as np
 from fastntk._arguments import limits
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
-from fastntk.coefficients import Coefficients, panels
+from fastntk.coefficients import Coefficients, bounds, panels
 from fastntk.coefficients.laws import Finite, Law, Stretched
 from fastntk.kernels.networks.smooth import hermite
 from fastntk.kernels.networks.smooth.composition import compose
 from fastntk.kernels.networks.smooth.network import Network
-from fastntk.kernels.networks.smooth.origin import Origin
+from fastntk.kernels.networks.smooth.origin import Origin, at_one
 from fastntk.series import composition
 from fastntk.series.scaled import Steep
 
 _STAGES = (128, 1024, 3072, limits.TABLED_ORDER + 1)  # lengths of series; the cost is length^2.5
 _NEGLIGIBLE = 45.0  # a logarithm
+_MOST_MOMENTS = 1536
 
 
 class TabledCoefficients(Coefficients):
@@ -50,6 +55,24 @@ class TabledCoefficients(Coefficients):
         rise = Steep.line(max(order + 1, 4), *math.frexp(self._network.input_var))
         with np.errstate(under="ignore"):
             return compose(self._network, self._origins, rise, self._change)[: order + 1]
+
+    def _change_at_one(self, origin: Origin, rise: Steep) -> Steep:
+        inner = rise.terms / Scaled.of(origin.variance, origin.exponent)
+        outer = hermite.moments(self._network.row, origin.variance, len(inner))
+        change = composition.compose_scaled(outer, inner)
+        return Steep(change).times(self._network.weight_var, origin.exponent)
+
+    def log_rests(self, stop: int) -> Floats:
+        n, tops = bounds.ladder(stop), at_one(self._network, self._origins)
+        if not math.isfinite(tops[-1].tangent + tops[-1].of_beta):
+            return np.full((2, len(n)), np.inf)
+        count = min(stop // 2, _MOST_MOMENTS)
+        rise = Steep.line(count, *math.frexp(self._network.input_var))
+        moments = compose(self._network, tops, rise, self._change_at_one).log()
+        m = np.arange(1.0, count)[:, None]
+        with np.errstate(divide="ignore"):
+            log_binomials = np.log(np.maximum(n - m + 1, 0) / m).cumsum(axis=0)
+        return np.tile((moments[1:, None] - log_binomials).min(axis=0), (2, 1))
 
     def stage(self, first: int, stop: int) -> int:
         return min(length for length in _STAGES if length > first)

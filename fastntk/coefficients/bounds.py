@@ -1,0 +1,142 @@
+"""Bounds on the coefficients past a table, for a kernel that has no tail.
+
+Terms that fall prove nothing, as a bump may follow them. So every sum or search over a table ends
+on the *rests* R_n = a_n + a_{n+2} + …, bounded from above on a ladder of orders. A bound takes
+about the work of a table of length `stop`, and a longer table gives a tighter one. All arrays here
+are logarithms, with a row for each parity.
+"""
+
+import functools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.types import Floats
+from fastntk.coefficients.expansion import Expansion
+from fastntk.coefficients.later import Later
+from fastntk.coefficients.laws import Stretched
+
+_SHORT_TABLES = (128, 512, 1024, 3072)
+_RUNGS = np.concatenate(  # eight to an octave while a table might reach them, and then sparse
+    [np.arange(8.0), *(np.arange(8.0, 16) * 2**k for k in range(20)), 4.0 ** np.arange(12, 96)]
+)
+
+
+def lengths(last: int) -> Iterator[int]:
+    """Yield the lengths of the ever longer tables that are worth trying."""
+    for stop in (*_SHORT_TABLES, *(_SHORT_TABLES[-1] * 4**k for k in range(1, 24))):
+        yield min(stop, last + 1)
+        if stop > last:
+            break
+
+
+@functools.cache
+def ladder(stop: int) -> Floats:
+    """Return the orders at which rests are bounded: 0, …, `stop`, …, 2^190."""
+    return np.union1d(_RUNGS, [stop])
+
+
+def masses(rests: Floats) -> Floats:
+    """Return what the bounds put between each rung and the next, and past the last.
+
+    Against a rising weight, these masses give at least what the true coefficients do.
+    """
+    following = np.roll(rests, -1, axis=-1)
+    following[..., -1] = -np.inf
+    with np.errstate(all="ignore"):
+        return np.where(rests > -np.inf, rests + np.log(-np.expm1(following - rests)), -np.inf)
+
+
+def _by_parity(table: Scaled) -> Floats:
+    """Return each parity's logarithms, with −inf at the orders of the other."""
+    return np.where(np.arange(len(table)) % 2 == [[0], [1]], table.log(), -np.inf)
+
+
+def _from_tail(expansion: Expansion, n: Floats) -> Floats:
+    later, rests = Expansion(Later(expansion)), np.empty((2, len(n)))
+    early = n < expansion.source.seam + 2
+    head = Scaled.join(expansion.first(2), later.first(expansion.source.seam + 2)).log()
+    head[:2] = np.logaddexp(head[:2], head[2:4])
+    first = n[early].astype(np.int64)
+    for parity in range(2):
+        rests[parity, early] = head[first + (first + parity) % 2]
+    rests[:, ~early] = later.tail(n[~early] - 2).log()
+    return rests
+
+
+def _missing(expansion: Expansion, stop: int, trace: Scaled) -> tuple[float, bool]:
+    """Return a bound on K(1) less the table's sum, and whether that is above its own error."""
+    source, shares = expansion.source, (expansion.first(stop) / trace).value()
+    errors = np.linspace(source.bound(0, "auto"), source.bound(stop, "auto"), stop)
+    missing, error = 1 - shares.sum(), float(shares @ errors + errors[0])
+    return math.log(max(missing, 0) + error) + float(trace.log()), missing > error
+
+
+def _trend(expansion: Expansion, stop: int, n: Floats) -> Floats:
+    """Continue a table as a_n·Rⁿ = exp(b − c√n), which a law no slower than that cannot pass."""
+    ends = np.array([stop // 2 - 1, 3 * stop // 8]) * 2 + np.array([[0], [1]])
+    rates = expansion.source.log_radii()[:, :1]
+    with np.errstate(invalid="ignore"):
+        logs = expansion.first(stop).log()[ends] + rates * ends
+        slopes = np.diff(logs) / np.diff(np.sqrt(ends))
+        values = logs[:, :1] + slopes * (np.sqrt(n) - np.sqrt(ends[:, :1])) - rates * n
+    cells = np.nan_to_num(values, nan=np.inf) + np.log(np.diff(n, append=4 * n[-1]))
+    return np.logaddexp.accumulate(cells[:, ::-1], axis=1)[:, ::-1]
+
+
+def _past_table(expansion: Expansion, stop: int, n: Floats) -> Floats:
+    source, own = expansion.source, expansion.source.log_rests(stop)
+    rests = np.full((2, len(n)), np.inf) if own is None else own[:, -len(n) :]
+    if expansion.trace:
+        missing, is_visible = _missing(expansion, stop, expansion.trace())
+        is_fast = all(law.rank <= Stretched.rank for law in expansion.laws)
+        if own is None and stop > source.last and is_fast and not is_visible:
+            rests = _trend(expansion, stop, n)
+        rests = np.fmin(rests, missing)
+    return rests
+
+
+def log_rests(expansion: Expansion, stop: int) -> Floats:
+    """Return bounds on the rests at `ladder(stop)`, for any kernel that has a table so long."""
+    if stop not in expansion.rests:
+        n = ladder(stop)
+        with np.errstate(under="ignore"):
+            if expansion.has_tail:
+                rests = _from_tail(expansion, n)
+            else:
+                later = _past_table(expansion, stop, n[n >= stop])
+                terms = np.hstack([_by_parity(expansion.first(stop)), later[:, :1]])
+                sums = np.logaddexp.accumulate(terms[:, ::-1], axis=1)[:, ::-1]
+                rests = np.hstack([sums[:, n[n < stop].astype(np.int64)], later])
+        for parity, law in enumerate(expansion.laws):
+            if law.vanishes:
+                rests[parity, n > law.reach(0)] = -np.inf
+        expansion.rests[stop] = np.minimum.accumulate(rests, axis=1)
+    return expansion.rests[stop]
+
+
+def _floors(expansion: Expansion, stop: int, n: Floats) -> Floats:
+    """Where a table ends on the convex fall of a slow law, it stays above its last chord."""
+    ends = np.array([stop // 4, 3 * stop // 8, stop // 2 - 1]) * 2 + np.array([[0], [1]])
+    logs = expansion.first(stop).log()[ends]
+    with np.errstate(invalid="ignore"):
+        before, slopes = (np.diff(logs) / np.diff(ends)).T[:, :, None]
+        is_slow = np.array([[law.rank >= Stretched.rank] for law in expansion.laws])
+        chords = logs[:, -1:] + slopes * (n - ends[:, -1:])
+        return np.where(is_slow & (before <= slopes) & (slopes < 0), chords, -np.inf)
+
+
+def log_range(expansion: Expansion, stop: int, n: Floats) -> Floats:
+    """Return a lower and an upper bound on the coefficients at ascending orders from `stop` on."""
+    if expansion.has_tail:
+        logs, early = np.empty((2, len(n))), n < expansion.source.seam
+        for parity in range(2):
+            logs[parity, early] = expansion.at(n[early] + (n[early] + parity) % 2, log=True)
+        logs[:, ~early] = expansion.tail(n[~early]).log()
+        return np.array([logs, logs])
+    if (own := expansion.source.log_range(stop, n)) is not None:
+        return own
+    ceilings = log_rests(expansion, stop)[:, ladder(stop).searchsorted(n, "right") - 1]
+    return np.array([_floors(expansion, stop, n), ceilings])
