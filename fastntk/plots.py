@@ -184,6 +184,8 @@ def learning_curve(
     ridge: float = 0,
     noise: float = 0,
     ax: Any = None,
+    *,
+    check: bool = True,
 ) -> Any:
     """Draw the errors of `fastntk.learning_curve` on log axes, and return the Axes.
 
@@ -197,7 +199,7 @@ def learning_curve(
     given = curve.check_samples(samples)
     sizes = np.unique(given) if given.ndim else curve.sizes_up_to(given)
     curves = {
-        str(kernel): curve.learning_curve(kernel, dim, sizes, target, ridge, noise)
+        str(kernel): curve.learning_curve(kernel, dim, sizes, target, ridge, noise, check=check)
         for kernel in _kernels(kernels)
     }
     return draw_curves(_axes(ax), curves, dim)

@@ -2,11 +2,13 @@
 
 import io
 import math
+import re
 
 import mpmath
 import numpy as np
 import pandas as pd
 import pytest
+import study_learning_curves as study
 from support import assert_relative
 
 import fastntk
@@ -72,7 +74,7 @@ def test_all_the_degrees_of_the_circle(samples, ridge):
         return first + integral + ends[0] - ends[1] / 3 + ends[2] / 45  # Euler and Maclaurin
 
     target = {0: 1, 2: 1, 3: 1e-9, 70_000: 1e-3}
-    curve = learning_curve(NNGP(1), 2, samples, target, ridge, 0.01)
+    curve = learning_curve(NNGP(1), 2, samples, target, ridge, 0.01, check=False)
     with mpmath.workdps(25):
         assert_solves(curve, total, lambda k: 0 if k % 2 else even(k), target, ridge, 0.01)
 
@@ -99,7 +101,7 @@ def test_all_the_degrees_of_the_circle(samples, ridge):
 def test_the_equations_hold(kernel, dim, last, samples, ridge):
     target = {0: 2, 1: 1, 5: 0.25}
     curve, counts = (
-        learning_curve(kernel, dim, samples, target, ridge, 0.5),
+        learning_curve(kernel, dim, samples, target, ridge, 0.5, check=dim > 4),
         fastntk.multiplicities(dim, last),
     )
     with mpmath.workdps(60):
@@ -221,3 +223,27 @@ def test_the_picture():
     assert_relative(y[-1], 0.0032923688337, 1e-9)
     ax = fastntk.plots.learning_curve(Polynomial([1, 1]), 8, 99, [0, 1], ax=Figure().subplots())
     assert ax.lines[1].get_xdata()[0] == 9
+
+
+@pytest.mark.parametrize(
+    ("kernel", "dim"),
+    [(KERNEL, 2), (Matern(2.5), 2), (Matern(2.5), 3), (Matern(5.5), 4), (ExpPower(2, 8), 5)],
+    ids=str,
+)
+def test_few_dimensions_are_refused_with_a_ridge_at_which_the_theory_holds(kernel, dim):
+    with pytest.raises(ValueError, match=r"use ridge = .*check=False") as refusal:
+        learning_curve(kernel, dim, 100, {1: 1})
+    ridge = float(re.search(r"ridge = (\S+)", str(refusal.value))[1])
+    real = study.real_errors(kernel, dim, 100, [ridge], np.random.default_rng(0))[0]
+    theory = [learning_curve(kernel, dim, 100, v, ridge, noise).error for v, noise in study.TASKS]
+    assert (abs(np.log(real / theory)) < math.log(2.5)).all()
+    with pytest.raises(ValueError, match="use ridge"):
+        learning_curve(kernel, dim, 100, {1: 1}, ridge / 1.5)
+
+
+def test_the_named_ridge_serves_a_whole_curve_and_the_command_can_do_without(capsys):
+    line = ["learning-curve", "laplace", "--dim", "3", "--samples", "1e6", "--target", "1=1"]
+    assert cli.main(line) == 2
+    ridge = re.search(r"ridge = (\S+)", capsys.readouterr().err)[1]
+    assert cli.main([*line, "--ridge", ridge]) == cli.main([*line, "--no-check"]) == 0
+    assert learning_curve(NTK(0), 2, 100, [0, 1], noise=1).error == pytest.approx(2 / 98)

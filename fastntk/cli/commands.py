@@ -88,7 +88,9 @@ def learning_curve(args: Namespace) -> None:
     task = {"dim": args.dim, "target": dict(args.target), "ridge": args.ridge, "noise": args.noise}
     if len(task["target"]) < len(args.target):
         raise ValueError("--target must name each degree once")
-    curve = functools.cache(lambda kernel: fastntk.learning_curve(kernel, samples=sizes, **task))
+    curve = functools.cache(
+        functools.partial(fastntk.learning_curve, samples=sizes, check=args.check, **task)
+    )
     _write_and_draw(
         contents.learning_curves(args.kernels, sizes, curve, task),
         args,

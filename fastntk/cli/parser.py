@@ -92,6 +92,8 @@ def build() -> argparse.ArgumentParser:
     ridge, noise = "added to the Gram matrix's diagonal", "the variance of the labels' noise"
     add("--ridge", type=words.real, metavar="R", default=0, help=f"{ridge} (default: 0)")
     add("--noise", type=words.real, metavar="V", default=0, help=f"{noise} (default: 0)")
+    unchecked = "solve the equations also where real errors may be far larger"
+    add("--no-check", dest="check", action="store_false", help=unchecked)
     output(add)
     plot(add, "the errors")
 

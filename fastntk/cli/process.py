@@ -51,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         streams.say(f"error: {str(error) or type(error).__name__}")
         return 2
     except (OSError, ArithmeticError) as error:
-        streams.say(f"error: {error}")
+        streams.say(f"error: {str(error) or type(error).__name__}")
         return 1
 
 

@@ -12,7 +12,7 @@ from fastntk._arguments import checks, limits
 from fastntk._runtime import threads
 from fastntk._runtime.types import Floats
 from fastntk.kernels.base import Kernel, check_kernel
-from fastntk.learning import degrees, equations
+from fastntk.learning import degrees, equations, validity
 
 Target = Mapping[int, float] | ArrayLike
 
@@ -85,7 +85,14 @@ def check_target(target: Any) -> tuple[Floats, Floats]:
 
 
 def learning_curve(
-    kernel: Kernel, dim: int, samples: ArrayLike, target: Target, ridge: float = 0, noise: float = 0
+    kernel: Kernel,
+    dim: int,
+    samples: ArrayLike,
+    target: Target,
+    ridge: float = 0,
+    noise: float = 0,
+    *,
+    check: bool = True,
 ) -> LearningCurve:
     """Predict the test error of kernel ridge regression on uniform points of a sphere.
 
@@ -110,6 +117,9 @@ def learning_curve(
         The regression solves (K + ridge·I)α = y, so this is scikit-learn's `alpha`.
     noise : float
         The variance of the labels' noise.
+    check : bool
+        Refuse where real regressions may be off by more than 2.5 times, which is in few
+        dimensions with a small ridge. False gives the equations' solution anyway.
 
     Examples
     --------
@@ -123,10 +133,11 @@ def learning_curve(
         checks.real("ridge", ridge, 0, _LARGEST),
         checks.real("noise", noise, 0, _LARGEST),
     )
+    check = checks.flag("check", check)
     kernel.require("eigenvalues")
     if not sizes.size:
         return LearningCurve(sizes, sizes, sizes, sizes, sizes)
-    found, modes = degrees.solve(kernel, dim, sizes.ravel(), ridge)
+    found, modes, _ = solved = degrees.solve(kernel, dim, sizes.ravel(), ridge)
     logs = degrees.eigenvalues_at(kernel, dim, wanted, modes, found.log_kappa.min())
     bias = np.empty(sizes.size)
     for span in threads.spans(0, len(bias), 1 + _WORK // (len(logs) + 1)):
@@ -134,6 +145,9 @@ def learning_curve(
     with np.errstate(all="ignore"):
         variance = np.where(bias + noise > 0, (bias + noise) * (found.squares / found.slack), 0.0)
         error = bias + variance
+        is_noise = noise * found.squares > 9 * bias * sizes.ravel()
+    if check:
+        validity.check(dim, sizes.ravel(), ridge, solved, is_noise)
     if np.isinf(error[found.slack > 0]).any():
         raise ValueError("the error overflows float64; use a larger ridge, or a smaller target")
 

@@ -5,6 +5,7 @@ eigenvalue there is above the last ones, λ, so that is off by at most T·λ/κ�
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,12 @@ _LARGEST_LOG = 1e6  # of κ; float64 keeps too few digits of a larger one
 _LEAST_SLACK = 1e-290
 _LISTED = 63
 _LADDER = np.unique(np.geomspace(1, limits.ORDER, 400).round())
+
+
+class Found(NamedTuple):
+    solution: Solution
+    modes: Modes  # that it took
+    log_rest: float  # a bound on log T
 
 
 def _first_guess(kernel: Kernel, dim: int, n: float) -> int:
@@ -69,8 +76,8 @@ def _is_enough(found: Solution, log_left_out: float, n: Floats) -> bool:
     return bool((log_left_out <= 2 * found.log_kappa + np.log(_LEFT_OUT * least)).all())
 
 
-def solve(kernel: Kernel, dim: int, n: Floats, ridge: float) -> tuple[Solution, Modes]:
-    """Return the solution over all degrees, and the modes that it took."""
+def solve(kernel: Kernel, dim: int, n: Floats, ridge: float) -> Found:
+    """Return the solution over all degrees."""
     last, highest, reason = (
         _first_guess(kernel, dim, n.max()),
         limits.ORDER,
@@ -82,7 +89,7 @@ def solve(kernel: Kernel, dim: int, n: Floats, ridge: float) -> tuple[Solution, 
             with np.errstate(divide="ignore", under="ignore"):
                 found, log_rest = _solve(kernel, dim, modes, last, n, ridge)
                 if _is_enough(found, log_rest + modes.ceiling(), n):
-                    return found, modes
+                    return Found(found, modes, log_rest)
         except DegreeError as error:
             last = highest = min(error.highest, last - 1)
             reason = error.reason

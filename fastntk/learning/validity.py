@@ -1,0 +1,73 @@
+"""Where the theory describes real regressions.
+
+It treats the harmonics at the training points as independent. In few dimensions they are not: gaps
+between the points make real errors far larger, once a large share s = Σ m L/n of the samples goes
+into modes and not into the ridge. That comes sooner where the spectrum is steep, with eigenvalues
+that fall like a high power α = Σ m L/Σ m L(1 − L) of their index.
+
+`tools/study_learning_curves.py` checks the limits below, for real errors within 2.5 times.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from fastntk._numerics import beyond
+from fastntk._runtime.types import Flags, Floats
+from fastntk.learning import equations
+from fastntk.learning.degrees import Found
+from fastntk.learning.equations import Solution
+
+
+class Limits(NamedTuple):
+    share: float  # the largest s
+    steep: float  # the α from which the next one holds instead
+    share_if_steep: float
+    bias_only: bool = False  # whether the error that comes from noise is right regardless
+
+
+_LIMITS = {  # by dim
+    2: Limits(0.25, 5.0, 0.17),
+    3: Limits(0.25, math.inf, 0.25),
+    4: Limits(0.5, 5.0, 0.37),
+    5: Limits(1.0, 2.5, 0.5, bias_only=True),
+    6: Limits(1.0, 4.0, 0.5, bias_only=True),
+}
+_ROUNDING = 1e-8
+_ROUNDED_UP = math.log(1.06)  # so that two digits of a ridge are no less than it
+
+
+def _outside(limits: Limits, n: Floats, log_ridge: float, found: Solution) -> Flags:
+    with np.errstate(invalid="ignore", under="ignore"):
+        has_kappa = found.log_kappa > -np.inf
+        in_ridge = np.where(has_kappa, np.exp(log_ridge - found.log_kappa), n - found.squares)
+        is_steep = (n - in_ridge) / limits.steep > np.maximum(found.slack - in_ridge, 0)
+    most = np.where(is_steep, limits.share_if_steep, limits.share)
+    outside: Flags = 1 - in_ridge / n > most + _ROUNDING
+    return outside
+
+
+def check(dim: int, n: Floats, ridge: float, found: Found, is_noise: Flags) -> None:
+    """Refuse a solution outside the limits, with a ridge that is within them.
+
+    `is_noise` marks where nine tenths of the error come from the labels' noise.
+    """
+    if not (limits := _LIMITS.get(dim)):
+        return
+    (solution, modes, log_rest), log_ridge = found, math.log(ridge) if ridge else -math.inf
+    outside = _outside(limits, n, log_ridge, solution) & ~(is_noise & limits.bias_only)
+    if not outside.any():
+        return
+    for share in (limits.share, limits.share_if_steep):
+        if share < 1:
+            log_kappa = equations.solve(modes, log_rest, share * n).log_kappa
+            enough = max((log_kappa + np.log((1 - share) * n)).max(), log_ridge) + _ROUNDED_UP
+            tried = equations.solve(modes, np.logaddexp(enough, log_rest), n)
+            if not _outside(limits, n, enough, tried).any():
+                break
+    raise ValueError(
+        f"at dim = {dim} and samples = {n[outside][0]:g}, real errors may be far above the "
+        f"theory's; use ridge = {beyond.text(enough, 2)} or more, or pass check=False "
+        "(--no-check) for the solution of the equations"
+    )
