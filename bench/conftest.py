@@ -1,9 +1,16 @@
-"""Timing and measuring for the benchmarks. Each records figures; none asserts a speed."""
+"""Races between fastntk and its peers, timed by pytest-benchmark. None asserts a speed.
 
+Each timing is a row of pytest-benchmark's table for its test, so it has a spread and can be saved
+and compared. The ratios of the rows go to the summary, and with --figures to `report.py`.
+"""
+
+import copy
 import json
+import math
 import subprocess
 import sys
 import time
+import timeit
 from pathlib import Path
 
 import pytest
@@ -22,36 +29,39 @@ print(idle, status("VmHWM"))
 """
 
 
-def clock(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
 class Race:
     """Times and measures, and hands the figures to the report."""
 
-    def __init__(self, figures):
-        self._figures = figures
+    def __init__(self, benchmark, figures):
+        """A fixture times one call, so each row after the first gets a copy of the unused one."""
+        benchmark.group = benchmark.name
+        self._benchmark, self._unused = benchmark, copy.copy(benchmark)
+        self._figures, self._rows = figures, 0
 
-    def best(self, work):
-        """Return the least time of about a second's worth of calls."""
+    def once(self, work, name="fastntk", rounds=1):
+        """Time work that cannot be repeated, or is too long to; or return the least of `rounds`."""
+        timer = copy.copy(self._unused) if self._rows else self._benchmark
+        self._rows += 1
+        timer.name += f" {self._rows}: {name}"
+        timer.fullname += f" {self._rows}: {name}"
+        timer.pedantic(work, rounds=rounds)
+        return math.nan if timer.disabled else timer.stats["min"]
+
+    def best(self, work, name="fastntk"):
+        """Return the least time of about a second's worth of calls, after one to warm up."""
         time.sleep(0.2)  # BLAS threads spin for a while after a call, and would be in the way
-        first = clock(work)
-        repeats = max(min(int(_BUDGET / first), 2000), 3) if first < _BUDGET else 0
-        return min([first, *(clock(work) for _ in range(repeats))])
+        first = timeit.timeit(work, number=1)
+        return self.once(
+            work, name, min(max(int(_BUDGET / first), 3), 2000) if first < _BUDGET else 1
+        )
 
     def both(self, ours, peer):
         """Return the best times of two calls, taken in turns so that a busy spell hits both."""
         ours()
-        times = [self.best(ours), self.best(peer)]
+        times = [self.best(ours), self.best(peer, "peer")]
         if times[1] < _BUDGET:
-            times = [min(times[0], self.best(ours)), min(times[1], self.best(peer))]
+            times = [min(times[0], self.best(ours)), min(times[1], self.best(peer, "peer"))]
         return times
-
-    def once(self, work):
-        """Time work that cannot be repeated, or is too long to."""
-        return clock(work)
 
     def peak(self, setup, work):
         """Return a new process's resident bytes after `setup`, and their peak during `work`."""
@@ -92,6 +102,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    unused = "ignore:Benchmark fixture was not used"  # as by a test that only measures memory
+    config.addinivalue_line("filterwarnings", unused)
     config.figures = {}
 
 
@@ -103,5 +115,5 @@ def pytest_terminal_summary(terminalreporter, config):
 
 
 @pytest.fixture
-def race(request):
-    return Race(request.config.figures.setdefault(request.module.__doc__, []))
+def race(request, benchmark):
+    return Race(benchmark, request.config.figures.setdefault(request.module.__doc__, []))
