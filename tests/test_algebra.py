@@ -213,3 +213,32 @@ def test_a_product_of_gaussians_where_its_logarithm_is_nearly_all_rounding():
 def test_the_reference_knows_that_a_line_has_no_branch_point():
     kernel, n = NTK(0, 0.5) * NNGP(1, activation="gelu", bias_var=0.1), [3 * 10**7]
     assert_logs(kernel.coefficient(n, log=True), reference.coefficient(kernel, n, 18), 1e-12)
+
+
+def nested(step, count):
+    kernel = NNGP(1)
+    for _ in range(count):
+        kernel = step(kernel)
+    return kernel
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda: nested(lambda k: (k + 1).normalized(), 100), "at most 64, not 65"),
+        (lambda: nested(lambda k: k * (k + 1) / 2, 20), "written out, must be at most 1,000"),
+        (lambda: sum(Laplace(1 + i) for i in range(10_000)), "at most 1,000, not 1,001"),
+        (lambda: (Polynomial([1, 1]) ** 1000 + 1) ** 1000, "degree.*not 1,000,000"),
+    ],
+)
+def test_expressions_past_the_limits(build, message):
+    with pytest.raises(ValueError, match=message):
+        build()
+
+
+def test_expressions_at_the_limits():
+    deep = nested(lambda k: (k + 1).normalized(), 32)
+    assert pickle.loads(pickle.dumps(deep)) == deep
+    assert_relative(deep.eigenvalues(3, 2)[1:], NNGP(1).eigenvalues(3, 2)[1:] / 2**32, 1e-11)
+    sigmas = 1.0 + np.arange(1000)
+    assert_relative(sum(map(Laplace, sigmas))(0.5), np.exp(-1 / sigmas).sum(), 1e-13)

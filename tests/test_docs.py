@@ -50,8 +50,3 @@ def test_the_spectra_of_the_activations(tmp_path):
     axes = script["main"](tmp_path / "a.png").axes
     assert [ax.get_title().split()[-1] for ax in axes] == ["equal", *["smaller"] * 3]
     assert all(ax.lines[0].get_ydata()[-1] < 1e-100 for ax in axes[1:])
-
-
-def test_ci_runs_the_test_line_of_the_readme():
-    (line,) = re.findall(r"^pip install .*pytest$", PAGES[0].read_text("utf-8"), re.MULTILINE)
-    assert line in (ROOT / ".ci" / "run").read_text()

@@ -62,14 +62,14 @@ def test_a_folder_only_re_exports():
             )
 
 
-def test_only_the_paper_and_its_figure_name_a_family():
+def test_only_campaigns_and_the_paper_name_a_family():
     homes = {family.__module__.split(".")[2] for family in registry.families()}
     users = {
         module[0]
         for module, name in imports()
         if name[:2] == ["fastntk", "kernels"] and name[2] in homes
     }
-    assert users == {"__init__", "kernels", "paper", "plots"}
+    assert users == {"__init__", "campaign", "kernels", "paper", "plots"}
     for module, tree in MODULES.items():
         if module[0] in ("cli", "campaign", "coefficients", "gram", "rkhs", "spectrum", "tables"):
             spoken = {getattr(node, "attr", getattr(node, "value", 0)) for node in ast.walk(tree)}

@@ -330,3 +330,39 @@ def test_normalising_a_smooth_network_that_overflows():
 def test_a_row_of_zeros_without_biases_stays_zero_in_the_reference():
     kernel = NNGP(1, activation="silu", residual=True)
     assert_against_mpmath(kernel, np.array([[0.5, 0.25], [0, 0]]))
+
+
+def test_the_default_weight_var_is_refused_where_its_rounding_counts():
+    with pytest.raises(ValueError, match=r"at most 163 with the default weight_var.*unstable"):
+        NNGP(300, activation="gelu")
+    assert NNGP(163, activation="gelu")(1.0) == pytest.approx(1, abs=1e-6)
+    given = NNGP(164, activation="gelu", weight_var=NNGP(1, activation="gelu").weight_var)
+    assert abs(given(1.0) - 1) > 1e-6
+    assert "weight_var=2.35" in str(given)
+    assert NNGP(300, activation="gelu", input_var=0.5)(1.0) < 1e-60
+
+
+def test_a_variance_that_leaves_an_unstable_point_for_good():
+    kernel = NTK(1000, activation="gelu", weight_var=NNGP(1, activation="gelu").weight_var)
+    assert_relative(kernel(1.0), reference.gram(kernel, [[1]], 15)[0][0], 1e-12)
+
+
+def test_deep_layers_do_not_magnify_the_rounding_on_a_contour():
+    """Each octave has a contour of its own, and the two meet at a power of two."""
+    source = NTK(100, 1, activation="gelu", weight_var=2).expansion.source
+    for octave in (30, 49, 100):
+        values = source.tail(np.array([np.nextafter(2.0**octave, 0), 2.0**octave]))[0]
+        assert_relative((values[0] / values[1]).value(), 1, 1e-12)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["relu", "erf", "gelu", "tanh", "sigmoid", "silu", "softplus"])
+def test_the_ends_of_the_ranges_give_a_value_or_a_reason(name):
+    depth = 1000 if name in ("relu", "erf", "gelu") else 100
+    for w, b, input_var in itertools.product((1e-12, 1e12), (0, 1e12), (1e-12, 1e12)):
+        kernel = NTK(depth, 1e100, activation=name, weight_var=w, bias_var=b, input_var=input_var)
+        try:
+            outcome = np.isfinite(kernel.taylor(1, log=True)).all()
+        except ValueError as refusal:
+            outcome = "; use " in str(refusal)
+        assert outcome

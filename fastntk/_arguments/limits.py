@@ -30,4 +30,6 @@ REFERENCE_ORDER = 10**4
 REFERENCE_DEGREE = 1000
 REFERENCE_DIGITS = 1000
 CASES = 10**6  # in one campaign
-POWER = 1000  # of a kernel, and the degree of a polynomial
+POWER = 1000  # the degree of a polynomial, and of an expression in kernels
+TERMS = 1000  # kernels in an expression, as it is written out
+NESTING = 64  # sums, products and normalisations, one inside the next

@@ -70,7 +70,14 @@ class Law(ABC):
 
     def reach(self, degree: float) -> float:
         """Return an order past which the terms add nothing to the eigenvalues up to `degree`."""
-        return max(self.own_reach(degree), sum(part.reach(degree) for part in self.parts))
+        return self._reach(degree, {})
+
+    def _reach(self, degree: float, known: dict["Law", float]) -> float:
+        """The parts of a nested product share their own parts, so each law is asked once."""
+        if self not in known:
+            of_parts = sum(part._reach(degree, known) for part in self.parts)
+            known[self] = max(self.own_reach(degree), of_parts)
+        return known[self]
 
     @abstractmethod
     def own_reach(self, degree: float) -> float:

@@ -209,8 +209,12 @@ class Family(ABC):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Family) and self._identity() == other._identity()
 
-    def __hash__(self) -> int:
+    @kept
+    def _hash(self) -> int:
         return hash(self._identity())
+
+    def __hash__(self) -> int:
+        return self._hash
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out all that was computed."""

@@ -55,6 +55,7 @@ class Half:
         live = weights.mantissa != 0
         self._places, self._weights = np.append(orders, nodes)[live], weights[live]
         self.ends = not live[-1]
+        self._totals: dict[tuple[float, ...], tuple[Scaled, Scaled]] = {}
 
     def _times_power(self, log_radius: Floats) -> Scaled:
         return self._weights * Scaled.falling(self._places, -log_radius)
@@ -97,6 +98,11 @@ class Half:
 
     def total(self, log_radius: Floats) -> tuple[Scaled, Scaled]:
         """Return Σ a_j·R^j over the orders up to FAR, and over the rest."""
+        if (key := tuple(log_radius)) not in self._totals:
+            self._totals[key] = self._total(log_radius)
+        return self._totals[key]
+
+    def _total(self, log_radius: Floats) -> tuple[Scaled, Scaled]:
         listed = self._times_power(log_radius).sum()
         if self.ends:
             return listed, Scaled.of(0.0)

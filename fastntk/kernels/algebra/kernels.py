@@ -4,7 +4,7 @@ import functools
 import operator
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from fastntk.kernels.algebra.sums import SumCoefficients
 from fastntk.kernels.algebra.totals import log_total
 from fastntk.kernels.base import Kernel
 from fastntk.kernels.family import LOG_SAFE
-from fastntk.kernels.polynomial import ONE
+from fastntk.kernels.polynomial import ONE, Polynomial
 from fastntk.kernels.registry import frozen
 
 _LONGEST_DRAWN = 10.0  # row; a product's values soon leave float64
@@ -46,10 +46,32 @@ def _excess(kernel: Kernel) -> float:
     return log - min(max(log, -LOG_SAFE), LOG_SAFE)
 
 
+class Size(NamedTuple):
+    """What limits an expression. A kernel that is no polynomial counts as of degree 1."""
+
+    nesting: int
+    terms: int
+    degree: int
+
+
+def size_of(kernel: Kernel) -> Size:
+    if isinstance(kernel, _Composite):
+        return kernel._size
+    return Size(0, 1, len(kernel.coefficients) - 1 if isinstance(kernel, Polynomial) else 1)
+
+
 class _Composite(Kernel):
     parts: tuple[Kernel, ...]
 
     overflow_remedy = "its .normalized()"
+
+    @kept
+    def _size(self) -> Size:
+        nestings, terms, degrees = zip(*map(size_of, self.parts), strict=True)
+        return Size(max(nestings) + 1, sum(terms), self._degree(degrees))
+
+    def _degree(self, degrees: tuple[int, ...]) -> int:
+        return max(degrees)
 
     @property
     def stationary(self) -> bool:  # type: ignore[override]
@@ -111,6 +133,10 @@ class Sum(_Composite):
     weights: tuple[float, ...]
 
     reference = "fastntk.reference.algebra:Sum"
+
+    @kept
+    def _by_part(self) -> dict[Kernel, float]:
+        return dict(zip(self.parts, self.weights, strict=True))
 
     def _identity(self) -> tuple[Any, ...]:
         return Sum, frozenset(zip(self.parts, self.weights, strict=True))
@@ -174,6 +200,9 @@ class Product(_Composite):
     def _spelled(self, spell: Callable[[Any], str]) -> str:
         pairs = zip(self.parts, self.powers, strict=True)
         return " * ".join(_grouped(part, spell) + f" ** {m}" * (m > 1) for part, m in pairs)
+
+    def _degree(self, degrees: tuple[int, ...]) -> int:
+        return sum(map(operator.mul, degrees, self.powers))
 
     def _multiplied(self, items: list[Any], times: Callable[[Any, Any], Any]) -> Any:
         return _folded(

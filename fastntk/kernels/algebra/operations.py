@@ -1,10 +1,11 @@
 """What the operators of a kernel do. Sums of sums and products of products are flattened."""
 
 import collections
+from collections.abc import Callable
 from typing import Any
 
 from fastntk._arguments import checks, limits
-from fastntk.kernels.algebra.kernels import Normalized, Product, Sum
+from fastntk.kernels.algebra.kernels import Normalized, Product, Size, Sum, size_of
 from fastntk.kernels.base import Kernel
 from fastntk.kernels.polynomial import ONE
 
@@ -16,21 +17,39 @@ def _number(name: str, value: object) -> float:
     return checks.real(name, value, _LEAST, _MOST, _POSITIVE)
 
 
-def _terms(x: Any) -> list[tuple[Kernel, float]]:
+def _limited(kernel: Kernel) -> Kernel:
+    size = size_of(kernel)
+    for found, most, what in (
+        (size.degree, limits.POWER, "its degree, with 1 for each kernel that is no polynomial,"),
+        (size.terms, limits.TERMS, "the number of its kernels, when it is written out,"),
+        (size.nesting, limits.NESTING, "the depth of its sums, products and normalisations"),
+    ):
+        if found > most:
+            raise ValueError(
+                f"this expression is too large: {what} must be at most {most:,}, not {found:,}"
+            )
+    return kernel
+
+
+def _terms(x: Any) -> dict[Kernel, float]:
     if isinstance(x, Sum):
-        return list(zip(x.parts, x.weights, strict=True))
+        return x._by_part
     if isinstance(x, Kernel):
-        return [(x, 1.0)]
-    return [] if checks.scalar(x) == 0 else [(ONE, _number("a constant that is added", x))]
+        return {x: 1.0}
+    return {} if checks.scalar(x) == 0 else {ONE: _number("a constant that is added", x)}
 
 
-def _sum(terms: list[tuple[Kernel, float]]) -> Kernel:
-    weights: dict[Kernel, float] = {}
-    for part, weight in terms:
-        weights[part] = _number("a kernel's multiple", weights.get(part, 0) + weight)
-    if list(weights.values()) == [1]:
+def _sum(weights: dict[Kernel, float], size: Size | None = None) -> Kernel:
+    """A sum that grows by one term knows its size, so that no step walks through all of them."""
+    if len(weights) == 1 and list(weights.values()) == [1]:
         return next(iter(weights))
-    return Sum(tuple(weights), tuple(weights.values()))
+    total = Sum(tuple(weights), tuple(weights.values()))
+    total.__dict__.update(_by_part=weights, _size=size or size_of(total))
+    return _limited(total)
+
+
+def _scaled(a: Kernel, scale: Callable[[float], float]) -> Kernel:
+    return _sum({k: _number("a kernel's multiple", scale(w)) for k, w in _terms(a).items()})
 
 
 def _factors(x: Kernel) -> list[tuple[Kernel, int]]:
@@ -43,23 +62,33 @@ def _product(factors: list[tuple[Kernel, int]]) -> Kernel:
         powers[part] = checks.whole("a kernel's power", powers[part] + count, 1, limits.POWER)
     if list(powers.values()) == [1]:
         return next(iter(powers))
-    return Product(tuple(powers), tuple(powers.values()))
+    return _limited(Product(tuple(powers), tuple(powers.values())))
 
 
 def add(a: Any, b: Any) -> Kernel:
-    return _sum(_terms(a) + _terms(b))
+    weights, size = dict(_terms(a)), size_of(a) if isinstance(a, Sum) else None
+    for part, weight in _terms(b).items():
+        if size and part not in weights:
+            new = size_of(part)
+            size = Size(
+                max(size.nesting, new.nesting + 1),
+                size.terms + new.terms,
+                max(size.degree, new.degree),
+            )
+        weights[part] = _number("a kernel's multiple", weights.get(part, 0) + weight)
+    return _sum(weights, size)
 
 
 def multiply(a: Kernel, b: Any) -> Kernel:
     if isinstance(b, Kernel):
         return _product(_factors(a) + _factors(b))
     factor = _number("a kernel's multiple", b)
-    return _sum([(part, weight * factor) for part, weight in _terms(a)])
+    return _scaled(a, lambda weight: weight * factor)
 
 
 def divide(a: Kernel, b: Any) -> Kernel:
     divisor = _number("a kernel's divisor", b)
-    return _sum([(part, weight / divisor) for part, weight in _terms(a)])
+    return _scaled(a, lambda weight: weight / divisor)
 
 
 def power(a: Kernel, m: Any) -> Kernel:
@@ -68,4 +97,4 @@ def power(a: Kernel, m: Any) -> Kernel:
 
 
 def normalize(a: Kernel) -> Kernel:
-    return a if isinstance(a, Normalized) else Normalized(a)
+    return a if isinstance(a, Normalized) else _limited(Normalized(a))

@@ -81,6 +81,7 @@ class ProductCoefficients(Combined):
         self._halves: dict[Side, Half] = {}
         self._laws: tuple[Law, Law] | None = None
         self._leads: tuple[list[tuple[Side, Scaled]], ...] = [], []  # for `far`, by parity
+        self._fars: dict[int, tuple[Floats, Scaled]] = {}  # its last question and answer
 
     def _pairs(self, parity: int) -> list[tuple[Side, Side]]:
         a, b = self._parts
@@ -130,10 +131,9 @@ class ProductCoefficients(Combined):
         threads.for_each(convolve, range(2))
         return rows
 
-    def landmarks(self) -> Floats:
+    def _merged(self, marks: list[Floats]) -> Floats:
         """Two narrow peaks make one at the sum of their orders."""
-        a, b = (part.source.landmarks() for part in self._parts)
-        own = super().landmarks()
+        (a, b), own = marks, super()._merged(marks)
         if not (len(a) and len(b)):
             return own
         places = np.linspace(0, 1, min(len(a), len(b)))
@@ -192,9 +192,12 @@ class ProductCoefficients(Combined):
     def far(self, log_n: Floats, law: Law) -> Scaled:
         if law.log_radius.high or not isinstance(law, Power):
             return law.mass(log_n)
-        leads = self._leads[self._parity_of(law)]
-        terms = (self._faded(part, log_n, parity, law) * total for (part, parity), total in leads)
-        return functools.reduce(operator.add, terms)
+        own = self._parity_of(law)
+        asked, masses = self._fars.get(own, (None, Scaled.of(0.0)))
+        if asked is not log_n:  # both parities of a product that has this factor ask for it
+            terms = (self._faded(x, log_n, parity, law) * t for (x, parity), t in self._leads[own])
+            _, masses = self._fars[own] = log_n, functools.reduce(operator.add, terms)
+        return masses
 
     def require(self, purpose: str) -> None:
         """`far` holds if both factors have nearly added up by FAR, and to all digits if one has."""

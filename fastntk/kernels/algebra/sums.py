@@ -35,9 +35,15 @@ class Combined(Coefficients):
     def log_radii(self) -> Floats:
         return super().log_radii() if self._has_radii else panels.NONE.log_radii
 
+    def _merged(self, marks: list[Floats]) -> Floats:
+        return np.unique(np.concatenate(marks)) if any(map(len, marks)) else marks[0]
+
+    @kept
+    def _landmarks(self) -> Floats:
+        return self._merged([part.source.landmarks() for part in self._parts])
+
     def landmarks(self) -> Floats:
-        marks = np.concatenate([part.source.landmarks() for part in self._parts])
-        return np.unique(marks) if len(marks) else marks
+        return self._landmarks
 
     def bumps(self) -> Floats | None:
         """One part's narrow peak may stand on another's level ground."""

@@ -25,6 +25,7 @@ from fastntk.kernels.registry import frozen
 
 if TYPE_CHECKING:
     from fastntk.kernels.networks.smooth.engine import SmoothEngine
+    from fastntk.kernels.networks.smooth.network import Network as SmoothNetwork
 
 _SLOPES = Real(-1, math.nextafter(1, 0), words="a number from -1 up to but not including 1")
 _VARIANCES = Real(limits.VARIANCE_MIN, limits.VARIANCE_MAX, tuned=(1e-5, 1e5))
@@ -68,11 +69,34 @@ class _Network(Kernel):
             checks.whole("depth", self.depth, 0, limits.SMOOTH_DEPTH[row.is_closed], past=past)
         if self.weight_var is None:
             self.__dict__["weight_var"] = catalogue.critical_variance(self.activation, self.slope)
+            if (deepest := self._deepest_with_default()) < self.depth:
+                raise ValueError(
+                    f"depth must be at most {deepest} with the default weight_var, as a variance "
+                    f"of 1 is unstable for {self.activation}, and more layers magnify the "
+                    "default's own rounding past 1e-6 of K(1); give a weight_var yourself"
+                )
+
+    def _deepest_with_default(self) -> int:
+        if self.activation not in smooth.ROWS:
+            return self.depth
+        from fastntk.kernels.networks.smooth.network import deepest_with_default
+
+        return deepest_with_default(self._smooth_network())
+
+    def _smooth_network(self) -> "SmoothNetwork":
+        from fastntk.kernels.networks.smooth.network import Network
+
+        beta, weight_var = abs(getattr(self, "beta", 0.0)), self.weight_var or 0.0
+        variances = weight_var, self.bias_var, self.input_var
+        return Network(
+            self.depth, self._tangent, self.activation, beta, *variances, float(self.residual)
+        )
 
     def _defaults(self) -> dict[str, Any]:
         slope = catalogue.SLOPES[self.activation] if self.slope is not None else None
         weight_var = catalogue.critical_variance(self.activation, self.slope)
-        return super()._defaults() | {"slope": slope, "weight_var": weight_var}
+        is_default = self.weight_var == weight_var and self._deepest_with_default() == self.depth
+        return super()._defaults() | {"slope": slope, "weight_var": weight_var * is_default}
 
     @kept
     def _engine(self) -> "PiecewiseEngine | SmoothEngine":
@@ -84,14 +108,9 @@ class _Network(Kernel):
             return PiecewiseEngine(
                 Network(self.depth, self._tangent, block, beta, self.bias_var, self.input_var)
             )
-        from fastntk.kernels.networks.smooth import engine, network
+        from fastntk.kernels.networks.smooth.engine import SmoothEngine
 
-        variances = weight_var, self.bias_var, self.input_var
-        return engine.SmoothEngine(
-            network.Network(
-                self.depth, self._tangent, self.activation, beta, *variances, float(self.residual)
-            )
-        )
+        return SmoothEngine(self._smooth_network())
 
     def _expand(self) -> Coefficients:
         return self._engine.coefficients()
@@ -194,7 +213,8 @@ class NTK(_Network):
         That of "leaky_relu" left of 0, in [−1, 1); by default 0.01.
     weight_var : float, optional
         The weights' variance times the width, from 1e-12 to 1e12. The default, 1/E[φ(z)²] for
-        standard normal z, keeps the variance level from layer to layer.
+        standard normal z, maps a variance of 1 to 1. For GELU and SiLU that point is unstable,
+        so the default is refused at a depth that would magnify its rounding past 1e-6.
     bias_var : float
         The variance of random biases: 0, or from 1e-30 to 1e12.
     input_var : float

@@ -112,7 +112,7 @@ def mixed_moments(lib: Any, mix: Mixture, p: Big, q: Big, covariance: Big) -> tu
         # With equal variances the terms pair off.
         others = [terms[a], *((t, 2 * weight) for t, weight in terms[:a])] if p == q else terms
         for t, second in others:
-            root = lib.sqrt((p + s) * (q + t) - covariance**2)
+            root = lib.sqrt((p * q - covariance * covariance) + p * t + s * (q + t))
             angle = lib.atan(covariance / root)
             one, other = shape_moments(
                 mix.shape, p, q, lib.mpf(s), t, covariance, root, angle, right

@@ -30,6 +30,7 @@ _MU, _TILT, _STEP = 2.0, 0.4, 1 / 32
 _ANGLES = 1j * _STEP * np.arange(162) - _TILT  # as far as e^s counts
 _NODES = _MU * (1 + np.sin(_ANGLES))
 _WEIGHTS = 1j * _MU * _STEP * np.cos(_ANGLES) * np.where(_ANGLES.imag, 1.0, 0.5)
+_LINEAR = 1e-100  # layers magnify nothing of a Σ this small
 _COARSE = 1e-6  # the error of every other node alone; that of all is about its square
 _CANCELLED = 1000.0  # the most that the terms' sizes may add up to, over their sum
 _GAIN = [(-1) ** k * (2 * k + 2) / math.factorial(2 * k + 3) for k in range(13, -1, -1)]
@@ -117,6 +118,13 @@ def _rescaled(jet: _Jet, factor: Floats) -> _Jet:
     return _Jet(jet.value, jet.first * factor, jet.second * factor)
 
 
+def _anchored(sigma: Halves, at_radius: float, offset: Complexes) -> Halves:
+    """Take Σ from its offset while that is small, as layers magnify both it and Σ's rounding."""
+    is_near, factor = (abs(offset) < at_radius / 4) & (at_radius > _LINEAR), np.ones_like(offset)
+    np.divide(at_radius - offset, sigma.even + sigma.odd, out=factor, where=is_near)
+    return sigma * factor
+
+
 def integrands(
     network: Network, singularity: Singularity, octaves: Integers
 ) -> tuple[Complexes, Integers]:
@@ -130,10 +138,9 @@ def integrands(
     sigma = tangent = _Jet(Halves(b + 0 * s, scale - offset), zero + scale, zero)
     of_beta = _Jet(zero + 1.0, zero, zero)
     for edge in track(singularity.edges, "layers"):
-        unit, (rho, rho_first, rho_second) = (
-            np.ldexp(1.0, exponent),
-            (x * (1 / edge.size) for x in sigma),
-        )
+        unit = np.ldexp(1.0, exponent)
+        sigma = sigma._replace(value=_anchored(sigma.value, edge.size * edge.rho, offset))
+        rho, rho_first, rho_second = (x * (1 / edge.size) for x in sigma)
         parts, fall = _activate(network.row.shape == STEP, edge, rho, offset / edge.size)
         product, slope, first, second = (part * w for part in parts)
         factor = _Jet(
@@ -144,8 +151,7 @@ def integrands(
         curvature = slope * sigma.second + factor.first * unit * sigma.first
         branch = _Jet(product + b, slope * sigma.first, curvature)
         sigma, offset = _plus(branch, sigma) if skip else branch, skip * offset + w * fall
-        if network.tangent:
-            tangent = _plus(branch, _times(tangent, factor, unit))
+        tangent = _plus(branch, _times(tangent, factor, unit)) if network.tangent else sigma
         if network.beta:
             of_beta = _plus(_Jet(zero + 1.0, zero, zero), _times(of_beta, factor, unit))
         shift = np.frexp(abs(sigma.first.even + sigma.first.odd).max(axis=1, keepdims=True))[1]
@@ -153,7 +159,7 @@ def integrands(
             _rescaled(jet, np.ldexp(1.0, -shift)) for jet in (sigma, tangent, of_beta)
         )
         exponent = exponent + shift
-    seconds = [(tangent if network.tangent else sigma).second, of_beta.second]
+    seconds = [tangent.second, of_beta.second]
     return np.array([[x.even, x.odd] for x in seconds]).transpose(2, 0, 1, 3), exponent[:, 0]
 
 

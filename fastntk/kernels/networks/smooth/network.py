@@ -1,11 +1,19 @@
 """A smooth network, and its variances. The recursion is in `networks.network`."""
 
+import functools
+import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from fastntk._arguments import limits
+from fastntk._numerics import beyond
 from fastntk._runtime.types import Big
 from fastntk.kernels.networks.activations import smooth
 
 _STABLE_FROM = 30.0  # a larger variance is magnified no further, and is dear to integrate
+_NUDGE = 2.0**-40
+_MOVED = 1e-6  # of K(1), by the rounding of the default weight_var
+_HARMLESS = 1e8  # a magnification that cannot bring a rounding near that
 
 
 class Weights(NamedTuple):
@@ -66,3 +74,33 @@ def exact_variances(big: Any, network: Network, square_length: Big, count: int) 
             square = smooth.mixed_moments(big, network.mixture, q, q, q)[0]
         variances.append(network.skip * q + network.weight_var * square + network.bias_var)
     return variances
+
+
+@functools.cache
+def _multiplier(name: str) -> float:
+    """Return the factor by which a layer with the default weights magnifies an error in q = 1."""
+    big = beyond.precise()
+    level, moved = (smooth.mean_square(big, name, 1 + big.mpf(x)) for x in (0, _NUDGE))
+    return float((moved / level - 1) / _NUDGE)
+
+
+@functools.lru_cache(maxsize=64)
+def deepest_with_default(network: Network) -> int:
+    """Return the depth, up to its own, to which the default weight_var's rounding leaves K(1)."""
+    if network.depth * math.log(_multiplier(network.activation)) < math.log(_HARMLESS):
+        return network.depth
+    big, b, skip = beyond.precise(), network.bias_var, network.skip
+    square_beta = big.mpf(network.beta) ** 2
+
+    def traces(w: Big) -> Iterator[Big]:
+        q = big.mpf(network.input_var) + b
+        tangent = q + square_beta
+        while q < limits.SMOOTH_VARIANCE:
+            square, slope = smooth.mixed_moments(big, network.mixture, q, q, q)
+            tangent = w * square + b + (skip + w * slope) * tangent + square_beta
+            q = skip * q + w * square + b
+            yield tangent if network.tangent else q
+
+    exact = 1 / smooth.mean_square(big, network.activation, big.mpf(1))
+    pairs = zip(range(network.depth), traces(exact), traces(network.weight_var), strict=False)
+    return next((k for k, x, y in pairs if abs(y / x - 1) > _MOVED), network.depth)

@@ -103,6 +103,8 @@ def _walk(network: Network, exact: list[float] | None) -> tuple[list[Origin], fl
         )
         magnified = max(1.0, magnified * (skip + w * change) * earlier / q)
         most = max(most, magnified)
+        if most > _MAGNIFIED and not exact:  # from here on, rounding may send q either way
+            break
         if exact and k < network.depth and not exponent:
             ratio, q = exact[k + 1] / q, exact[k + 1]
             gap, covariance = (gap[0] * ratio, gap[1]), covariance * ratio

@@ -27,6 +27,7 @@ from fastntk.series.scaled import Steep
 _STAGES = (128, 1024, 3072, limits.TABLED_ORDER + 1)  # lengths of series; the cost is length^2.5
 _NEGLIGIBLE = 45.0  # a logarithm
 _MOST_MOMENTS = 1536
+_WIDEST = 1e9  # a larger variance has moments too large to bound anything
 
 
 class TabledCoefficients(Coefficients):
@@ -64,7 +65,8 @@ class TabledCoefficients(Coefficients):
 
     def log_rests(self, stop: int) -> Floats:
         n, tops = bounds.ladder(stop), at_one(self._network, self._origins)
-        if not math.isfinite(tops[-1].tangent + tops[-1].of_beta):
+        too_wide = max(origin.variance for origin in tops[:-1]) > _WIDEST
+        if too_wide or not math.isfinite(tops[-1].tangent + tops[-1].of_beta):
             return np.full((2, len(n)), np.inf)
         count = min(stop // 2, _MOST_MOMENTS)
         rise = Steep.line(count, *math.frexp(self._network.input_var))
