@@ -10,8 +10,8 @@ import pytest
 from fastntk import NTK
 from fastntk._numerics.scaled import Scaled
 from fastntk.kernels.networks.smooth import hermite
+from fastntk.kernels.networks.smooth.base_point import origins
 from fastntk.kernels.networks.smooth.network import Network
-from fastntk.kernels.networks.smooth.origin import origins
 
 ORDER = 1000
 

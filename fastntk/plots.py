@@ -11,7 +11,7 @@ import numpy as np
 
 from fastntk import paper, rkhs
 from fastntk._arguments import checks, limits
-from fastntk._numerics.beyond import text
+from fastntk._numerics.multiprecision import text
 from fastntk._runtime import extras
 from fastntk._runtime.types import Floats
 from fastntk.coefficients.laws import Power

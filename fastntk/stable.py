@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastntk._arguments import checks
-from fastntk._numerics import doubled
+from fastntk._numerics import double_double as dd
 from fastntk._numerics.polynomials import horner
 from fastntk._numerics.quadrature import log_integrals
 from fastntk._numerics.scaled import Scaled
@@ -82,16 +82,16 @@ def _peaks(
     a: float, t_mantissa: Floats, t_exponent: Floats, mantissa: Floats, exponent: Floats
 ) -> None:
     """Write M e^−M, which needs digits of M that float64 does not have."""
-    b = doubled.subtract(doubled.of(1.0), doubled.of(a))
-    log_b, power = doubled.log(b), doubled.divide(doubled.of(a), b)
+    b = dd.subtract(dd.of(1.0), dd.of(a))
+    log_b, power = dd.log(b), dd.divide(dd.of(a), b)
     for i in range(len(mantissa)):
-        octaves = doubled.multiply(doubled.of(t_exponent[i]), doubled.LN2)
-        log_ratio = doubled.log(doubled.divide(doubled.of(a), doubled.of(t_mantissa[i])))
-        log_m = doubled.add(log_b, doubled.multiply(power, doubled.subtract(log_ratio, octaves)))
+        octaves = dd.multiply(dd.of(t_exponent[i]), dd.LN2)
+        log_ratio = dd.log(dd.divide(dd.of(a), dd.of(t_mantissa[i])))
+        log_m = dd.add(log_b, dd.multiply(power, dd.subtract(log_ratio, octaves)))
         if not log_m.high < _LARGEST_LOG:
-            log_m = doubled.of(_LARGEST_LOG)
-        m = doubled.narrow(doubled.exp(log_m), 0.0)
-        mantissa[i], _, exponent[i] = doubled.exp(doubled.subtract(log_m, m))
+            log_m = dd.of(_LARGEST_LOG)
+        m = dd.narrow(dd.exp(log_m), 0.0)
+        mantissa[i], _, exponent[i] = dd.exp(dd.subtract(log_m, m))
 
 
 def _by_zolotarev(a: float, t: Scaled, log_m: Floats) -> Scaled:
@@ -131,7 +131,7 @@ def mass_density(a: float, t: Scaled) -> Scaled:
 
 @jit
 def _stretch(a: float, sigma: float) -> tuple[float, float]:
-    power = doubled.exp(doubled.divide(doubled.log(doubled.of(sigma)), doubled.of(a)))
+    power = dd.exp(dd.divide(dd.log(dd.of(sigma)), dd.of(a)))
     return power.high, power.exponent
 
 

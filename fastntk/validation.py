@@ -10,13 +10,13 @@ import numpy as np
 
 from fastntk import reference
 from fastntk._arguments import checks, limits
-from fastntk._numerics.beyond import precise
+from fastntk._numerics.multiprecision import precise
 from fastntk._runtime.types import Big, Floats
 from fastntk.kernels.base import Kernel, check_kernel
 from fastntk.kernels.family import LOG_LARGEST
 from fastntk.reference.functions import rests
 from fastntk.reference.tools import context
-from fastntk.spectrum import degrees, remainders
+from fastntk.spectrum import interpolation, remainders
 
 DEGREE = 30  # the last one checked, unless another is asked for
 DIGITS = 18  # of the reference's coefficients
@@ -128,7 +128,7 @@ def check_coefficients(kernel: Kernel, table: list[Big], far: list[int], method:
 
 def check_eigenvalues(kernel: Kernel, dim: int, exact: list[Big]) -> Check:
     logs = kernel.eigenvalues(dim, len(exact) - 1, log=True)
-    errors, bounds = _log_errors(logs, exact, degrees.bound(dim, len(exact) - 1))
+    errors, bounds = _log_errors(logs, exact, interpolation.bound(dim, len(exact) - 1))
     return summarise("eigenvalues", errors, bounds, range(len(exact)))
 
 

@@ -22,7 +22,7 @@ from fastntk._runtime import threads
 from fastntk.campaign.draws import Draws
 from fastntk.coefficients import expansion
 from fastntk.kernels.exp_power import cut
-from fastntk.kernels.networks import branches
+from fastntk.kernels.networks.piecewise import cuts as branch_cuts
 
 CASES = load("coefficients")
 
@@ -153,8 +153,8 @@ def test_logarithms_hold_what_float64_does_not(kernel):
 
 
 def test_a_disagreement_at_the_seam_is_an_error(monkeypatch):
-    jumps = branches.jumps
-    monkeypatch.setattr(branches, "jumps", lambda *arguments: jumps(*arguments) * (1 + 1e-12))
+    jumps = branch_cuts.jumps
+    monkeypatch.setattr(branch_cuts, "jumps", lambda *arguments: jumps(*arguments) * (1 + 1e-12))
     with pytest.raises(ArithmeticError, match="composition gives"):
         NTK(3).taylor(1000)
 

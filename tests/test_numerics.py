@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from support import EPS, assert_relative
 
-from fastntk._numerics import doubled, elementary, polynomials
+from fastntk._numerics import double_double as dd
+from fastntk._numerics import elementary, polynomials
 from fastntk._runtime.simd import choose, fma, load, sqrt, store
 
 RNG = np.random.default_rng(0)
@@ -57,10 +58,10 @@ def test_an_economised_series():
 
 
 def test_doubled_exponentials_and_logarithms():
-    exp, log = numba.njit(lambda x: doubled.exp(x)), numba.njit(lambda x: doubled.log(x))
+    exp, log = numba.njit(lambda x: dd.exp(x)), numba.njit(lambda x: dd.log(x))
     with mpmath.workdps(50):
         for high in np.geomspace(1e-20, 1e14, 60).tolist():
-            x, exact = doubled.Double(high, high * 3e-17), mpmath.mpf(high) + high * 3e-17
+            x, exact = dd.Double(high, high * 3e-17), mpmath.mpf(high) + high * 3e-17
             power = exp(x)
             found = mpmath.ldexp(mpmath.mpf(power.high) + power.low, int(power.exponent))
             assert abs(found / mpmath.exp(exact) - 1) < 1e-31 * max(high, 2)

@@ -8,7 +8,7 @@ import pytest
 from support import assert_logs, assert_relative, case_name, kernel_of, load
 
 from fastntk import NNGP, NTK, ExpPower, Laplace, multiplicities, reference, validation
-from fastntk.spectrum.sums import Spectrum
+from fastntk.spectrum.eigenvalues import Spectrum
 
 
 @pytest.mark.parametrize("case", load("eigenvalues"), ids=case_name)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastntk._numerics import doubled
+from fastntk._numerics import double_double as dd
 from fastntk._numerics.elementary import LN2, LN2_REST, shifted
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats
@@ -31,17 +31,17 @@ def _add(
 
 @jit
 def _powers(base: float, mantissa: Floats, exponent: Floats) -> None:
-    factor, power = doubled.wide(doubled.of(base), 0.0), doubled.wide(doubled.of(1.0), 0.0)
+    factor, power = dd.wide(dd.of(base), 0.0), dd.wide(dd.of(1.0), 0.0)
     for n in range(len(mantissa)):
         mantissa[n], exponent[n] = power.high, power.exponent
-        power = doubled.times(power, factor)
+        power = dd.times(power, factor)
 
 
 @jit
 def _falling(n: Floats, high: float, low: float, mantissa: Floats, exponent: Floats) -> None:
     for i in range(len(n)):
-        fall = doubled.multiply(doubled.of(-n[i]), doubled.Double(high, low))
-        mantissa[i], _, exponent[i] = doubled.exp(fall)
+        fall = dd.multiply(dd.of(-n[i]), dd.Double(high, low))
+        mantissa[i], _, exponent[i] = dd.exp(fall)
 
 
 @dataclass(slots=True)
@@ -64,7 +64,7 @@ class Scaled:
     @classmethod
     def exp(cls, logs: Any) -> Self:
         exponent = np.rint(np.maximum(logs, -1e307) / LN2)
-        mantissa = np.exp(np.where(abs(exponent) < doubled.EXACT, logs - exponent * LN2, 0))
+        mantissa = np.exp(np.where(abs(exponent) < dd.EXACT, logs - exponent * LN2, 0))
         return cls(mantissa * (logs > -np.inf), exponent)
 
     @classmethod

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastntk._arguments import limits
-from fastntk._numerics.beyond import precise
+from fastntk._numerics.multiprecision import precise
 from fastntk._runtime.types import Floats
 from fastntk.kernels.base import Kernel
 from fastntk.rkhs import Comparison

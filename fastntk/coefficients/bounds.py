@@ -15,8 +15,8 @@ import numpy as np
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
 from fastntk.coefficients.expansion import Expansion
-from fastntk.coefficients.later import Later
 from fastntk.coefficients.laws import Stretched
+from fastntk.coefficients.remainders import Later
 
 _SHORT_TABLES = (128, 512, 1024, 3072)
 _RUNGS = np.concatenate(  # eight to an octave while a table might reach them, and then sparse

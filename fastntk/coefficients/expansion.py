@@ -11,7 +11,7 @@ import numpy as np
 
 from fastntk._arguments import checks, limits
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.kept import kept
+from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import fitting, panels
 from fastntk.coefficients.interface import FAR, OVERLAP, Coefficients
@@ -33,7 +33,7 @@ class Expansion:
         self.rests: dict[int, Floats] = {}  # those of `bounds`, by the table's length
         self._head, self._panels = _NOTHING, panels.NONE
 
-    @kept
+    @cached
     def laws(self) -> tuple[Law, Law]:
         return self.source.laws()
 

@@ -16,8 +16,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fastntk._numerics import beyond
-from fastntk._numerics.doubled import Double
+from fastntk._numerics import multiprecision
+from fastntk._numerics.double_double import Double
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
 
@@ -159,8 +159,8 @@ class Geometric(Power):
             raise ValueError(f"radius must be above 1, not {radius}")
         excess = radius - 1  # in the radius's own precision
         if isinstance(excess, Fraction):
-            excess = beyond.precise().mpf(excess.numerator) / excess.denominator
-        log = beyond.precise().log1p(excess)
+            excess = multiprecision.precise().mpf(excess.numerator) / excess.denominator
+        log = multiprecision.precise().log1p(excess)
         self.log_radius = Double(float(log), float(log - float(log)))
 
     def horizon(self, other: Law) -> float:

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from fastntk._numerics import doubled
+from fastntk._numerics import double_double as dd
 from fastntk._runtime.jit import inline, jit, jit_sums, unsigned
 from fastntk._runtime.simd import fma
 from fastntk._runtime.threads import spans
@@ -83,11 +83,11 @@ def _measure(
 def _length_errors(rows: Storage, lengths: Floats) -> Floats:
     errors = np.zeros(len(lengths))
     for i, length in enumerate(lengths):
-        excess = doubled.multiply(doubled.of(length), doubled.of(-length))
+        excess = dd.multiply(dd.of(length), dd.of(-length))
         start, stop = _extent(rows, i)
         for at in range(start, stop):
-            entry = doubled.of(rows.entries[at])
-            excess = doubled.add(excess, doubled.multiply(entry, entry))
+            entry = dd.of(rows.entries[at])
+            excess = dd.add(excess, dd.multiply(entry, entry))
         if length:
             errors[i] = excess.high / (2 * length)
     return errors

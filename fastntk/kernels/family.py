@@ -11,18 +11,18 @@ import numpy as np
 
 from fastntk._arguments import limits, parameters
 from fastntk._arguments.draws import Draws
-from fastntk._numerics import beyond
+from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.kept import kept
+from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, Expansion
 from fastntk.gram import surface
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
-from fastntk.spectrum import degrees, modes
+from fastntk.spectrum import interpolation, record
+from fastntk.spectrum.eigenvalues import DegreeError
 from fastntk.spectrum.remainders import Remainders
-from fastntk.spectrum.sums import DegreeError
 
 _UNIT = 1e-6  # how far from 1 the length of a row on the sphere may be, as after float32
 LOG_LARGEST = math.log(1e308)
@@ -96,7 +96,7 @@ class Family(ABC):
         if abs(self.log_trace()) > LOG_SAFE:
             raise ValueError(
                 f"the values of {self} are too far outside float64's range to be normalised, as "
-                f"K(1) is {beyond.text(self.log_trace(), 3)}; its table and spectrum are there"
+                f"K(1) is {multiprecision.text(self.log_trace(), 3)}; its table and spectrum are there"
             )
         return surface.weighted([self._surface()], [1 / float(self.trace().value())])
 
@@ -104,20 +104,20 @@ class Family(ABC):
         return surface.normalised(self._level())
 
     def _log_eigenvalues(self, dim: int, degree: int) -> Floats:
-        return degrees.all_logs(self.expansion, dim, degree)
+        return interpolation.all_logs(self.expansion, dim, degree)
 
     def _log_remainders(self, n: Floats, dim: int | None) -> Floats:
         return self._remainders.logs(n, dim)
 
-    def modes(self, dim: int, degree: int) -> modes.Modes:
+    def modes(self, dim: int, degree: int) -> record.Modes:
         """Return the spectrum up to a degree, as a rule for sums over it."""
         if self.expansion.has_tail:
-            return modes.condensed(self.expansion, dim, degree)
+            return record.condensed(self.expansion, dim, degree)
         if degree > limits.DEGREE:
             raise DegreeError(
                 "degree must be lower", self.expansion.source.why_no_further, limits.DEGREE
             )
-        return modes.listed(dim, np.arange(degree + 1.0), self._log_eigenvalues(dim, degree))
+        return record.listed(dim, np.arange(degree + 1.0), self._log_eigenvalues(dim, degree))
 
     def trace(self) -> Scaled:
         """Return K(1), the sum of the coefficients and of the eigenvalues."""
@@ -176,12 +176,12 @@ class Family(ABC):
         """Return those of its `reference`, which gets a model in place of each kernel."""
         return self.parameters()
 
-    @kept
+    @cached
     def expansion(self) -> Expansion:
         """The coefficients, with what has been computed of them so far."""
         return Expansion(self._expand(), self.trace)
 
-    @kept
+    @cached
     def _remainders(self) -> Remainders:
         return Remainders(self.expansion, self.trace())
 
@@ -209,7 +209,7 @@ class Family(ABC):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Family) and self._identity() == other._identity()
 
-    @kept
+    @cached
     def _hash(self) -> int:
         return hash(self._identity())
 

@@ -17,8 +17,9 @@ import numpy as np
 
 from fastntk._arguments.draws import Draws
 from fastntk._arguments.parameters import Real
-from fastntk._numerics import doubled, elementary
-from fastntk._numerics.doubled import Double, add, divide, multiply, of, subtract
+from fastntk._numerics import double_double as dd
+from fastntk._numerics import elementary
+from fastntk._numerics.double_double import Double, add, divide, multiply, of, subtract
 from fastntk._numerics.scaled import Scaled
 from fastntk._numerics.stirling import LARGE, any_stirling_error, stirling_error
 from fastntk._runtime import threads
@@ -58,12 +59,12 @@ def _deviance(n: float, mean: Double) -> Double:
         return multiply(
             multiply(excess, ratio), add(of(-0.5), of(ratio.high * (1 / 3 - ratio.high / 4)))
         )
-    log = doubled.log1p(ratio) if abs(ratio.high) < 0.5 else doubled.log(divide(mean, of(n)))
+    log = dd.log1p(ratio) if abs(ratio.high) < 0.5 else dd.log(divide(mean, of(n)))
     return subtract(multiply(of(n), log), excess)
 
 
 @helper
-def _mixture(nu: float, c: Double, n: float) -> doubled.Wide:
+def _mixture(nu: float, c: Double, n: float) -> dd.Wide:
     """Return a_n: the integrand at its peak, to 31 digits, times the trapezoid rule around it."""
     apart = n - nu
     root = math.sqrt(apart * apart + 4 * c.high)
@@ -84,9 +85,7 @@ def _mixture(nu: float, c: Double, n: float) -> doubled.Wide:
         front = size * math.exp(-stirling_error(n)) / math.sqrt(2 * math.pi * n)
     else:
         front = size * n**n * math.exp(-n) / math.gamma(n + 1)
-    return doubled.times(
-        doubled.exp(add(height, _deviance(nu, time))), doubled.wide(of(front), 0.0)
-    )
+    return dd.times(dd.exp(add(height, _deviance(nu, time))), dd.wide(of(front), 0.0))
 
 
 @jit
@@ -135,7 +134,7 @@ class _Mixture(Coefficients):
     may_overflow = False
 
     def __init__(self, nu: float, sigma: float) -> None:
-        self._nu, self._c = nu, doubled.nearest(Fraction(nu) / Fraction(sigma) ** 2)
+        self._nu, self._c = nu, dd.nearest(Fraction(nu) / Fraction(sigma) ** 2)
 
     def series(self, order: int) -> Scaled:
         return _integrals(self._nu, *self._c, np.arange(order + 1.0))

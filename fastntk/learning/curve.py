@@ -12,7 +12,7 @@ from fastntk._arguments import checks, limits
 from fastntk._runtime import threads
 from fastntk._runtime.types import Floats
 from fastntk.kernels.base import Kernel, check_kernel
-from fastntk.learning import degrees, equations, validity
+from fastntk.learning import equations, truncation, validity
 
 Target = Mapping[int, float] | ArrayLike
 
@@ -137,8 +137,8 @@ def learning_curve(
     kernel.require("eigenvalues")
     if not sizes.size:
         return LearningCurve(sizes, sizes, sizes, sizes, sizes)
-    found, modes, _ = solved = degrees.solve(kernel, dim, sizes.ravel(), ridge)
-    logs = degrees.eigenvalues_at(kernel, dim, wanted, modes, found.log_kappa.min())
+    found, modes, _ = solved = truncation.solve(kernel, dim, sizes.ravel(), ridge)
+    logs = truncation.eigenvalues_at(kernel, dim, wanted, modes, found.log_kappa.min())
     bias = np.empty(sizes.size)
     for span in threads.spans(0, len(bias), 1 + _WORK // (len(logs) + 1)):
         bias[span] = equations.unlearned(logs, powers, found.log_kappa[span].copy())

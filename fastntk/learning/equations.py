@@ -21,7 +21,7 @@ from fastntk._numerics import elementary
 from fastntk._runtime import threads
 from fastntk._runtime.jit import helper, jit, jit_sums
 from fastntk._runtime.types import Floats, Integers
-from fastntk.spectrum.modes import Modes
+from fastntk.spectrum.record import Modes
 
 _HUGE = 600.0  # a logarithm; counts are clipped here, and so many harmonics are never learned
 _SETTLED, _EPS = 1e-12, 2.0**-52  # a step in log κ

@@ -13,11 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastntk._numerics import beyond
+from fastntk._numerics import multiprecision
 from fastntk._runtime.types import Flags, Floats
 from fastntk.learning import equations
-from fastntk.learning.degrees import Found
 from fastntk.learning.equations import Solution
+from fastntk.learning.truncation import Found
 
 
 class Limits(NamedTuple):
@@ -68,6 +68,6 @@ def check(dim: int, n: Floats, ridge: float, found: Found, is_noise: Flags) -> N
                 break
     raise ValueError(
         f"at dim = {dim} and samples = {n[outside][0]:g}, real errors may be far above the "
-        f"theory's; use ridge = {beyond.text(enough, 2)} or more, or pass check=False "
+        f"theory's; use ridge = {multiprecision.text(enough, 2)} or more, or pass check=False "
         "(--no-check) for the solution of the equations"
     )

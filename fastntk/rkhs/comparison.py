@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fastntk._arguments import checks, limits
-from fastntk._numerics import beyond
+from fastntk._numerics import multiprecision
 from fastntk.kernels.base import Kernel, check_kernel
 from fastntk.rkhs import ratios, wording
 from fastntk.rkhs.search import Bound
@@ -59,8 +59,8 @@ class Comparison:
 
     log_a_in_b = property(lambda self: self._log(0))
     log_b_in_a = property(lambda self: self._log(1))
-    a_in_b = property(lambda self: beyond.exp(self._log(0)))
-    b_in_a = property(lambda self: beyond.exp(self._log(1)))
+    a_in_b = property(lambda self: multiprecision.exp(self._log(0)))
+    b_in_a = property(lambda self: multiprecision.exp(self._log(1)))
     a_in_b_at = property(lambda self: self._place(0))
     b_in_a_at = property(lambda self: self._place(1))
 

@@ -12,9 +12,9 @@ from fastntk.coefficients import Expansion, bounds, laws
 from fastntk.coefficients.interface import FAR
 from fastntk.kernels.base import Kernel
 from fastntk.rkhs.search import UNBOUNDED, Bound, Ratio
-from fastntk.spectrum import degrees
-from fastntk.spectrum.distant import log_distant
-from fastntk.spectrum.sums import Spectrum
+from fastntk.spectrum import interpolation
+from fastntk.spectrum.eigenvalues import Spectrum
+from fastntk.spectrum.scaling_limit import log_distant
 
 _STEP = 0.35  # in log n; but for their landmarks, the coefficients have no narrower feature
 _FINE_UNTIL = 100.0  # log n; later features come from a slow law, and are as wide as it is slow
@@ -168,7 +168,7 @@ class TableRatio(Ratio):
 
 def _eigenvalues_on_offer(expansion: Expansion, dim: int, count: int) -> Floats:
     if expansion.has_tail:
-        return degrees.all_logs(expansion, dim, count - 1)
+        return interpolation.all_logs(expansion, dim, count - 1)
     logs = Spectrum(expansion, dim, count).logs(np.arange(float(count)), refusing=False)
     return logs[: np.append(np.isnan(logs), True).argmax()]
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastntk._numerics import beyond
+from fastntk._numerics import multiprecision
 from fastntk._runtime.types import Floats
 
 _ZOOM = 9  # points in each narrowing of a bracket, which shrinks fourfold
@@ -25,7 +25,7 @@ class Bound(NamedTuple):
     def place(self, whole: bool) -> Any:
         if not self.finite or self.refusal:
             return None
-        place = beyond.exp(self.log_place)
+        place = multiprecision.exp(self.log_place)
         if not (whole and place < 2**53):
             return place
         return (

@@ -4,7 +4,7 @@ import json
 import math
 from typing import TYPE_CHECKING, Any
 
-from fastntk._numerics import beyond
+from fastntk._numerics import multiprecision
 from fastntk.rkhs.search import Bound
 
 if TYPE_CHECKING:
@@ -23,12 +23,12 @@ def _constant(bound: Bound, variable: str) -> str:
     if bound.log == math.inf:
         return "finite, but beyond exp(1e300)"
     digits = max(1, min(12, 14 - int(math.log10(1 + abs(bound.log)))))
-    size, place = beyond.text(bound.log, digits), bound.place(whole=variable != "t")
+    size, place = multiprecision.text(bound.log, digits), bound.place(whole=variable != "t")
     if bound.log_place == math.inf:
         return f"{size} in the limit"
     if isinstance(place, int) and place < _SHARP_BELOW:
         return f"{size} at {variable} = {place}"
-    return f"{size} near {variable} = {beyond.text(bound.log_place, 4)}"
+    return f"{size} near {variable} = {multiprecision.text(bound.log_place, 4)}"
 
 
 def constants(result: "Comparison") -> list[str]:
@@ -52,13 +52,17 @@ def _json_constant(bound: Bound) -> float | str:
         return "unknown"
     if bound.log == math.inf:
         return "beyond exp(1e300)" if bound.finite else "inf"
-    value = beyond.exp(bound.log)
-    return value if isinstance(value, float) else beyond.text(bound.log, 12)
+    value = multiprecision.exp(bound.log)
+    return value if isinstance(value, float) else multiprecision.text(bound.log, 12)
 
 
 def _json_place(bound: Bound, whole: bool) -> Any:
     place = "limit" if bound.log_place == math.inf else bound.place(whole)
-    return place if isinstance(place, int | float | str | None) else beyond.text(bound.log_place, 4)
+    return (
+        place
+        if isinstance(place, int | float | str | None)
+        else multiprecision.text(bound.log_place, 4)
+    )
 
 
 def as_json(result: "Comparison") -> str:

@@ -13,7 +13,7 @@ import dataclasses
 import math
 from typing import Any
 
-from fastntk._numerics import beyond
+from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk.coefficients.laws import Law, Power, slower
 
@@ -33,7 +33,7 @@ class Asymptotics:
 
 def _of_eigenvalues(law: Power, dim: int) -> tuple[float, Scaled, float]:
     """Return the exponent, the factor on the coefficients' constant, and the radius."""
-    big = beyond.precise()
+    big = multiprecision.precise()
     alpha, half = big.mpf(law.exponent.numerator) / law.exponent.denominator, big.mpf(dim) / 2
     if log_radius := big.fsum(law.log_radius):
         g = 1 / big.sqrt(-big.expm1(-2 * log_radius))
@@ -43,7 +43,7 @@ def _of_eigenvalues(law: Power, dim: int) -> tuple[float, Scaled, float]:
         p = -1 - alpha
         factor = 2 ** (dim - 2 + p) * big.gamma(half) * big.gamma(p + half - 0.5) / big.sqrt(big.pi)
         exponent, radius = -(dim - 1 + 2 * p), 1
-    return float(exponent), beyond.scaled(factor), float(radius)
+    return float(exponent), multiprecision.scaled(factor), float(radius)
 
 
 def of(name: str, laws: tuple[Law, Law], dim: int | None) -> Asymptotics:
@@ -60,7 +60,7 @@ def of(name: str, laws: tuple[Law, Law], dim: int | None) -> Asymptotics:
     else:
         exponent, factor, radius = _of_eigenvalues(law, dim)
     even, odd = (
-        beyond.number(part.constant * factor)
+        multiprecision.number(part.constant * factor)
         if isinstance(part, Power) and part.speed() == law.speed()
         else 0.0
         for part in laws

@@ -14,12 +14,12 @@ import math
 import numpy as np
 
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.kept import kept
+from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Expansion, bounds
-from fastntk.coefficients.later import Later, LaterInTable
-from fastntk.spectrum import degrees, multiplicity
-from fastntk.spectrum.sums import DegreeError, Spectrum
+from fastntk.coefficients.remainders import Later, LaterInTable
+from fastntk.spectrum import interpolation, multiplicity
+from fastntk.spectrum.eigenvalues import DegreeError, Spectrum
 
 _FEW = 256  # degrees that are quicker summed one by one than interpolated
 
@@ -34,7 +34,7 @@ def _log_of_parity(later: Expansion, n: Floats, dim: int | None) -> Floats:
     if dim is None:
         return later.at(n, log=True)
     if len(n) > _FEW:
-        logs = degrees.all_logs(later, dim + 2, int(n[-1]))[n.astype(np.int64)]
+        logs = interpolation.all_logs(later, dim + 2, int(n[-1]))[n.astype(np.int64)]
     else:
         logs = Spectrum(later, dim + 2, n[-1]).logs(n)
     return math.log1p(-1 / dim) + multiplicity.log_monomials(dim, n) + logs
@@ -44,7 +44,7 @@ class Remainders:
     def __init__(self, expansion: Expansion, trace: Scaled) -> None:
         self._expansion, self._trace = expansion, trace
 
-    @kept
+    @cached
     def _later(self) -> Expansion:
         return Expansion(Later(self._expansion))
 
@@ -67,7 +67,7 @@ class Remainders:
             listed = np.arange(float(count))
             logs = Spectrum(expansion, dim, count).logs(listed, refusing=False)
             shares = np.exp(logs + multiplicity.logs(dim, listed) - self._trace.log())
-            errors = degrees.bound(dim, listed)
+            errors = interpolation.bound(dim, listed)
         places = n.astype(np.int64)
         rests, errors = 1 - np.cumsum(shares)[places], np.cumsum(shares * errors)[places]
         good = errors + source.bound(0, "auto") <= bound(dim) * rests

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastntk._arguments import checks, limits
-from fastntk._numerics import beyond
+from fastntk._numerics import multiprecision
 from fastntk._runtime.types import Floats
 from fastntk.kernels.base import Kernel
 from fastntk.spectrum.multiplicity import multiplicities
@@ -98,8 +98,8 @@ def scattered(kernel: Kernel, orders: list[int], digits: int | None, log: bool) 
 
 
 def _from_logs(logs: Floats) -> list[str]:
-    values = ((log, beyond.exp(log)) for log in logs.tolist())
-    return [repr(x) if isinstance(x, float) else beyond.text(log, 15) for log, x in values]
+    values = ((log, multiprecision.exp(log)) for log in logs.tolist())
+    return [repr(x) if isinstance(x, float) else multiprecision.text(log, 15) for log, x in values]
 
 
 def spectra(
@@ -122,7 +122,10 @@ def spectra(
         counts: Any = log_counts[first:stop]
         if not binary:
             inexact = log_counts[max(first, len(exact)) : stop].tolist()
-            counts = [*map(str, exact[first:stop]), *(beyond.text(log, 13) for log in inexact)]
+            counts = [
+                *map(str, exact[first:stop]),
+                *(multiprecision.text(log, 13) for log in inexact),
+            ]
         columns = [np.arange(first, stop), counts]
         for kernel in kernels:
             logs = eigenvalues(kernel)[first:stop]

@@ -12,7 +12,7 @@ from fastntk._numerics.quadrature import log_integrals
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import jit, unsigned
 from fastntk._runtime.types import Floats, Integers
-from fastntk.coefficients import Expansion, bounds, panels, steps
+from fastntk.coefficients import Expansion, bounds, panels, tail_sums
 
 _EDGES = np.exp([0.0, 4, 12, 28, 60])  # first guesses, of orders over the step's end
 _SPARE = 1 + 1e-9  # rounding may take a node just past the end of its range
@@ -33,7 +33,10 @@ def _log_terms(
     logs, first, second = np.empty(x.shape), len(a) - 1, len(b) - 1
     for i in range(len(n)):
         for k in range(x.shape[1]):
-            first, second = steps.nearby(a, first, x[i, k]), steps.nearby(b, second, n[i] - x[i, k])
+            first, second = (
+                tail_sums.nearby(a, first, x[i, k]),
+                tail_sums.nearby(b, second, n[i] - x[i, k]),
+            )
             left, left_power = panels.flat_value(a, unsigned(first), x[i, k], parities[0])
             right, right_power = panels.flat_value(b, unsigned(second), n[i] - x[i, k], parities[1])
             power = left_power + right_power - units[i]
@@ -46,12 +49,12 @@ class Half:
 
     def __init__(self, expansion: Expansion, parity: int) -> None:
         self.expansion, self.parity, source = expansion, parity, expansion.source
-        self.end, self.log_radius = source.seam + steps.LENGTH, source.log_radii()[parity]
-        orders, nodes = np.arange(parity, self.end, 2.0), source.seam + steps.NODES
+        self.end, self.log_radius = source.seam + tail_sums.LENGTH, source.log_radii()[parity]
+        orders, nodes = np.arange(parity, self.end, 2.0), source.seam + tail_sums.NODES
         listed = expansion.first(self.end)[parity::2] * Scaled.of(
-            steps.falling(orders - source.seam)
+            tail_sums.falling(orders - source.seam)
         )
-        weights = Scaled.join(listed, expansion.tail(nodes)[parity] * Scaled.of(steps.WEIGHTS))
+        weights = Scaled.join(listed, expansion.tail(nodes)[parity] * Scaled.of(tail_sums.WEIGHTS))
         live = weights.mantissa != 0
         self._places, self._weights = np.append(orders, nodes)[live], weights[live]
         self.ends = not live[-1]
@@ -69,7 +72,7 @@ class Half:
         if other.ends or not len(self._places):
             return Scaled.of(np.zeros(len(n)))
         weights = self._times_power(other.log_radius)
-        return steps.dot(-self._places, weights, self._rows_of(other, n), other.parity, n)
+        return tail_sums.dot(-self._places, weights, self._rows_of(other, n), other.parity, n)
 
     def against(self, other: "Half", n: Floats, listed: Scaled, whole: Scaled) -> Scaled:
         """Go on over the j nearer to a's start, as far as they count beside some of the `whole`."""
@@ -94,7 +97,7 @@ class Half:
                 floors=Scaled(whole.mantissa[chosen], whole.exponent[chosen] - units).log(),
             )
 
-        return steps.completed(listed, add)
+        return tail_sums.completed(listed, add)
 
     def total(self, log_radius: Floats) -> tuple[Scaled, Scaled]:
         """Return Σ a_j·R^j over the orders up to FAR, and over the rest."""
@@ -107,8 +110,8 @@ class Half:
         if self.ends:
             return listed, Scaled.of(0.0)
         rate = float((self.log_radius - log_radius).sum())
-        near = steps.up_to_far(self.expansion, self.parity, self.end, listed, rate)
-        return listed + near, Scaled.of(0.0) if rate else steps.past_far(
+        near = tail_sums.up_to_far(self.expansion, self.parity, self.end, listed, rate)
+        return listed + near, Scaled.of(0.0) if rate else tail_sums.past_far(
             self.expansion, self.parity
         )
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastntk._arguments import parameters
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.kept import kept
+from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, Expansion
 from fastntk.gram import surface
@@ -65,7 +65,7 @@ class _Composite(Kernel):
 
     overflow_remedy = "its .normalized()"
 
-    @kept
+    @cached
     def _size(self) -> Size:
         nestings, terms, degrees = zip(*map(size_of, self.parts), strict=True)
         return Size(max(nestings) + 1, sum(terms), self._degree(degrees))
@@ -134,7 +134,7 @@ class Sum(_Composite):
 
     reference = "fastntk.reference.algebra:Sum"
 
-    @kept
+    @cached
     def _by_part(self) -> dict[Kernel, float]:
         return dict(zip(self.parts, self.weights, strict=True))
 
@@ -280,7 +280,7 @@ class Normalized(_Composite):
             return super()._log_remainders(n, dim)
         return self.kernel._log_remainders(n, dim) - self.kernel.log_trace()
 
-    @kept
+    @cached
     def _unit_surface(self) -> surface.Surface:
         return self.kernel._normalised()
 

@@ -15,7 +15,7 @@ import numpy as np
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
 from fastntk._runtime.types import Floats
-from fastntk.coefficients import Expansion, bounds, laws, steps
+from fastntk.coefficients import Expansion, bounds, laws, tail_sums
 from fastntk.coefficients.interface import OVERLAP, seam_from
 from fastntk.coefficients.laws import Factorial, Finite, Law, Power
 from fastntk.kernels.algebra.convolution import Half, table_total
@@ -74,7 +74,7 @@ class ProductCoefficients(Combined):
 
     def __init__(self, a: Expansion, b: Expansion) -> None:
         super().__init__([a, b])
-        self.seam = seam_from(a.source.seam + b.source.seam + 2 * steps.LENGTH)
+        self.seam = seam_from(a.source.seam + b.source.seam + 2 * tail_sums.LENGTH)
         if self.seam > _LONGEST_HEAD and self.last > _LAST_WITHOUT_TAIL:
             self.last = _LAST_WITHOUT_TAIL
             self.why_no_further = "a product whose factors' tails begin so late has no tail"

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.kept import kept
+from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, Expansion, bounds, laws, panels
 from fastntk.coefficients.interface import OVERLAP
@@ -28,7 +28,7 @@ class Combined(Coefficients):
             part.source.check_series(order)
         return super().check_series(order)
 
-    @kept
+    @cached
     def _has_radii(self) -> bool:
         return any(np.count_nonzero(part.source.log_radii()) for part in self._parts)
 
@@ -38,7 +38,7 @@ class Combined(Coefficients):
     def _merged(self, marks: list[Floats]) -> Floats:
         return np.unique(np.concatenate(marks)) if any(map(len, marks)) else marks[0]
 
-    @kept
+    @cached
     def _landmarks(self) -> Floats:
         return self._merged([part.source.landmarks() for part in self._parts])
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastntk._runtime.types import Floats
 from fastntk.kernels.base import Kernel
-from fastntk.spectrum.sums import DegreeError
+from fastntk.spectrum.eigenvalues import DegreeError
 
 _NEGLIGIBLE = 32.0  # a logarithm
 

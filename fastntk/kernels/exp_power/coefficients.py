@@ -6,8 +6,8 @@ from fractions import Fraction
 import numpy as np
 
 from fastntk import stable
-from fastntk._numerics import doubled
-from fastntk._numerics.doubled import Double
+from fastntk._numerics import double_double as dd
+from fastntk._numerics.double_double import Double
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats
@@ -24,11 +24,9 @@ _MODEST_C, _LATEST_SEAM = 32.0, 4096
 @jit
 def _height(a: float, sigma: float) -> tuple[float, float, float, float]:
     """Return c = 2^a/σ as a `Double`, and the mantissa and exponent of e^−c."""
-    power = doubled.add(
-        doubled.expm1(doubled.multiply(doubled.of(a), doubled.LN2)), doubled.of(1.0)
-    )
-    c = doubled.divide(power if a < 1 else doubled.of(2.0), doubled.of(sigma))
-    first = doubled.exp(Double(-c.high, -c.low))
+    power = dd.add(dd.expm1(dd.multiply(dd.of(a), dd.LN2)), dd.of(1.0))
+    c = dd.divide(power if a < 1 else dd.of(2.0), dd.of(sigma))
+    first = dd.exp(Double(-c.high, -c.low))
     return c.high, c.low, first.high, first.exponent
 
 

@@ -9,8 +9,9 @@ import math
 
 import numpy as np
 
-from fastntk._numerics import doubled, elementary
-from fastntk._numerics.doubled import Double
+from fastntk._numerics import double_double as dd
+from fastntk._numerics import elementary
+from fastntk._numerics.double_double import Double
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats
@@ -41,13 +42,11 @@ def _jumps(
         row, unit = jumps[e - low], units[e - low]
         if unit[0]:
             continue
-        log_shrink = doubled.multiply(
-            doubled.multiply(doubled.of(-a), doubled.of(float(e))), doubled.LN2
-        )
-        wide_level = doubled.times(doubled.wide(Double(*c), 0.0), doubled.exp(log_shrink))
-        level = doubled.narrow(wide_level, 0.0)
-        factor = doubled.times(wide_level, doubled.exp(Double(-level.high, -level.low)))
-        unit[0], _, unit[1] = doubled.times(factor, doubled.wide(doubled.of(sine), 0.0))
+        log_shrink = dd.multiply(dd.multiply(dd.of(-a), dd.of(float(e))), dd.LN2)
+        wide_level = dd.times(dd.wide(Double(*c), 0.0), dd.exp(log_shrink))
+        level = dd.narrow(wide_level, 0.0)
+        factor = dd.times(wide_level, dd.exp(Double(-level.high, -level.low)))
+        unit[0], _, unit[1] = dd.times(factor, dd.wide(dd.of(sine), 0.0))
         for j in range(len(row)):
             row[j] = cuts.node(cuts.PER_OCTAVE * e - cuts.REACH + j)
         for j in range(len(row)):

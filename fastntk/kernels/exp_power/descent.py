@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastntk._numerics import doubled
-from fastntk._numerics.doubled import Double
+from fastntk._numerics import double_double as dd
+from fastntk._numerics.double_double import Double
 from fastntk._numerics.polynomials import horner
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
@@ -139,16 +139,16 @@ def _shape(n: float, a: float, logit: float, nodes: Floats, weights: Floats) -> 
 
 
 @helper
-def _peak(n: float, a: float, c: Double, logit: float) -> doubled.Wide:
+def _peak(n: float, a: float, c: Double, logit: float) -> dd.Wide:
     """Return e^Φ₀."""
-    rest = doubled.log1p(doubled.narrow(doubled.exp(doubled.of(-abs(logit))), 0.0))
+    rest = dd.log1p(dd.narrow(dd.exp(dd.of(-abs(logit))), 0.0))
     s, log_w = (
-        doubled.add(doubled.of(max(logit, 0.0)), rest),
-        doubled.subtract(doubled.of(min(logit, 0.0)), rest),
+        dd.add(dd.of(max(logit, 0.0)), rest),
+        dd.subtract(dd.of(min(logit, 0.0)), rest),
     )
-    power = doubled.exp(doubled.multiply(doubled.of(a), log_w))
-    fall = doubled.narrow(doubled.times(doubled.wide(c, 0.0), power), 0.0)
-    return doubled.exp(doubled.subtract(doubled.multiply(doubled.of(n), s), fall))
+    power = dd.exp(dd.multiply(dd.of(a), log_w))
+    fall = dd.narrow(dd.times(dd.wide(c, 0.0), power), 0.0)
+    return dd.exp(dd.subtract(dd.multiply(dd.of(n), s), fall))
 
 
 @jit
@@ -161,8 +161,8 @@ def _integrate(
     exponent: Floats,
 ) -> None:
     for i, n in enumerate(orders):
-        ratio = doubled.divide(doubled.multiply(doubled.of(a), Double(*c)), doubled.of(n))
-        logit = _saddle_logit(1 - a, doubled.log(ratio).high)
+        ratio = dd.divide(dd.multiply(dd.of(a), Double(*c)), dd.of(n))
+        logit = _saddle_logit(1 - a, dd.log(ratio).high)
         peak = _peak(n, a, Double(*c), logit)
         mantissa[i], exponent[i] = peak.high * _shape(n, a, logit, rule[0], rule[1]), peak.exponent
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from fastntk._numerics import doubled
-from fastntk._numerics.doubled import Double
+from fastntk._numerics import double_double as dd
+from fastntk._numerics.double_double import Double
 from fastntk._numerics.scaled import Scaled
 from fastntk._numerics.stirling import stirling_error
 from fastntk._runtime.jit import jit
@@ -26,15 +26,15 @@ def underflow(c: float) -> float:
 
 @jit
 def _fill(c: tuple[float, float], orders: Floats, mantissa: Floats, exponent: Floats) -> None:
-    log_c = doubled.log(Double(*c))
+    log_c = dd.log(Double(*c))
     for i, order in enumerate(orders):
-        n = doubled.of(order)
+        n = dd.of(order)
         if 0.5 < order / c[0] < 2:
-            log_ratio = doubled.log1p(doubled.divide(doubled.subtract(n, Double(*c)), Double(*c)))
+            log_ratio = dd.log1p(dd.divide(dd.subtract(n, Double(*c)), Double(*c)))
         else:
-            log_ratio = doubled.subtract(doubled.log(n), log_c)
-        log = doubled.subtract(doubled.subtract(n, Double(*c)), doubled.multiply(n, log_ratio))
-        peak = doubled.exp(log)
+            log_ratio = dd.subtract(dd.log(n), log_c)
+        log = dd.subtract(dd.subtract(n, Double(*c)), dd.multiply(n, log_ratio))
+        peak = dd.exp(log)
         shape = math.exp(-stirling_error(order)) / math.sqrt(2 * math.pi * order)
         for parity in range(2):
             mantissa[parity, i], exponent[parity, i] = peak.high * shape, peak.exponent

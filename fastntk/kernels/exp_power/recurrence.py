@@ -15,7 +15,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastntk._numerics.compensated import Sum, add
-from fastntk._numerics.doubled import Double
+from fastntk._numerics.double_double import Double
 from fastntk._numerics.elementary import shifted
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads

@@ -6,13 +6,13 @@ import math
 
 import numpy as np
 
-from fastntk._numerics import beyond
+from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, Expansion, bounds
 from fastntk.coefficients.interface import FAR, OVERLAP, seam_from
-from fastntk.coefficients.later import Later
 from fastntk.coefficients.laws import Analytic, Finite, Law, Power, Unknown
+from fastntk.coefficients.remainders import Later
 from fastntk.kernels.formula import circle, jump, rests
 from fastntk.kernels.formula.function import MOVED, Function, context
 
@@ -102,7 +102,7 @@ class FormulaCoefficients(Coefficients):
         if not any(isinstance(law, Unknown) for law in self._laws):
             whole = Expansion(self)
             total = Scaled.join(whole.first(2), Later(whole).series(1)).sum()
-            if abs((total / beyond.scaled(self.function.top.real)).value() - 1) > _UNSEEN:
+            if abs((total / multiprecision.scaled(self.function.top.real)).value() - 1) > _UNSEEN:
                 raise ValueError(
                     "head and tail never agree with the formula, as they do not add up to its "
                     "value at 1: it has a term of high order, or a singularity on the unit circle"

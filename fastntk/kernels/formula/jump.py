@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from fastntk._numerics import beyond
+from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big, Floats
@@ -119,7 +119,7 @@ class Jump:
             )
         alpha = (big.log(abs(jumps[-2] / jumps[-1]), 2)) / (s // 2)
         constant = jumps[-1] * big.mpf(2) ** (s * alpha)
-        front = beyond.scaled(constant * big.gamma(alpha + 1) / big.pi)
+        front = multiprecision.scaled(constant * big.gamma(alpha + 1) / big.pi)
         self.law = Power(front, -1 - Fraction(self.exponent), max(settled * math.log(2), 40))
         return settled, constant
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from fastntk._arguments import checks
 from fastntk._arguments.draws import Draws
-from fastntk._numerics import beyond
+from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.kept import kept
+from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, Expansion
 from fastntk.gram.matrix import Entries
@@ -114,7 +114,7 @@ class Formula(Kernel):
         self._examined.function.check_unchanged()
         return self._expansion
 
-    @kept
+    @cached
     def _expansion(self) -> Expansion:
         return Expansion(self._examined)
 
@@ -138,11 +138,11 @@ class Formula(Kernel):
 
     __str__ = __repr__
 
-    @kept
+    @cached
     def _examined(self) -> FormulaCoefficients:
         return FormulaCoefficients(Function(self.f, self._samples))
 
-    @kept
+    @cached
     def _profile(self) -> Profile:
         return Profile((1.0, 0.0), _Shortfalls(self._examined.function))
 
@@ -157,7 +157,7 @@ class Formula(Kernel):
                 "the formula is not real at u = 1, as a float constant has moved a branch point "
                 f"inside; {FROM_M}"
             )
-        return beyond.scaled(top.real)
+        return multiprecision.scaled(top.real)
 
     def _at(self, gaps: Floats) -> Floats:
         values = self._profile.values(gaps)

@@ -9,7 +9,7 @@ from fastntk._arguments import checks, limits
 from fastntk._arguments.draws import Draws
 from fastntk._arguments.parameters import Choice, Flag, Real, Whole
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.kept import kept
+from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
 from fastntk.gram.matrix import Entries
@@ -19,8 +19,8 @@ from fastntk.kernels.base import Kernel
 from fastntk.kernels.family import LOG_SAFE
 from fastntk.kernels.networks.activations import catalogue, smooth
 from fastntk.kernels.networks.activations.piecewise import Piecewise
-from fastntk.kernels.networks.engine import PiecewiseEngine
 from fastntk.kernels.networks.network import Network
+from fastntk.kernels.networks.piecewise.engine import PiecewiseEngine
 from fastntk.kernels.registry import frozen
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ class _Network(Kernel):
         is_default = self.weight_var == weight_var and self._deepest_with_default() == self.depth
         return super()._defaults() | {"slope": slope, "weight_var": weight_var * is_default}
 
-    @kept
+    @cached
     def _engine(self) -> "PiecewiseEngine | SmoothEngine":
         beta, weight_var = abs(getattr(self, "beta", 0.0)), self.weight_var or 0.0
         if self.activation in catalogue.SLOPES or self.depth == 0:
@@ -119,7 +119,7 @@ class _Network(Kernel):
         self._refuse_overflow()
         return self._engine.values(u) if len(u) else u
 
-    @kept
+    @cached
     def _trace(self) -> Scaled:
         return self._engine.trace()
 

@@ -3,7 +3,7 @@
 import functools
 from fractions import Fraction
 
-from fastntk._numerics import beyond
+from fastntk._numerics import multiprecision
 from fastntk.kernels.networks.activations import smooth
 
 ADJUSTABLE = "leaky_relu"  # the one whose slope users may set
@@ -17,7 +17,9 @@ def slope_of(name: str, slope: float | None) -> float:
 
 @functools.cache
 def _of_smooth(name: str) -> float:
-    return float(1 / smooth.mean_square(beyond.precise(), name, beyond.precise().mpf(1)))
+    return float(
+        1 / smooth.mean_square(multiprecision.precise(), name, multiprecision.precise().mpf(1))
+    )
 
 
 def critical_variance(name: str, slope: float | None) -> float:

@@ -12,7 +12,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple, Self
 
 from fastntk import series
-from fastntk._numerics import doubled
+from fastntk._numerics import double_double as dd
 from fastntk._numerics.compensated import Sum
 from fastntk._numerics.polynomials import economised, horner
 from fastntk._runtime.jit import jit, jit_or_helper
@@ -28,10 +28,10 @@ _GAIN = economised([c / (k + 1.5) for k, c in enumerate(_ARCSINE)], _TERMS - 2) 
 
 @jit
 def _constants(slope: float, weight_var: float, skip: float) -> tuple[float, ...]:
-    s, one, half = doubled.of(slope), doubled.of(1.0), doubled.of(weight_var / 2)
-    branch = doubled.multiply(half, doubled.add(one, doubled.multiply(s, s)))
-    growth, apart = doubled.add(branch, doubled.of(skip)), doubled.subtract(one, s)
-    kink = doubled.divide(doubled.multiply(half, doubled.multiply(apart, apart)), growth)
+    s, one, half = dd.of(slope), dd.of(1.0), dd.of(weight_var / 2)
+    branch = dd.multiply(half, dd.add(one, dd.multiply(s, s)))
+    growth, apart = dd.add(branch, dd.of(skip)), dd.subtract(one, s)
+    kink = dd.divide(dd.multiply(half, dd.multiply(apart, apart)), growth)
     orthogonal = (skip + weight_var * (1 + slope) ** 2 / 4) / growth.high
     return growth.high, growth.low, branch.high / growth.high, kink.high, kink.low, orthogonal
 

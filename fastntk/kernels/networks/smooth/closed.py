@@ -10,16 +10,16 @@ import numpy as np
 from fastntk import series
 from fastntk._arguments import limits
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.kept import kept
+from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Complexes, Floats
 from fastntk.coefficients import Coefficients
 from fastntk.coefficients.interface import OVERLAP
 from fastntk.coefficients.laws import Finite, Law
 from fastntk.kernels.networks.activations.smooth import STEP
 from fastntk.kernels.networks.smooth import contour, radius
-from fastntk.kernels.networks.smooth.composition import compose
+from fastntk.kernels.networks.smooth.base_point import Origin
 from fastntk.kernels.networks.smooth.network import Network
-from fastntk.kernels.networks.smooth.origin import Origin
+from fastntk.kernels.networks.smooth.series import compose
 from fastntk.series import blocks
 from fastntk.series.scaled import Flat
 
@@ -76,7 +76,7 @@ class ClosedCoefficients(Coefficients):
         by_depth = max(1, self._network.depth / limits.SMOOTH_DEPTH[False])
         return by_depth * (1e-14 * max(n, 100) if method == "series" else 1e-12)
 
-    @kept
+    @cached
     def singularity(self) -> radius.Singularity:
         return radius.singularity(self._network)
 

@@ -6,32 +6,32 @@ import numpy as np
 
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
-from fastntk._runtime.kept import kept
+from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
 from fastntk.gram import pairs, surface
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import LANES, gaps_of
-from fastntk.kernels.networks.smooth import matrices
+from fastntk.kernels.networks.smooth import gram
+from fastntk.kernels.networks.smooth.base_point import Origin, origins
 from fastntk.kernels.networks.smooth.closed import ClosedCoefficients
 from fastntk.kernels.networks.smooth.network import Network
-from fastntk.kernels.networks.smooth.origin import Origin, origins
 from fastntk.kernels.networks.smooth.tabled import TabledCoefficients
 
 _NEAREST_RADIUS = 1e-50  # log R; with a smaller one, orders past those that are integrated count
 _CHUNK = 1 << 24  # nanoseconds of work on cosines at a time
 
 
-def _side(network: Network, points: Rows) -> matrices.Side:
-    return matrices.Side(network, points.name, points.norm, pairs.norm_errors(points))
+def _side(network: Network, points: Rows) -> gram.Side:
+    return gram.Side(network, points.name, points.norm, pairs.norm_errors(points))
 
 
 class SmoothEngine:
     def __init__(self, network: Network) -> None:
         self._network = network
 
-    @kept
+    @cached
     def origins(self) -> list[Origin]:
         return origins(self._network)
 
@@ -68,11 +68,11 @@ class SmoothEngine:
 
     def values(self, u: Floats) -> Floats:
         network = self._network
-        row = matrices.Side(network, "the sphere", np.ones(1), np.zeros(1))
-        cost = matrices.Entries(row, row, None).cost
+        row = gram.Side(network, "the sphere", np.ones(1), np.zeros(1))
+        cost = gram.Entries(row, row, None).cost
         count = min(len(u), max(int(_CHUNK / cost), LANES), 1 << 12)
-        columns = matrices.Side(network, "the sphere", np.ones(count), np.zeros(count))
-        entries = matrices.Entries(row, columns, None)
+        columns = gram.Side(network, "the sphere", np.ones(count), np.zeros(count))
+        entries = gram.Entries(row, columns, None)
 
         def evaluate(span: slice) -> None:
             gaps, taken = gaps_of(u[span]), slice(0, span.stop - span.start)
@@ -87,7 +87,5 @@ class SmoothEngine:
 
     def entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
         down = _side(self._network, left)
-        found = matrices.Entries(
-            down, down if right is left else _side(self._network, right), by_log
-        )
+        found = gram.Entries(down, down if right is left else _side(self._network, right), by_log)
         return Entries(lambda tile: found.of(tile.gaps(), tile.rows, tile.columns), found.cost)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from fastntk._arguments import limits
-from fastntk._numerics import beyond
+from fastntk._numerics import multiprecision
 from fastntk._runtime.types import Big
 from fastntk.kernels.networks.activations import smooth
 
@@ -79,7 +79,7 @@ def exact_variances(big: Any, network: Network, square_length: Big, count: int) 
 @functools.cache
 def _multiplier(name: str) -> float:
     """Return the factor by which a layer with the default weights magnifies an error in q = 1."""
-    big = beyond.precise()
+    big = multiprecision.precise()
     level, moved = (smooth.mean_square(big, name, 1 + big.mpf(x)) for x in (0, _NUDGE))
     return float((moved / level - 1) / _NUDGE)
 
@@ -89,7 +89,7 @@ def deepest_with_default(network: Network) -> int:
     """Return the depth, up to its own, to which the default weight_var's rounding leaves K(1)."""
     if network.depth * math.log(_multiplier(network.activation)) < math.log(_HARMLESS):
         return network.depth
-    big, b, skip = beyond.precise(), network.bias_var, network.skip
+    big, b, skip = multiprecision.precise(), network.bias_var, network.skip
     square_beta = big.mpf(network.beta) ** 2
 
     def traces(w: Big) -> Iterator[Big]:

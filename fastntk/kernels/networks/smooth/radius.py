@@ -10,7 +10,7 @@ import math
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from fastntk._numerics import beyond
+from fastntk._numerics import multiprecision
 from fastntk._runtime.types import Big
 from fastntk.coefficients.laws import Geometric
 from fastntk.kernels.networks.activations.smooth import STEP, shape_moments
@@ -147,5 +147,5 @@ def singularity(network: Network) -> Singularity:
         constants = [2 * parts[is_step], 2 * parts[not is_step]]
     settled = 80 + max(float(big.ln(kappa / min(network.bias_var or 1, 1))), 0.0)
     exponent = float(power) - (1 if network.tangent else 2)
-    even, odd = (Geometric(beyond.scaled(c), exponent, radius, settled) for c in constants)
+    even, odd = (Geometric(multiprecision.scaled(c), exponent, radius, settled) for c in constants)
     return Singularity(radius, edges, (even, odd))

@@ -18,9 +18,9 @@ from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, bounds, panels
 from fastntk.coefficients.laws import Finite, Law, Stretched
 from fastntk.kernels.networks.smooth import hermite
-from fastntk.kernels.networks.smooth.composition import compose
+from fastntk.kernels.networks.smooth.base_point import Origin, at_one
 from fastntk.kernels.networks.smooth.network import Network
-from fastntk.kernels.networks.smooth.origin import Origin, at_one
+from fastntk.kernels.networks.smooth.series import compose
 from fastntk.series import composition
 from fastntk.series.scaled import Steep
 

@@ -12,7 +12,7 @@ import numpy as np
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Expansion
 from fastntk.spectrum import multiplicity
-from fastntk.spectrum.degrees import Curve, outline
+from fastntk.spectrum.interpolation import Curve, outline
 
 _NODES = 16
 _CHANGE = 5.0  # of log(ℓ² m_ℓ/λ_ℓ) over a piece; a logistic's poles then leave an error of 1e-13

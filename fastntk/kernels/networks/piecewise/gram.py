@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from fastntk._numerics import beyond
+from fastntk._numerics import multiprecision
 from fastntk._runtime.types import Big, Floats
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import NEAR, Tile
-from fastntk.kernels.networks import lengths, plan
 from fastntk.kernels.networks.network import Network
-from fastntk.kernels.networks.values import Values, as_float
+from fastntk.kernels.networks.piecewise import gram_biased, scales
+from fastntk.kernels.networks.piecewise.values import Values, as_float
 
 # A cosine's rounding error reaches an entry magnified by about min(depth/θ, 1/θ²).
 _NEAR_PER_LAYER = 0.004
@@ -25,7 +25,7 @@ def _beside_zeros(network: Network, by_log: str | None = None) -> float:
     A row of zeros counts as orthogonal to every row in every layer, so that is β²·Σ_{k ≤ depth}
     D^k.
     """
-    big, block = beyond.precise(), network.activation
+    big, block = multiprecision.precise(), network.activation
     exact = block.orthogonal_growth()
     factor, skipped = (
         big.mpf(exact.numerator) / exact.denominator,
@@ -50,7 +50,7 @@ def diagonal(network: Network, values: Values, points: Rows) -> Floats:
             found[points.norm == 0] = _beside_zeros(network)
         return found
     of_rows = Values(network._replace(beta=0.0, bias_var=0.0)).diagonal(points.norm)
-    of_biases = plan.make(network._replace(input_var=0.0), network.sources).top
+    of_biases = scales.make(network._replace(input_var=0.0), network.sources).top
     with np.errstate(over="ignore"):  # the first layer's variance must fit too
         fits = points.norm**2 * network.input_var < 1e307
         return np.where(fits, of_rows + as_float(of_biases, -2 * network.half), np.inf)
@@ -74,7 +74,7 @@ def entries(
         values = Values(network._replace(input_var=network.input_var * length**2))
         x, y = np.ones(len(x)), np.ones(len(y))
     elif network.bias_var or by_log not in (None, "beta"):
-        walk = lengths.Walk(network, left, right, by_log)
+        walk = gram_biased.Walk(network, left, right, by_log)
     # Without random biases, the derivative by log β is twice the term B alone.
     x, y = (values.amplitudes(norms * (not by_log)) for norms in (x, y))
     has_zeros = not (network.bias_var or (left.norm.all() and right.norm.all()))

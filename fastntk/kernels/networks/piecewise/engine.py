@@ -4,17 +4,17 @@ import numpy as np
 
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
-from fastntk._runtime.kept import kept
+from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
 from fastntk.gram import surface
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import gaps_of
-from fastntk.kernels.networks import matrices, plan
-from fastntk.kernels.networks.coefficients import NetworkCoefficients
 from fastntk.kernels.networks.network import Network
-from fastntk.kernels.networks.values import Values
+from fastntk.kernels.networks.piecewise import gram, scales
+from fastntk.kernels.networks.piecewise.coefficients import NetworkCoefficients
+from fastntk.kernels.networks.piecewise.values import Values
 
 _CHUNK = 1 << 15  # cosines in hand at a time
 
@@ -23,7 +23,7 @@ class PiecewiseEngine:
     def __init__(self, network: Network) -> None:
         self._network = network
 
-    @kept
+    @cached
     def _on_sphere(self) -> Values:
         return Values(self._network)
 
@@ -31,7 +31,7 @@ class PiecewiseEngine:
         return NetworkCoefficients(self._network)
 
     def trace(self) -> Scaled:
-        return Scaled.of(*plan.make(self._network, self._network.sources).top)
+        return Scaled.of(*scales.make(self._network, self._network.sources).top)
 
     def level(self) -> surface.Surface:
         """Return K/K(1), however large or small K(1) is."""
@@ -59,7 +59,7 @@ class PiecewiseEngine:
         return u
 
     def diagonal(self, points: Rows) -> Floats:
-        return matrices.diagonal(self._network, self._on_sphere, points)
+        return gram.diagonal(self._network, self._on_sphere, points)
 
     def entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
-        return matrices.entries(self._network, self._on_sphere, left, right, by_log)
+        return gram.entries(self._network, self._on_sphere, left, right, by_log)

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 Value = TypeVar("Value")
 
 
-class kept(Generic[Value]):
+class cached(Generic[Value]):
     def __init__(self, compute: Callable[[Any], Value]) -> None:
         self._compute, self.__doc__ = compute, compute.__doc__
 

@@ -10,9 +10,10 @@ from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, cuts, panels
 from fastntk.coefficients.interface import seam_from
 from fastntk.coefficients.laws import Finite, Law, Power
-from fastntk.kernels.networks import branches, plan
-from fastntk.kernels.networks.composition import compose
 from fastntk.kernels.networks.network import Network, Sources
+from fastntk.kernels.networks.piecewise import cuts as branch_cuts
+from fastntk.kernels.networks.piecewise import scales
+from fastntk.kernels.networks.piecewise.series import compose
 
 _MISSED = 40.0  # n times the distance of the branch points that the cuts miss
 _GONE = 50.0  # n·log R, from which the second cut adds nothing
@@ -48,21 +49,21 @@ class NetworkCoefficients(Coefficients):
         """Split a symmetric kernel into its even and its odd part, so that nothing cancels."""
         network, beta = self._network, self._network.beta
         if not (self._symmetric and network.depth and beta):
-            whole = plan.make(network, network.sources)
+            whole = scales.make(network, network.sources)
             mantissa, exponent = whole.unit
-            self._parts = [branches.Part(whole, float(self._symmetric), (mantissa, mantissa))]
+            self._parts = [branch_cuts.Part(whole, float(self._symmetric), (mantissa, mantissa))]
             self._exponents = [exponent, exponent]
             self.may_overflow = whole.top.exponent > 1000
             return
         even, odd = (
-            plan.make(network, x) for x in (Sources(1.0, 0.0, beta), Sources(0.0, beta, 0.0))
+            scales.make(network, x) for x in (Sources(1.0, 0.0, beta), Sources(0.0, beta, 0.0))
         )
         units = [even.unit.exponent, odd.unit.exponent]
         self._parts, self._exponents = [], [max(units)] * 2 if self._lead else units
         for part, symmetry in ((even, 1.0), (odd, -1.0)):
             shifts = (min(part.unit.exponent - exponent, 0) for exponent in self._exponents)
             for_even, for_odd = (part.unit.mantissa * 2.0**shift for shift in shifts)
-            self._parts.append(branches.Part(part, symmetry, (for_even, for_odd)))
+            self._parts.append(branch_cuts.Part(part, symmetry, (for_even, for_odd)))
 
     def check_series(self, order: int) -> int:
         order, depth = super().check_series(order), self._network.depth
@@ -95,15 +96,15 @@ class NetworkCoefficients(Coefficients):
         """Return jumps from some node at or before `first`. A pass through 1e5 layers is dear."""
         lead = self._lead if self.seam * math.log1p(self._lead) < _GONE else math.inf
         if self._jumps is None:
-            start, table = first, branches.jumps(self._network, self._parts, first, stop, lead)
+            start, table = first, branch_cuts.jumps(self._network, self._parts, first, stop, lead)
         else:
             start, table = self._jumps
             if first < start:
-                earlier = branches.jumps(self._network, self._parts, first, start, lead)
+                earlier = branch_cuts.jumps(self._network, self._parts, first, start, lead)
                 start, table = first, np.hstack([earlier[:, : start - first], table])
             if stop > (end := start + table.shape[1]):
                 table = np.hstack(
-                    [table, branches.jumps(self._network, self._parts, end, stop, lead)]
+                    [table, branch_cuts.jumps(self._network, self._parts, end, stop, lead)]
                 )
         self._jumps = start, table
         return start, table
@@ -132,7 +133,7 @@ class NetworkCoefficients(Coefficients):
         if network.depth == 0:
             return Finite(0), Finite(1)
         lead = math.inf if self._lead else 0.0
-        jumps = branches.jumps(network, self._parts, _LIMIT_NODE, _LIMIT_NODE + 1, lead)[:, 0]
+        jumps = branch_cuts.jumps(network, self._parts, _LIMIT_NODE, _LIMIT_NODE + 1, lead)[:, 0]
         factor = math.gamma(1 + self._power) / math.pi
         shift = self._power * _LIMIT_NODE / cuts.PER_OCTAVE
         constants = Scaled.of(jumps * factor, np.add(self._exponents, shift))

@@ -9,10 +9,10 @@ from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Complexes, Floats
 from fastntk.coefficients import cuts
 from fastntk.gram.tile import LANES
-from fastntk.kernels.networks import layer
-from fastntk.kernels.networks.layer import GAP, SHORTFALL
 from fastntk.kernels.networks.network import Network
-from fastntk.kernels.networks.plan import Plan
+from fastntk.kernels.networks.piecewise import layer
+from fastntk.kernels.networks.piecewise.layer import GAP, SHORTFALL
+from fastntk.kernels.networks.piecewise.scales import Plan
 
 _HAIR = 2.0**-400  # an imaginary part, over the real one, that picks a side and changes no digit
 

@@ -7,7 +7,7 @@ import numpy as np
 from fastntk._numerics.quadrature import log_integrals
 from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Expansion
-from fastntk.spectrum.sums import LAST_LOG_ORDER
+from fastntk.spectrum.eigenvalues import LAST_LOG_ORDER
 
 
 def log_distant(expansion: Expansion, dim: int, log_degrees: Floats, parity: int) -> Floats:

@@ -13,17 +13,17 @@ from fastntk._numerics import elementary
 from fastntk._numerics.elementary import LN2, shifted
 from fastntk._numerics.quadrature import log_integrals
 from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.cached import cached
 from fastntk._runtime.jit import jit, unsigned
-from fastntk._runtime.kept import kept
 from fastntk._runtime.types import Floats, Integers
-from fastntk.coefficients import panels, steps
+from fastntk.coefficients import panels, tail_sums
 from fastntk.coefficients.expansion import Expansion
 from fastntk.coefficients.interface import FAR, OVERLAP, Coefficients
 from fastntk.coefficients.laws import Finite, Law, Power, Unknown
 
-_OFFSETS = np.arange(0.0, steps.LENGTH, 2)
-_PLACES = 2 + np.append(_OFFSETS, steps.NODES)  # past n, up to the step's end
-_WEIGHTS = np.append(steps.falling(_OFFSETS), steps.WEIGHTS)
+_OFFSETS = np.arange(0.0, tail_sums.LENGTH, 2)
+_PLACES = 2 + np.append(_OFFSETS, tail_sums.NODES)  # past n, up to the step's end
+_WEIGHTS = np.append(tail_sums.falling(_OFFSETS), tail_sums.WEIGHTS)
 _EDGES = np.exp([-3.0, 0, 3, 9, 22, 50])  # first guesses, of distances past n over n
 _NOISE, _NOISE_OF_A_BUMP = 1e-15, 1e-13  # rounded nodes move along a narrow peak
 _SPARE = 1 + 1e-13  # rounding may take a node just past the end of its range
@@ -49,7 +49,7 @@ def _log_terms(
     logs, panel = np.empty(x.shape), len(rows) - 1
     for i in range(len(n)):
         for k in range(x.shape[1]):
-            panel = steps.nearby(rows, panel, n[i] + x[i, k])
+            panel = tail_sums.nearby(rows, panel, n[i] + x[i, k])
             value, power = panels.flat_value(rows, unsigned(panel), n[i] + x[i, k], parity)
             logs[i, k] = elementary.log(value) + ((power - units[i]) * LN2 - rate * x[i, k])
     return logs
@@ -71,7 +71,7 @@ class Later(Coefficients):
         self.seam = source.seam
         self.noise = max(source.noise, _NOISE_OF_A_BUMP if len(source.landmarks()) else _NOISE)
 
-    @kept
+    @cached
     def _beyond(self) -> list[Scaled]:
         """What each parity has past FAR."""
         rests = []
@@ -84,7 +84,7 @@ class Later(Coefficients):
                         f"1e60 and {law.words}"
                     )
             endless = isinstance(law, Power) and not law.log_radius.high
-            rests.append(steps.past_far(self._of, parity) if endless else Scaled.of(0.0))
+            rests.append(tail_sums.past_far(self._of, parity) if endless else Scaled.of(0.0))
         return rests
 
     def series(self, order: int) -> Scaled:
@@ -97,7 +97,7 @@ class Later(Coefficients):
         law, log_radius = self._of.laws[parity], self.log_radii()[parity]
         if law.vanishes:
             return Scaled.of(np.zeros(len(n)))
-        start, rate = 2.0 + steps.LENGTH, float(log_radius.sum())
+        start, rate = 2.0 + tail_sums.LENGTH, float(log_radius.sum())
         marks = np.exp(np.minimum(self.landmarks()[::2], 200))
         ends = np.minimum([law.reach(x + start) for x in n.tolist()], _LAST)
         rows, column = self._of.covering(n.min(), ends.max() * _SPARE).rows, n[:, None]
@@ -114,8 +114,8 @@ class Later(Coefficients):
             )
 
         weights = Scaled.of(_WEIGHTS) * Scaled.falling(_PLACES, log_radius)
-        first = steps.dot(_PLACES, weights, rows, parity, n) + self._beyond[parity]
-        return steps.completed(first, add)
+        first = tail_sums.dot(_PLACES, weights, rows, parity, n) + self._beyond[parity]
+        return tail_sums.completed(first, add)
 
     def tail(self, n: Floats) -> Scaled:
         rows = Scaled(np.empty((2, len(n))), np.empty((2, len(n))))

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastntk._numerics import doubled
-from fastntk._numerics.doubled import Double, Wide, narrow, plus, times, wide
+from fastntk._numerics import double_double as dd
+from fastntk._numerics.double_double import Double, Wide, narrow, plus, times, wide
 from fastntk._numerics.elementary import shifted
 from fastntk._runtime.jit import helper, inline, jit
 from fastntk._runtime.types import Floats
@@ -54,7 +54,7 @@ class Plan(NamedTuple):
 
 @inline
 def _of(x: float) -> Wide:
-    return wide(doubled.of(x), 0.0)
+    return wide(dd.of(x), 0.0)
 
 
 @helper
@@ -81,7 +81,7 @@ def _lay_out(
     (input_var, bias_var), (signal, first_beta, later_beta) = variances, sources
     step, back = (
         wide(Double(*growth), 0.0),
-        wide(doubled.divide(doubled.of(1.0), Double(*growth)), 0.0),
+        wide(dd.divide(dd.of(1.0), Double(*growth)), 0.0),
     )
     start = variance = plus(_of(input_var), _of(bias_var))
     bias, own = _of(bias_var), _of(signal)

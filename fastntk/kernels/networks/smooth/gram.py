@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from fastntk._arguments import limits
-from fastntk._numerics import beyond
+from fastntk._numerics import multiprecision
 from fastntk._runtime import threads
 from fastntk._runtime.types import Flags, Floats
 from fastntk.gram.tile import LANES, filled
@@ -56,7 +56,7 @@ def _weights(network: Network, by_log: str | None) -> Weights:
 @functools.lru_cache(maxsize=16)
 def _exact_orbit(network: Network, length: float, error: float) -> tuple[Floats, Floats]:
     """Return a row's variances, and their derivatives by the logarithm of its length."""
-    big = beyond.precise()
+    big = multiprecision.precise()
     exact, nudge = big.mpf(length) + error, big.ldexp(1, -90)
     orbit = exact_variances(big, network, exact**2, network.depth)
     nudged = exact_variances(big, network, (exact * (1 + nudge)) ** 2, network.depth)

@@ -24,7 +24,7 @@ from fastntk._runtime.threads import spans
 from fastntk._runtime.types import Floats
 from fastntk.kernels.networks.activations.interface import Activation
 from fastntk.kernels.networks.network import Network
-from fastntk.kernels.networks.plan import Plan
+from fastntk.kernels.networks.piecewise.scales import Plan
 from fastntk.series import blocks, cutoffs
 
 _TOTAL, _ERROR = 0, 1  # the rows of a compensated series

@@ -16,7 +16,7 @@ from fastntk._numerics import elementary
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Expansion
-from fastntk.spectrum.sums import DegreeError, Spectrum
+from fastntk.spectrum.eigenvalues import DegreeError, Spectrum
 
 _EDGES = (64, *(10**k + 1 for k in range(3, 17)))  # of the first stretches
 _TERMS = 24

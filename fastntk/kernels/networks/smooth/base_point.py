@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastntk._arguments import limits
-from fastntk._numerics import beyond
+from fastntk._numerics import multiprecision
 from fastntk._runtime.jit import helper, jit
 from fastntk.kernels.networks.activations.smooth import Mixture
 from fastntk.kernels.networks.smooth.moments import moments
@@ -120,7 +120,7 @@ def origins(network: Network) -> list[Origin]:
     """Return those of Σ₀ … Σ_depth, or refuse a network whose variance passes its limit."""
     found, magnified = _walk(network, None)
     if magnified > _MAGNIFIED:
-        big = beyond.precise()
+        big = multiprecision.precise()
         exact = exact_variances(big, network, big.mpf(1), network.depth)
         found, _ = _walk(network, list(map(float, exact)))
     return found

@@ -17,7 +17,7 @@ from fastntk._runtime import threads
 from fastntk._runtime.jit import helper, jit
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Floats, Integers
-from fastntk.coefficients import Expansion, bounds, panels, steps
+from fastntk.coefficients import Expansion, bounds, panels, tail_sums
 from fastntk.spectrum.weights import (
     any_log_weight,
     log_first_weight,
@@ -26,8 +26,8 @@ from fastntk.spectrum.weights import (
     weight_ratio,
 )
 
-_STEP_LENGTH = steps.LENGTH // 2  # in s; it starts where n is past the seam
-_LOG_STEP = np.log(steps.falling(np.arange(0, steps.LENGTH, 2, dtype=np.float64)))
+_STEP_LENGTH = tail_sums.LENGTH // 2  # in s; it starts where n is past the seam
+_LOG_STEP = np.log(tail_sums.falling(np.arange(0, tail_sums.LENGTH, 2, dtype=np.float64)))
 _EARLIEST_STEP = 32
 _FLAT = 2.0**44  # n/(ℓ + d)², from which W has its limiting form to 1e-13
 _EDGES = np.exp([-8.0, -4, -2, 0, 3, 9, 22])  # first guesses, of s over that at the peak of W
@@ -114,7 +114,7 @@ def _later_terms(
             logs[i, j] += panels.log_value(rows, log_radii, degree + 2 * s[i, j], int(degree) & 1)
             into = s[i, j] - starts[i]
             if into < _STEP_LENGTH:
-                logs[i, j] += math.log(steps.height(steps.LENGTH - 2 * into))
+                logs[i, j] += math.log(tail_sums.height(tail_sums.LENGTH - 2 * into))
     return logs
 
 

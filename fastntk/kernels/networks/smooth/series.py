@@ -14,8 +14,8 @@ from typing import TypeVar
 
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.progress import track
+from fastntk.kernels.networks.smooth.base_point import Origin
 from fastntk.kernels.networks.smooth.network import Network
-from fastntk.kernels.networks.smooth.origin import Origin
 from fastntk.series.scaled import Flat, Steep
 
 Series = TypeVar("Series", Flat, Steep)

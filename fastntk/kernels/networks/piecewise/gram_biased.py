@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastntk._numerics import beyond
+from fastntk._numerics import multiprecision
 from fastntk._numerics.compensated import Sum, add
 from fastntk._runtime.jit import inline, jit
 from fastntk._runtime.simd import choose, like, load, sqrt, store
@@ -25,10 +25,10 @@ from fastntk._runtime.types import Floats
 from fastntk.gram import pairs
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import LANES, Tile, filled
-from fastntk.kernels.networks import layer
 from fastntk.kernels.networks.activations.interface import Activation
-from fastntk.kernels.networks.layer import Layer, State
 from fastntk.kernels.networks.network import IMAGINARY_STEP, NOT_ZERO, Network
+from fastntk.kernels.networks.piecewise import layer
+from fastntk.kernels.networks.piecewise.layer import Layer, State
 
 
 class _Shares(NamedTuple):
@@ -167,7 +167,7 @@ class Walk:
             earlier = np.append(0.0, np.cumsum(powers[:-1] if rate > 0 else powers[1:]))
             amplitudes = amplitude * (ones if rate > 0 else np.exp(logs / 2))
         if network.half:
-            big = beyond.precise()
+            big = multiprecision.precise()
             growth = max(big.mpf(activation.growth) + activation.growth_rest, 1)
             self._unit = float(big.ldexp(big.sqrt(growth**network.depth), -int(network.half)))
         self._history = np.column_stack([amplitudes, earlier, powers if rate > 0 else ones])

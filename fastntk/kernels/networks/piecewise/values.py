@@ -13,10 +13,10 @@ from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats
 from fastntk.gram.profile import Profile
-from fastntk.kernels.networks import layer, plan
-from fastntk.kernels.networks.layer import GAP, SHORTFALL
 from fastntk.kernels.networks.network import Network, Sources
-from fastntk.kernels.networks.plan import Plan, Unit
+from fastntk.kernels.networks.piecewise import layer, scales
+from fastntk.kernels.networks.piecewise.layer import GAP, SHORTFALL
+from fastntk.kernels.networks.piecewise.scales import Plan, Unit
 
 
 @jit
@@ -52,13 +52,13 @@ class Values:
     def __init__(self, network: Network) -> None:
         beta = network.beta
         apart = beta and not network.bias_var
-        main = plan.make(network, Sources(1.0, 0.0, 0.0) if apart else network.sources)
+        main = scales.make(network, Sources(1.0, 0.0, 0.0) if apart else network.sources)
         half = main.top.exponent // 2
         self._half = half - network.half
         terms = [(main, as_float(main.unit, -2 * half))]
         self.tops = as_float(main.top, -2 * half), 0.0
         if apart:
-            of_beta = plan.make(network, Sources(0.0, beta, beta))
+            of_beta = scales.make(network, Sources(0.0, beta, beta))
             terms.append((of_beta, as_float(of_beta.unit, -2 * network.half)))
             self.tops = self.tops[0], as_float(of_beta.top, -2 * network.half)
         self.profile = Profile(self.tops, functools.partial(_shortfalls, network, terms))

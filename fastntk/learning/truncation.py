@@ -15,9 +15,9 @@ from fastntk.coefficients import laws
 from fastntk.kernels.base import Kernel
 from fastntk.learning import equations
 from fastntk.learning.equations import Solution
-from fastntk.spectrum import degrees, multiplicity
-from fastntk.spectrum.modes import Modes
-from fastntk.spectrum.sums import DegreeError
+from fastntk.spectrum import interpolation, multiplicity
+from fastntk.spectrum.eigenvalues import DegreeError
+from fastntk.spectrum.record import Modes
 
 _LEFT_OUT = 2e-10  # of either sum, for the degrees past the last
 _INHERITED = 2e-9  # of log κ, for the error in a trace that is found by subtraction
@@ -52,7 +52,7 @@ def _solve(
     """Return the solution and a bound on log T. T comes from subtraction where that will do."""
     log_ridge, log_trace = math.log(ridge) if ridge else -math.inf, kernel.log_trace()
     shares = np.exp(modes.logs + modes.log_counts - log_trace)
-    error = shares @ degrees.bound(dim, modes.degrees) + 1e-14 * (1 + abs(log_trace))
+    error = shares @ interpolation.bound(dim, modes.degrees) + 1e-14 * (1 + abs(log_trace))
     share = max(1 - shares.sum(), 0.0)
     if ridge or share > error:
         found = equations.solve(modes, np.logaddexp(log_ridge, log_trace + np.log(share)), n)

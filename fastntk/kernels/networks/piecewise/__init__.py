@@ -1,0 +1,1 @@
+"""The engine of networks whose activations are piecewise linear."""
