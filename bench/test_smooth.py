@@ -10,8 +10,7 @@ import pytest
 from fastntk import NTK
 from fastntk._numerics.scaled import Scaled
 from fastntk.kernels.networks.smooth import hermite
-from fastntk.kernels.networks.smooth.base_point import origins
-from fastntk.kernels.networks.smooth.network import Network
+from fastntk.kernels.networks.smooth.base_point import base_points
 
 ORDER = 1000
 
@@ -40,11 +39,11 @@ def test_closed_forms(race, activation):
 
 
 def test_tanh(race):
-    net, layers = Network(3, True, "tanh", 0.0, 2.0, 0.1, 1.0, 0.0), []
-    found, flint.ctx.prec = origins(net), 128
+    net, layers = network("tanh")._network, []
+    found, flint.ctx.prec, tanh = base_points(net).at_zero, 128, net.layers[0].activation
     for here, after in itertools.pairwise(found):
-        q, gap = here.variance, here.float_gap
-        outer = hermite.about(net.row, q, here.covariance / q, Scaled.of(gap / q), 1001, -np.inf)
+        q, gap = here.variance, float(here.gap.value())
+        outer = hermite.about(tanh, q, here.covariance / q, Scaled.of(gap / q), 1001, -np.inf)
         terms = [
             2 * flint.arb(x) * flint.arb(2) ** int(power) / flint.arb(gap) ** m
             for m, (x, power) in enumerate(zip(outer.mantissa, outer.exponent, strict=True))

@@ -101,7 +101,7 @@ def coefficients(
     place = _log_axis(ax, "y", np.concatenate(logs))
     for kernel, values in zip(kernels, logs, strict=True):
         colour = _two_curves(ax, n, n, place(values), str(kernel))
-        for law in kernel.expansion.laws:
+        for law in kernel._expansion.laws:
             if isinstance(law, Power):
                 asymptote = law.log_values(n)
                 shown = place(np.where(asymptote > floor, asymptote, -np.inf))

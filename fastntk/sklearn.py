@@ -62,13 +62,13 @@ def _reachable(kernel: Kernel, name: str, end: float) -> float:
     The optimiser's first step goes to a bound, and a deep network raises its variances to the
     power of the depth. A matrix that drowns the noise, or that vanishes, ends the search there.
     """
-    start = kernel.log_trace()
+    start = kernel.trace(log=True)
     least, most = min(_LOG_LEAST, start - _ROOM), max(_LOG_MOST, start + _ROOM)
 
     def is_moderate(log: float) -> bool:
         try:
             changed = type(kernel)(**kernel.parameters() | {name: math.exp(log)})
-            return least <= changed.log_trace() <= most
+            return least <= changed.trace(log=True) <= most
         except ValueError:  # a variance past its limit
             return False
 
@@ -153,7 +153,7 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
         matrix: Floats = self.kernel.gram(X)
         gradient = np.empty((len(names), *matrix.shape))
         for name, out in zip(names, gradient, strict=True):
-            self.kernel.gram_derivative(X, name, out)
+            self.kernel._gram_derivative(X, name, out)
         return matrix, np.moveaxis(gradient, 0, -1)
 
     def diag(self, X: Any) -> Any:
@@ -212,7 +212,7 @@ def _adapter(family: type[Kernel]) -> Any:
     signature, tuned = _signature(family), _tuned(family)
 
     def __init__(self: _Adapter, *args: Any, **kwargs: Any) -> None:
-        family.refuse_foreign(kwargs.keys() - signature.parameters.keys())
+        parameters.refuse_foreign(family, kwargs.keys() - signature.parameters.keys())
         given = signature.bind(self, *args, **kwargs)
         given.apply_defaults()
         self.__dict__.update({k: v for k, v in given.arguments.items() if k != "self"})

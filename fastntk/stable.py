@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 
 from fastntk._arguments import checks
 from fastntk._numerics import double_double as dd
-from fastntk._numerics.polynomials import horner
+from fastntk._numerics.chebyshev import horner
 from fastntk._numerics.quadrature import log_integrals
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads

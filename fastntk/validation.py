@@ -108,9 +108,9 @@ def check_coefficients(kernel: Kernel, table: list[Big], far: list[int], method:
     """Check the orders in a reference `table` and those in `far`; beyond float64, by logarithms."""
     dense, big = len(table) - 1, precise()
     orders, exact = [*range(dense + 1), *far], table + reference.coefficient(kernel, far, DIGITS)
-    bounds = np.array([kernel.expansion.source.bound(n, method) for n in orders])
+    bounds = np.array([kernel._expansion.source.bound(n, method) for n in orders])
     errors: list[Big] = [0.0] * len(orders)
-    if fits := kernel.log_trace() < LOG_LARGEST:
+    if fits := kernel.trace(log=True) < LOG_LARGEST:
         values = _looked_up(kernel, dense, far, method, log=False).tolist()
         errors = [
             (big.mpf(value) - true) / max(true, _TINY) if true else value and math.inf
@@ -200,7 +200,7 @@ def validate(
     """
     order = check_request(kernel, order, method, dim, degree)
     spread = np.geomspace(_DENSE, max(order, _DENSE), _SPREAD + 1)[1:-1].astype(np.int64).tolist()
-    seam = min(kernel.expansion.source.seam, order)
+    seam = min(kernel._expansion.source.seam, order)
     far = sorted({n - k for n in [*spread, seam, order] for k in (0, 1) if n - k > _DENSE})
     table = reference.taylor(kernel, min(order, _DENSE), DIGITS)
     found = [check_coefficients(kernel, table, far, method)]
@@ -216,7 +216,7 @@ def check_request(kernel: Kernel, order: int, method: str, dim: int | None, degr
     if dim is not None:
         checks.dim(dim)
         checks.whole("degree", degree, 0, limits.REFERENCE_DEGREE)
-        kernel.require("eigenvalues")
-    return kernel.expansion.check_order(
+        kernel._require("eigenvalues")
+    return kernel._expansion.check_order(
         "order", order, checks.choice("method", method, limits.METHODS)
     )

@@ -61,7 +61,7 @@ def assert_against_mpmath(kernel, points):
 
 def coefficient_bound(kernel, orders, method="auto"):
     """Networks but the default one may add a little for each layer, and for each composed order."""
-    orders, seam = np.asarray(orders), kernel.expansion.source.seam
+    orders, seam = np.asarray(orders), kernel._expansion.source.seam
     name = getattr(kernel, "activation", "relu") if getattr(kernel, "depth", 0) else "relu"
     if name not in ("relu", "leaky_relu", "abs"):
         by_contour = name in ("erf", "gelu") and method == "auto"

@@ -62,7 +62,7 @@ def test_a_product_against_its_convolution(kernel):
 @pytest.mark.parametrize("kernel", [PRODUCTS[i] for i in (0, 1, 2, 3, 4, 5, 6, 8)], ids=str)
 def test_a_product_approaches_its_law(kernel):
     law, n = kernel.asymptotics(), 2.0**120
-    flat = kernel.expansion.source.tail(np.array([n]))[:, 0].value() / n**law.exponent
+    flat = kernel._expansion.source.tail(np.array([n]))[:, 0].value() / n**law.exponent
     assert abs(flat - [law.even, law.odd]).max() < 1e-11 * max(law.even, law.odd)
 
 

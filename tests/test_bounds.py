@@ -28,8 +28,8 @@ TANH = NTK(2, activation="tanh")
 )
 def test_the_bounds_from_a_short_table_hold_over_a_long_one(kernel):
     logs, n = kernel.taylor(1023, log=True), bounds.ladder(128)
-    found = bounds.log_rests(kernel.expansion, 128)
-    assert (found[:, n == 128] < kernel.log_trace()).all()
+    found = bounds.log_rests(kernel._expansion, 128)
+    assert (found[:, n == 128] < kernel.trace(log=True)).all()
     for parity in range(2):
         own = np.where(np.arange(1024) % 2 == parity, logs, -np.inf)
         rests = np.logaddexp.accumulate(own[::-1])[::-1][n[n < 1024].astype(int)]

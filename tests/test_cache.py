@@ -90,3 +90,10 @@ def test_from_a_zip_file(package, name):
     archive = archive.rename(archive.with_name(name))
     check = f"import sys; sys.path.insert(0, {str(archive)!r}); import fastntk\n"
     assert probe(package, check + f"assert {name!r} in fastntk.__file__") == COMPILED
+
+
+def test_an_edit_to_the_command_or_the_pictures_leaves_the_code_fresh(package):
+    assert probe(package) == COMPILED
+    for path in (package / "cli" / "parser.py", package / "plots.py"):
+        path.write_text(path.read_text("utf-8") + "# edited\n", "utf-8")
+    assert probe(package) == LOADED

@@ -80,7 +80,7 @@ def test_every_kind_of_kernel_is_drawn():
     kernels = [Draws(f"0:{case}").combination() for case in range(500)]
     names = {"Sum", "Product", "Normalized", "Polynomial", "Formula", *registry.names()}
     assert {type(kernel).__name__ for kernel in kernels} == names
-    networks = [fastntk.NTK.draw(Draws(str(case))) for case in range(500)]
+    networks = [Draws(str(case), [fastntk.NTK]).kernel() for case in range(500)]
     assert len({network.activation for network in networks}) == 9
 
 

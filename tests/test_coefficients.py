@@ -69,11 +69,11 @@ def test_random_kernels_at_the_seam_and_at_panel_edges(seed):
     kernel = draws.kernel()
     while is_dear(kernel):
         kernel = draws.kernel()
-    seam = min(kernel.expansion.source.seam, 10**4) if kernel.expansion.has_tail else 128
+    seam = min(kernel._expansion.source.seam, 10**4) if kernel._expansion.has_tail else 128
     orders = [0, seam - 1, seam, seam + 1, *draws.orders(kernel)]
     exact, bounds = reference.coefficient(kernel, orders, 17), coefficient_bound(kernel, orders)
     assert_logs(kernel.coefficient(orders, log=True), exact, bounds)
-    if kernel.log_trace() < 700:
+    if kernel.trace(log=True) < 700:
         assert_relative(kernel.coefficient(orders), exact, bounds)
 
 
@@ -124,16 +124,16 @@ def test_an_order_has_the_same_bits_however_it_is_asked_for(kernel, log, monkeyp
         assert (copy.copy(kernel).coefficient(orders, log) == table[orders]).all()
         for start, stop in [(0, 10), (3, 50), (127, 129), (128, 129), (131, 999), (77777, 900001)]:
             for asked in (copy.copy(kernel), used):
-                rows = asked.table(start, stop - 1, log)
+                rows = asked._rows(start, stop - 1, log)
                 assert (rows(start, stop) == table[start:stop]).all()
 
 
 def test_what_a_kernel_keeps_is_bounded_and_stays_out_of_its_pickle(monkeypatch):
-    monkeypatch.setattr(expansion, "_KEPT_PANELS", 20)
+    monkeypatch.setattr(expansion, "_CACHED_PANELS", 20)
     kernel, orders = NTK(3, 1), [int(1.7**k) for k in range(60)]
     before = pickle.dumps(kernel), hash(kernel)
     assert [kernel.coefficient(n) for n in orders] == [*NTK(3, 1).coefficient(orders)]
-    assert 0 < len(kernel.expansion._panels.rows) <= 20
+    assert 0 < len(kernel._expansion._panels.rows) <= 20
     kernel(0.5)
     assert (pickle.dumps(kernel), hash(kernel)) == before
 

@@ -42,7 +42,7 @@ def test_scikit_ntk_but_for_its_scale_and_its_half_precision():
 def test_random_kernels_on_hard_rows(seed):
     draws = Draws(f"gram {seed}")
     kernel = draws.kernel()
-    while kernel.log_trace() > 600 or is_dear(kernel):
+    while kernel.trace(log=True) > 600 or is_dear(kernel):
         kernel = draws.kernel()
     assert_against_mpmath(kernel, draws.points(kernel))
 

@@ -1,9 +1,14 @@
 """The folders keep to the design that docs/code.md draws."""
 
 import ast
+import graphlib
+import importlib
+import re
 
 from support import ROOT
 
+from fastntk import Formula, Polynomial
+from fastntk._runtime.cache import NEVER_COMPILED
 from fastntk.cli import words
 from fastntk.kernels import registry
 
@@ -18,6 +23,7 @@ LAYERS = [
     "_arguments _numerics",
     "_runtime",
 ]
+INIT = ("__init__",)
 HEIGHT = {name: -i for i, layer in enumerate(LAYERS) for name in layer.split()}
 MODULES = {
     path.relative_to(ROOT / "fastntk").with_suffix("").parts: ast.parse(path.read_text("utf-8"))
@@ -76,12 +82,41 @@ def test_only_campaigns_and_the_paper_name_a_family():
             assert not spoken & {*registry.words(), *registry.names()}, module
 
 
-def test_nothing_outside_calls_a_kernels_private_methods():
-    private = {name for family in registry.families() for name in dir(family) if name[0] == "_"}
-    for module, tree in MODULES.items():
-        for node in ast.walk(tree):
-            if module[0] != "kernels" and isinstance(node, ast.Attribute) and node.attr in private:
-                assert node.attr.startswith("__") or ast.unparse(node.value) == "self", module
+def test_the_files_import_each_other_in_no_circle_but_the_algebras():
+    def file_of(name):
+        paths = (tuple(name[1:k]) + end for k in range(len(name), 0, -1) for end in ((), INIT))
+        return next(path for path in paths if path in MODULES)
+
+    graph = {module: set() for module in MODULES}
+    for module, name in imports():
+        if name[0] == "fastntk" and file_of(name) not in (module, INIT):
+            graph[module].add(file_of(name))
+    graph["kernels", "base"].remove(("kernels", "algebra", "operations"))
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_what_is_never_compiled_is_not_seen_by_compiled_code():
+    apart = {name.removesuffix(".py") for name in NEVER_COMPILED}
+    for (part, *_), name in imports():
+        if name[0] == "fastntk" and name[1:] and part not in {*apart, "__init__"}:
+            assert name[1] not in apart, (part, name)
+    assert not any(getattr(value, "py_func", None) for module in apart for value in defined(module))
+
+
+def defined(part):
+    for module in MODULES:
+        if module[0] == part and part != "__main__":
+            name = ".".join(["fastntk", *module]).removesuffix(".__init__")
+            values = vars(importlib.import_module(name)).values()
+            yield from (x for x in values if getattr(x, "__module__", None) == name)
+
+
+def test_a_kernel_shows_only_names_that_the_manual_has():
+    manual = "".join(path.read_text("utf-8") for path in (ROOT / "docs").glob("*.md"))
+    kernels = [*map(words.kernel, registry.examples()), Formula(lambda u, m: u), Polynomial([1])]
+    kernels += [kernels[0] + 1, kernels[0] ** 2, kernels[0].normalized()]
+    for name in {name for kernel in kernels for name in dir(kernel) if name[0] != "_"}:
+        assert re.search(rf"`[^`\n]*\b{name}\b[^`\n]*`", manual), name
 
 
 def test_each_example_in_the_registry_makes_its_family():

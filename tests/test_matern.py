@@ -27,7 +27,7 @@ def test_the_ends_of_the_range(nu, sigma):
     assert_logs(kernel.coefficient(n, log=True), reference.coefficient(kernel, n, 16), 1e-13)
     assert_against_mpmath(kernel, sigma * np.array([[0], [1e-200], [1e-41], [1e-38], [0.1], [7]]))
     law = kernel.asymptotics()
-    flat = kernel.expansion.source.tail(np.array([2.0**190]))[0].log() - law.exponent * np.log(
+    flat = kernel._expansion.source.tail(np.array([2.0**190]))[0].log() - law.exponent * np.log(
         2.0**190
     )
     assert_logs(flat, [law.even], 1e-11)

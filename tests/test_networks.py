@@ -102,7 +102,7 @@ HARD = [
 @pytest.mark.slow
 @pytest.mark.parametrize("kernel", HARD, ids=str)
 def test_hard_networks_against_mpmath(kernel):
-    seam = kernel.expansion.source.seam
+    seam = kernel._expansion.source.seam
     n = sorted(
         {0, 1, 2, 3, 40, 41, seam - 2, seam - 1, seam, seam + 1, 10**9, 10**9 + 1, 10**15 - 1}
     )
@@ -130,7 +130,7 @@ def test_gram_matrices_of_hard_rows(kernel, unit):
     x, y = np.random.default_rng(0).standard_normal((2, 4))
     points = np.array([x, x, x + 1e-9 * y, -x, 1e-7 * y - x, x * (1 + 1e-9), y, 1e-8 * y, 1e5 * x])
     norms = np.linalg.norm(points, axis=1, keepdims=True)
-    in_range = kernel if kernel.log_trace() > -700 else kernel.normalized()
+    in_range = kernel if kernel.trace(log=True) > -700 else kernel.normalized()
     assert_against_mpmath(in_range, points / norms if unit else np.vstack([points, 0 * x]))
     u = np.array([-1, -1 + EPS, -0.3, 0, 0.7, 1 - EPS, 1])
     big, model = reference.tools.context(60), reference.functions.model_of(kernel)
@@ -170,7 +170,7 @@ def test_true_zeros_stay_exact():
 
 def test_a_moved_seam_keeps_the_bits_of_each_order():
     kernel = leaky(NTK, 2, -0.95)
-    table, seam = copy.copy(kernel).taylor(10**5), kernel.expansion.source.seam
+    table, seam = copy.copy(kernel).taylor(10**5), kernel._expansion.source.seam
     assert seam > 20_000
     for n in (100, 511, 512, 1500, 8191, 8192, seam - 1, seam):
         assert copy.copy(kernel).coefficient(n) == table[n]

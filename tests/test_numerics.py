@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from support import EPS, assert_relative
 
+from fastntk._numerics import chebyshev, elementary
 from fastntk._numerics import double_double as dd
-from fastntk._numerics import elementary, polynomials
 from fastntk._runtime.simd import choose, fma, load, sqrt, store
 
 RNG = np.random.default_rng(0)
@@ -53,7 +53,7 @@ def test_elementary_functions(name, x):
 
 
 def test_an_economised_series():
-    short, x = polynomials.economised([0.5**k for k in range(70)], 24), np.linspace(0, 1, 99)
+    short, x = chebyshev.economised([0.5**k for k in range(70)], 24), np.linspace(0, 1, 99)
     assert_relative(np.polyval(short, x), 2 / (2 - x), 16 * EPS)
 
 

@@ -118,7 +118,7 @@ def test_closed_forms_against_mpmath(kernel):
 def test_asymptotics(kernel):
     """The tail gives a_n·Rⁿ, which no float64 logarithm could at such an order."""
     law, n = kernel.asymptotics(), 2.0**190
-    flat = kernel.expansion.source.tail(np.array([n]))[:, 0]
+    flat = kernel._expansion.source.tail(np.array([n]))[:, 0]
     assert_logs(flat.log() - law.exponent * math.log(n), [law.even, law.odd], 1e-12)
     slope = np.diff(kernel.coefficient([10**15 - 10**14 + 2, 10**15], log=True))[0]
     if law.even:
@@ -321,7 +321,7 @@ def test_chaos_in_which_rounding_parts_a_row_from_itself(kernel):
 
 def test_normalising_a_smooth_network_that_overflows():
     kernel = NTK(1000, activation="erf", weight_var=30)
-    assert kernel.log_trace() > 1300
+    assert kernel.trace(log=True) > 1300
     matrix = kernel.normalized().gram([[1, 0], [0.6, 0.8], [1, 0], [0, 0]])
     assert abs(matrix - [[1, 0, 1, 0], [0, 1, 0, 0], [1, 0, 1, 0], [0, 0, 0, 0]]).max() < 1e-12
 
@@ -349,7 +349,7 @@ def test_a_variance_that_leaves_an_unstable_point_for_good():
 
 def test_deep_layers_do_not_magnify_the_rounding_on_a_contour():
     """Each octave has a contour of its own, and the two meet at a power of two."""
-    source = NTK(100, 1, activation="gelu", weight_var=2).expansion.source
+    source = NTK(100, 1, activation="gelu", weight_var=2)._expansion.source
     for octave in (30, 49, 100):
         values = source.tail(np.array([np.nextafter(2.0**octave, 0), 2.0**octave]))[0]
         assert_relative((values[0] / values[1]).value(), 1, 1e-12)

@@ -8,7 +8,7 @@ import pytest
 from support import assert_logs, assert_relative, case_name, kernel_of, load
 
 from fastntk import NNGP, NTK, ExpPower, Laplace, multiplicities, reference, validation
-from fastntk.spectrum.eigenvalues import Spectrum
+from fastntk.spectrum.eigenvalues import Eigenvalues
 
 
 @pytest.mark.parametrize("case", load("eigenvalues"), ids=case_name)
@@ -51,7 +51,7 @@ def test_the_gaussian_is_a_bessel_function(sigma, dim, degree, bound):
 def test_interpolated_degrees_equal_their_sums(kernel, dim):
     last = 1000 if dim == 10**6 else 30_001
     degrees = np.unique(np.geomspace(60, last, 150).astype(int))
-    summed = Spectrum(kernel.expansion, dim, last).logs(degrees.astype(float))
+    summed = Eigenvalues(kernel._expansion, dim, last).logs(degrees.astype(float))
     errors = abs(kernel.eigenvalues(dim, last, log=True)[degrees] - summed)
     assert (errors <= np.where((degrees <= 1000) & (dim <= 10**4), 5e-12, 5e-10)).all()
 

@@ -6,8 +6,7 @@ DOMAINS = ("sphere", "euclidean")
 DEPTH = 10**5
 BETA = 1e100  # keeps β²·depth² inside float64
 VARIANCE_MIN, VARIANCE_MAX, BIAS_VAR_MIN = 1e-12, 1e12, 1e-30
-# Smooth activations, by whether they have a closed form, as erf and GELU do.
-SMOOTH_DEPTH = {True: 1000, False: 100}
+CLOSED_DEPTH, TABLED_DEPTH = 1000, 100  # for erf and GELU, and for the other smooth activations
 SMOOTH_VARIANCE = 1e60  # in any layer
 TABLED_ORDER = 10**4
 GAMMA_MIN = 1e-300

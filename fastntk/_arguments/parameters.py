@@ -10,11 +10,11 @@ import functools
 import re
 import typing
 from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fastntk._arguments import checks
-from fastntk._arguments.draws import Draws
 
 
 class Range(ABC):
@@ -28,10 +28,6 @@ class Range(ABC):
     @abstractmethod
     def typical(self) -> Any:
         """A value for examples, and for scikit-learn, where every parameter needs a default."""
-
-    @abstractmethod
-    def draw(self, draws: Draws) -> Any:
-        """Return a random value."""
 
     @abstractmethod
     def __str__(self) -> str:
@@ -51,9 +47,6 @@ class Whole(Range):
     @property
     def typical(self) -> int:
         return min(max(1, self.low), self.high)
-
-    def draw(self, draws: Draws) -> int:
-        return self.low + int(draws.spread(1, self.high - self.low + 1)) - 1
 
     def __str__(self) -> str:
         return f"a whole number {checks.span(self.low, self.high)}"
@@ -82,23 +75,15 @@ class Real(Range):
     def typical(self) -> float:
         return 1.0 if self.low <= 1 <= self.high else (self.low + self.high) / 2
 
-    def draw(self, draws: Draws) -> float:
-        anywhere = draws.uniform(self.low, self.high)
-        return (
-            draws.choice([anywhere, draws.spread(self.low, self.high)])
-            if self.low > 0
-            else anywhere
-        )
-
     def __str__(self) -> str:
         return self.words or f"{'0 or ' * self.or_zero}a number {checks.span(self.low, self.high)}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Choice(Range):
     """One of some names, which may be written in any case and with any separators."""
 
-    options: tuple[str, ...]
+    options: Collection[str]
 
     def check(self, name: str, value: object) -> str:
         spellings = {bare(option): option for option in self.options}
@@ -108,10 +93,7 @@ class Choice(Range):
 
     @property
     def typical(self) -> str:
-        return self.options[0]
-
-    def draw(self, draws: Draws) -> str:
-        return draws.choice(self.options)
+        return next(iter(self.options))
 
     def __str__(self) -> str:
         return " or ".join(self.options)
@@ -124,9 +106,6 @@ class Flag(Range):
 
     def check(self, name: str, value: object) -> bool:
         return checks.flag(name, value)
-
-    def draw(self, draws: Draws) -> bool:
-        return draws.random() < 0.5
 
     def __str__(self) -> str:
         return "true or false"
@@ -162,6 +141,18 @@ def of(family: Any) -> tuple[Parameter, ...]:
         for note in getattr(hints[field.name], "__metadata__", ())
         if field.init and isinstance(note, Range)
     )
+
+
+def refuse_foreign(family: Any, names: Iterable[str]) -> None:
+    """Refuse a parameter of another library, with the way to convert it."""
+    for name in names:
+        if advice := family._foreign_names.get(bare(name)):
+            raise TypeError(f"{family.__name__} has no parameter {name!r}; {advice}")
+
+
+def example(family: Any) -> str:
+    """Return a word for the command."""
+    return str(family(**{p.name: p.range.typical for p in of(family) if p.required}))
 
 
 def text(value: object) -> str:

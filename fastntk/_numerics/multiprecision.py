@@ -1,22 +1,17 @@
 """Single numbers beyond float64's range, as users get them: an `mpmath.mpf`, or text."""
 
-import functools
 import math
 from typing import Any
 
 from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.contexts import context as context
 
 _LOG_SMALLEST, _LOG_LARGEST = -708.39, 709.78  # of the normal floats
 
 
-@functools.cache
 def precise() -> Any:
-    """Return a private mpmath context of fixed precision."""
-    import mpmath
-
-    context = mpmath.MPContext()
-    context.prec = 160
-    return context
+    """Return a private mpmath context with three times the digits of a float."""
+    return context(160)
 
 
 def _fits(log: float) -> bool:

@@ -2,8 +2,11 @@
 
 import math
 
-from fastntk._numerics.polynomials import horner
-from fastntk._runtime.jit import inline
+import numpy as np
+
+from fastntk._numerics.chebyshev import horner
+from fastntk._runtime.jit import inline, jit
+from fastntk._runtime.types import Floats
 
 LOG_TWO_PI = math.log(2 * math.pi)
 LARGE = 12.0  # from here on, the term after these is below eps
@@ -22,3 +25,11 @@ def any_stirling_error(x: float) -> float:
     if x >= LARGE:
         return stirling_error(x)
     return math.lgamma(x) - (x - 0.5) * math.log(x) + x - LOG_TWO_PI / 2
+
+
+@jit
+def stirling_errors(x: Floats) -> Floats:
+    errors = np.empty(len(x))
+    for i in range(len(x)):
+        errors[i] = any_stirling_error(x[i])
+    return errors

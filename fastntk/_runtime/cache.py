@@ -3,7 +3,8 @@
 Numba's own cache watches only the file of the function itself, so it goes on running a callee or a
 constant that has changed in another file. It also numbers its files through a shared index, in
 which two processors can be handed each other's code. Here a file is named after all that its code
-is specific to, and is sealed with a hash of its content and of the package's whole source.
+is specific to, and is sealed with a hash of its content and of all the source that compiled code
+can see.
 """
 
 import contextlib
@@ -22,10 +23,16 @@ import numba
 from numba.core import caching, serialize
 
 _SEAL_BYTES = 32
+NEVER_COMPILED = (  # and imported by nothing that is
+    *("campaign", "cli", "reference", "rkhs", "tables"),
+    *("__main__.py", "extend.py", "paper.py", "plots.py", "sklearn.py", "validation.py"),
+)
 
 
-def _sources(folder: Traversable) -> Iterator[Traversable]:
+def _sources(folder: Traversable, skipped: tuple[str, ...] = ()) -> Iterator[Traversable]:
     for entry in sorted(folder.iterdir(), key=lambda entry: entry.name):
+        if entry.name in skipped:
+            continue
         if entry.name.endswith((".py", ".pyc")):
             yield entry
         elif entry.name != "__pycache__" and entry.is_dir():
@@ -34,7 +41,7 @@ def _sources(folder: Traversable) -> Iterator[Traversable]:
 
 def _fingerprint() -> bytes:
     digest = hashlib.sha256()
-    for source in _sources(importlib.resources.files("fastntk")):
+    for source in _sources(importlib.resources.files("fastntk"), NEVER_COMPILED):
         digest.update(source.name.encode() + source.read_bytes())
     return digest.digest()
 

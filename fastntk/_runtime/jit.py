@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import compiler_lock, event
-from numba.extending import overload, overload_method
+from numba.extending import overload
 
 from fastntk._runtime import interrupts
 from fastntk._runtime.cache import Cache
@@ -66,18 +66,6 @@ def inline(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """Compile a function that only compiled code calls, and that is too long to inline."""
     return cast(Function, numba.njit(**_HELPER)(function))
-
-
-def compile_method(declared: Function) -> Function:
-    """Let compiled code call this method of a protocol, on any NamedTuple that follows it."""
-
-    def find(record: Any, *_: Any) -> Any:
-        return getattr(record.instance_class, declared.__name__, None)
-
-    find.__signature__ = inspect.signature(declared)  # type: ignore[attr-defined]
-    owner = numba.types.BaseNamedTuple
-    overload_method(owner, declared.__name__, strict=False, jit_options=_INLINED)(find)
-    return declared
 
 
 def when_compiled(twin: Any) -> Callable[[Function], Function]:

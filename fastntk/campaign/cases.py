@@ -21,12 +21,12 @@ _KEPT = 13  # digits that it must then have left
 
 def _remainders(kernel: Kernel, last: int, dim: int | None) -> tuple[int, int]:
     """Return how many remainders to check, and how many digits their terms then need."""
-    deepest = _DEEPEST if kernel.expansion.source.passes < 100 else _DEEPEST / 4
+    deepest = _DEEPEST if kernel._expansion.source.passes < 100 else _DEEPEST / 4
     try:
         logs = kernel.remainder(np.arange(last + 1), dim, log=True)
     except ValueError:
         return 0, 0
-    lost = np.where(np.isfinite(logs), kernel.log_trace() - logs, 0) / math.log(10)
+    lost = np.where(np.isfinite(logs), kernel.trace(log=True) - logs, 0) / math.log(10)
     count = int(np.append(lost > deepest, True).argmax())
     return count, _KEPT + math.ceil(lost[:count].max(initial=0))
 
@@ -69,7 +69,7 @@ def run_case(
     try:
         dim, degree = draws.sphere(kernel)
         checks += _coefficients(kernel, draws)
-        if kernel.log_trace() < 3 * LOG_SAFE:
+        if kernel.trace(log=True) < 3 * LOG_SAFE:
             checks += validation.check_gram(kernel, draws.points(kernel))
         if degree is not None:
             checks += _spectrum(kernel, dim, degree)

@@ -17,7 +17,7 @@ _SCATTERED = np.geomspace(_ORDERS, limits.ORDER - 1, 3000).round()
 
 def _places(found: Comparison) -> Floats:
     """Return the orders or degrees to try, with those at which the constants are said to lie."""
-    if not (found.a.expansion.has_tail and found.b.expansion.has_tail):
+    if not (found.a._expansion.has_tail and found.b._expansion.has_tail):
         places = np.arange(4.0 if found.dim else 256.0)
     elif found.dim:
         places = np.arange(_DEGREES + 1.0)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastntk._arguments import limits
-from fastntk._arguments.draws import Draws as PlainDraws
+from fastntk.campaign.families import Random, draw, log_length_scale, longest_row, on_sphere_only
 from fastntk.coefficients import fitting
 from fastntk.kernels import registry
 from fastntk.kernels.base import Kernel
@@ -33,32 +33,24 @@ def drawable() -> list[type[Kernel]]:
 
 def _is_modest(kernel: Kernel) -> bool:
     """Say whether a kernel is of the kind that people combine."""
-    source, scale = kernel.expansion.source, kernel.length_scale() or 0.0
-    short = kernel.expansion.has_tail and source.passes <= 6 and source.seam <= 1024
-    return (
-        short
-        and abs(kernel.log_trace()) < 20
-        and abs(scale) < 1
-        and all(
-            law.settled < 200 and getattr(law, "exponent", 0) > -4 for law in kernel.expansion.laws
-        )
-    )
+    source, scale = kernel._expansion.source, log_length_scale(kernel) or 0.0
+    short = kernel._expansion.has_tail and source.passes <= 6 and source.seam <= 1024
+    plain = (x.settled < 200 and getattr(x, "exponent", 0) > -4 for x in kernel._expansion.laws)
+    return short and abs(kernel.trace(log=True)) < 20 and abs(scale) < 1 and all(plain)
 
 
-class Draws(PlainDraws):
+class Draws(Random):
     def __init__(self, seed: str, families: Sequence[type[Kernel]] | None = None) -> None:
         super().__init__(seed)
         self._families = families or drawable()
 
     def kernel(self, with_words: bool = True) -> Kernel:
         """Draw from one family; by default, from those that the command has a word for."""
-        families = [f for f in self._families if hasattr(f, "word") or not with_words]
-        family: type[Kernel] = self.weighted(*((f.popularity, f) for f in families))
-        return family.draw(self)
+        return draw(self, [f for f in self._families if hasattr(f, "word") or not with_words])
 
     def _part(self) -> Kernel:
         if self.random() < 0.15:
-            return Polynomial.draw(self)
+            return draw(self, [Polynomial])
         for _ in range(100):
             if _is_modest(kernel := self.kernel()):
                 break
@@ -80,15 +72,11 @@ class Draws(PlainDraws):
 
     def combination(self) -> Kernel:
         """Draw a kernel of any family, or one that is built from them."""
+        constant = self.choice([0, self.spread(1e-3, 10)])
         makers = (
             (80, lambda: self.kernel(with_words=False)),
             (6, lambda: self.kernel().normalized()),
-            (
-                5,
-                lambda: (
-                    self._multiple() + self._multiple() + self.choice([0, self.spread(1e-3, 10)])
-                ),
-            ),
+            (5, lambda: self._multiple() + self._multiple() + constant),
             (4, lambda: self._part() * self._part()),
             (3, self._two_scales),
             (2, lambda: self._part() ** self.randrange(2, 5)),
@@ -101,22 +89,22 @@ class Draws(PlainDraws):
     def rival(self) -> Kernel:
         """Draw a kernel to compare with."""
         while True:
-            source = (kernel := self.kernel()).expansion.source
+            source = (kernel := self.kernel())._expansion.source
             if source.seam * source.passes < _DEAR**2 or self.random() < 0.1:
                 return kernel
 
     def dense(self, kernel: Kernel) -> int:
         """Draw the order up to which every coefficient is checked."""
-        is_dear = not kernel.expansion.has_tail and kernel.expansion.source.passes > _DEAR
+        is_dear = not kernel._expansion.has_tail and kernel._expansion.source.passes > _DEAR
         return int(self.weighted((6, 63), (1, 127))) if is_dear else _DENSE
 
     def orders(self, kernel: Kernel) -> list[int]:
         """Draw a pair of orders: across the seam or the edge of a panel, in a bump, or anywhere."""
-        source, part = kernel.expansion.source, self.randrange(fitting.PER_OCTAVE)
-        if not kernel.expansion.has_tail:
+        source, part = kernel._expansion.source, self.randrange(fitting.PER_OCTAVE)
+        if not kernel._expansion.has_tail:
             order = int(self.spread(_DENSE, min(source.last, 1e5 / source.passes + _DENSE)))
             return [order - 1, order] if order > 1.1 * _DENSE else []
-        marks = [x for x in source.landmarks() if math.log(512) < x < math.log(limits.ORDER)]
+        marks = [x for x in source.breakpoints() if math.log(512) < x < math.log(limits.ORDER)]
         order = self.weighted(
             (2 * (source.seam > _DENSE), source.seam),
             (1, int(2 ** self.randrange(9, 49) * (1 + part / fitting.PER_OCTAVE))),
@@ -129,15 +117,15 @@ class Draws(PlainDraws):
 
     def composed(self, kernel: Kernel) -> list[int]:
         """Draw, for half of the kernels, an order for composition alone that takes a second."""
-        source = kernel.expansion.source
+        source = kernel._expansion.source
         last = min(5e4, 2e6 / source.passes, source.last_by_series, model_of(kernel).affordable())
-        wanted = self.random() < 0.5 and last > _DENSE and kernel.expansion.has_tail
+        wanted = self.random() < 0.5 and last > _DENSE and kernel._expansion.has_tail
         return [int(self.spread(_DENSE, last))] if wanted else []
 
     def sphere(self, kernel: Kernel) -> tuple[int, int | None]:
         """Draw a dimension, and a last degree if the kernel has eigenvalues there."""
         dim = self.weighted((1, 2), (1, 3), (4, int(self.spread(4, limits.DIM))))
-        effort = min(max(math.sqrt(kernel.expansion.source.passes) / 3, 1), 6)
+        effort = min(max(math.sqrt(kernel._expansion.source.passes) / 3, 1), 6)
         degree = int(self.spread(3, 100 / effort))
         try:
             logs = kernel.eigenvalues(dim, degree, log=True)
@@ -157,15 +145,15 @@ class Draws(PlainDraws):
             x[1::2], y[1::3] = 0, 0
         near, scale = self.spread(1e-15, 1), self.weighted((2, 1), (1, self.spread(1e-100, 1e100)))
         rows = np.array([x, x, x + near * y, -3 * x + near * z, 0.7 * x, y, 0 * x])
-        if kernel.on_sphere_only or not self.randrange(5):
+        if on_sphere_only(kernel) or not self.randrange(5):
             rows = rows[:-1] / np.linalg.norm(rows[:-1], axis=1, keepdims=True)
-        if not kernel.on_sphere_only:
-            if (log_length := kernel.length_scale()) is not None:  # else entries would be 0 or 1
+        if not on_sphere_only(kernel):
+            if (log_length := log_length_scale(kernel)) is not None:  # else entries would be 0 or 1
                 scale = 10 ** min(max(log_length, -100), 100)
-            elif kernel.log_trace() > LOG_SAFE:
+            elif kernel.trace(log=True) > LOG_SAFE:
                 scale = min(scale, 1)
             if kernel.stationary:
                 rows += self.weighted((1, 0), (1, self.spread(1, 1e8))) * z
-            rows *= min(scale, kernel.longest_row() / np.linalg.norm(rows, axis=1).max())
+            rows *= min(scale, longest_row(kernel) / np.linalg.norm(rows, axis=1).max())
         fits = 1e-20 < abs(rows).max() < 1e20
         return rows.astype(np.float32) if fits and self.random() < 0.2 else rows

@@ -95,7 +95,7 @@ def _build(text: str) -> "Kernel":
         if not equals:
             raise ValueError(f"{key!r} is not name=value (and decimals take a point, not a comma)")
         if not (parameter := offered.get(parameters.bare(_spelled_out(key)))):
-            family.refuse_foreign([key])
+            parameters.refuse_foreign(family, [key])
             known = ", ".join(parameter.name for parameter in offered.values())
             raise ValueError(f"{word} has no parameter {key!r}, only {known}")
         if parameter.name in given:
@@ -103,7 +103,7 @@ def _build(text: str) -> "Kernel":
         given[parameter.name] = _value(parameter, value)
     for parameter in offered.values():
         if parameter.required and parameter.name not in given:
-            raise ValueError(f"{word} needs {parameter.name}, as in {family.example()}")
+            raise ValueError(f"{word} needs {parameter.name}, as in {parameters.example(family)}")
     normalized = parameters.NORMALIZED.range.check("normalized", given.pop("normalized", False))
     return family(**given).normalized() if normalized else family(**given)
 

@@ -16,7 +16,7 @@ from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
 from fastntk.coefficients.expansion import Expansion
 from fastntk.coefficients.laws import Stretched
-from fastntk.coefficients.remainders import Later
+from fastntk.coefficients.remainders import TailRemainders
 
 _SHORT_TABLES = (128, 512, 1024, 3072)
 _RUNGS = np.concatenate(  # eight to an octave while a table might reach them, and then sparse
@@ -55,7 +55,7 @@ def _by_parity(table: Scaled) -> Floats:
 
 
 def _from_tail(expansion: Expansion, n: Floats) -> Floats:
-    later, rests = Expansion(Later(expansion)), np.empty((2, len(n)))
+    later, rests = Expansion(TailRemainders(expansion)), np.empty((2, len(n)))
     early = n < expansion.source.seam + 2
     head = Scaled.join(expansion.first(2), later.first(expansion.source.seam + 2)).log()
     head[:2] = np.logaddexp(head[:2], head[2:4])

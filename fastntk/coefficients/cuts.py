@@ -13,6 +13,8 @@ comes from `expm1`, so the two cuts may cancel as far as they like.
 
 import functools
 import math
+from collections.abc import Callable
+from fractions import Fraction
 
 import numpy as np
 
@@ -30,6 +32,8 @@ _STEP = math.log(2) / PER_OCTAVE
 _LANES = 16
 _THIRDS = (1.0, 2 ** (-1 / 3), 2 ** (-2 / 3))
 _USUAL = fitting.points_of_an_octave()  # a table's points are these, times powers of two
+_STEEP_PER_OCTAVE = 16  # nodes for a jump like t^α, which is enough for an α of 200
+STEEP_DEPTH = 60  # octaves of those below t = 1/n
 _GONE = 50.0  # n·lag; the second cut adds nothing from here on
 
 # The rows of a table of jumps come in pairs, for the even and the odd orders: both cuts' jumps
@@ -154,3 +158,27 @@ def integrate(
         n, jumps, origin, stride, _usual_weights(count), (even, odd), sums.mantissa, sums.exponent
     )
     return sums
+
+
+def steep_reach(alpha: float) -> float:
+    """Return the n·t past which the integrand is negligible, for a jump like t^α."""
+    return 48 + 2.5 * alpha
+
+
+def steep_masses(
+    profile: Callable[[Floats], Floats], alpha: float, reduced: Floats, octaves: Floats
+) -> Scaled:
+    """Return n·a_n at n = reduced·2^octave, for the jump t^α·profile(−log₂ t) with any α."""
+    masses, count = Scaled(np.empty(len(reduced)), np.empty(len(reduced))), _STEEP_PER_OCTAVE
+    logs = np.arange(-count * STEEP_DEPTH, count * math.log2(steep_reach(alpha))) / count
+    for e in np.unique(octaves).tolist():
+        chosen, t, (whole, rest) = (
+            octaves == e,
+            2.0**logs,
+            divmod(-Fraction(e) * Fraction(alpha), 1),
+        )
+        weights = profile(e - logs) * (math.log(2) / count / math.pi)
+        with np.errstate(under="ignore"):
+            terms = np.exp(-np.outer(reduced[chosen], t)) * (weights * t * t**alpha)
+        masses[chosen] = Scaled.of(terms.sum(axis=1) * reduced[chosen] * 2 ** float(rest), whole)
+    return masses

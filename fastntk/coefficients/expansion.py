@@ -1,6 +1,6 @@
 """A kernel's coefficients at any orders, from its head and from panels fitted to its tail.
 
-What has been computed is kept, within a bound. It is replaced and never changed, so threads share
+What has been computed is known, within a bound. It is replaced and never changed, so threads share
 an `Expansion` with no lock, and as an order always gets the same bits, none can tell.
 """
 
@@ -17,7 +17,7 @@ from fastntk.coefficients import fitting, panels
 from fastntk.coefficients.interface import FAR, OVERLAP, Coefficients
 from fastntk.coefficients.laws import Law
 
-_KEPT_PANELS = 4096  # a little over a megabyte
+_CACHED_PANELS = 4096  # a little over a megabyte
 _DRIFTING = 10**4  # a longer head may be off by more than an eigenvalue is allowed to be
 _SMALL = 1e-300
 _NOTHING = Scaled(np.empty(0), np.empty(0))
@@ -70,12 +70,14 @@ class Expansion:
 
     def _fitted(self, firsts: Floats, lasts: Floats) -> panels.Panels:
         """Return the panels so far, and those that meet the sorted ranges firsts[i] … lasts[i]."""
-        kept = self._panels
-        log_radii = kept.log_radii if len(kept.rows) else self.source.log_radii()
+        known = self._panels
+        log_radii = known.log_radii if len(known.rows) else self.source.log_radii()
         source = self.source
-        rows = fitting.fit(source.tail, firsts, lasts, kept.rows, source.noise, source.bumps())
+        rows = fitting.fit(
+            source.tail, firsts, lasts, known.rows, source.noise, source.breakpoint_orders()
+        )
         fitted = panels.Panels(rows, log_radii)
-        self._panels = fitted if len(fitted.rows) <= _KEPT_PANELS else panels.NONE
+        self._panels = fitted if len(fitted.rows) <= _CACHED_PANELS else panels.NONE
         return fitted
 
     def covering(self, first: float, last: float) -> panels.Panels:
@@ -85,8 +87,8 @@ class Expansion:
     def one(self, n: int, log: bool) -> float:
         """Return a single coefficient, quickly if its panel is at hand."""
         if n >= self.source.seam:
-            kept = self._panels
-            value = panels.one(kept.rows, kept.log_radii, float(n), log)
+            known = self._panels
+            value = panels.one(known.rows, known.log_radii, float(n), log)
             if not math.isnan(value):
                 return value
         elif n < len(head := self._head) and not log:
@@ -137,10 +139,8 @@ class Expansion:
     def _check_overlap(self, head: Scaled, values: Floats, tail: panels.Panels, log: bool) -> None:
         """Compare the values, or where float64 does not hold them, their logarithms."""
         seam, fitted = self.source.seam, np.empty(OVERLAP)
-        composed, most = (
-            values[seam : seam + OVERLAP].tolist(),
-            2 * self.source.bound(seam - 1, "auto"),
-        )
+        composed = values[seam : seam + OVERLAP].tolist()
+        most = 2 * self.source.bound(seam - 1, "auto")
         if not (log or _SMALL < min(composed) <= max(composed) < math.inf):
             composed, log = head[seam : seam + OVERLAP].log().tolist(), True
         tail.fill(seam, fitted, log)

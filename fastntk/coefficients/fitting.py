@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastntk._numerics import polynomials
+from fastntk._numerics import chebyshev
 from fastntk._numerics.elementary import LN2, shifted
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import helper, inline, jit, plain
@@ -19,7 +19,7 @@ from fastntk.coefficients import panels
 from fastntk.coefficients.panels import COEFFICIENTS, EXPONENTS, HALF, LOGARITHMIC, START, TERMS
 
 PER_OCTAVE = 4
-_POINTS = polynomials.chebyshev_points(TERMS, bits=8)
+_POINTS = chebyshev.points(TERMS, bits=8)
 _TOLERANCE = 3e-14  # on the last two Chebyshev coefficients, just above the noise in the samples
 _FLAT = math.e  # the widest ratio over which the values themselves are fitted
 _STEEP = 24.0  # the widest range over which their logarithms keep the digits that the values need
@@ -27,7 +27,8 @@ _IN_RANGE = 800.0  # past a logarithm of this size no float64 is left, and only 
 _MODERATE = 860  # a power of two that can stay within the polynomial
 _NARROWEST = 2.0**-43  # of n; on a narrower panel the points would be rounded
 _MOST_FAILED = 1 << 14  # panels in one round; only noise would fail more
-_TO_CHEBYSHEV, _TO_POWERS = polynomials.fitting_matrices(_POINTS, TERMS)
+_FIT = chebyshev.Fit(_POINTS, TERMS)
+_TO_CHEBYSHEV, _TO_POWERS = _FIT.to_series, _FIT.to_powers  # for compiled code
 
 
 @inline
@@ -93,20 +94,20 @@ def _fit_logarithms(
             for j in range(len(values)):
                 fraction, shift = math.frexp(mantissa[at + j])
                 values[j] = math.log(fraction) + (exponent[at + j] - unit + shift) * LN2
-            rise, level = values.max() - values.min(), abs(unit) * LN2
+            rise, size = values.max() - values.min(), abs(unit) * LN2
             rows[i, EXPONENTS + parity] = unit
-            last = _interpolate(values, rows[i], parity, 1.0) - noise * (level + 16)
-            if level - rise > _IN_RANGE:
-                failed[i] |= not (rise <= level / 16 and last <= _TOLERANCE * (1 + level / 64))
+            last = _interpolate(values, rows[i], parity, 1.0) - noise * (size + 16)
+            if size - rise > _IN_RANGE:
+                failed[i] |= not (rise <= size / 16 and last <= _TOLERANCE * (1 + size / 64))
             else:
                 failed[i] |= not (rise <= _STEEP and last <= _TOLERANCE)
 
 
 @jit
-def _choose(spans: Floats, firsts: Floats, lasts: Floats, kept: Floats, rows: Floats) -> int:
+def _choose(spans: Floats, firsts: Floats, lasts: Floats, known: Floats, rows: Floats) -> int:
     """Start a row for each span that holds wanted orders not yet fitted, and count them.
 
-    A span is a row of START and HALF. The spans, the ranges and the kept rows all ascend.
+    A span is a row of START and HALF. The spans, the ranges and the known rows all ascend.
     """
     count = first = plain(0)
     for i in range(len(spans)):
@@ -116,9 +117,9 @@ def _choose(spans: Floats, firsts: Floats, lasts: Floats, kept: Floats, rows: Fl
         k, missing = first, False
         while k < len(firsts) and firsts[k] < end and not missing:
             n, last = max(firsts[k], start), lasts[k]
-            j = panels.find(kept, n)
-            while j < len(kept) and kept[j, START] <= n < panels.end_of(kept, j):
-                n, j = panels.end_of(kept, j), j + 1
+            j = panels.find(known, n)
+            while j < len(known) and known[j, START] <= n < panels.end_of(known, j):
+                n, j = panels.end_of(known, j), j + 1
             missing, k = n <= last and n < end, k + 1
         if missing:
             rows[count, START], rows[count, HALF] = start, spans[i, HALF]
@@ -126,9 +127,9 @@ def _choose(spans: Floats, firsts: Floats, lasts: Floats, kept: Floats, rows: Fl
     return count
 
 
-def _wanted(spans: Floats, firsts: Floats, lasts: Floats, kept: Floats) -> Floats:
+def _wanted(spans: Floats, firsts: Floats, lasts: Floats, known: Floats) -> Floats:
     rows = np.zeros((len(spans), panels.FIELDS))
-    return rows[: _choose(spans, firsts, lasts, kept, rows)]
+    return rows[: _choose(spans, firsts, lasts, known, rows)]
 
 
 @jit
@@ -162,10 +163,12 @@ def _halved(rows: Floats) -> Floats:
     return np.column_stack([starts, halves / 2, starts + halves, halves / 2]).reshape(-1, 2)
 
 
-def _crowded(rows: Floats, bumps: Floats) -> Flags:
-    """Say which panels have too many bumps within a width of them to see them all."""
+def _crowded(rows: Floats, breakpoints: Floats) -> Flags:
+    """Say which panels have too many breakpoints within a width of them to see them all."""
     starts, halves = rows[:, START], rows[:, HALF]
-    counts = bumps.searchsorted(starts + 4 * halves) - bumps.searchsorted(starts - 2 * halves)
+    counts = breakpoints.searchsorted(starts + 4 * halves) - breakpoints.searchsorted(
+        starts - 2 * halves
+    )
     crowded: Flags = (counts > TERMS // 2) & (halves > np.maximum(8, 64 * _NARROWEST * starts))
     return crowded
 
@@ -174,22 +177,22 @@ def fit(
     tail: Callable[[Floats], Scaled],
     firsts: Floats,
     lasts: Floats,
-    kept: Floats,
+    known: Floats,
     noise: float = 0.0,
-    bumps: Floats | None = None,
+    breakpoints: Floats | None = None,
 ) -> Floats:
-    """Return the `kept` rows, and new ones that cover the sorted ranges firsts[i] … lasts[i].
+    """Return the `known` rows, and new ones that cover the sorted ranges firsts[i] … lasts[i].
 
     A tail that is computed by its logarithm states that logarithm's relative `noise`.
     """
     low, high = math.frexp(firsts[0])[1] - 1, math.frexp(lasts[-1])[1]
-    rows = _wanted(_QUARTERS[PER_OCTAVE * low : PER_OCTAVE * high], firsts, lasts, kept)
-    while bumps is not None and (crowded := _crowded(rows, bumps)).any():
+    rows = _wanted(_QUARTERS[PER_OCTAVE * low : PER_OCTAVE * high], firsts, lasts, known)
+    while breakpoints is not None and (crowded := _crowded(rows, breakpoints)).any():
         rows = np.concatenate(
-            [rows[~crowded], _wanted(_halved(rows[crowded]), firsts, lasts, kept)]
+            [rows[~crowded], _wanted(_halved(rows[crowded]), firsts, lasts, known)]
         )
         rows = rows[np.argsort(rows[:, START])]
-    parts = [kept] if len(kept) else []
+    parts = [known] if len(known) else []
     while len(rows):
         samples = tail(_points(rows))
         mantissa, exponent = samples.mantissa.ravel(), samples.exponent.ravel()
@@ -199,7 +202,7 @@ def fit(
         failed = np.zeros(len(rows), bool)
         _fit_logarithms(mantissa, exponent, rows, noise, failed)
         parts.append(rows[~failed])
-        rows = _wanted(_halved(rows[failed]), firsts, lasts, kept)
+        rows = _wanted(_halved(rows[failed]), firsts, lasts, known)
     if len(parts) == 1:
         return parts[0]
     rows = np.concatenate(parts)

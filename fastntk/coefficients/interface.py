@@ -35,6 +35,7 @@ class Coefficients(ABC):
     why_no_further = "this kernel has a table and no tail"
     underflow = math.inf  # an order from which every coefficient rounds to 0.0, if one is known
     noise = 0.0  # of the tail's logarithm, over its size, if it is more than a rounding
+    hides_peaks = False  # as in a sum, where one part's narrow peak may stand on another's
     may_overflow = True  # false spares a long table the search for inf
 
     @abstractmethod
@@ -71,18 +72,15 @@ class Coefficients(ABC):
         """Return what `bounds.log_range` does, if the family knows better."""
         return None
 
-    def landmarks(self) -> Floats:
+    def breakpoints(self) -> Floats:
         """Return values of log n that resolve any feature much narrower than an octave."""
         return np.empty(0)
 
-    def landmark_orders(self) -> Floats | None:
-        """Return the landmarks as `bumps`, for a family whose peaks stand on level ground."""
-        marks = self.landmarks()
-        return np.exp(marks[marks < 200]) if len(marks) else None
-
-    def bumps(self) -> Floats | None:
-        """Return ascending orders that resolve any peak which could hide between samples."""
-        return None
+    def breakpoint_orders(self) -> Floats | None:
+        """Return them as orders, if a peak may stand on flat ground and hide between samples."""
+        if not (self.hides_peaks and len(marks := self.breakpoints())):
+            return None
+        return np.exp(marks[marks < 200])
 
     def stage(self, first: int, stop: int) -> int:
         """Return the length of the series that gives the head from order `first` on.
@@ -91,6 +89,9 @@ class Coefficients(ABC):
         `stop` only as far as the bits of `series` do not depend on its length.
         """
         return min(self.seam + OVERLAP, self.last + 1)
+
+    def require(self, purpose: str) -> None:  # noqa: B027
+        """Refuse "eigenvalues", "remainders" or a "comparison", if the bounds would not hold."""
 
     def check_series(self, order: int) -> int:
         """Refuse an order that `series` would take too long to reach."""

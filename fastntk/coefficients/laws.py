@@ -253,9 +253,9 @@ def total(terms: Sequence[Law]) -> Law:
     if all(law.vanishes for law in terms):
         return Finite(max((int(law.reach(0)) for law in terms), default=0))
     leader = functools.reduce(slower, terms)
-    level = [law for law in terms if (law.rank, law.speed()) == (leader.rank, leader.speed())]
-    constants = [law.constant for law in level if law.constant is not None]
+    leaders = [law for law in terms if (law.rank, law.speed()) == (leader.rank, leader.speed())]
+    constants = [law.constant for law in leaders if law.constant is not None]
     law = with_constant(leader, functools.reduce(operator.add, constants) if constants else None)
     law.parts = tuple(terms)
-    law.settled = max(x.settled if x in level else _gives_way(x, law) for x in terms)
+    law.settled = max(x.settled if x in leaders else _gives_way(x, law) for x in terms)
     return law

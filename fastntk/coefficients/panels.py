@@ -188,10 +188,8 @@ def _to_logarithms(rows: Floats, log_radii: Floats, start: int, out: Floats) -> 
     n, stop = start, start + len(out)
     while n < stop:
         i = find(rows, float(n))
-        part, logarithmic = (
-            out[n - start : math.ceil(end_of(rows, i)) - start],
-            rows[i, LOGARITHMIC] != 0,
-        )
+        part = out[n - start : math.ceil(end_of(rows, i)) - start]
+        logarithmic = rows[i, LOGARITHMIC] != 0
         even_exponent, odd_exponent, first = rows[i, EXPONENTS], rows[i, EXPONENTS + 1], float(n)
         for k in range(len(part)):
             odd = (n + k) & 1

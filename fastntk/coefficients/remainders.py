@@ -9,14 +9,12 @@ import math
 import numpy as np
 
 from fastntk._arguments import limits
-from fastntk._numerics import elementary
-from fastntk._numerics.elementary import LN2, shifted
-from fastntk._numerics.quadrature import log_integrals
+from fastntk._numerics.elementary import shifted
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
-from fastntk._runtime.jit import jit, unsigned
-from fastntk._runtime.types import Floats, Integers
-from fastntk.coefficients import panels, tail_sums
+from fastntk._runtime.jit import jit
+from fastntk._runtime.types import Floats
+from fastntk.coefficients import tail_sums
 from fastntk.coefficients.expansion import Expansion
 from fastntk.coefficients.interface import FAR, OVERLAP, Coefficients
 from fastntk.coefficients.laws import Finite, Law, Power, Unknown
@@ -41,20 +39,6 @@ def _accumulate(mantissa: Floats, exponent: Floats) -> None:
             mantissa[n], exponent[n] = own + shifted(mantissa[n + 2], exponent[n + 2] - top), top
 
 
-@jit
-def _log_terms(
-    rows: Floats, parity: int, rate: float, n: Floats, units: Floats, x: Floats
-) -> Floats:
-    """Return log(A(n + x)·e^(−rate·x)/2^unit), for a row of x at each n."""
-    logs, panel = np.empty(x.shape), len(rows) - 1
-    for i in range(len(n)):
-        for k in range(x.shape[1]):
-            panel = tail_sums.nearby(rows, panel, n[i] + x[i, k])
-            value, power = panels.flat_value(rows, unsigned(panel), n[i] + x[i, k], parity)
-            logs[i, k] = elementary.log(value) + ((power - units[i]) * LN2 - rate * x[i, k])
-    return logs
-
-
 def _backward(terms: Scaled, ends: Scaled) -> Scaled:
     """Return b_0 … b_m, given a_0 … a_m and the last two b."""
     sums = Scaled.join(terms[2:], ends)
@@ -63,16 +47,18 @@ def _backward(terms: Scaled, ends: Scaled) -> Scaled:
     return sums
 
 
-class Later(Coefficients):
+class TailRemainders(Coefficients):
     """Those of a kernel with a tail."""
+
+    hides_peaks = True
 
     def __init__(self, expansion: Expansion) -> None:
         self._of, source = expansion, expansion.source
         self.seam = source.seam
-        self.noise = max(source.noise, _NOISE_OF_A_BUMP if len(source.landmarks()) else _NOISE)
+        self.noise = max(source.noise, _NOISE_OF_A_BUMP if len(source.breakpoints()) else _NOISE)
 
     @cached
-    def _beyond(self) -> list[Scaled]:
+    def _past_far(self) -> list[Scaled]:
         """What each parity has past FAR."""
         rests = []
         for parity, law in enumerate(self._of.laws):
@@ -98,24 +84,15 @@ class Later(Coefficients):
         if law.vanishes:
             return Scaled.of(np.zeros(len(n)))
         start, rate = 2.0 + tail_sums.LENGTH, float(log_radius.sum())
-        marks = np.exp(np.minimum(self.landmarks()[::2], 200))
+        marks = np.exp(np.minimum(self.breakpoints()[::2], 200))
         ends = np.minimum([law.reach(x + start) for x in n.tolist()], _LAST)
         rows, column = self._of.covering(n.min(), ends.max() * _SPARE).rows, n[:, None]
         stop = ends[:, None] - column
         edges = np.hstack([0 * column, column * _EDGES, marks - column, stop])
         edges = np.sort(np.clip(edges, start, stop))
-
-        def add(chosen: Integers, units: Floats, beside: Floats) -> Floats:
-            return log_integrals(
-                lambda i, x: _log_terms(rows, parity, rate, n[chosen[i]], units[i] + 1, x),
-                edges[chosen],
-                beside,
-                sizes=abs(units),
-            )
-
         weights = Scaled.of(_WEIGHTS) * Scaled.falling(_PLACES, log_radius)
-        first = tail_sums.dot(_PLACES, weights, rows, parity, n) + self._beyond[parity]
-        return tail_sums.completed(first, add)
+        first = tail_sums.dot(_PLACES, weights, rows, parity, n) + self._past_far[parity]
+        return tail_sums.completed(first, tail_sums.Terms(rows, parity, 1.0, rate), n, edges)
 
     def tail(self, n: Floats) -> Scaled:
         rows = Scaled(np.empty((2, len(n))), np.empty((2, len(n))))
@@ -134,17 +111,14 @@ class Later(Coefficients):
     def log_radii(self) -> Floats:
         return self._of.source.log_radii()
 
-    def landmarks(self) -> Floats:
-        return self._of.source.landmarks()
-
-    def bumps(self) -> Floats | None:
-        return self.landmark_orders()
+    def breakpoints(self) -> Floats:
+        return self._of.source.breakpoints()
 
     def bound(self, n: int, method: str) -> float:
         return 1e-11
 
 
-class LaterInTable(Coefficients):
+class TableRemainders(Coefficients):
     """Those of the polynomial that a table makes."""
 
     def __init__(self, table: Scaled) -> None:

@@ -1,11 +1,12 @@
 """Endless sums over every second order of a tail.
 
-A smooth step splits such a sum. The terms before it are added as they are. Those after it are so
-smooth that their sum is half their integral, which within the step is taken by Gauss's rule.
+A partition of unity, the *step*, splits such a sum. The terms before it are added as they are.
+Those after it are so smooth that their sum is half their integral, which within the step is taken
+by Gauss's rule.
 """
 
 import math
-from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -47,6 +48,17 @@ def _rule() -> tuple[Floats, Floats]:
 NODES, WEIGHTS = _rule()
 
 
+class Terms(NamedTuple):
+    """A(n + direction·x)·e^(−rate·x), times B(x) if there is a `factor`. A and B are panels."""
+
+    rows: Floats
+    parity: int
+    direction: float
+    rate: float
+    factor: Floats = panels.NONE.rows
+    factor_parity: int = 0
+
+
 @inline
 def nearby(rows: Floats, i: int, n: float) -> int:
     return i if rows[i, panels.START] <= n < panels.end_of(rows, i) else panels.find(rows, n)
@@ -83,17 +95,44 @@ def dot(x: Floats, weights: Scaled, rows: Floats, parity: int, n: Floats) -> Sca
     return sums
 
 
-def completed(first: Scaled, add: Callable[[Integers, Floats, Floats], Floats]) -> Scaled:
-    """Return whole sums, given their first terms.
+@jit
+def _log_terms(terms: Any, n: Floats, units: Floats, x: Floats) -> Floats:
+    """Return the logarithms of `Terms` over 2^unit, for a row of x at each n."""
+    rows, parity, direction, rate, factor, factor_parity = terms
+    logs, panel, factor_panel = np.empty(x.shape), len(rows) - 1, len(factor) - 1
+    for i in range(len(n)):
+        for k in range(x.shape[1]):
+            order = n[i] + direction * x[i, k]
+            panel = nearby(rows, panel, order)
+            value, power = panels.flat_value(rows, unsigned(panel), order, parity)
+            if len(factor):
+                factor_panel = nearby(factor, factor_panel, x[i, k])
+                other = panels.flat_value(factor, unsigned(factor_panel), x[i, k], factor_parity)
+                value, power = value * other[0], power + other[1]
+            logs[i, k] = elementary.log(value) + ((power - units[i]) * LN2 - rate * x[i, k])
+    return logs
 
-    `add(chosen, units, beside)` gives log(e^beside + the integral) for some of the sums, all in the
-    units 2^units.
+
+def completed(
+    first: Scaled, terms: Terms, n: Floats, edges: Floats, whole: Scaled | None = None
+) -> Scaled:
+    """Return whole sums at each n, given their first terms and a row of edges in x for the rest.
+
+    A sum that is a part of some `whole` is needed only as far as it counts beside that.
     """
-    units = first.exponent.copy()
+    units, given = first.exponent.copy(), tuple(terms)
 
     def logs_at(chosen: Integers) -> Floats:
-        beside = Scaled(first.mantissa, first.exponent - units)[chosen].log()
-        return add(chosen, units[chosen], beside)
+        def in_units(x: Scaled) -> Floats:
+            return Scaled(x.mantissa, x.exponent - units)[chosen].log()
+
+        return log_integrals(
+            lambda i, x: _log_terms(given, n[chosen[i]], units[chosen[i]] + 1, x),
+            edges[chosen],
+            in_units(first),
+            sizes=abs(units[chosen]) / (1 if whole is None else 4),
+            floors=None if whole is None else in_units(whole),
+        )
 
     logs = logs_at(np.arange(len(first)))
     if len(far := np.flatnonzero((logs > _RECENTRED) & (logs < _HOPELESS))):
@@ -112,7 +151,7 @@ def _over_logs(
         return logs - rate * np.exp(np.minimum(log_n, 300))
 
     edges = np.geomspace(start, stop, 3 + int(math.log(stop / start)))
-    edges = np.sort(np.append(edges, np.clip(expansion.source.landmarks(), start, stop)))
+    edges = np.sort(np.append(edges, np.clip(expansion.source.breakpoints(), start, stop)))
     unit = Scaled(np.array(1.0), guess.exponent)
     if _RECENTRED < abs(log := log_integrals(log_mass, edges[None])[0]) < _HOPELESS:
         unit.exponent = unit.exponent + np.rint(log / LN2)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastntk._numerics import polynomials
+from fastntk._numerics import chebyshev
 from fastntk._numerics.elementary import bits_of, from_bits
 from fastntk._runtime.jit import inline, jit, unsigned
 from fastntk._runtime.simd import Vector, fma, load, repeat, store, transpose
@@ -22,8 +22,8 @@ _FIRST = (1023 - 160) << (52 - _WITHIN)  # a gap below 2^−160 is as good as 0 
 _PIECES = 2 * ((1024 << (52 - _WITHIN)) - _FIRST)  # up to a gap of 2, for either sign
 _RESOLVED = 1e-13  # what the last term may be of the functions' size
 
-_POINTS = polynomials.chebyshev_points(_SAMPLES, bits=20)
-_TO_CHEBYSHEV, _TO_POWERS = polynomials.fitting_matrices(_POINTS, _TERMS)
+_FIT = chebyshev.Fit(chebyshev.points(_SAMPLES, bits=20), _TERMS)
+_MANTISSA = 52  # bits
 
 
 @inline
@@ -35,7 +35,8 @@ def _piece(gap: float) -> int:
 @inline
 def _halves(table: Floats, gap: float) -> Vector:
     """Return the even and the odd half of A, and then those of B, at one gap."""
-    x = from_bits((bits_of(gap) << (64 - _WITHIN) >> 12) & ((1 << 52) - 1) | bits_of(2.0)) - 3.0
+    place = bits_of(gap) & ((1 << _WITHIN) - 1)
+    x = from_bits(bits_of(2.0) | place << (_MANTISSA - _WITHIN)) - 3.0  # from −1 to 1
     at, square = _piece(gap) * unsigned(2 * _TERMS), x * x
     total = fma(load(table, at + 12, 4), square, load(table, at + 8, 4))
     total = fma(fma(total, square, load(table, at + 4, 4)), square, load(table, at, 4))
@@ -95,14 +96,13 @@ class Profile:
     def _fit(self, pieces: Integers) -> None:
         starts = (pieces // 2 + _FIRST) << _WITHIN
         low, high = starts.view(np.float64), (starts + (1 << _WITHIN)).view(np.float64)
-        gaps = (low + high)[:, None] / 2 + np.outer((high - low) / 2, _POINTS)
+        gaps = (low + high)[:, None] / 2 + np.outer((high - low) / 2, _FIT.points)
         gaps[pieces % 2 == 1] *= -1
         samples = self._shortfalls(gaps.ravel()).reshape(2, len(pieces), _SAMPLES)
-        middle = samples[..., _SAMPLES // 2]
-        series = np.einsum("fpj,jk->fpk", samples - middle[..., None], _TO_CHEBYSHEV)
+        series, middle = _FIT(samples)
         if not (abs(series[..., -1]).max(axis=1) <= _RESOLVED * self._sizes + 1e-300).all():
             raise ArithmeticError("no polynomial fits the kernel's values; please report this call")
-        powers = np.einsum("fpk,kl->pfl", series, _TO_POWERS)
+        powers = np.einsum("fpk,kl->pfl", series, _FIT.to_powers)
         powers[..., 0] += middle.T
         self._table[pieces] = powers.reshape(len(pieces), 2, _TERMS // 2, 2).swapaxes(1, 2)
         self._known[pieces] = True

@@ -63,12 +63,12 @@ def _inverse_roots(surface: Surface, points: Rows) -> Floats:
     return np.where(vanishes, 0.0, 1 / np.sqrt(diagonal + vanishes))
 
 
-def normalised(level: Surface) -> Surface:
+def normalised(over_trace: Surface) -> Surface:
     """Return K(x, y)/√(K(x, x) K(y, y)), given K/K(1)."""
 
     def entries(left: Rows, right: Rows, by_log: str | None) -> Entries:
-        found, x = level.entries(left, right, by_log), _inverse_roots(level, left)
-        y = x if right is left else _inverse_roots(level, right)
+        found, x = over_trace.entries(left, right, by_log), _inverse_roots(over_trace, left)
+        y = x if right is left else _inverse_roots(over_trace, right)
 
         def of(tile: Tile) -> Floats:
             values = found.of(tile)
@@ -82,4 +82,6 @@ def normalised(level: Surface) -> Surface:
 
         return Entries(of, found.cost + 2)
 
-    return Surface(level.values, lambda points: np.sign(_inverse_roots(level, points)), entries)
+    return Surface(
+        over_trace.values, lambda points: np.sign(_inverse_roots(over_trace, points)), entries
+    )

@@ -92,10 +92,8 @@ class Tile:
         if left.dense and right.dense:
             dense.products(left.matrix[rows], right.matrix[columns], products)
         else:
-            products[:, :width], products[:, width:] = (
-                sparse.products(left, rows, right, columns),
-                0,
-            )
+            products[:, :width] = sparse.products(left, rows, right, columns)
+            products[:, width:] = 0
         return cls(left, rows, right, columns, products)
 
     def across(self, values: Floats) -> Floats:

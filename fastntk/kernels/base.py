@@ -67,6 +67,18 @@ class Kernel(Family):
 
     __rsub__ = __neg__ = __sub__
 
+    def trace(self, log: bool = False) -> float:
+        """Return K(1), which is the sum of the coefficients, and of the eigenvalues in any dim.
+
+        Examples
+        --------
+        >>> fastntk.NTK(depth=4).trace(), round(fastntk.NNGP(2000, weight_var=4).trace(log=True), 6)
+        (5.0, 1386.294361)
+        """
+        if checks.flag("log", log):
+            return self._log_trace()
+        return float(self._in_range(self._trace().value(), "the values"))
+
     def normalized(self) -> "Kernel":
         """Return K(x, y)/√(K(x, x) K(y, y)), which is 0 wherever K(x, x) is.
 
@@ -82,7 +94,7 @@ class Kernel(Family):
         """Return values, unless they have overflowed."""
         if values.size and values.max() == math.inf:
             raise ValueError(
-                f"{what} of {self} overflow float64; use log=True, or {self.overflow_remedy}"
+                f"{what} of {self} overflow float64; use log=True, or {self._overflow_remedy}"
             )
         return values
 
@@ -91,7 +103,7 @@ class Kernel(Family):
             return self._in_range(np.exp(logs), what)
 
     def __call__(self, u: ArrayLike, *_: Never, **__: Never) -> Any:
-        """Return K(u), right to a few eps of K(1).
+        """Return K(u). Its error is a share of K(1), which docs/accuracy.md gives.
 
         Parameters
         ----------
@@ -126,8 +138,8 @@ class Kernel(Family):
         order : int
             At most 1e9. By "series", at most 1e7 for a network, and 1e6 for other kernels.
         method : {"auto", "series"}
-            "auto" composes the first orders and takes the rest from contour integrals, each to a
-            relative 1e-13. "series" composes all the way, to 1e-14 + 5e-16·n.
+            "auto" composes the first orders and takes the rest from contour integrals. "series"
+            composes all the way. docs/accuracy.md has their bounds for each family.
         log : bool
             Return natural logarithms, which also hold coefficients beyond float64's range.
 
@@ -138,34 +150,34 @@ class Kernel(Family):
         """
         method, log = checks.choice("method", method, limits.METHODS), checks.flag("log", log)
         if method == "series":
-            source, order = (
-                self.expansion.source,
-                self.expansion.check_order("order", order, method),
-            )
+            source = self._expansion.source
+            order = self._expansion.check_order("order", order, method)
             checks.memory(_SERIES_BYTES * order, "a series of this order", "use the method auto")
-            kept = not self.expansion.has_tail  # then the table is the series
-            series = self.expansion.head(order + 1)[: order + 1] if kept else source.series(order)
+            kept = not self._expansion.has_tail  # then the table is the series
+            series = self._expansion.head(order + 1)[: order + 1] if kept else source.series(order)
             values = series.log() if log else series.value()
             return self._in_range(values, "the coefficients") if source.may_overflow else values
         order = checks.whole("order", order, 0, limits.ORDER_IN_MEMORY, past=f"; {_LONG_TABLE}")
         checks.memory(8 * order, "a table of this order", _LONG_TABLE)
-        return self.table(0, order, log)(0, order + 1)
+        return self._rows(0, order, log)(0, order + 1)
 
-    def table(self, start: int, order: int, log: bool = False) -> Callable[[int, int], Floats]:
+    def _rows(self, start: int, order: int, log: bool = False) -> Callable[[int, int], Floats]:
         """Return `rows(first, stop)`, which gives any run of a_start … a_order, for streaming."""
-        expansion = self.expansion
+        expansion = self._expansion
         run = expansion.table(start, expansion.check_order("order", order), log)
         if log or not expansion.source.may_overflow:
             return run
         return lambda first, stop: self._in_range(run(first, stop), "the coefficients")
 
     def coefficient(self, n: ArrayLike, log: bool = False) -> Any:
-        """Return a_n, with the same bits as `taylor` gives, at a cost that does not grow with n.
+        """Return a_n, with the same bits as `taylor` gives.
+
+        Past the seam its cost does not grow with n. A kernel with no tail computes its table to n.
 
         Parameters
         ----------
         n : int or array_like
-            Orders from 0 to 1e15.
+            Orders from 0 to 1e15, or to the end of a table that has no tail.
         log : bool
             Return natural logarithms, which also hold coefficients beyond float64's range.
 
@@ -176,7 +188,7 @@ class Kernel(Family):
         >>> round(fastntk.ExpPower(gamma=2).coefficient(1000, log=True), 9)
         -5220.980997928
         """
-        expansion, log = self.expansion, checks.flag("log", log)
+        expansion, log = self._expansion, checks.flag("log", log)
         if isinstance(n, _SINGLE):
             value = expansion.one(expansion.check_order("n", n), log)
             if value < math.inf:
@@ -208,14 +220,10 @@ class Kernel(Family):
         """
         dim, log = dim if dim is None else checks.dim(dim), checks.flag("log", log)
         places = checks.wholes("n", n, limits.ORDER if dim is None else limits.DEGREE)
-        logs = self.log_remainders(places.ravel(), dim) if places.size else places
+        self._require("remainders")
+        logs = self._log_remainders(places.ravel(), dim) if places.size else places
         values = logs if log else self._from_logs(logs, "the remainders")
         return values.reshape(places.shape) if places.ndim else float(values[0])
-
-    def log_remainders(self, n: Floats, dim: int | None) -> Floats:
-        """Return the same for a vector that has been checked, with no limit on a degree."""
-        self.require("remainders")
-        return self._log_remainders(n, dim)
 
     def asymptotics(self, dim: int | None = None) -> Asymptotics:
         """Return the law that the coefficients approach, or with `dim`, the eigenvalues.
@@ -240,7 +248,7 @@ class Kernel(Family):
         (-3.0, 0.5)
         """
         dim = dim if dim is None else checks.dim(dim)
-        return asymptotics.of(str(self), self.expansion.laws, dim)
+        return asymptotics.of(str(self), self._expansion.laws, dim)
 
     def eigenvalues(self, dim: int, degree: int, log: bool = False) -> Floats:
         """Return the Mercer eigenvalues λ_0 … λ_degree under the uniform probability measure.
@@ -260,14 +268,14 @@ class Kernel(Family):
         array([0.5     , 0.333333, 0.078125, 0.      ])
         """
         dim, degree, log = checks.dim(dim), checks.degree(degree), checks.flag("log", log)
-        self.require("eigenvalues")
+        self._require("eigenvalues")
         logs = self._log_eigenvalues(dim, degree)
         return logs if log else self._from_logs(logs, "the eigenvalues")
 
     def gram(
         self, X: Any, Y: Any = None, *, out: Any = None, dtype: DTypeLike | None = None
     ) -> Any:
-        """Return the matrix K(x_i, y_j), each entry within 1e-12·√(K(x_i, x_i) K(y_j, y_j)).
+        """Return the matrix K(x_i, y_j), within the family's bound in docs/accuracy.md.
 
         Parameters
         ----------
@@ -295,7 +303,7 @@ class Kernel(Family):
             )
         return lazy.matrix(functools.partial(self.gram, dtype=kind), X, Y, kind)
 
-    def gram_derivative(self, X: Any, name: str, out: Floats) -> None:
+    def _gram_derivative(self, X: Any, name: str, out: Floats) -> None:
         """Write the derivative of `gram(X)` by the logarithm of a parameter."""
         self._gram(X, None, out, out.dtype, name)
 
@@ -313,7 +321,7 @@ class Kernel(Family):
         if not (fits := diagonal <= _LARGEST[kind]).all():
             raise ValueError(
                 f"K(x, x) must fit {kind}, but for {points.name} it overflows at row "
-                f"{fits.argmin()}; use shorter rows, or {self.overflow_remedy}"
+                f"{fits.argmin()}; use shorter rows, or {self._overflow_remedy}"
             )
         if (lost := diagonal < _SMALLEST[kind]).any():
             if not self.stationary:  # a row of zeros may have a true zero

@@ -4,18 +4,16 @@ import dataclasses
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Self
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
 from fastntk._arguments import limits, parameters
-from fastntk._arguments.draws import Draws
-from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
-from fastntk.coefficients import Coefficients, Expansion
+from fastntk.coefficients import Coefficients, Expansion, laws
 from fastntk.gram import surface
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
@@ -43,12 +41,10 @@ class Family(ABC):
     word: ClassVar[str]  # its name in the command
     # What makes its mpmath model from its parameters, or "module:name" of that.
     reference: ClassVar[Any] = None
-    popularity: ClassVar[float] = 2  # its weight among a campaign's draws
 
     stationary: ClassVar[bool] = False  # whether K(x, y) depends on x − y alone
-    on_sphere_only: ClassVar[bool] = True  # false if it writes `_entries` and `_diagonal`
-    overflow_remedy: ClassVar[str] = "smaller parameters"
-    foreign_names: ClassVar[Mapping[str, str]] = {}  # advice by `parameters.bare` name
+    _overflow_remedy: ClassVar[str] = "smaller parameters"
+    _foreign_names: ClassVar[Mapping[str, str]] = {}  # advice by `parameters.bare` name
 
     @abstractmethod
     def _expand(self) -> Coefficients:
@@ -60,10 +56,10 @@ class Family(ABC):
 
     def _refuse_overflow(self) -> None:
         """A family whose K(1) may overflow calls this before it gives values."""
-        if self.log_trace() > LOG_LARGEST:
+        if self._log_trace() > LOG_LARGEST:
             raise ValueError(
                 f"the values of {self} overflow float64; its coefficients and spectrum are there "
-                f"with log=True, or use {self.overflow_remedy}"
+                f"with log=True, or use {self._overflow_remedy}"
             )
 
     def _slopes(self, u: Floats, name: str) -> Floats:
@@ -91,76 +87,64 @@ class Family(ABC):
     def _surface(self) -> surface.Surface:
         return surface.Surface(self._values, self._diagonal, self._entries)
 
-    def _level(self) -> surface.Surface:
+    def _over_trace(self) -> surface.Surface:
         """Return K/K(1). A family whose K(1) may leave float64's range has a way of its own."""
-        if abs(self.log_trace()) > LOG_SAFE:
+        if abs(self._log_trace()) > LOG_SAFE:
             raise ValueError(
-                f"the values of {self} are too far outside float64's range to be normalised, as "
-                f"K(1) is {multiprecision.text(self.log_trace(), 3)}; its table and spectrum are there"
+                f"the values of {self} are too far outside float64's range to be normalised; its "
+                "table and spectrum are there"
             )
-        return surface.weighted([self._surface()], [1 / float(self.trace().value())])
+        return surface.weighted([self._surface()], [1 / float(self._trace().value())])
 
     def _normalised(self) -> surface.Surface:
-        return surface.normalised(self._level())
+        return surface.normalised(self._over_trace())
 
     def _log_eigenvalues(self, dim: int, degree: int) -> Floats:
-        return interpolation.all_logs(self.expansion, dim, degree)
+        return interpolation.all_logs(self._expansion, dim, degree)
 
     def _log_remainders(self, n: Floats, dim: int | None) -> Floats:
         return self._remainders.logs(n, dim)
 
-    def modes(self, dim: int, degree: int) -> record.Modes:
-        """Return the spectrum up to a degree, as a rule for sums over it."""
-        if self.expansion.has_tail:
-            return record.condensed(self.expansion, dim, degree)
-        if degree > limits.DEGREE:
-            raise DegreeError(
-                "degree must be lower", self.expansion.source.why_no_further, limits.DEGREE
-            )
-        return record.listed(dim, np.arange(degree + 1.0), self._log_eigenvalues(dim, degree))
+    def _spectra(self, dim: int) -> record.Spectra:
+        self._require("eigenvalues")
+        expansion, logs = self._expansion, functools.partial(self._log_eigenvalues, dim)
 
-    def trace(self) -> Scaled:
-        """Return K(1), the sum of the coefficients and of the eigenvalues."""
+        def up_to(last: int) -> record.Spectrum:
+            if expansion.has_tail:
+                found = record.condensed(expansion, dim, last)
+            elif last <= limits.DEGREE:
+                found = record.listed(dim, np.arange(last + 1.0), logs(last))
+            else:
+                reason = expansion.source.why_no_further
+                raise DegreeError("degree must be lower", reason, limits.DEGREE)
+            return record.with_rest(found, dim, self._log_trace())
+
+        def log_rest(last: int) -> float:
+            self._require("remainders")
+            return float(self._log_remainders(np.array([float(last)]), dim)[0])
+
+        law = laws.slower(*expansion.laws)
+        is_power = expansion.has_tail and isinstance(law, laws.Power) and not law.log_radius.high
+        exponent = float(cast(laws.Power, law).exponent) if is_power else None
+        return record.Spectra(dim, up_to, log_rest, logs, exponent)
+
+    def _trace(self) -> Scaled:
+        """Return K(1), however large or small it is."""
         return Scaled.of(self._values(np.ones(1))[0])
 
-    def log_trace(self) -> float:
-        return float(self.trace().log())
+    def _log_trace(self) -> float:
+        return float(self._trace().log())
 
-    def require(self, purpose: str) -> None:  # noqa: B027
+    def _require(self, purpose: str) -> None:  # noqa: B027
         """Refuse "eigenvalues", "remainders" or a "comparison", if the bounds would not hold."""
 
-    def length_scale(self) -> float | None:
-        """Return log₁₀ of the distance over which K changes, if the kernel has one."""
-        return None
-
-    def longest_row(self) -> float:
-        """Return the length up to which a campaign may draw rows."""
-        return math.inf
-
-    def stable_mixture(self) -> tuple[float, float] | None:
+    def _stable_mixture(self) -> tuple[float, float] | None:
         """Return (a, σ) if K(x, y) = exp(−‖x − y‖^2a/σ) with a < 1, for comparisons on R^d."""
         return None
 
-    @classmethod
-    def draw(cls, draws: Draws) -> Self:
-        """Return a random kernel for a campaign."""
-        return cls(**{p.name: p.range.draw(draws) for p in parameters.of(cls)})
-
-    @classmethod
-    def example(cls) -> str:
-        required = (p for p in parameters.of(cls) if p.required)
-        return str(cls(**{parameter.name: parameter.range.typical for parameter in required}))
-
-    @classmethod
-    def refuse_foreign(cls, names: Iterable[str]) -> None:
-        """Refuse a parameter of another library, with the way to convert it."""
-        for name in names:
-            if advice := cls.foreign_names.get(parameters.bare(name)):
-                raise TypeError(f"{cls.__name__} has no parameter {name!r}; {advice}")
-
     def __new__(cls, *_: Any, **keywords: Any) -> Self:
         if keywords:
-            cls.refuse_foreign(name for name in keywords if not hasattr(cls, name))
+            parameters.refuse_foreign(cls, [name for name in keywords if not hasattr(cls, name)])
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
@@ -172,18 +156,18 @@ class Family(ABC):
         """Return the arguments that make this kernel."""
         return {name: getattr(self, name) for name, *_ in parameters.of(type(self))}
 
-    def model_arguments(self) -> dict[str, Any]:
+    def _model_arguments(self) -> dict[str, Any]:
         """Return those of its `reference`, which gets a model in place of each kernel."""
         return self.parameters()
 
     @cached
-    def expansion(self) -> Expansion:
+    def _expansion(self) -> Expansion:
         """The coefficients, with what has been computed of them so far."""
-        return Expansion(self._expand(), self.trace)
+        return Expansion(self._expand(), self._trace)
 
     @cached
     def _remainders(self) -> Remainders:
-        return Remainders(self.expansion, self.trace())
+        return Remainders(self._expansion, self._trace())
 
     def _defaults(self) -> dict[str, Any]:
         """Return the values at which parameters go without saying."""

@@ -11,11 +11,10 @@ for c = ν·r²/2σ², and its derivative by log σ is 2a₁. So no Bessel funct
 import functools
 import math
 from fractions import Fraction
-from typing import Annotated, Self
+from typing import Annotated
 
 import numpy as np
 
-from fastntk._arguments.draws import Draws
 from fastntk._arguments.parameters import Real
 from fastntk._numerics import double_double as dd
 from fastntk._numerics import elementary
@@ -151,7 +150,7 @@ class _Mixture(Coefficients):
         law = Power(constant, -1 - Fraction(nu), 40 + math.log1p(self._c.high + nu * nu))
         return law, law
 
-    def landmarks(self) -> Floats:
+    def breakpoints(self) -> Floats:
         """A large ν has its peak near n = 1/σ², and it is 1/√ν wide."""
         marks = math.log(self._c.high / self._nu) + np.arange(-6.0, 7) / math.sqrt(self._nu)
         return marks[marks > math.log(self.seam)] if self._nu > 8 else np.empty(0)
@@ -179,11 +178,8 @@ class Matern(Kernel):
     nu: Annotated[float, Real(0.01, 100)]
     sigma: Annotated[float, Real(1e-6, 1e12, tuned=(1e-5, 1e5))] = 1.0
 
-    word, popularity, stationary, on_sphere_only = "matern", 1, True, False
+    word, stationary = "matern", True
     reference = "fastntk.reference.matern:Matern"
-
-    def length_scale(self) -> float:
-        return math.log10(self.sigma)
 
     def _expand(self) -> Coefficients:
         return _Mixture(self.nu, self.sigma)
@@ -220,8 +216,3 @@ class Matern(Kernel):
             return self._at(tile.distances(), int(by_log is not None))
 
         return Entries(of, cost=16)
-
-    @classmethod
-    def draw(cls, draws: Draws) -> Self:
-        nu = draws.weighted((1, draws.randrange(1, 8) / 2), (2, draws.spread(0.01, 100)))
-        return cls(nu, draws.weighted((4, draws.spread(0.2, 10)), (1, draws.spread(10, 1e12))))

@@ -1,12 +1,11 @@
 """The class `Polynomial`."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from fastntk._arguments import checks, limits
-from fastntk._arguments.draws import Draws
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats
@@ -67,7 +66,7 @@ class Polynomial(Kernel):
 
     coefficients: Sequence[float]
 
-    popularity, on_sphere_only, overflow_remedy = 1, False, "smaller coefficients"
+    _overflow_remedy = "smaller coefficients"
     reference = "fastntk.reference.algebra:Polynomial"
 
     def __post_init__(self) -> None:
@@ -84,18 +83,8 @@ class Polynomial(Kernel):
     def parameters(self) -> dict[str, Any]:
         return {"coefficients": self.coefficients}
 
-    def model_arguments(self) -> dict[str, Any]:
+    def _model_arguments(self) -> dict[str, Any]:
         return {"terms": self.coefficients}
-
-    def longest_row(self) -> float:
-        return 10.0
-
-    @classmethod
-    def draw(cls, draws: Draws) -> Self:
-        terms = [
-            draws.choice([0, 1, draws.spread(1e-3, 10)]) for _ in range(int(draws.spread(1, 40)))
-        ]
-        return cls([*terms, draws.spread(1e-3, 10)])
 
     def __repr__(self) -> str:
         return f"Polynomial({list(self.coefficients)})"

@@ -75,7 +75,9 @@ def register(family: Family) -> Family:
     A class of the same name and word takes the place of an earlier one, as when a notebook's cell
     is run again.
     """
-    example, name = frozen(family).example(), family.__name__
+    from fastntk._arguments import parameters
+
+    example, name = parameters.example(frozen(family)), family.__name__
     if not family.word.isidentifier() or not family.word.islower():
         raise ValueError(f"word must be a name in lower case, not {family.word!r}")
     for other, home in list(_homes.items()):

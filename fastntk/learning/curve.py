@@ -129,16 +129,14 @@ def learning_curve(
     """
     kernel, dim, sizes = check_kernel("kernel", kernel), checks.dim(dim), check_samples(samples)
     wanted, powers = check_target(target)
-    ridge, noise = (
-        checks.real("ridge", ridge, 0, _LARGEST),
-        checks.real("noise", noise, 0, _LARGEST),
-    )
+    ridge = checks.real("ridge", ridge, 0, _LARGEST)
+    noise = checks.real("noise", noise, 0, _LARGEST)
     check = checks.flag("check", check)
-    kernel.require("eigenvalues")
+    spectra, log_ridge = kernel._spectra(dim), math.log(ridge) if ridge else -math.inf
     if not sizes.size:
         return LearningCurve(sizes, sizes, sizes, sizes, sizes)
-    found, modes, _ = solved = truncation.solve(kernel, dim, sizes.ravel(), ridge)
-    logs = truncation.eigenvalues_at(kernel, dim, wanted, modes, found.log_kappa.min())
+    found, spectrum = truncation.solve(spectra, sizes.ravel(), log_ridge)
+    logs = truncation.eigenvalues_at(spectra, wanted, spectrum, found.log_kappa.min())
     bias = np.empty(sizes.size)
     for span in threads.spans(0, len(bias), 1 + _WORK // (len(logs) + 1)):
         bias[span] = equations.unlearned(logs, powers, found.log_kappa[span].copy())
@@ -147,7 +145,7 @@ def learning_curve(
         error = bias + variance
         is_noise = noise * found.squares > 9 * bias * sizes.ravel()
     if check:
-        validity.check(dim, sizes.ravel(), ridge, solved, is_noise)
+        validity.check(dim, sizes.ravel(), log_ridge, found, spectrum, is_noise)
     if np.isinf(error[found.slack > 0]).any():
         raise ValueError("the error overflows float64; use a larger ridge, or a smaller target")
 

@@ -1,6 +1,6 @@
 """The equation for κ, given a spectrum.
 
-With L = λ/(λ + κ) for each of the harmonics, and all that is too small to be learned in `rest`,
+With L = λ/(λ + κ) for each of the harmonics, and the ridge and the trace left out in `rest`,
 
     n = Σ m L + rest/κ.
 
@@ -21,7 +21,7 @@ from fastntk._numerics import elementary
 from fastntk._runtime import threads
 from fastntk._runtime.jit import helper, jit, jit_sums
 from fastntk._runtime.types import Floats, Integers
-from fastntk.spectrum.record import Modes
+from fastntk.spectrum.record import Spectrum
 
 _HUGE = 600.0  # a logarithm; counts are clipped here, and so many harmonics are never learned
 _SETTLED, _EPS = 1e-12, 2.0**-52  # a step in log κ
@@ -96,12 +96,13 @@ def _roots(
         out[i, 0], out[i, 1], out[i, 2] = found
 
 
-def solve(modes: Modes, log_rest: float, n: Floats) -> Solution:
+def solve(spectrum: Spectrum, log_ridge: float, n: Floats) -> Solution:
     """Solve for each n. Where no κ > 0 does, as all is learned and nothing is left, κ is 0."""
-    order = np.argsort(-modes.logs)[: np.isfinite(modes.logs).sum()]
-    logs, log_counts = modes.logs[order], modes.log_counts[order]
+    log_rest = np.logaddexp(log_ridge, spectrum.log_rest)
+    order = np.argsort(-spectrum.logs)[: np.isfinite(spectrum.logs).sum()]
+    logs, log_counts = spectrum.logs[order], spectrum.log_counts[order]
     counts = np.exp(np.minimum(log_counts, _HUGE))
-    totals = np.append(0, np.cumsum(np.where(modes.whole[order], np.rint(counts), counts)))
+    totals = np.append(0, np.cumsum(np.where(spectrum.whole[order], np.rint(counts), counts)))
     splits = ((totals[:-1] + totals[1:]) / 2).searchsorted(n)
     traces = np.logaddexp.accumulate(np.append(log_rest, (logs + log_counts)[::-1]))[::-1]
     low = log_rest - np.log(n) - 1 if log_rest > -np.inf else np.full(len(n), logs[-1] - _BELOW_ALL)

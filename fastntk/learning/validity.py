@@ -17,7 +17,7 @@ from fastntk._numerics import multiprecision
 from fastntk._runtime.types import Flags, Floats
 from fastntk.learning import equations
 from fastntk.learning.equations import Solution
-from fastntk.learning.truncation import Found
+from fastntk.spectrum.record import Spectrum
 
 
 class Limits(NamedTuple):
@@ -48,22 +48,23 @@ def _outside(limits: Limits, n: Floats, log_ridge: float, found: Solution) -> Fl
     return outside
 
 
-def check(dim: int, n: Floats, ridge: float, found: Found, is_noise: Flags) -> None:
+def check(
+    dim: int, n: Floats, log_ridge: float, solution: Solution, spectrum: Spectrum, is_noise: Flags
+) -> None:
     """Refuse a solution outside the limits, with a ridge that is within them.
 
     `is_noise` marks where nine tenths of the error come from the labels' noise.
     """
     if not (limits := _LIMITS.get(dim)):
         return
-    (solution, modes, log_rest), log_ridge = found, math.log(ridge) if ridge else -math.inf
     outside = _outside(limits, n, log_ridge, solution) & ~(is_noise & limits.bias_only)
     if not outside.any():
         return
     for share in (limits.share, limits.share_if_steep):
         if share < 1:
-            log_kappa = equations.solve(modes, log_rest, share * n).log_kappa
+            log_kappa = equations.solve(spectrum, -np.inf, share * n).log_kappa
             enough = max((log_kappa + np.log((1 - share) * n)).max(), log_ridge) + _ROUNDED_UP
-            tried = equations.solve(modes, np.logaddexp(enough, log_rest), n)
+            tried = equations.solve(spectrum, enough, n)
             if not _outside(limits, n, enough, tried).any():
                 break
     raise ValueError(

@@ -18,12 +18,8 @@ _SAMPLE = 127  # the orders that show whether a parity ends
 
 @dataclass(frozen=True)
 class Formula(Model):
-    """`has_tail` says whether a contour can give the orders from `seam` on."""
-
     f: Callable[[Any, Any], Any]
     samples: tuple[str, ...]  # of f's values, which tell two states of one function apart
-    has_tail: bool
-    seam: int
 
     def _at(self, big: Any, u: Big) -> Big:
         fine = context(2 * big.dps)  # the formula may cancel
@@ -65,7 +61,7 @@ class Formula(Model):
         return big.convert(self.f(u, big))
 
     def coefficients(self, orders: list[int], digits: int) -> list[Big]:
-        if self.has_tail and min(orders) >= self.seam:
+        if self.radius():
             function = contours.Function(
                 self._at, self.vanishes, lambda big: big.mpf(1), lambda n: 6 + 2 * math.log10(n + 1)
             )
@@ -76,8 +72,17 @@ class Formula(Model):
         table = self.taylor(max(orders), digits)
         return [table[n] for n in orders]
 
+    @functools.lru_cache(maxsize=16)  # noqa: B019
     def radius(self) -> Big | None:
-        return 1 if self.has_tail else None
+        """A branch point at 1 or −1 leaves a jump beyond it, which no nearer approach shrinks."""
+        big = context(1000)
+        for u in (1 + big.ldexp(1, -24), -1 - big.ldexp(1, -24)):
+            near, nearer = (
+                big.im(self._plain(big, big.mpc(u, big.ldexp(1, -k)))) for k in (2900, 3000)
+            )
+            if nearer and abs(near / nearer - 1) < 0.5:
+                return 1
+        return None
 
     def vanishes(self, n: int) -> bool:
         start = min(n, _SAMPLE // 2 + 1 + n % 2)

@@ -20,7 +20,7 @@ def model_of(kernel: Kernel) -> Model:
         raise TypeError(
             f"kernel must be of a family that has a reference in mpmath, not {kernel!r}"
         )
-    arguments = {name: _modelled(value) for name, value in kernel.model_arguments().items()}
+    arguments = {name: _modelled(value) for name, value in kernel._model_arguments().items()}
     model: Model = (pkgutil.resolve_name(make) if isinstance(make, str) else make)(**arguments)
     return model
 
@@ -81,7 +81,7 @@ def eigenvalues(kernel: Kernel, dim: int, degree: int, digits: int = 50) -> list
     degree = checks.whole(
         "degree", degree, 0, limits.REFERENCE_DEGREE, past="; that is mpmath's limit"
     )
-    kernel.require("eigenvalues")
+    kernel._require("eigenvalues")
     zeros = [model.vanishes(n) for n in range(degree + 1)]
     return [export(x, digits) for x in quadrature.eigenvalues(model.value, zeros, dim, digits)]
 

@@ -37,18 +37,14 @@ class Network(Model):
 
     def _recursion(self, big: Any, product: Big, xx: Big, yy: Big) -> Big:
         """Return K(x, y) from x·y, x·x and y·y."""
-        w, s, b, skip = (
-            big.mpf(self.weight_var),
-            big.mpf(self.slope),
-            self.bias_var,
-            int(self.residual),
-        )
+        w = big.mpf(self.weight_var)
+        s = big.mpf(self.slope)
+        b = self.bias_var
+        skip = int(self.residual)
         sigma, p, q = (self.input_var * x + b for x in (product, xx, yy))
-        bias, kink, growth = (
-            big.mpf(self.beta) ** 2,
-            w * (1 - s) ** 2 / 2,
-            w * (1 + s * s) / 2 + skip,
-        )
+        bias = big.mpf(self.beta) ** 2
+        kink = w * (1 - s) ** 2 / 2
+        growth = w * (1 + s * s) / 2 + skip
         n, linear = sigma + bias, w * s
         for _ in range(self.depth):
             size = p if xx == yy else big.sqrt(p * q)

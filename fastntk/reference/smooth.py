@@ -24,14 +24,14 @@ FUNCTIONS = {
     "silu": lambda big, x: x / (1 + big.exp(-x)),
     "softplus": lambda big, x: big.log1p(big.exp(x)),
 }
+POLES = {"tanh": math.pi / 2}  # their distance from the real axis, if it is less than π
 _ODD = ("erf", "tanh", "sigmoid")  # but for a constant
 _MOST_TERMS = 1 << 17
 
 
 def _terms(name: str, variance: float, bits: int) -> float:
     """Return how many Hermite coefficients count, from the distance of the activation's poles."""
-    distance = math.pi / 2 if name == "tanh" else math.pi
-    return variance * (bits * math.log(2) / (2 * distance)) ** 2 + bits
+    return variance * (bits * math.log(2) / (2 * POLES.get(name, math.pi))) ** 2 + bits
 
 
 @functools.lru_cache(maxsize=512)

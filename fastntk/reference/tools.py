@@ -1,27 +1,17 @@
-"""Private mpmath contexts, and the two quadrature rules that the reference stands on."""
+"""The two quadrature rules that the reference stands on, and its numbers."""
 
 import math
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import mpmath
-
-from fastntk._runtime import mpf
+from fastntk._runtime import contexts, mpf
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big
 
-_local = threading.local()
-
 
 def context(digits: float) -> Any:
-    """Return this thread's context with at least so many digits; mpmath's own is never touched."""
-    rounded = 10 * math.ceil(digits / 10)
-    contexts = vars(_local).setdefault("contexts", {})
-    if rounded not in contexts:
-        contexts[rounded] = mpmath.MPContext()
-    contexts[rounded].dps = rounded  # again, in case Ctrl-C struck while mpmath had raised it
-    return contexts[rounded]
+    """Return a private mpmath context with at least so many digits."""
+    return contexts.context(round((10 * math.ceil(digits / 10) + 1) * math.log2(10)))
 
 
 def export(value: Big, digits: int) -> Big:

@@ -13,10 +13,10 @@ from fastntk.coefficients.interface import FAR
 from fastntk.kernels.base import Kernel
 from fastntk.rkhs.search import UNBOUNDED, Bound, Ratio
 from fastntk.spectrum import interpolation
-from fastntk.spectrum.eigenvalues import Spectrum
+from fastntk.spectrum.eigenvalues import Eigenvalues
 from fastntk.spectrum.scaling_limit import log_distant
 
-_STEP = 0.35  # in log n; but for their landmarks, the coefficients have no narrower feature
+_STEP = 0.35  # in log n; but for their breakpoints, the coefficients have no narrower feature
 _FINE_UNTIL = 100.0  # log n; later features come from a slow law, and are as wide as it is slow
 _LISTED_DEGREES = 64
 _EXACT_DEGREES = 2.0**40  # beyond, eigenvalues are their scaling limit to about dim/degree
@@ -46,7 +46,7 @@ def _grid(a: Expansion, b: Expansion, start: float, coarse: int) -> Floats:
         return np.empty(0)
     fine = np.arange(start, min(max(*ends, start + 1), _FINE_UNTIL), _STEP)
     wide = [np.linspace(_FINE_UNTIL, end, coarse) for end in ends if end > _FINE_UNTIL]
-    grid = np.concatenate([fine, *wide, a.source.landmarks(), b.source.landmarks()])
+    grid = np.concatenate([fine, *wide, a.source.breakpoints(), b.source.breakpoints()])
     return grid[grid >= start]
 
 
@@ -85,7 +85,7 @@ class EigenvalueRatio(Ratio):
             grid = np.append(grid, also)
         self.grid = np.maximum(grid, start)
         last = min(_EXACT_DEGREES, math.exp(min(self.grid.max(initial=start), 50)) + 2)
-        self._pair, self._last = (Spectrum(a, dim, last), Spectrum(b, dim, last)), last
+        self._pair, self._last = (Eigenvalues(a, dim, last), Eigenvalues(b, dim, last)), last
         first, second = (s.logs(np.arange(float(_LISTED_DEGREES))) for s in self._pair)
         with np.errstate(invalid="ignore"):
             self.head = first - second
@@ -127,12 +127,10 @@ class TableRatio(Ratio):
 
     def __init__(self, a: Expansion, b: Expansion, logs: Callable[[int], Floats]) -> None:
         """`logs` gives the ratio at as many places as a table of some length is good for."""
-        self.limits, self.grid, self._pair, self._logs = (
-            _log_limits(a, b),
-            np.empty(0),
-            (a, b),
-            logs,
-        )
+        self.limits = _log_limits(a, b)
+        self.grid = np.empty(0)
+        self._pair = (a, b)
+        self._logs = logs
         self._short = min(a.source, b.source, key=lambda source: source.last)
         self.head = logs(next(bounds.lengths(self._short.last)))
 
@@ -142,7 +140,7 @@ class TableRatio(Ratio):
     def _most_from(self, place: int, stop: int, sign: int) -> float:
         """Return a bound on the ratio of the coefficients from an order on."""
         above, below = self._pair[::sign]
-        marks = np.append(above.source.landmarks(), below.source.landmarks())
+        marks = np.append(above.source.breakpoints(), below.source.breakpoints())
         n = np.union1d(bounds.ladder(stop), np.exp(marks[marks < math.log(FAR)]).round())
         n = n[n >= stop]
         with np.errstate(invalid="ignore"):
@@ -169,7 +167,7 @@ class TableRatio(Ratio):
 def _eigenvalues_on_offer(expansion: Expansion, dim: int, count: int) -> Floats:
     if expansion.has_tail:
         return interpolation.all_logs(expansion, dim, count - 1)
-    logs = Spectrum(expansion, dim, count).logs(np.arange(float(count)), refusing=False)
+    logs = Eigenvalues(expansion, dim, count).logs(np.arange(float(count)), refusing=False)
     return logs[: np.append(np.isnan(logs), True).argmax()]
 
 
@@ -233,7 +231,7 @@ def deciding(a: Kernel, b: Kernel, dim: int | None, domain: str) -> Ratio:
             raise ValueError(
                 "dim must be None for domain='euclidean', where one C serves every dim"
             )
-        first, second = a.stable_mixture(), b.stable_mixture()
+        first, second = a._stable_mixture(), b._stable_mixture()
         if first is None or second is None or first[0] == second[0]:
             raise ValueError(
                 "domain='euclidean' takes two exponential power kernels with different gamma < 2, "
@@ -241,8 +239,8 @@ def deciding(a: Kernel, b: Kernel, dim: int | None, domain: str) -> Ratio:
             )
         return DensityRatio(first, second)
     for kernel in (a, b):
-        kernel.require("comparison" if dim is None else "eigenvalues")
-    pair = a.expansion, a.expansion if a == b else b.expansion
+        kernel._require("comparison" if dim is None else "eigenvalues")
+    pair = a._expansion, a._expansion if a == b else b._expansion
     if not all(expansion.has_tail for expansion in pair):
         return _table_ratio(*pair, dim)
     return CoefficientRatio(*pair) if dim is None else EigenvalueRatio(*pair, dim)

@@ -2,13 +2,12 @@
 
 import json
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fastntk._numerics import multiprecision
 from fastntk.rkhs.search import Bound
 
-if TYPE_CHECKING:
-    from fastntk.rkhs.comparison import Comparison
+Comparison = Any  # whose class imports this module
 
 _NAMES = ("a_in_b", "b_in_a")
 _LINKS = {"equal": "equal to", "incomparable": "incomparable with"}
@@ -31,12 +30,12 @@ def _constant(bound: Bound, variable: str) -> str:
     return f"{size} near {variable} = {multiprecision.text(bound.log_place, 4)}"
 
 
-def constants(result: "Comparison") -> list[str]:
+def constants(result: Comparison) -> list[str]:
     named = zip(_NAMES, result.bounds, strict=True)
     return [f"{name} = {_constant(bound, result.variable)}" for name, bound in named]
 
 
-def sentences(result: "Comparison") -> str:
+def sentences(result: Comparison) -> str:
     space = (
         f"the sphere of R^{result.dim}" if result.dim else "the sphere, in all dimensions at once"
     )
@@ -65,7 +64,7 @@ def _json_place(bound: Bound, whole: bool) -> Any:
     )
 
 
-def as_json(result: "Comparison") -> str:
+def as_json(result: Comparison) -> str:
     """Keep to strict JSON: what a float cannot hold is a string."""
     record: dict[str, Any] = {"a": str(result.a), "b": str(result.b), "domain": result.domain}
     record |= {"dim": result.dim, "relation": result.relation}

@@ -52,11 +52,9 @@ def of(name: str, laws: tuple[Law, Law], dim: int | None) -> Asymptotics:
     if not isinstance(law, Power):
         raise ValueError(f"{name} has no power law: its coefficients {law.words}")
     if dim is None:
-        exponent, factor, radius = (
-            float(law.exponent),
-            Scaled.of(1.0),
-            math.exp(law.log_radius.high),
-        )
+        exponent = float(law.exponent)
+        factor = Scaled.of(1.0)
+        radius = math.exp(law.log_radius.high)
     else:
         exponent, factor, radius = _of_eigenvalues(law, dim)
     even, odd = (

@@ -1,8 +1,8 @@
 """Mercer eigenvalues on the sphere, as the sum of positive terms λ_ℓ = Σ_s a_{ℓ+2s} W(ℓ, s).
 
-A smooth step splits the sum. Its first terms are added as they are. The rest are so smooth in s
-that their sum is their integral. From where n is so large that W no longer depends on ℓ, one
-integral in log n serves all degrees of a parity.
+The step of `tail_sums` splits the sum. Its first terms are added as they are. The rest are so
+smooth in s that their sum is their integral. From where n is so large that W no longer depends on
+ℓ, one integral in log n serves all degrees of a parity.
 
 A kernel with a table and no tail has only the first terms, and a bound on the rest.
 """
@@ -126,7 +126,7 @@ class DegreeError(ValueError):
         self.reason, self.highest = reason, highest
 
 
-class Spectrum:
+class Eigenvalues:
     """The eigenvalues of one kernel on one sphere, at degrees up to `last`."""
 
     def __init__(self, expansion: Expansion, dim: int, last: float) -> None:
@@ -147,7 +147,7 @@ class Spectrum:
         column, start = degrees[:, None], starts[:, None]
         stop = (self._end - column) / 2
         peak = np.maximum(column**2 / (2 * self.dim), start + _STEP_LENGTH)
-        marks = (np.exp(source.landmarks()[::2]) - column) / 2
+        marks = (np.exp(source.breakpoints()[::2]) - column) / 2
         step = start + np.array([0, _STEP_LENGTH / 2, _STEP_LENGTH])
         edges = np.hstack([step, peak * _EDGES, marks, stop])
         return log_integrals(

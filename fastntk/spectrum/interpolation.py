@@ -13,10 +13,11 @@ import numpy as np
 
 from fastntk._arguments import limits
 from fastntk._numerics import elementary
+from fastntk._numerics.chebyshev import Fit
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Expansion
-from fastntk.spectrum.eigenvalues import DegreeError, Spectrum
+from fastntk.spectrum.eigenvalues import DegreeError, Eigenvalues
 
 _EDGES = (64, *(10**k + 1 for k in range(3, 17)))  # of the first stretches
 _TERMS = 24
@@ -34,15 +35,15 @@ def bound(dim: int, degree: Any) -> Any:
 
 @jit
 def _interpolate(
-    series: Floats, degrees: Floats, last: float, stretch: float, level: float
+    series: Floats, degrees: Floats, last: float, stretch: float, offset: float
 ) -> None:
-    """Replace degrees by level + Σ series[k]·T_k(1 + stretch·log(degree/last))."""
+    """Replace degrees by offset + Σ series[k]·T_k(1 + stretch·log(degree/last))."""
     for i in range(len(degrees)):
         x = 1 + stretch * elementary.log(degrees[i] / last)
         current = previous = 0.0
         for k in range(_TERMS - 1, 0, -1):
             current, previous = 2 * x * current + (series[k] - previous), current
-        degrees[i] = level + (x * current + (series[0] - previous))
+        degrees[i] = offset + (x * current + (series[0] - previous))
 
 
 class Stretch(NamedTuple):
@@ -71,11 +72,10 @@ class Stretch(NamedTuple):
 
     def fit(self, nodes: Integers, samples: Floats) -> "Curve | None":
         """Return the polynomial through the logarithms at the nodes, if it has settled."""
-        level, stretch = samples[_TERMS // 2], 2 / math.log(self.last / self.first)
-        angles = np.arccos(np.maximum(1 + stretch * np.log(nodes / self.last), -1))
-        series = np.linalg.solve(np.cos(np.outer(angles, np.arange(_TERMS))), samples - level)
+        stretch = 2 / math.log(self.last / self.first)
+        series, offset = Fit(1 + stretch * np.log(nodes / self.last), _TERMS)(samples)
         settled = abs(series[-3:]).max() <= _TOLERANCE + _EPS * abs(samples).max()
-        return Curve(self, series, level) if settled else None
+        return Curve(self, series, float(offset)) if settled else None
 
 
 class Curve(NamedTuple):
@@ -83,11 +83,11 @@ class Curve(NamedTuple):
 
     stretch: Stretch
     series: Floats
-    level: float
+    offset: float
 
     def __call__(self, degrees: Any) -> Floats:
         (first, last), values = self.stretch, np.array(degrees, np.float64)
-        _interpolate(self.series, values, float(last), 2 / math.log(last / first), self.level)
+        _interpolate(self.series, values, float(last), 2 / math.log(last / first), self.offset)
         return values
 
 
@@ -111,7 +111,7 @@ def _first_stretches(expansion: Expansion, last: int) -> list[Stretch]:
 
 def outline(expansion: Expansion, dim: int, last: int) -> Outline:
     """Return the degrees up to `last`, of a kernel with a tail."""
-    spectrum, stretches = Spectrum(expansion, dim, last), _first_stretches(expansion, last)
+    spectrum, stretches = Eigenvalues(expansion, dim, last), _first_stretches(expansion, last)
     singles, degrees, logs, curves = [np.arange(min(_EDGES[0], last + 1))], [], [], []
     while stretches or singles:
         nodes = {}
@@ -142,7 +142,7 @@ def outline(expansion: Expansion, dim: int, last: int) -> Outline:
 def all_logs(expansion: Expansion, dim: int, last: int) -> Floats:
     """Return log λ_0 … log λ_last."""
     if not expansion.has_tail:
-        return Spectrum(expansion, dim, last).logs(np.arange(last + 1.0))
+        return Eigenvalues(expansion, dim, last).logs(np.arange(last + 1.0))
     found, logs = outline(expansion, dim, last), np.full(last + 1, -np.inf)
     logs[found.degrees] = found.logs
     for curve in found.curves:

@@ -5,6 +5,8 @@ little is replaced by Gauss's rule for equally spaced points. So 1e15 degrees ta
 nodes.
 """
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,26 +14,48 @@ import numpy as np
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Expansion
 from fastntk.spectrum import multiplicity
-from fastntk.spectrum.interpolation import Curve, outline
+from fastntk.spectrum.interpolation import Curve, bound, outline
 
 _NODES = 16
 _CHANGE = 5.0  # of log(ℓ² m_ℓ/λ_ℓ) over a piece; a logistic's poles then leave an error of 1e-13
 _PROBES = np.linspace(0, 1, 65)
 
 
-class Modes(NamedTuple):
+class Spectrum(NamedTuple):
+    """The degrees up to a last one, and the trace T that is left out."""
+
     degrees: Floats
     logs: Floats  # of the eigenvalues
     log_counts: Floats  # of the harmonics that each stands for
     whole: Floats  # 1 where that is one whole degree, and else 0
+    log_rest: float = -math.inf  # of T
+    log_rest_error: float = -math.inf
 
     def ceiling(self) -> float:
         """Return a bound on the later log λ. Each parity falls, and has a node near the end."""
         return float(self.logs[self.degrees >= 0.98 * self.degrees.max() - 1].max())
 
 
-def listed(dim: int, degrees: Floats, logs: Floats) -> Modes:
-    return Modes(degrees, logs, multiplicity.logs(dim, degrees), np.ones(len(degrees)))
+class Spectra(NamedTuple):
+    """Ever longer spectra of one kernel on one sphere, which is all that learning asks of it."""
+
+    dim: int
+    up_to: Callable[[int], Spectrum]  # a last degree, with T by subtraction
+    log_rest: Callable[[int], float]  # T to its own accuracy, which costs more
+    logs: Callable[[int], Floats]  # of every eigenvalue up to a degree
+    exponent: float | None  # of the coefficients, if they follow a power law
+
+
+def with_rest(spectrum: Spectrum, dim: int, log_trace: float) -> Spectrum:
+    with np.errstate(divide="ignore", under="ignore"):
+        shares = np.exp(spectrum.logs + spectrum.log_counts - log_trace)
+        error = shares @ bound(dim, spectrum.degrees) + 1e-14 * (1 + abs(log_trace))
+        log_rest, log_error = np.log([max(1 - shares.sum(), 0.0), error]) + log_trace
+    return spectrum._replace(log_rest=log_rest, log_rest_error=log_error)
+
+
+def listed(dim: int, degrees: Floats, logs: Floats) -> Spectrum:
+    return Spectrum(degrees, logs, multiplicity.logs(dim, degrees), np.ones(len(degrees)))
 
 
 def _gauss(counts: Floats) -> tuple[Floats, Floats]:
@@ -43,7 +67,7 @@ def _gauss(counts: Floats) -> tuple[Floats, Floats]:
     return (size - 1 + size * nodes) / 2, size * vectors[:, 0] ** 2
 
 
-def _along(curve: Curve, dim: int) -> list[Modes]:
+def _along(curve: Curve, dim: int) -> list[Spectrum]:
     first, last = curve.stretch
     probes = first * (last / first) ** _PROBES
     change = 2 * np.log(probes) + multiplicity.logs(dim, probes) - curve(probes)
@@ -59,13 +83,15 @@ def _along(curve: Curve, dim: int) -> list[Modes]:
     log_counts = multiplicity.logs(dim, between) + np.log(weights.ravel())
     return [
         listed(dim, degrees, curve(degrees)),
-        Modes(between, curve(between), log_counts, np.zeros(len(between))),
+        Spectrum(between, curve(between), log_counts, np.zeros(len(between))),
     ]
 
 
-def condensed(expansion: Expansion, dim: int, last: int) -> Modes:
+def condensed(expansion: Expansion, dim: int, last: int) -> Spectrum:
     """Return the degrees up to `last`, of a kernel with a tail."""
     found = outline(expansion, dim, last)
     parts = [listed(dim, found.degrees.astype(np.float64), found.logs)]
     parts += [part for curve in found.curves for part in _along(curve, dim)]
-    return Modes(*map(np.concatenate, zip(*parts, strict=True)))
+    columns = zip(*((x.degrees, x.logs, x.log_counts, x.whole) for x in parts), strict=True)
+    degrees, logs, log_counts, whole = map(np.concatenate, columns)
+    return Spectrum(degrees, logs, log_counts, whole)

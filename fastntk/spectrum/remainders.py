@@ -17,9 +17,9 @@ from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Expansion, bounds
-from fastntk.coefficients.remainders import Later, LaterInTable
+from fastntk.coefficients.remainders import TableRemainders, TailRemainders
 from fastntk.spectrum import interpolation, multiplicity
-from fastntk.spectrum.eigenvalues import DegreeError, Spectrum
+from fastntk.spectrum.eigenvalues import DegreeError, Eigenvalues
 
 _FEW = 256  # degrees that are quicker summed one by one than interpolated
 
@@ -29,14 +29,14 @@ def bound(dim: int | None) -> float:
     return 1e-10 if dim is None else 1e-9
 
 
-def _log_of_parity(later: Expansion, n: Floats, dim: int | None) -> Floats:
+def _log_of_parity(sums: Expansion, n: Floats, dim: int | None) -> Floats:
     """Return the logarithm of what lies at n + 2, n + 4, …, for distinct ascending n."""
     if dim is None:
-        return later.at(n, log=True)
+        return sums.at(n, log=True)
     if len(n) > _FEW:
-        logs = interpolation.all_logs(later, dim + 2, int(n[-1]))[n.astype(np.int64)]
+        logs = interpolation.all_logs(sums, dim + 2, int(n[-1]))[n.astype(np.int64)]
     else:
-        logs = Spectrum(later, dim + 2, n[-1]).logs(n)
+        logs = Eigenvalues(sums, dim + 2, n[-1]).logs(n)
     return math.log1p(-1 / dim) + multiplicity.log_monomials(dim, n) + logs
 
 
@@ -45,15 +45,15 @@ class Remainders:
         self._expansion, self._trace = expansion, trace
 
     @cached
-    def _later(self) -> Expansion:
-        return Expansion(Later(self._expansion))
+    def _sums(self) -> Expansion:
+        return Expansion(TailRemainders(self._expansion))
 
-    def _summed(self, later: Expansion, n: Floats, dim: int | None) -> Floats:
+    def _summed(self, sums: Expansion, n: Floats, dim: int | None) -> Floats:
         places = np.union1d(n, np.maximum(n - 1, 0))
-        logs = _log_of_parity(later, places, dim)
+        logs = _log_of_parity(sums, places, dim)
         own, other = logs[places.searchsorted(n)], logs[places.searchsorted(n - 1)]
         if not n.all():  # all the odd orders are past 0, and so are all the odd degrees
-            other[n == 0] = (self._expansion.first(2)[1] + later.first(2)[1]).log()
+            other[n == 0] = (self._expansion.first(2)[1] + sums.first(2)[1]).log()
         with np.errstate(under="ignore"):
             return np.logaddexp(own, other)
 
@@ -65,7 +65,7 @@ class Remainders:
             errors = np.linspace(source.bound(0, "auto"), source.bound(count, "auto"), count)
         else:
             listed = np.arange(float(count))
-            logs = Spectrum(expansion, dim, count).logs(listed, refusing=False)
+            logs = Eigenvalues(expansion, dim, count).logs(listed, refusing=False)
             shares = np.exp(logs + multiplicity.logs(dim, listed) - self._trace.log())
             errors = interpolation.bound(dim, listed)
         places = n.astype(np.int64)
@@ -75,7 +75,7 @@ class Remainders:
 
     def _within_table(self, n: Floats, dim: int | None, stop: int) -> Floats:
         """Return what a table has past n, and NaN where what it leaves out may count."""
-        logs = self._summed(Expansion(LaterInTable(self._expansion.first(stop))), n, dim)
+        logs = self._summed(Expansion(TableRemainders(self._expansion.first(stop))), n, dim)
         rests = bounds.log_rests(self._expansion, stop)[:, bounds.ladder(stop) == stop]
         return np.where(rests.max() <= logs + math.log(bound(dim) / 100), logs, np.nan)
 
@@ -99,5 +99,5 @@ class Remainders:
     def logs(self, n: Floats, dim: int | None) -> Floats:
         """Return the logarithms of the remainders past a vector of orders, or of degrees."""
         if self._expansion.has_tail:
-            return self._summed(self._later, n, dim)
+            return self._summed(self._sums, n, dim)
         return self._without_tail(n, dim)

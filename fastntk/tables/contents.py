@@ -52,7 +52,7 @@ def coefficients(
 ) -> Table:
     """Return the rows start … order; with `digits`, as text from mpmath."""
     for kernel in kernels:
-        kernel.expansion.check_order("order", order, method)
+        kernel._expansion.check_order("order", order, method)
     checks.whole("start", start, 0, order)
     if digits is not None:
         checks.digits(digits)
@@ -63,7 +63,7 @@ def coefficients(
     @functools.cache
     def source(kernel: Kernel) -> Callable[[int, int], Any]:
         if digits is None and method == "auto":
-            return kernel.table(start, order, log)
+            return kernel._rows(start, order, log)
         if digits is None:
             whole: Any = kernel.taylor(order, method, log)
         else:
@@ -114,7 +114,7 @@ def spectra(
     `eigenvalues` gives logarithms. A binary table keeps those, and those of the multiplicities.
     """
     for kernel in kernels:
-        kernel.require("eigenvalues")
+        kernel._require("eigenvalues")
     log_counts = multiplicities(dim, degree, log=True)
     exact = multiplicities(dim, int((log_counts < _EXACT_BELOW).sum()) - 1).tolist()
 
@@ -129,7 +129,7 @@ def spectra(
         columns = [np.arange(first, stop), counts]
         for kernel in kernels:
             logs = eigenvalues(kernel)[first:stop]
-            shares = logs + log_counts[first:stop] - kernel.log_trace()
+            shares = logs + log_counts[first:stop] - kernel.trace(log=True)
             columns += [logs, np.exp(shares)] if binary else [_from_logs(logs), _from_logs(shares)]
         return columns
 

@@ -1,47 +1,20 @@
 """Sums over one parity of a kernel's coefficients, against a power or against another's tail.
 
-A smooth step past the seam splits such a sum, so all up to the step's end is one list of places and
+The step of `tail_sums` starts past the seam, so all up to its end is one list of places and
 weights, and the rest is an integral.
 """
 
 import numpy as np
 
-from fastntk._numerics import elementary
-from fastntk._numerics.elementary import LN2
-from fastntk._numerics.quadrature import log_integrals
+from fastntk._numerics.double_double import Double
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.jit import jit, unsigned
-from fastntk._runtime.types import Floats, Integers
-from fastntk.coefficients import Expansion, bounds, panels, tail_sums
+from fastntk._runtime.cached import memoised
+from fastntk._runtime.types import Floats
+from fastntk.coefficients import Expansion, bounds, tail_sums
 
 _EDGES = np.exp([0.0, 4, 12, 28, 60])  # first guesses, of orders over the step's end
 _SPARE = 1 + 1e-9  # rounding may take a node just past the end of its range
 _LOG_NEGLIGIBLE = -35.0  # of a rest, over a total
-
-
-@jit
-def _log_terms(
-    a: Floats,
-    b: Floats,
-    parities: tuple[int, int],
-    rate: float,
-    n: Floats,
-    units: Floats,
-    x: Floats,
-) -> Floats:
-    """Return log(A(x)·B(n − x)·e^(−rate·x)/2^unit), for a row of x at each n."""
-    logs, first, second = np.empty(x.shape), len(a) - 1, len(b) - 1
-    for i in range(len(n)):
-        for k in range(x.shape[1]):
-            first, second = (
-                tail_sums.nearby(a, first, x[i, k]),
-                tail_sums.nearby(b, second, n[i] - x[i, k]),
-            )
-            left, left_power = panels.flat_value(a, unsigned(first), x[i, k], parities[0])
-            right, right_power = panels.flat_value(b, unsigned(second), n[i] - x[i, k], parities[1])
-            power = left_power + right_power - units[i]
-            logs[i, k] = elementary.log(left * right) + (power * LN2 - rate * x[i, k])
-    return logs
 
 
 class Half:
@@ -58,7 +31,6 @@ class Half:
         live = weights.mantissa != 0
         self._places, self._weights = np.append(orders, nodes)[live], weights[live]
         self.ends = not live[-1]
-        self._totals: dict[tuple[float, ...], tuple[Scaled, Scaled]] = {}
 
     def _times_power(self, log_radius: Floats) -> Scaled:
         return self._weights * Scaled.falling(self._places, -log_radius)
@@ -81,39 +53,25 @@ class Half:
         middle = (n[:, None] + (self.end - other.end)) / 2
         own = self.expansion.covering(self.end - 1, middle.max() * _SPARE).rows
         ours, theirs = (
-            np.exp(np.minimum(x.expansion.source.landmarks()[::2], 200)) for x in (self, other)
+            np.exp(np.minimum(x.expansion.source.breakpoints()[::2], 200)) for x in (self, other)
         )
         marks = np.tile(np.append(self.end * _EDGES, ours), (len(n), 1))
         edges = np.sort(np.clip(np.hstack([marks, n[:, None] - theirs, middle]), self.end, middle))
-        rows, parities = self._rows_of(other, n), (self.parity, other.parity)
         rate = float((self.log_radius - other.log_radius).sum())
+        terms = tail_sums.Terms(self._rows_of(other, n), other.parity, -1.0, rate, own, self.parity)
+        return tail_sums.completed(listed, terms, n, edges, whole)
 
-        def add(chosen: Integers, units: Floats, beside: Floats) -> Floats:
-            return log_integrals(
-                lambda i, x: _log_terms(own, rows, parities, rate, n[chosen[i]], units[i] + 1, x),
-                edges[chosen],
-                beside,
-                sizes=abs(units) / 4,  # a panel keeps most of its logarithm in an exact exponent
-                floors=Scaled(whole.mantissa[chosen], whole.exponent[chosen] - units).log(),
-            )
-
-        return tail_sums.completed(listed, add)
-
-    def total(self, log_radius: Floats) -> tuple[Scaled, Scaled]:
-        """Return Σ a_j·R^j over the orders up to FAR, and over the rest."""
-        if (key := tuple(log_radius)) not in self._totals:
-            self._totals[key] = self._total(log_radius)
-        return self._totals[key]
-
-    def _total(self, log_radius: Floats) -> tuple[Scaled, Scaled]:
+    @memoised
+    def total(self, logarithm: Double) -> tuple[Scaled, Scaled]:
+        """Return Σ a_j·R^j over the orders up to FAR, and over the rest, given log R."""
+        log_radius = np.array(logarithm)
         listed = self._times_power(log_radius).sum()
         if self.ends:
             return listed, Scaled.of(0.0)
         rate = float((self.log_radius - log_radius).sum())
         near = tail_sums.up_to_far(self.expansion, self.parity, self.end, listed, rate)
-        return listed + near, Scaled.of(0.0) if rate else tail_sums.past_far(
-            self.expansion, self.parity
-        )
+        far = Scaled.of(0.0) if rate else tail_sums.past_far(self.expansion, self.parity)
+        return listed + near, far
 
 
 def table_total(expansion: Expansion, parity: int, log_radius: Floats) -> Scaled:

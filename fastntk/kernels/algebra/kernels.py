@@ -24,8 +24,6 @@ from fastntk.kernels.family import LOG_SAFE
 from fastntk.kernels.polynomial import ONE, Polynomial
 from fastntk.kernels.registry import frozen
 
-_LONGEST_DRAWN = 10.0  # row; a product's values soon leave float64
-
 
 def _folded(items: list[Any], times: Callable[[Any, Any], Any]) -> Any:
     """Multiply as a balanced tree."""
@@ -42,7 +40,7 @@ def _raised(item: Any, power: int, times: Callable[[Any, Any], Any]) -> Any:
 
 def _excess(kernel: Kernel) -> float:
     """Return how far log K(1) lies outside the range in which values have their digits."""
-    log = kernel.log_trace()
+    log = kernel._log_trace()
     return log - min(max(log, -LOG_SAFE), LOG_SAFE)
 
 
@@ -63,7 +61,7 @@ def size_of(kernel: Kernel) -> Size:
 class _Composite(Kernel):
     parts: tuple[Kernel, ...]
 
-    overflow_remedy = "its .normalized()"
+    _overflow_remedy = "its .normalized()"
 
     @cached
     def _size(self) -> Size:
@@ -76,10 +74,6 @@ class _Composite(Kernel):
     @property
     def stationary(self) -> bool:  # type: ignore[override]
         return all(part.stationary or part == ONE for part in self.parts)
-
-    @property
-    def on_sphere_only(self) -> bool:  # type: ignore[override]
-        return any(part.on_sphere_only for part in self.parts)
 
     @abstractmethod
     def _surface(self) -> surface.Surface: ...
@@ -98,15 +92,9 @@ class _Composite(Kernel):
     def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
         return self._surface().entries(left, right, by_log)
 
-    def require(self, purpose: str) -> None:
+    def _require(self, purpose: str) -> None:
         for part in self.parts:
-            part.require(purpose)
-
-    def longest_row(self) -> float:
-        return min(_LONGEST_DRAWN, *(part.longest_row() for part in self.parts))
-
-    def length_scale(self) -> float:
-        return min(part.length_scale() or 0.0 for part in self.parts)
+            part._require(purpose)
 
     def parameters(self) -> dict[str, Any]:
         return self.__getstate__()
@@ -151,29 +139,29 @@ class Sum(_Composite):
 
     def _expand(self) -> Coefficients:
         weights = [None if weight == 1 else Scaled.of(weight) for weight in self.weights]
-        return SumCoefficients([part.expansion for part in self.parts], weights)
+        return SumCoefficients([part._expansion for part in self.parts], weights)
 
     def _traces(self) -> list[Scaled]:
-        return [x.trace() * Scaled.of(w) for x, w in zip(self.parts, self.weights, strict=True)]
+        return [x._trace() * Scaled.of(w) for x, w in zip(self.parts, self.weights, strict=True)]
 
-    def trace(self) -> Scaled:
+    def _trace(self) -> Scaled:
         return functools.reduce(operator.add, self._traces())
 
     def _surface(self) -> surface.Surface:
         surfaces, weights = [], []
         for part, weight in zip(self.parts, self.weights, strict=True):
             if weight != 1 and (weight - 1) * _excess(part) < 0:  # the weight brings it back
-                surfaces.append(part._level())
-                weights.append(float((part.trace() * Scaled.of(weight)).value()))
+                surfaces.append(part._over_trace())
+                weights.append(float((part._trace() * Scaled.of(weight)).value()))
             else:
                 surfaces.append(part._surface())
                 weights.append(weight)
         return surface.weighted(surfaces, weights)
 
-    def _level(self) -> surface.Surface:
-        total = self.trace()
+    def _over_trace(self) -> surface.Surface:
+        total = self._trace()
         shares = [float((trace / total).value()) for trace in self._traces()]
-        return surface.weighted([part._level() for part in self.parts], shares)
+        return surface.weighted([part._over_trace() for part in self.parts], shares)
 
     def _log_eigenvalues(self, dim: int, degree: int) -> Floats:
         def of(part: Kernel, degrees: Floats) -> Floats:
@@ -211,29 +199,28 @@ class Product(_Composite):
 
     def _expand(self) -> Coefficients:
         whole: Expansion = self._multiplied(
-            [part.expansion for part in self.parts],
+            [part._expansion for part in self.parts],
             lambda a, b: Expansion(ProductCoefficients(a, b)),
         )
         return whole.source
 
-    def trace(self) -> Scaled:
-        product: Scaled = self._multiplied([part.trace() for part in self.parts], operator.mul)
+    def _trace(self) -> Scaled:
+        product: Scaled = self._multiplied([part._trace() for part in self.parts], operator.mul)
         return product
 
-    def require(self, purpose: str) -> None:
-        super().require(purpose)
-        if isinstance(source := self.expansion.source, ProductCoefficients):
-            source.require(purpose)
+    def _require(self, purpose: str) -> None:
+        super()._require(purpose)
+        self._expansion.source.require(purpose)
 
     def _surface(self) -> surface.Surface:
         sizes = zip(self.parts, self.powers, strict=True)
-        on_the_way = sum(abs(part.log_trace()) * power for part, power in sizes)
-        if on_the_way > LOG_SAFE > abs(self.log_trace()):
-            return surface.weighted([self._level()], [float(self.trace().value())])
+        on_the_way = sum(abs(part._log_trace()) * power for part, power in sizes)
+        if on_the_way > LOG_SAFE > abs(self._log_trace()):
+            return surface.weighted([self._over_trace()], [float(self._trace().value())])
         return surface.multiplied([part._surface() for part in self.parts], self.powers)
 
-    def _level(self) -> surface.Surface:
-        return surface.multiplied([part._level() for part in self.parts], self.powers)
+    def _over_trace(self) -> surface.Surface:
+        return surface.multiplied([part._over_trace() for part in self.parts], self.powers)
 
     def _normalised(self) -> surface.Surface:
         return surface.multiplied([part._normalised() for part in self.parts], self.powers)
@@ -262,23 +249,23 @@ class Normalized(_Composite):
         return f"normalized({inner})"
 
     def _expand(self) -> Coefficients:
-        return SumCoefficients([self.kernel.expansion], [Scaled.of(1.0) / self.kernel.trace()])
+        return SumCoefficients([self.kernel._expansion], [Scaled.of(1.0) / self.kernel._trace()])
 
-    def trace(self) -> Scaled:
+    def _trace(self) -> Scaled:
         return Scaled.of(1.0)
 
-    def stable_mixture(self) -> tuple[float, float] | None:
-        return self.kernel.stable_mixture()
+    def _stable_mixture(self) -> tuple[float, float] | None:
+        return self.kernel._stable_mixture()
 
     def _log_eigenvalues(self, dim: int, degree: int) -> Floats:
-        if self.expansion.has_tail:
+        if self._expansion.has_tail:
             return super()._log_eigenvalues(dim, degree)
-        return self.kernel._log_eigenvalues(dim, degree) - self.kernel.log_trace()
+        return self.kernel._log_eigenvalues(dim, degree) - self.kernel._log_trace()
 
     def _log_remainders(self, n: Floats, dim: int | None) -> Floats:
-        if self.expansion.has_tail:  # a difference of two huge logarithms would lose digits
+        if self._expansion.has_tail:  # a difference of two huge logarithms would lose digits
             return super()._log_remainders(n, dim)
-        return self.kernel._log_remainders(n, dim) - self.kernel.log_trace()
+        return self.kernel._log_remainders(n, dim) - self.kernel._log_trace()
 
     @cached
     def _unit_surface(self) -> surface.Surface:
@@ -287,8 +274,8 @@ class Normalized(_Composite):
     def _surface(self) -> surface.Surface:
         return self._unit_surface
 
-    def gram_derivative(self, X: Any, name: str, out: Floats) -> None:
-        self.kernel.gram_derivative(X, name, out)
+    def _gram_derivative(self, X: Any, name: str, out: Floats) -> None:
+        self.kernel._gram_derivative(X, name, out)
         diagonal = self.kernel.diag(X)
         inverse = np.divide(1.0, diagonal, out=np.zeros(len(out)), where=diagonal > 0)
         halves, roots = out.diagonal() * inverse / 2, np.sqrt(inverse)

@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from fastntk._numerics.double_double import Double
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
+from fastntk._runtime.cached import memoised
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Expansion, bounds, laws, tail_sums
 from fastntk.coefficients.interface import OVERLAP, seam_from
@@ -28,10 +30,6 @@ _ROUNDED_AWAY = 40.0  # a logarithm
 _HEAVY, _SLIGHT = 1e-3, 1e-12  # of a factor's total, past FAR
 
 Side = tuple[Expansion, int]  # a factor and a parity
-
-
-def _radius(law: Law) -> Floats:
-    return np.array(law.log_radius)
 
 
 def _last_term(side: Side) -> tuple[int, Scaled] | None:
@@ -78,8 +76,6 @@ class ProductCoefficients(Combined):
         if self.seam > _LONGEST_HEAD and self.last > _LAST_WITHOUT_TAIL:
             self.last = _LAST_WITHOUT_TAIL
             self.why_no_further = "a product whose factors' tails begin so late has no tail"
-        self._halves: dict[Side, Half] = {}
-        self._laws: tuple[Law, Law] | None = None
         self._leads: tuple[list[tuple[Side, Scaled]], ...] = [], []  # for `far`, by parity
         self._fars: dict[int, tuple[Floats, Scaled]] = {}  # its last question and answer
 
@@ -87,10 +83,9 @@ class ProductCoefficients(Combined):
         a, b = self._parts
         return [((a, q), (b, parity ^ q)) for q in range(2)]
 
+    @memoised
     def _half(self, side: Side) -> Half:
-        if side not in self._halves:
-            self._halves[side] = Half(*side)
-        return self._halves[side]
+        return Half(*side)
 
     def series(self, order: int) -> Scaled:
         composing = order >= self.seam + OVERLAP  # which only the method "series" asks
@@ -139,9 +134,9 @@ class ProductCoefficients(Combined):
         places = np.linspace(0, 1, min(len(a), len(b)))
         return np.union1d(own, np.logaddexp(np.quantile(a, places), np.quantile(b, places)))
 
-    def _total(self, side: Side, log_radius: Floats) -> Scaled:
+    def _total(self, side: Side, log_radius: Double) -> Scaled:
         if not side[0].has_tail:
-            return table_total(*side, log_radius)
+            return table_total(*side, np.array(log_radius))
         near, rest = self._half(side).total(log_radius)
         return near + rest
 
@@ -168,7 +163,7 @@ class ProductCoefficients(Combined):
         found = []
         for (law, side), (other, beside) in (((a, first), (b, second)), ((b, second), (a, first))):
             if isinstance(law, Power) and _adds_up(other, law):
-                leads.append((side, total := self._total(beside, _radius(law))))
+                leads.append((side, total := self._total(beside, law.log_radius)))
                 found.append(laws.multiple(law, total))
         return found
 
@@ -182,12 +177,12 @@ class ProductCoefficients(Combined):
                 law.settled = max(law.settled, _ROUNDED_AWAY / min(1, *powers))
         return law
 
+    @memoised
     def laws(self) -> tuple[Law, Law]:
-        if self._laws is None:
-            leads: tuple[list[tuple[Side, Scaled]], ...] = [], []
-            found = self._law(0, leads[0]), self._law(1, leads[1])
-            self._leads, self._laws = leads, found
-        return self._laws
+        leads: tuple[list[tuple[Side, Scaled]], ...] = [], []
+        found = self._law(0, leads[0]), self._law(1, leads[1])
+        self._leads = leads
+        return found
 
     def far(self, log_n: Floats, law: Law) -> Scaled:
         if law.log_radius.high or not isinstance(law, Power):
@@ -206,13 +201,12 @@ class ProductCoefficients(Combined):
             if not part.has_tail or max(law.settled for law in part.laws) < 100:
                 return 0.0
             (even, even_rest), (odd, odd_rest) = (
-                self._half((part, q)).total(np.zeros(2)) for q in range(2)
+                self._half((part, q)).total(Double(0.0, 0.0)) for q in range(2)
             )
             return float(((even_rest + odd_rest) / (even + odd + even_rest + odd_rest)).value())
 
         for part in self._parts:
-            if isinstance(part.source, ProductCoefficients):
-                part.source.require(purpose)
+            part.source.require(purpose)
         shares = list(map(share, self._parts))
         if max(shares) > _HEAVY or (purpose != "eigenvalues" and min(shares) > _SLIGHT):
             raise ValueError(

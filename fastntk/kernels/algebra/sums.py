@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.cached import cached
+from fastntk._runtime.cached import cached, memoised
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, Expansion, bounds, laws, panels
 from fastntk.coefficients.interface import OVERLAP
@@ -16,6 +16,8 @@ from fastntk.coefficients.laws import Law
 
 class Combined(Coefficients):
     """What the coefficients of sums and of products have in common."""
+
+    hides_peaks = True
 
     def __init__(self, parts: list[Expansion]) -> None:
         self._parts = parts
@@ -38,16 +40,9 @@ class Combined(Coefficients):
     def _merged(self, marks: list[Floats]) -> Floats:
         return np.unique(np.concatenate(marks)) if any(map(len, marks)) else marks[0]
 
-    @cached
-    def _landmarks(self) -> Floats:
-        return self._merged([part.source.landmarks() for part in self._parts])
-
-    def landmarks(self) -> Floats:
-        return self._landmarks
-
-    def bumps(self) -> Floats | None:
-        """One part's narrow peak may stand on another's level ground."""
-        return self.landmark_orders()
+    @memoised
+    def breakpoints(self) -> Floats:
+        return self._merged([part.source.breakpoints() for part in self._parts])
 
     def _faded(self, part: Expansion, log_n: Floats, parity: int, law: Law) -> Scaled:
         """Return a part's n·a_n past FAR, times the power of this law's radius."""
@@ -67,7 +62,6 @@ class SumCoefficients(Combined):
         self.seam = max(part.source.seam for part in parts)
         self.last_by_series = min(part.source.last_by_series for part in parts)
         self.noise = max(part.source.noise for part in parts)
-        self._laws: tuple[Law, Law] | None = None
 
     def _total(self, of: Callable[[Expansion], Scaled]) -> Scaled:
         terms = (of(part) if weight is None else of(part) * weight for part, weight in self._terms)
@@ -94,14 +88,12 @@ class SumCoefficients(Combined):
     def tail(self, n: Floats) -> Scaled:
         return self._total(lambda part: self._tail_of(part, n))
 
+    @memoised
     def laws(self) -> tuple[Law, Law]:
-        if self._laws is None:
-            even, odd = (
-                laws.total([laws.multiple(part.laws[p], weight) for part, weight in self._terms])
-                for p in range(2)
-            )
-            self._laws = even, odd
-        return self._laws
+        even, odd = (
+            [laws.multiple(x.laws[p], weight) for x, weight in self._terms] for p in range(2)
+        )
+        return laws.total(even), laws.total(odd)
 
     def far(self, log_n: Floats, law: Law) -> Scaled:
         parity = self._parity_of(law)

@@ -79,7 +79,7 @@ class ExpPowerCoefficients(Coefficients):
             law = Power(constant, -1 - Fraction(a), settled)
         return law, law
 
-    def landmarks(self) -> Floats:
+    def breakpoints(self) -> Floats:
         """Near a = 1 the bulk is a bump at n = c^(1/a), as narrow as Poisson's or as 1 − a."""
         a, c = self._a, self._c.high
         if a < 0.75 or c < 16:

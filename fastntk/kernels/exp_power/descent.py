@@ -19,8 +19,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastntk._numerics import double_double as dd
+from fastntk._numerics.chebyshev import horner
 from fastntk._numerics.double_double import Double
-from fastntk._numerics.polynomials import horner
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
 from fastntk._runtime.jit import helper, inline, jit
@@ -142,10 +142,8 @@ def _shape(n: float, a: float, logit: float, nodes: Floats, weights: Floats) -> 
 def _peak(n: float, a: float, c: Double, logit: float) -> dd.Wide:
     """Return e^Φ₀."""
     rest = dd.log1p(dd.narrow(dd.exp(dd.of(-abs(logit))), 0.0))
-    s, log_w = (
-        dd.add(dd.of(max(logit, 0.0)), rest),
-        dd.subtract(dd.of(min(logit, 0.0)), rest),
-    )
+    s = dd.add(dd.of(max(logit, 0.0)), rest)
+    log_w = dd.subtract(dd.of(min(logit, 0.0)), rest)
     power = dd.exp(dd.multiply(dd.of(a), log_w))
     fall = dd.narrow(dd.times(dd.wide(c, 0.0), power), 0.0)
     return dd.exp(dd.subtract(dd.multiply(dd.of(n), s), fall))

@@ -2,12 +2,11 @@
 
 import math
 from dataclasses import field
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import numpy as np
 
 from fastntk._arguments import checks, limits
-from fastntk._arguments.draws import Draws
 from fastntk._arguments.parameters import Real
 from fastntk._numerics import elementary
 from fastntk._runtime.types import Floats
@@ -20,16 +19,6 @@ from fastntk.kernels.registry import frozen
 
 _VANISHED = 2000.0  # exp(−2000) is zero; clipping there keeps 0·inf out of the derivatives
 _GAMMAS = Real(limits.GAMMA_MIN, 2, (1e-2, 2.0), f"in (0, 2] and at least {limits.GAMMA_MIN}")
-
-
-def _draw_sigma(draws: Draws) -> Any:
-    return draws.weighted(
-        (22, draws.spread(0.01, 100)),
-        (10, draws.spread(1e-8, 0.01)),
-        (5, draws.spread(100, 1e12)),
-        (2, draws.spread(limits.SIGMA_MIN, 1e-8)),
-        (1, draws.spread(1e12, limits.SIGMA_MAX)),
-    )
 
 
 @frozen
@@ -52,20 +41,17 @@ class ExpPower(Kernel):
     gamma: Annotated[float, _GAMMAS]
     sigma: Annotated[float, Real(limits.SIGMA_MIN, limits.SIGMA_MAX, tuned=(1e-5, 1e5))] = 1.0
 
-    word, popularity, stationary, on_sphere_only = "exppower", 8, True, False
+    word, stationary = "exppower", True
     reference = "fastntk.reference.exp_power:Exponential"
 
     def _identity(self) -> tuple[Any, ...]:
         return ExpPower, self.gamma, self.sigma
 
-    def require(self, purpose: str) -> None:
+    def _require(self, purpose: str) -> None:
         least = limits.SIGMA_MIN_COMPARE if purpose == "comparison" else limits.SIGMA_MIN_SPECTRUM
         checks.real("sigma", self.sigma, least, np.inf, f"at least {least} for the {purpose}")
 
-    def length_scale(self) -> float:
-        return math.log10(self.sigma) / self.gamma
-
-    def stable_mixture(self) -> tuple[float, float] | None:
+    def _stable_mixture(self) -> tuple[float, float] | None:
         return (self.gamma / 2, self.sigma) if self.gamma < 2 else None
 
     def _expand(self) -> ExpPowerCoefficients:
@@ -98,18 +84,6 @@ class ExpPower(Kernel):
 
         return Entries(of, cost=16)
 
-    @classmethod
-    def draw(cls, draws: Draws) -> Self:
-        """Draw from the whole allowed range, with most weight where people work."""
-        gamma = draws.weighted(
-            (14, 2 - draws.uniform(0, 2)),
-            (10, 2 - draws.spread(3e-16, 0.1)),
-            (10, draws.spread(1e-8, 0.2)),
-            (5, 2),
-            (1, draws.spread(limits.GAMMA_MIN, 1e-8)),
-        )
-        return cls(gamma, _draw_sigma(draws))
-
 
 @frozen
 class Laplace(ExpPower):
@@ -123,8 +97,4 @@ class Laplace(ExpPower):
 
     gamma: float = field(default=1.0, init=False, repr=False)
 
-    word, popularity = "laplace", 2
-
-    @classmethod
-    def draw(cls, draws: Draws) -> Self:
-        return cls(_draw_sigma(draws))
+    word = "laplace"

@@ -45,11 +45,9 @@ def _sums(function: Function, count: int, bits: int, guard: int) -> tuple[list[A
     points = 1 << (3 * count // 2 + _WATCHED).bit_length()
     fixed = bits + bits * count // points + 32
     big = context(fixed + guard)
-    radius, turn, roots = (
-        big.mpf(2) ** (-big.mpf(bits) / points),
-        big.expjpi(big.mpf(2) / points),
-        [big.mpc(1)],
-    )
+    radius = big.mpf(2) ** (-big.mpf(bits) / points)
+    turn = big.expjpi(big.mpf(2) / points)
+    roots = [big.mpc(1)]
     while len(roots) <= points // 2:
         roots.append(roots[-1] * turn)
     values = [function.finite(big, radius * root) for root in track(roots, "mpmath")]

@@ -8,11 +8,12 @@ import numpy as np
 
 from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.cached import memoised
 from fastntk._runtime.types import Floats
-from fastntk.coefficients import Coefficients, Expansion, bounds
+from fastntk.coefficients import Coefficients, Expansion, bounds, cuts
 from fastntk.coefficients.interface import FAR, OVERLAP, seam_from
 from fastntk.coefficients.laws import Analytic, Finite, Law, Power, Unknown
-from fastntk.coefficients.remainders import Later
+from fastntk.coefficients.remainders import TailRemainders
 from fastntk.kernels.formula import circle, jump, rests
 from fastntk.kernels.formula.function import MOVED, Function, context
 
@@ -27,7 +28,6 @@ class FormulaCoefficients(Coefficients):
 
     def __init__(self, function: Function) -> None:
         self.function = function
-        self._tables: dict[int, circle.Table] = {}  # by length
         self._head = self._table(self.seam + OVERLAP).rounded
         values = jump.sides(function)
         self._jumps = [jump.Jump(values, parity) for parity in range(2)]
@@ -40,10 +40,9 @@ class FormulaCoefficients(Coefficients):
             self.why_no_further = f"the formula {reason}, so it has a table and no tail"
         self._check_rising()
 
+    @memoised
     def _table(self, count: int) -> circle.Table:
-        if count not in self._tables:
-            self._tables[count] = circle.coefficients(self.function, count)
-        return self._tables[count]
+        return circle.coefficients(self.function, count)
 
     def _check_rising(self) -> None:
         """Without singularities or negative coefficients, a function rises all the way to 1."""
@@ -62,7 +61,10 @@ class FormulaCoefficients(Coefficients):
         live = [each for each in self._jumps if not isinstance(each.law, Analytic)]
         if not live:
             return "has no branch point at ±1"
-        least = max(each.reach * 2 ** min(each.start, 64) + 2 * OVERLAP for each in live)
+        least = max(
+            cuts.steep_reach(each.exponent) * 2 ** min(each.start, 64) + 2 * OVERLAP
+            for each in live
+        )
         if least > _LAST_SEAM:
             self._laws = [Unknown(), Unknown()]
             return (
@@ -101,7 +103,7 @@ class FormulaCoefficients(Coefficients):
         """A term that neither the head nor the jumps show, such as u^2000, is missing from K(1)."""
         if not any(isinstance(law, Unknown) for law in self._laws):
             whole = Expansion(self)
-            total = Scaled.join(whole.first(2), Later(whole).series(1)).sum()
+            total = Scaled.join(whole.first(2), TailRemainders(whole).series(1)).sum()
             if abs((total / multiprecision.scaled(self.function.top.real)).value() - 1) > _UNSEEN:
                 raise ValueError(
                     "head and tail never agree with the formula, as they do not add up to its "

@@ -1,11 +1,11 @@
 """The user's function at any precision, and the checks that it can be a kernel at all."""
 
-import threading
 from collections.abc import Callable
 from typing import Any
 
 import mpmath
 
+from fastntk._runtime import contexts
 from fastntk._runtime.types import Big
 
 MOVED = 44  # a singularity within 2^−44 of 1 was put there by a rounded constant
@@ -18,15 +18,9 @@ _USE_M = (
     "the global mpmath"
 )
 
-_local = threading.local()
-
 
 def context(bits: float) -> Any:
-    """Return this thread's context, set to a precision."""
-    if not hasattr(_local, "context"):
-        _local.context = mpmath.MPContext()
-    _local.context.prec = int(bits)
-    return _local.context
+    return contexts.context(int(bits), owner="formula")
 
 
 def log2(x: Big) -> int:

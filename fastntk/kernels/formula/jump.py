@@ -1,6 +1,6 @@
 """The jump of a formula's even or odd part across the cut, and the coefficients that it gives.
 
-    J(t) = Im[f(z) ± f(−z)] at z = e^t + i0        a_n = (1/π) ∫₀^∞ J(t) e^(−nt) dt
+    J(t) = Im[f(z) ± f(−z)] at z = e^t + i0
 
 With t = 2^−s, the slope of log J at ever larger s is the exponent α of J ~ c·t^α. J/t^α is fitted
 in s, so mpmath is called some hundreds of times whatever the orders. Where the fit fails, J has a
@@ -20,6 +20,7 @@ from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big, Floats
+from fastntk.coefficients import cuts
 from fastntk.coefficients.laws import Analytic, Law, Power, Unknown
 from fastntk.kernels.formula import pieces
 from fastntk.kernels.formula.function import FROM_M, ROUNDED, Function, context, log2
@@ -28,8 +29,6 @@ _PROBES = (16, 32, 64, 128, 256, 512, 1024, 2048, 4096)  # of s
 _ALWAYS = 256  # the probes go so far even if the slope has settled, as it may change again
 _SETTLED = 1e-18
 _FLATTEST = 1e-6  # a jump with a smaller α does not vanish at ±1
-_PER_OCTAVE = 16  # nodes of the trapezoid rule in log t, which is enough for an α of 200
-_DEPTH = 60  # octaves of nodes below t = 1/n
 _WIDEST = 128  # octaves either way, within which a function's own scale is sought
 _KINK = 0.25  # the width in s of a piece that is not halved again
 
@@ -114,9 +113,8 @@ class Jump:
         if self.exponent < _FLATTEST:
             return None
         if not settled:
-            return _ALWAYS + _DEPTH + 4, jumps[_PROBES.index(_ALWAYS)] * big.mpf(2) ** (
-                _ALWAYS * slopes[-1]
-            )
+            constant = jumps[_PROBES.index(_ALWAYS)] * big.mpf(2) ** (_ALWAYS * slopes[-1])
+            return _ALWAYS + cuts.STEEP_DEPTH + 4, constant
         alpha = (big.log(abs(jumps[-2] / jumps[-1]), 2)) / (s // 2)
         constant = jumps[-1] * big.mpf(2) ** (s * alpha)
         front = multiprecision.scaled(constant * big.gamma(alpha + 1) / big.pi)
@@ -141,25 +139,8 @@ class Jump:
             if self.start > low:
                 break
 
-    @property
-    def reach(self) -> float:
-        """The n·t past which the integrand is negligible."""
-        return 48 + 2.5 * self.exponent
-
-    def _weights(self, octave: int) -> tuple[Floats, Floats]:
-        """Return t·2^octave at the nodes, and the rule's weights but for a power of two."""
-        steps = np.arange(-_PER_OCTAVE * _DEPTH, _PER_OCTAVE * math.log2(self.reach)) / _PER_OCTAVE
-        level = pieces.evaluate(self._pieces, octave - steps)
-        return 2.0**steps, level * (math.log(2) / _PER_OCTAVE / math.pi)
-
     def masses(self, reduced: Floats, octaves: Floats) -> Scaled:
         """Return n·a_n at n = reduced·2^octave, with `reduced` in [1, 2); they may be negative."""
-        masses, alpha = Scaled(np.empty(len(reduced)), np.empty(len(reduced))), self.exponent
-        for octave in np.unique(octaves).tolist():
-            chosen, (t, weights) = octaves == octave, self._weights(octave)
-            whole, rest = divmod(-Fraction(octave) * Fraction(alpha), 1)
-            with np.errstate(under="ignore"):
-                terms = np.exp(-np.outer(reduced[chosen], t)) * (weights * t * t**alpha)
-            sums = terms.sum(axis=1) * reduced[chosen] * 2 ** float(rest)
-            masses[chosen] = Scaled.of(sums, whole + self._unit)
-        return masses
+        profile = functools.partial(pieces.evaluate, self._pieces)
+        masses = cuts.steep_masses(profile, self.exponent, reduced, octaves)
+        return Scaled(masses.mantissa, masses.exponent + self._unit)

@@ -2,12 +2,11 @@
 
 import inspect
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from fastntk._arguments import checks
-from fastntk._arguments.draws import Draws
 from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
@@ -18,9 +17,9 @@ from fastntk.gram.profile import Profile
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import gaps_of
 from fastntk.kernels.base import Kernel
-from fastntk.kernels.formula import examples, pieces
+from fastntk.kernels.formula import pieces
 from fastntk.kernels.formula.coefficients import FormulaCoefficients
-from fastntk.kernels.formula.function import FROM_M, Function, context, samples_of
+from fastntk.kernels.formula.function import FROM_M, Function, check_unchanged, context, samples_of
 from fastntk.kernels.registry import frozen
 
 _SAME = 140  # a gap below 2^−140 is only the rounding of a row against itself
@@ -92,7 +91,7 @@ class Formula(Kernel):
     if TYPE_CHECKING:
         _samples: ClassVar[tuple[str, ...]]
 
-    popularity, overflow_remedy = 0.5, "a smaller multiple of the formula"
+    _overflow_remedy = "a smaller multiple of the formula"
     reference = "fastntk.reference.formula:Formula"
 
     def __post_init__(self) -> None:
@@ -110,28 +109,20 @@ class Formula(Kernel):
         return {"f": self.f, "_samples": self._samples}
 
     @property
-    def expansion(self) -> Expansion:
+    def _expansion(self) -> Expansion:
         self._examined.function.check_unchanged()
-        return self._expansion
+        return self._table
 
     @cached
-    def _expansion(self) -> Expansion:
+    def _table(self) -> Expansion:
         return Expansion(self._examined)
 
     def parameters(self) -> dict[str, Any]:
         return {"f": self.f}
 
-    def model_arguments(self) -> dict[str, Any]:
-        return {
-            "f": self.f,
-            "samples": self._samples,
-            "has_tail": self.expansion.has_tail,
-            "seam": self.expansion.source.seam,
-        }
-
-    @classmethod
-    def draw(cls, draws: Draws) -> Self:
-        return cls(examples.draw(draws))
+    def _model_arguments(self) -> dict[str, Any]:
+        check_unchanged(self.f, self._samples)
+        return {"f": self.f, "samples": self._samples}
 
     def __repr__(self) -> str:
         return f"Formula({getattr(self.f, '__name__', None) or repr(self.f)})"
@@ -149,7 +140,7 @@ class Formula(Kernel):
     def _expand(self) -> Coefficients:
         return self._examined
 
-    def trace(self) -> Scaled:
+    def _trace(self) -> Scaled:
         self._examined.function.check_unchanged()
         top = self._examined.function.top
         if abs(top.imag) > 1e-15 * top.real:

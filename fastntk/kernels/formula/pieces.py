@@ -6,14 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from fastntk._numerics import polynomials
+from fastntk._numerics.chebyshev import Fit, points
 from fastntk._runtime.types import Floats
 
-_TERMS = 24
-_POINTS = polynomials.chebyshev_points(_TERMS, bits=20)
-_TO_CHEBYSHEV, _ = polynomials.fitting_matrices(_POINTS, _TERMS)
+_FIT = Fit(points(24, bits=20), terms=24)
 _TOLERANCE = 1e-15
-_LEVEL = 16.0  # the widest ratio of sizes on a piece that is fitted to relative accuracy
+_FLAT = 16.0  # the widest ratio of sizes on a piece that is fitted to relative accuracy
 
 
 class Piece(NamedTuple):
@@ -26,18 +24,18 @@ def fit(
     sample: Callable[[Floats], Floats], low: float, high: float, narrowest: float, size: float = 0.0
 ) -> list[Piece]:
     """Return pieces from `high` downward, while they fit to eps of `size` or of their values."""
-    values = sample((low + high) / 2 + (high - low) / 2 * _POINTS)
-    series, top = (values - values[0]) @ _TO_CHEBYSHEV, size or abs(values).max()
-    series[0] += values[0]
-    is_level = size or top <= _LEVEL * abs(values).min() or high - low <= 1
-    if is_level and abs(series[-3:]).max() <= _TOLERANCE * top:
+    values = sample((low + high) / 2 + (high - low) / 2 * _FIT.points)
+    (series, middle), top = _FIT(values), size or abs(values).max()
+    series[0] += middle
+    is_flat = size or top <= _FLAT * abs(values).min() or high - low <= 1
+    if is_flat and abs(series[-3:]).max() <= _TOLERANCE * top:
         return [Piece(low, high, series)]
     if high - low <= narrowest:
         return []
-    middle = (low + high) / 2
-    upper = fit(sample, middle, high, narrowest, size)
-    reached = upper and upper[-1].low == middle
-    return upper + (fit(sample, low, middle, narrowest, size) if reached else [])
+    half = (low + high) / 2
+    upper = fit(sample, half, high, narrowest, size)
+    reached = upper and upper[-1].low == half
+    return upper + (fit(sample, low, half, narrowest, size) if reached else [])
 
 
 def evaluate(pieces: list[Piece], x: Floats) -> Floats:

@@ -1,44 +1,70 @@
-"""A network, as the code that walks through its layers takes it.
+"""A network, as the engines take it: an input layer and a sequence of layers.
 
-With w the weights' variance, b the biases' and (f, g) Gaussian with the covariance Σ_{k−1},
+With a layer's variances w and b, and (f, g) Gaussian with the covariance Σ_{k−1},
 
-    Σ₀ = input_var·x·y + b               N₀ = Σ₀ + β²
+    Σ₀ = input_var·x·y + b₀              N₀ = Σ₀ + β²
     B = w E[φ(f) φ(g)] + b               D = w E[φ′(f) φ′(g)]
-    plain:      Σ_k = B                  N_k = B + D N_{k−1} + β²
-    residual:   Σ_k = Σ_{k−1} + B        N_k = B + (1 + D) N_{k−1} + β²
+    Σ_k = skip·Σ_{k−1} + B               N_k = B + β² + (skip + D) N_{k−1}
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
-from fastntk.kernels.networks.activations.interface import Activation
+from fastntk.kernels.networks.activations.base import Activation
 
-IMAGINARY_STEP = 2.0**-80  # gives a derivative in the imaginary part, as its square rounds away
+COMPLEX_STEP = 2.0**-80  # gives a derivative in the imaginary part, as its square rounds away
 NOT_ZERO = 1e-300  # is added to what may be 0 below a fraction bar
 
 
-class Sources(NamedTuple):
-    """N is linear in what its recursion adds, so a part of N is named by the terms it keeps."""
+class Layer(NamedTuple):
+    """An activation, and the dense layer after it."""
 
-    signal: float  # 1 with Σ₀ and every B, and 0 without
-    first_beta: float  # the β of N₀
-    later_beta: float
+    activation: Activation
+    weight_var: float
+    bias_var: float = 0.0
+    skip: float = 0.0  # 1 with a skip connection
+
+
+class Run(NamedTuple):
+    """Equal layers in a row, of which there may be too many to list."""
+
+    layer: Layer
+    length: int
 
 
 class Network(NamedTuple):
-    depth: int
-    tangent: bool  # whether the kernel is N_depth, or else Σ_depth
-    activation: Activation
-    beta: float
-    bias_var: float
     input_var: float
-    half: float = 0.0  # values and entries come in the unit 4^half
+    input_bias_var: float
+    runs: tuple[Run, ...]
+    tangent: bool  # whether the kernel is N_depth, or else Σ_depth
+    beta: float = 0.0
 
     @property
-    def sources(self) -> Sources:
-        return Sources(1.0, self.beta, self.beta)
+    def depth(self) -> int:
+        return sum(length for _, length in self.runs)
 
     @property
-    def is_plain_relu(self) -> bool:
-        """Whether this is the network of Chen and Xu, whose layers round nothing systematically."""
-        block = self.activation
-        return (block.growth, block.share, block.clearance, self.bias_var) == (1, 1, 1, 0)
+    def layers(self) -> list[Layer]:
+        return [layer for layer, length in self.runs for _ in range(length)]
+
+    @property
+    def has_random_biases(self) -> bool:
+        return bool(self.input_bias_var) or any(layer.bias_var for layer, _ in self.runs)
+
+    def without_biases(self) -> Self:
+        runs = tuple(Run(layer._replace(bias_var=0.0), length) for layer, length in self.runs)
+        return self._replace(input_bias_var=0.0, runs=runs, beta=0.0)
+
+
+def advance(
+    layer: Any, moments: Any, covariance: Any, tangent: Any, source: Any = 0.0, signal: Any = 1.0
+) -> tuple[Any, Any]:
+    """Return Σ_k and N_k, given E[φφ] and E[φ′φ′], for any kind of number, compiled or not.
+
+    N is linear in what the layers add to it, signal·B + source. So (1, β²) gives the kernel, (0, 1)
+    what a β of 1 adds, and a multiple of either gives that in another unit.
+    """
+    product, slope = moments
+    branch, factor = product * layer.weight_var + layer.bias_var, slope * layer.weight_var
+    return covariance * layer.skip + branch, branch * signal + source + (
+        factor + layer.skip
+    ) * tangent

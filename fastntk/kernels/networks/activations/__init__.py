@@ -1,1 +1,1 @@
-"""What is particular to an activation. `interface` says what the layers ask of one."""
+"""The activations. Each is a class that answers for itself, and has a row in `catalogue`."""

@@ -10,9 +10,11 @@ from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, cuts, panels
 from fastntk.coefficients.interface import seam_from
 from fastntk.coefficients.laws import Finite, Law, Power
-from fastntk.kernels.networks.network import Network, Sources
+from fastntk.kernels.networks.network import Network
 from fastntk.kernels.networks.piecewise import cuts as branch_cuts
 from fastntk.kernels.networks.piecewise import scales
+from fastntk.kernels.networks.piecewise.block import blocks_of
+from fastntk.kernels.networks.piecewise.scales import Sources
 from fastntk.kernels.networks.piecewise.series import compose
 
 _MISSED = 40.0  # n times the distance of the branch points that the cuts miss
@@ -27,13 +29,14 @@ class NetworkCoefficients(Coefficients):
     last_by_series = limits.ORDER_BY_SERIES
 
     def __init__(self, network: Network) -> None:
-        self._network, self.passes = network, network.depth + 1
-        self._lead = 2 * network.bias_var / network.input_var  # R − 1
-        self._symmetric = network.depth == 1 or network.activation.is_even
+        self._network, self._depth, self._blocks = network, network.depth, blocks_of(network)
+        self.passes = self._depth + 1
+        self._lead = 2 * network.input_bias_var / network.input_var  # R − 1
+        self._symmetric = self._depth < 2 or not self._blocks[0].orthogonal_factor  # as for abs
         self._jumps: tuple[int, Floats] | None = None  # the first node, and the table from it on
         self._make_parts()
-        if network.depth > 1 and not self._symmetric:
-            self._place_seam(_MISSED / (network.activation.clearance + math.log1p(self._lead)))
+        if not self._symmetric:
+            self._place_seam(_MISSED / (self._blocks[0].clearance + math.log1p(self._lead)))
 
     def _place_seam(self, least: float) -> None:
         """A block that leaves −1 near ±1 puts more branch points as near to −R, off the cut."""
@@ -48,25 +51,25 @@ class NetworkCoefficients(Coefficients):
     def _make_parts(self) -> None:
         """Split a symmetric kernel into its even and its odd part, so that nothing cancels."""
         network, beta = self._network, self._network.beta
-        if not (self._symmetric and network.depth and beta):
-            whole = scales.make(network, network.sources)
-            mantissa, exponent = whole.unit
+        if not (self._symmetric and self._depth and beta):
+            whole = scales.make(network)
+            mantissa, exponent = float(whole.unit.mantissa), float(whole.unit.exponent)
             self._parts = [branch_cuts.Part(whole, float(self._symmetric), (mantissa, mantissa))]
             self._exponents = [exponent, exponent]
-            self.may_overflow = whole.top.exponent > 1000
+            self.may_overflow = bool(whole.top.exponent > 1000)
             return
         even, odd = (
             scales.make(network, x) for x in (Sources(1.0, 0.0, beta), Sources(0.0, beta, 0.0))
         )
-        units = [even.unit.exponent, odd.unit.exponent]
+        units = [float(even.unit.exponent), float(odd.unit.exponent)]
         self._parts, self._exponents = [], [max(units)] * 2 if self._lead else units
         for part, symmetry in ((even, 1.0), (odd, -1.0)):
-            shifts = (min(part.unit.exponent - exponent, 0) for exponent in self._exponents)
+            shifts = (min(float(part.unit.exponent) - exponent, 0) for exponent in self._exponents)
             for_even, for_odd = (part.unit.mantissa * 2.0**shift for shift in shifts)
             self._parts.append(branch_cuts.Part(part, symmetry, (for_even, for_odd)))
 
     def check_series(self, order: int) -> int:
-        order, depth = super().check_series(order), self._network.depth
+        order, depth = super().check_series(order), self._depth
         if depth * order > limits.LAYERS_TIMES_ORDERS:
             raise ValueError(
                 f"depth times order must be at most 1e11 for the method series, not {depth:,} "
@@ -87,10 +90,11 @@ class NetworkCoefficients(Coefficients):
         return min([super().stage(first, stop), *(length for length in _STAGES if length > first)])
 
     def bound(self, n: int, method: str) -> float:
-        if self._network.is_plain_relu:
+        is_plain = all((x.growth, x.share, x.clearance) == (1, 1, 1) for x in self._blocks)
+        if is_plain and not self._network.has_random_biases:  # which rounds nothing systematically
             return super().bound(n, method)
         composed = method == "series" or (self.seam > Coefficients.seam and n < self.seam)
-        return 1e-13 + 2e-16 * self._network.depth + 5e-16 * n * composed
+        return 1e-13 + 2e-16 * self._depth + 5e-16 * n * composed
 
     def _table(self, first: int, stop: int) -> tuple[int, Floats]:
         """Return jumps from some node at or before `first`. A pass through 1e5 layers is dear."""
@@ -110,7 +114,7 @@ class NetworkCoefficients(Coefficients):
         return start, table
 
     def tail(self, n: Floats) -> Scaled:
-        depth = self._network.depth
+        depth = self._depth
         if depth == 0:
             return Scaled.of(np.zeros((2, len(n))))
         # The integrand falls like t^(1 + power) once t is below both 1/n and 1/depth².
@@ -130,7 +134,7 @@ class NetworkCoefficients(Coefficients):
 
     def laws(self) -> tuple[Law, Law]:
         network = self._network
-        if network.depth == 0:
+        if self._depth == 0:
             return Finite(0), Finite(1)
         lead = math.inf if self._lead else 0.0
         jumps = branch_cuts.jumps(network, self._parts, _LIMIT_NODE, _LIMIT_NODE + 1, lead)[:, 0]
@@ -138,7 +142,7 @@ class NetworkCoefficients(Coefficients):
         shift = self._power * _LIMIT_NODE / cuts.PER_OCTAVE
         constants = Scaled.of(jumps * factor, np.add(self._exponents, shift))
         # The corrections are of size depth/√n, and R^−n.
-        settled = 2 * math.log(network.depth + 1) + 70
+        settled = 2 * math.log(self._depth + 1) + 70
         if self._lead:
             settled = max(settled, math.log(4 * _GONE / self._lead))
         even, odd = (Power(constants[parity], -1 - self._power, settled) for parity in range(2))

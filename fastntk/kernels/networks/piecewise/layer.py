@@ -1,6 +1,6 @@
 """One layer, for real and complex numbers and vectors alike, and a walk through them all.
 
-The state is the gap, which stands for Σ, and the shortfall, which stands for N; see `plan`. Each
+The state is the gap, which stands for Σ, and the shortfall, which stands for N; see `scales`. Each
 layer is a small increment to a compensated sum, so that rounding errors do not grow with depth.
 """
 
@@ -12,8 +12,8 @@ from fastntk._runtime.jit import inline, jit
 from fastntk._runtime.progress import track
 from fastntk._runtime.simd import choose, load, store
 from fastntk.gram.tile import LANES
-from fastntk.kernels.networks.activations.interface import Activation
 from fastntk.kernels.networks.network import Network
+from fastntk.kernels.networks.piecewise.block import bend
 
 GAP, SHORTFALL, ROWS = 0, 2, 4  # of an array of states; a total's row is followed by its error's
 _WORK = 1 << 22  # layers times points in one compiled call
@@ -24,9 +24,12 @@ class State(NamedTuple):
     shortfall: Sum
 
 
-class Layer(NamedTuple):
+class Step(NamedTuple):
     """The fields of a row of a `Plan`, and one that only rows of different lengths need."""
 
+    share: Any
+    kink: Any
+    kink_rest: Any
     scale: float
     root: float
     keep: float
@@ -36,16 +39,18 @@ class Layer(NamedTuple):
 
 
 @inline
-def advance(activation: Activation, layer: Layer, state: State, tangent: bool) -> State:
+def advance(step: Step, state: State, tangent: bool) -> State:
     gap, shortfall = state
-    loss, coarse_gain, fine_gain = activation.bend(gap, layer.scale, layer.root)
+    deficit, coarse_excess, fine_excess = bend(
+        step.kink, step.kink_rest, gap, step.scale, step.root
+    )
     if tangent:
-        kept = Sum(shortfall.total * layer.keep, shortfall.error * layer.keep)
-        earlier = (layer.ceiling - layer.root * kept.total) - layer.root * kept.error  # N_{k−1}
-        branch = activation.share * gap.total - coarse_gain - fine_gain
-        shortfall = add(kept, loss * earlier + (layer.weight * branch + layer.constant))
-    rest = gap.total - coarse_gain
-    gap = add(Sum(rest, gap.error + ((gap.total - rest) - coarse_gain)), 0.0 - fine_gain)
+        kept = Sum(shortfall.total * step.keep, shortfall.error * step.keep)
+        earlier = (step.ceiling - step.root * kept.total) - step.root * kept.error  # N_{k−1}
+        branch = step.share * gap.total - coarse_excess - fine_excess
+        shortfall = add(kept, deficit * earlier + (step.weight * branch + step.constant))
+    rest = gap.total - coarse_excess
+    gap = add(Sum(rest, gap.error + ((gap.total - rest) - coarse_excess)), 0.0 - fine_excess)
     return State(gap, shortfall)
 
 
@@ -75,26 +80,27 @@ def write(states: Any, at: int, state: State) -> None:
 
 
 @jit
-def _walk(
-    activation: Activation, layers: Any, states: Any, start: int, stop: int, tangent: bool
-) -> None:
+def _walk(layers: Any, states: Any, start: int, stop: int, tangent: bool) -> None:
     for k in range(len(layers)):
         row = layers[k]
-        layer = Layer(row["scale"], row["root"], row["keep"], row["ceiling"], row["weight"], -0.0)
+        block = row["share"], row["kink"], row["kink_rest"]
+        step = Step(
+            *block, row["scale"], row["root"], row["keep"], row["ceiling"], row["weight"], -0.0
+        )
         for at in range(start, stop, LANES):
-            write(states, at, advance(activation, layer, read(states, at), tangent))
+            write(states, at, advance(step, read(states, at), tangent))
 
 
 def walk(network: Network, layers: Any, states: Any) -> None:
     """Take states on the sphere, a multiple of LANES of them, through the layers of a plan."""
-    activation, count, tangent = network.activation, states.shape[1], network.tangent
-    if count * network.depth < _WORK // 64:
-        _walk(activation, layers[1:], states, 0, count, tangent)
+    count, tangent = states.shape[1], network.tangent
+    if count * len(layers) < _WORK // 64:
+        _walk(layers[1:], states, 0, count, tangent)
         return
     share = min(-(-count // (LANES * threads.COUNT)) * LANES, 1024)
     for some in track(threads.spans(1, len(layers), max(_WORK // count, 1)), "layers"):
 
         def advance_points(points: slice, some: slice = some) -> None:
-            _walk(activation, layers[some], states, points.start, points.stop, tangent)
+            _walk(layers[some], states, points.start, points.stop, tangent)
 
         threads.for_each(advance_points, threads.spans(0, count, share))

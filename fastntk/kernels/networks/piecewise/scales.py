@@ -1,12 +1,12 @@
 """The numbers that each layer needs on the sphere, where all inputs share one variance q_k.
 
-Kernels grow or shrink like growth^k, and in an ordered network all that depends on u shrinks
-geometrically beside the rest. Such scales leave float64, so they are carried here, in `Wide`
-numbers, and the walks through the layers see only moderate ones:
+Kernels grow or shrink like G_k, the product of the growths, and in an ordered network all that
+depends on u shrinks geometrically beside the rest. Such scales leave float64, so they are carried
+here, in `Wide` numbers, and the walks through the layers see only moderate ones:
 
-    Σ_k(u) = Σ_k(1) − growth^k·q₀·gap            N_k(u) = N_k(1) − growth^k·2^σ·shortfall
+    Σ_k(u) = Σ_k(1) − G_k·q₀·gap            N_k(u) = N_k(1) − G_k·2^σ·shortfall
 
-N_k(0) is carried too, as growth^k·2^τ·level. The units 2^σ and 2^τ change from layer to layer by
+N_k(0) is carried too, as G_k·2^τ·at_zero. The units 2^σ and 2^τ change from layer to layer by
 powers of two, which round nothing.
 """
 
@@ -18,11 +18,16 @@ import numpy as np
 from fastntk._numerics import double_double as dd
 from fastntk._numerics.double_double import Double, Wide, narrow, plus, times, wide
 from fastntk._numerics.elementary import shifted
+from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import helper, inline, jit
 from fastntk._runtime.types import Floats
-from fastntk.kernels.networks.network import Network, Sources
+from fastntk.kernels.networks.network import Network
+from fastntk.kernels.networks.piecewise.block import blocks_of
 
 _FIELDS = [
+    "share",  # these three are the block's
+    "kink",
+    "kink_rest",
     "scale",  # (1 − c)/gap on entering the layer
     "root",  # of that
     "retained",  # the part of q_k that came from the layer before; in row 0, from the input
@@ -30,26 +35,30 @@ _FIELDS = [
     "keep",  # the shortfall's earlier unit over its new one
     "ceiling",  # root·N_{k−1}(1), in the shortfall's unit
     "weight",  # what a gap adds to the shortfall
-    "level_keep",  # the level's earlier unit over its new one
-    "variance",  # q_{k−1}, in the level's unit
-    "bias",  # b + β², in the level's unit
-    "coupling",  # root times the level's earlier unit, in the shortfall's unit
+    "at_zero_keep",  # at_zero's earlier unit over its new one
+    "variance",  # q_{k−1}, in at_zero's unit
+    "bias",  # b + β², in at_zero's unit
+    "coupling",  # root times at_zero's earlier unit, in the shortfall's unit
 ]
 _LAYER = np.dtype([(name, np.float64) for name in _FIELDS])
 
 
-class Unit(NamedTuple):
-    mantissa: float
-    exponent: float
+class Sources(NamedTuple):
+    """N is linear in what its recursion adds, so a part of N is named by the terms it keeps."""
+
+    signal: float  # 1 with Σ₀ and every B, and 0 without
+    first_beta: float  # the β of N₀
+    later_beta: float
 
 
 class Plan(NamedTuple):
     """The input is row 0 of `layers`. The units are those after the last layer."""
 
     layers: Any
-    top: Unit  # K(1)
-    unit: Unit  # of the shortfall, or for Σ of the gap
-    origin_unit: Unit  # of the level, or for Σ of the correlation
+    orthogonal_factor: float  # of the first block
+    top: Scaled  # K(1)
+    unit: Scaled  # of the shortfall, or for Σ of the gap
+    origin_unit: Scaled  # of at_zero, or for Σ of the correlation
 
 
 @inline
@@ -67,42 +76,42 @@ def _ratio(x: Wide, y: Wide) -> float:
     return float(shifted(x.high / y.high, x.exponent - y.exponent))
 
 
+@helper
+def _inverse(x: Wide) -> Wide:
+    return wide(dd.divide(dd.of(1.0), Double(x.high, x.low)), -x.exponent)
+
+
 @jit
 def _lay_out(
     layers: Any,
-    growth: tuple[float, float],
-    share: float,
+    blocks: Floats,
     variances: tuple[float, float],
     sources: tuple[float, float, float],
     tangent: bool,
     out: Floats,
 ) -> None:
-    """Fill the rows, and write the three units to `out`. All else is over growth^k."""
+    """Fill the rows, and write the three units to `out`. All else is over G_k."""
     (input_var, bias_var), (signal, first_beta, later_beta) = variances, sources
-    step, back = (
-        wide(Double(*growth), 0.0),
-        wide(dd.divide(dd.of(1.0), Double(*growth)), 0.0),
-    )
     start = variance = plus(_of(input_var), _of(bias_var))
     bias, own = _of(bias_var), _of(signal)
-    source = plus(times(own, bias), times(_of(later_beta), _of(later_beta)))
     first = plus(times(own, bias), times(_of(first_beta), _of(first_beta)))
-    ceiling, power, signal_start = (
-        plus(times(own, _of(input_var)), first),
-        _of(1.0),
-        times(own, start),
-    )
+    ceiling, signal_start = plus(times(own, _of(input_var)), first), times(own, start)
+    power = step = back = source = _of(1.0)
+    run, left, share, kink, kink_rest = 0, 0.0, 0.0, 0.0, 0.0
     sigma, tau = signal_start.exponent if signal else ceiling.exponent, ceiling.exponent
     row = layers[0]
     row["retained"], row["fresh"] = _ratio(_of(input_var), start), _ratio(bias, start)
     row["weight"], row["bias"] = _in_unit(signal_start, sigma), _in_unit(first, tau)
     for k in range(1, len(layers)):
-        row, power, bias, source = (
-            layers[k],
-            times(power, step),
-            times(bias, back),
-            times(source, back),
-        )
+        if not left:
+            growth, growth_rest, share, kink, kink_rest, _, bias_var, left = blocks[run]
+            step, run = wide(Double(growth, growth_rest), 0.0), run + 1
+            back, inverse = _inverse(step), _inverse(power)
+            source = plus(times(own, _of(bias_var)), times(_of(later_beta), _of(later_beta)))
+            bias, source = times(_of(bias_var), inverse), times(source, inverse)
+        row, left = layers[k], left - 1
+        row["share"], row["kink"], row["kink_rest"] = share, kink, kink_rest
+        power, bias, source = times(power, step), times(bias, back), times(source, back)
         earlier, variance = variance, plus(variance, bias)
         halvings = (earlier.exponent - start.exponent) // 2
         root = math.sqrt(_ratio(start, Wide(earlier.high, 0.0, earlier.exponent - 2 * halvings)))
@@ -116,7 +125,7 @@ def _lay_out(
 
         through_weights = times(own, earlier)
         ceiling = plus(ceiling, plus(times(through_weights, _of(share)), source))
-        row["level_keep"] = shifted(1.0, tau - ceiling.exponent)
+        row["at_zero_keep"] = shifted(1.0, tau - ceiling.exponent)
         sigma, tau = unit, ceiling.exponent
         row["variance"], row["bias"] = _in_unit(through_weights, tau), _in_unit(source, tau)
     units = (variance, start, variance)
@@ -126,17 +135,12 @@ def _lay_out(
         out[i, 0], _, out[i, 1] = times(relative, power)
 
 
-def make(network: Network, sources: Sources) -> Plan:
-    activation, layers = network.activation, np.empty(network.depth + 1, _LAYER)
-    units = np.empty((3, 2))
-    _lay_out(
-        layers,
-        (activation.growth, activation.growth_rest),
-        activation.share,
-        (network.input_var, network.bias_var),
-        tuple(sources),  # type: ignore[arg-type]
-        network.tangent,
-        units,
-    )
-    top, unit, origin_unit = units.tolist()
-    return Plan(layers, Unit(*top), Unit(*unit), Unit(*origin_unit))
+def make(network: Network, sources: Sources | None = None) -> Plan:
+    """Return the plan of the kernel, or of the part of it that some `Sources` give."""
+    blocks, units = blocks_of(network), np.empty((3, 2))
+    layers, table = np.empty(network.depth + 1, _LAYER), np.array(blocks, float, ndmin=2)
+    signal, first_beta, later_beta = sources or (1.0, network.beta, network.beta)
+    variances = network.input_var, network.input_bias_var
+    _lay_out(layers, table, variances, (signal, first_beta, later_beta), network.tangent, units)
+    top, unit, origin_unit = (Scaled(units[i, 0], units[i, 1]) for i in range(3))
+    return Plan(layers, blocks[0].orthogonal_factor if blocks else 0.0, top, unit, origin_unit)

@@ -10,13 +10,17 @@ from typing import Any
 import numpy as np
 
 from fastntk._numerics.scaled import Scaled
+from fastntk._runtime import threads
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats
 from fastntk.gram.profile import Profile
-from fastntk.kernels.networks.network import Network, Sources
+from fastntk.gram.tile import gaps_of
+from fastntk.kernels.networks.network import Network
 from fastntk.kernels.networks.piecewise import layer, scales
 from fastntk.kernels.networks.piecewise.layer import GAP, SHORTFALL
-from fastntk.kernels.networks.piecewise.scales import Plan, Unit
+from fastntk.kernels.networks.piecewise.scales import Plan, Sources
+
+_CHUNK = 1 << 15  # cosines in hand at a time
 
 
 @jit
@@ -31,8 +35,9 @@ def _start(layers: Any, gaps: Floats) -> Floats:
     return states
 
 
-def as_float(unit: Unit, shift: float = 0.0) -> float:
-    return float(Scaled(np.array(unit.mantissa), np.array(unit.exponent + shift)).value())
+def in_unit(x: Scaled, unit: float) -> float:
+    """Return x/4^unit."""
+    return float(Scaled(x.mantissa, x.exponent - 2 * unit).value())
 
 
 def _shortfalls(network: Network, terms: list[tuple[Plan, float]], gaps: Floats) -> Floats:
@@ -49,23 +54,34 @@ def _shortfalls(network: Network, terms: list[tuple[Plan, float]], gaps: Floats)
 class Values:
     """The kernel as amplitude(x)·amplitude(y)·A + B, where A is near 1 whatever its size."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, unit: int) -> None:
         beta = network.beta
-        apart = beta and not network.bias_var
-        main = scales.make(network, Sources(1.0, 0.0, 0.0) if apart else network.sources)
-        half = main.top.exponent // 2
-        self._half = half - network.half
-        terms = [(main, as_float(main.unit, -2 * half))]
-        self.tops = as_float(main.top, -2 * half), 0.0
+        apart = beta and not network.has_random_biases
+        main = scales.make(network, Sources(1.0, 0.0, 0.0) if apart else None)
+        own_unit = int(main.top.exponent // 2)
+        self._shift = own_unit - unit
+        terms = [(main, in_unit(main.unit, own_unit))]
+        self.tops = in_unit(main.top, own_unit), 0.0
         if apart:
             of_beta = scales.make(network, Sources(0.0, beta, beta))
-            terms.append((of_beta, as_float(of_beta.unit, -2 * network.half)))
-            self.tops = self.tops[0], as_float(of_beta.top, -2 * network.half)
+            terms.append((of_beta, in_unit(of_beta.unit, unit)))
+            self.tops = self.tops[0], in_unit(of_beta.top, unit)
         self.profile = Profile(self.tops, functools.partial(_shortfalls, network, terms))
 
     def amplitudes(self, lengths: Floats) -> Floats:
         """Take the rows' lengths over the one that the network's `input_var` was meant for."""
-        return Scaled.of(lengths, self._half).value()
+        return Scaled.of(lengths, self._shift).value()
+
+    def __call__(self, u: Floats) -> Floats:
+        amplitude = self.amplitudes(np.ones(1))
+
+        def evaluate(span: slice) -> None:
+            gaps = gaps_of(u[span])
+            self.profile.evaluate(gaps, amplitude, amplitude.repeat(gaps.size))
+            u[span] = gaps[0, : span.stop - span.start]
+
+        threads.for_each(evaluate, threads.spans(0, len(u), _CHUNK))
+        return u
 
     def diagonal(self, lengths: Floats) -> Floats:
         amplitudes, (top_a, top_b) = self.amplitudes(lengths), self.tops

@@ -1,39 +1,44 @@
 """Each layer's values at u = 0 and u = 1, on which its series is built."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastntk._arguments import limits
 from fastntk._numerics import multiprecision
+from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import helper, jit
-from fastntk.kernels.networks.activations.smooth import Mixture
-from fastntk.kernels.networks.smooth.moments import moments
-from fastntk.kernels.networks.smooth.network import Network, exact_variances
+from fastntk.kernels.networks.activations.mixture import Mixture, moments
+from fastntk.kernels.networks.network import Network, advance
+from fastntk.kernels.networks.smooth.variances import exact_variances
 
 _LINEAR, _LIFT = 2.0**-200, 100  # a variance below the first is carried so many octaves higher
 _MAGNIFIED = 4.0  # the factor by which float64 will do for rounding errors in the variances
+_HUGE = 500  # N(1) is carried so many octaves lower whenever it passes 2^_HUGE
 _NUDGE = 2.0**-20
 _NODES, _WEIGHTS = (np.array(x) / 2 for x in np.polynomial.legendre.leggauss(14))
 
 
-class Origin(NamedTuple):
-    """Σ_k and N_k. A network whose variance dies away is linear there, so that the variances, the
-    gap and the part of N that does not come from β can be carried in the unit 2^exponent."""
+class BasePoint(NamedTuple):
+    """Σ_k and N_k at one u. A network whose variance dies away is linear there, so that all but
+    `of_beta` and `factor` can be carried in the unit 2^exponent."""
 
     variance: float  # Σ(1)
-    covariance: float  # Σ(0)
-    gap: tuple[float, int]  # Σ(1) − Σ(0), as a mantissa and a further exponent
-    tangent: float  # N(0) at β = 0
-    of_beta: float  # what a β of 1 adds to N(0)
-    top: tuple[float, float]  # the next layer's B at u = 1, and the factor that it gives N(1)
+    covariance: float  # Σ(u)
+    gap: Scaled  # Σ(1) − Σ(0)
+    tangent: float  # N(u) at β = 0
+    of_beta: float  # what a β of 1 adds to N(u)
     exponent: int
-    factor: float  # w·E[φ′φ′] at u = 0, for the next layer
+    factor: float  # D(u) of the next layer
 
-    @property
-    def float_gap(self) -> float:
-        return math.ldexp(*self.gap)
+
+class BasePoints(NamedTuple):
+    """Those of Σ₀ … Σ_depth. The last N at u = 1 has the further unit 2^excess."""
+
+    at_zero: list[BasePoint]
+    at_one: list[BasePoint]
+    excess: int
 
 
 @helper
@@ -42,7 +47,7 @@ def _at(mix: Mixture, q: float, covariance: float, gap: float) -> tuple[float, f
 
 
 @jit
-def _step(mix: Mixture, q: float, covariance: float, gap: float) -> tuple[float, ...]:
+def _step(mix: Mixture, q: float, covariance: float, gap: float) -> Any:
     """Return the moments at u = 1 and at u = 0, the mean of E[φ′φ′] between, and d E[φ²]/dq.
 
     The gap times that mean is the next gap, with none of the cancellation of a difference.
@@ -58,87 +63,59 @@ def _step(mix: Mixture, q: float, covariance: float, gap: float) -> tuple[float,
             mean += _WEIGHTS[k] * _at(mix, q, q - below, below)[1] * (1 + below / width) / pieces
     mean *= span / (gap / width) if gap > 1e-100 else 1.0
     nudged = q * (1 + _NUDGE)
-    return (
-        square,
-        top_slope,
-        product,
-        slope,
-        mean,
-        (_at(mix, nudged, nudged, 0.0)[0] - square) / (q * _NUDGE),
-    )
+    change = (_at(mix, nudged, nudged, 0.0)[0] - square) / (q * _NUDGE)
+    return square, top_slope, product, slope, mean, change
 
 
-def _walk(network: Network, exact: list[float] | None) -> tuple[list[Origin], float]:
-    """Return the origins, and by how much the layers magnify an error in a variance."""
-    (w, b, input_var, _, skip, _), mix = network.weights, network.mixture
-    q, covariance, gap, tangent, of_beta, exponent = (
-        input_var + b,
-        b,
-        math.frexp(input_var),
-        b,
-        1.0,
-        0,
-    )
-    origins, magnified, most = [], 1.0, 1.0
-    limit = limits.SMOOTH_VARIANCE
-    for k in range(network.depth + 1):
-        if not q <= limit:
+def _walk(network: Network, exact: list[float] | None) -> BasePoints | None:
+    """Without the `exact` variances, give up once the layers magnify their rounding errors."""
+    layers: Any = network.layers
+    covariance = tangent = network.input_bias_var
+    q = top = network.input_var + covariance
+    gap, gap_exponent = math.frexp(network.input_var)
+    of_beta = top_of_beta = magnified = 1.0
+    at_zero, at_one, exponent, excess = [], [], 0, 0
+    for k, layer in enumerate([*layers, layers[-1]]):
+        if not q <= limits.SMOOTH_VARIANCE:
             raise ValueError(
-                f"the variance must stay below {limit:.0e} for {network.activation}, but reaches "
-                f"{q:.3g} in layer {k}; use a smaller weight_var, bias_var, input_var or depth"
+                f"the variance must stay below {limits.SMOOTH_VARIANCE:.0e} for this activation, "
+                f"but reaches {q:.3g} in layer {k}; use a smaller weight_var, bias_var, input_var "
+                "or depth"
             )
-        square, top_slope, product, slope, mean, change = _step(
-            mix, q, covariance, math.ldexp(*gap)
-        )
-        branch, top_branch, factor = w * product + b, w * square + b, skip + w * slope
-        top = top_branch, skip + w * top_slope
-        origins.append(Origin(q, covariance, gap, tangent, of_beta, top, exponent, w * slope))
-        tangent, of_beta = branch + factor * tangent, 1 + factor * of_beta
-        mantissa, shift = math.frexp(gap[0] * (skip + w * mean))
-        gap, covariance, earlier, q = (
-            (mantissa, gap[1] + shift),
-            skip * covariance + branch,
-            q,
-            skip * q + top_branch,
-        )
-        magnified = max(1.0, magnified * (skip + w * change) * earlier / q)
-        most = max(most, magnified)
-        if most > _MAGNIFIED and not exact:  # from here on, rounding may send q either way
+        found = _step(layer.activation.mixture, q, covariance, math.ldexp(gap, gap_exponent))
+        ones, zeros, (mean, change), w = found[:2], found[2:4], found[4:], layer.weight_var
+        gaps = Scaled(np.array(gap), np.array(float(gap_exponent)))
+        at_zero.append(BasePoint(q, covariance, gaps, tangent, of_beta, exponent, w * zeros[1]))
+        at_one.append(BasePoint(q, q, gaps, top, top_of_beta, exponent, w * ones[1]))
+        if k == len(layers):
             break
-        if exact and k < network.depth and not exponent:
+        earlier, unit = q, math.ldexp(1.0, -excess)
+        covariance, tangent = advance(layer, zeros, covariance, tangent)
+        q, top = advance(layer, ones, q, top, signal=unit)
+        of_beta = advance(layer, zeros, 0.0, of_beta, source=1.0, signal=0.0)[1]
+        top_of_beta = advance(layer, ones, 0.0, top_of_beta, source=unit, signal=0.0)[1]
+        if top_of_beta > 2.0**_HUGE:
+            top, top_of_beta, excess = top / 2.0**_HUGE, top_of_beta / 2.0**_HUGE, excess + _HUGE
+        gap, shift = math.frexp(gap * (layer.skip + w * mean))
+        gap_exponent += shift
+        magnified = max(1.0, magnified * (layer.skip + w * change) * earlier / q)
+        if magnified > _MAGNIFIED and not exact:
+            return None
+        if exact and not exponent:
             ratio, q = exact[k + 1] / q, exact[k + 1]
-            gap, covariance = (gap[0] * ratio, gap[1]), covariance * ratio
+            gap, covariance = gap * ratio, covariance * ratio
         if 2 * covariance > q:  # the two would drift apart, so the smaller one gives the other
-            covariance = q - math.ldexp(*gap)
+            covariance = q - math.ldexp(gap, gap_exponent)
         while q < _LINEAR:
-            q, covariance, tangent = (x * 2.0**_LIFT for x in (q, covariance, tangent))
-            gap, exponent = (gap[0], gap[1] + _LIFT), exponent - _LIFT
-    return origins, most
+            q, covariance, tangent, top = (x * 2.0**_LIFT for x in (q, covariance, tangent, top))
+            gap_exponent, exponent = gap_exponent + _LIFT, exponent - _LIFT
+    return BasePoints(at_zero, at_one, excess)
 
 
-def origins(network: Network) -> list[Origin]:
-    """Return those of Σ₀ … Σ_depth, or refuse a network whose variance passes its limit."""
-    found, magnified = _walk(network, None)
-    if magnified > _MAGNIFIED:
+def base_points(network: Network) -> BasePoints:
+    """Return them, or refuse a network whose variance passes its limit."""
+    found = _walk(network, None)
+    while found is None:
         big = multiprecision.precise()
-        exact = exact_variances(big, network, big.mpf(1), network.depth)
-        found, _ = _walk(network, list(map(float, exact)))
+        found = _walk(network, list(map(float, exact_variances(big, network, big.mpf(1)))))
     return found
-
-
-def at_one(network: Network, found: list[Origin]) -> list[Origin]:
-    """Return the same about u = 1, where the covariance is the variance."""
-    tops, tangent, of_beta, exponent = [], network.input_var + network.bias_var, 1.0, 0
-    for origin in found:
-        branch, growth = origin.top
-        tangent, exponent = tangent * 2.0 ** (exponent - origin.exponent), origin.exponent
-        tops.append(
-            origin._replace(
-                covariance=origin.variance,
-                tangent=tangent,
-                of_beta=of_beta,
-                factor=growth - network.skip,
-            )
-        )
-        tangent, of_beta = branch + growth * tangent, 1 + growth * of_beta
-    return tops

@@ -4,6 +4,7 @@ Their series is composed in u/R, where it is flat.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -15,47 +16,40 @@ from fastntk._runtime.types import Complexes, Floats
 from fastntk.coefficients import Coefficients
 from fastntk.coefficients.interface import OVERLAP
 from fastntk.coefficients.laws import Finite, Law
-from fastntk.kernels.networks.activations.smooth import STEP
+from fastntk.kernels.networks.network import Network
 from fastntk.kernels.networks.smooth import contour, radius
-from fastntk.kernels.networks.smooth.base_point import Origin
-from fastntk.kernels.networks.smooth.network import Network
-from fastntk.kernels.networks.smooth.series import compose
+from fastntk.kernels.networks.smooth.base_point import BasePoint, BasePoints
+from fastntk.kernels.networks.smooth.series import compose, vanishing_parity
 from fastntk.series import blocks
 from fastntk.series.scaled import Flat
 
 _LINEAR = -300  # a rise of 2^_LINEAR or less acts as it would at any smaller size
+_NEAREST_RADIUS = 1e-50  # log R; with a smaller one, orders past those that are integrated count
 _SHALLOW, _SHALLOW_SEAM = 4, 1024  # so few layers compose that far within the bound
 
 
 class ClosedCoefficients(Coefficients):
     seam = 256
 
-    def __init__(self, network: Network, origins: list[Origin]) -> None:
-        self._network, self._origins, self.passes = network, origins, 2 * network.depth
+    def __init__(self, network: Network, points: BasePoints) -> None:
+        self._network, self._origins, self.passes = network, points.at_zero, 2 * network.depth
         self._integrands: dict[int, tuple[Complexes, int]] = {}  # by octave
         if network.depth <= _SHALLOW:
             self.seam = _SHALLOW_SEAM
 
-    def _change(self, origin: Origin, rise: Flat) -> Flat:
-        """Return D less its constant term: 2r/πP for erf, and for GELU
-        1/4 + (asin ρ + 2ρr/P + ρr³/P²)/2π, where r = (1 − ρ²)^(−1/2)."""
-        width = float(self._network.mixture.squares[0])
+    def _change(self, layer: Any, origin: BasePoint, rise: Flat) -> Flat:
+        """Return D less its constant term."""
+        width = layer.activation.square_width
         size, lift = origin.variance + width, max(_LINEAR - rise.exponent, 0)
         start = origin.covariance / size
         rho = rise.terms * (2.0 ** (rise.exponent + lift) / size)
         square = rho * (-2 * start) - series.square(rho)
-        square[0] = (width + origin.float_gap) / size * (1 + start)
+        square[0] = (width + float(origin.gap.value())) / size * (1 + start)
         r = series.divide(np.eye(1, len(rho))[0], series.square_root(square))
-        if self._network.row.shape == STEP:
-            terms = r * (4 / size)
-        else:
-            angle = (Flat(r, 0) @ Flat(rho, 0).derivative()).integral().terms
-            rho[0] = start
-            factor = series.square(r) * size**-2
-            factor[0] += 2 / size
-            terms = angle + series.multiply((Flat(r, 0) @ Flat(rho, 0)).terms, factor)
+        rho[0] = start
+        terms = layer.activation.slope_series(size, rho, r)
         terms[0] = 0.0
-        return Flat(terms, -lift).times(self._network.weight_var / (2 * math.pi)).tidy()
+        return Flat(terms, -lift).times(layer.weight_var / (2 * math.pi)).tidy()
 
     def series(self, order: int) -> Scaled:
         network, length = self._network, max(order + 1, 3)
@@ -73,7 +67,7 @@ class ClosedCoefficients(Coefficients):
         )
 
     def bound(self, n: int, method: str) -> float:
-        by_depth = max(1, self._network.depth / limits.SMOOTH_DEPTH[False])
+        by_depth = max(1, self._network.depth / limits.TABLED_DEPTH)
         return by_depth * (1e-14 * max(n, 100) if method == "series" else 1e-12)
 
     @cached
@@ -98,11 +92,18 @@ class ClosedCoefficients(Coefficients):
                 )
         return values
 
+    def require(self, purpose: str) -> None:
+        if self.log_radii()[0, 0] < _NEAREST_RADIUS:
+            raise ValueError(
+                f"this network is too chaotic for the {purpose}: its series converges to within "
+                f"{_NEAREST_RADIUS} of 1 only; use a smaller weight_var or depth"
+            )
+
     def log_radii(self) -> Floats:
         return np.array([law.log_radius for law in self.singularity.laws])
 
     def laws(self) -> tuple[Law, Law]:
         laws: list[Law] = list(self.singularity.laws)
-        if (parity := self._network.vanishing_parity()) is not None:
+        if (parity := vanishing_parity(self._network)) is not None:
             laws[parity] = Finite(1)
         return laws[0], laws[1]

@@ -15,15 +15,15 @@ value at R, which keeps the digits of 1 − ρ.
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Complexes, Floats, Integers
-from fastntk.kernels.networks.activations.smooth import STEP
-from fastntk.kernels.networks.smooth.network import Network
+from fastntk.kernels.networks.activations.closed import Chord, Closed, Point
+from fastntk.kernels.networks.network import Network, advance
 from fastntk.kernels.networks.smooth.radius import Edge, Singularity
 
 _MU, _TILT, _STEP = 2.0, 0.4, 1 / 32
@@ -33,7 +33,6 @@ _WEIGHTS = 1j * _MU * _STEP * np.cos(_ANGLES) * np.where(_ANGLES.imag, 1.0, 0.5)
 _LINEAR = 1e-100  # layers magnify nothing of a Σ this small
 _COARSE = 1e-6  # the error of every other node alone; that of all is about its square
 _CANCELLED = 1000.0  # the most that the terms' sizes may add up to, over their sum
-_GAIN = [(-1) ** k * (2 * k + 2) / math.factorial(2 * k + 3) for k in range(13, -1, -1)]
 
 
 @dataclass(slots=True)
@@ -55,67 +54,58 @@ class Halves:
         return type(self)(self.even * other, self.odd * other)
 
 
-class _Jet(NamedTuple):
-    """A function and its first two derivatives; the derivatives share a unit with all others."""
+@dataclass(slots=True)
+class _Jet:
+    """A function and its first two derivatives, which are in a unit that all jets share."""
 
     value: Halves
     first: Halves
     second: Halves
+    unit: Floats
+
+    def __add__(self, other: "_Jet | float") -> "_Jet":
+        if not isinstance(other, _Jet):
+            return _Jet(self.value + other, self.first, self.second, self.unit)
+        derivatives = self.first + other.first, self.second + other.second
+        return _Jet(self.value + other.value, *derivatives, self.unit)
+
+    def __mul__(self, other: "_Jet | float") -> "_Jet":
+        if not isinstance(other, _Jet):
+            return _Jet(self.value * other, self.first * other, self.second * other, self.unit)
+        cross = self.first * other.first * (2 * self.unit)
+        first = self.value * other.first + self.first * other.value
+        second = self.value * other.second + cross + self.second * other.value
+        return _Jet(self.value * other.value, first, second, self.unit)
+
+    def of(self, value: Halves, first: Halves, second: Halves) -> "_Jet":
+        """Return a function of this one, given its value and derivatives there."""
+        curvature = second * self.unit * self.first * self.first + first * self.second
+        return _Jet(value, first * self.first, curvature, self.unit)
+
+    def rescaled(self, factor: Floats, unit: Floats) -> "_Jet":
+        return _Jet(self.value, self.first * factor, self.second * factor, unit)
 
 
-def _gain(angle: Any) -> Any:
-    """Return sin θ − θ cos θ."""
-    return angle**3 * np.polyval(_GAIN, angle**2)
-
-
-def _activate(
-    is_step: bool, edge: Edge, rho: Halves, offset: Complexes
-) -> tuple[list[Halves], Complexes]:
-    """Return 2π times E[φφ], E[φ′φ′] and its two derivatives by ρ; and how far the first lies below
-    its value at R, where ρ lies `offset` below its own."""
-    size, below = edge.size, edge.slack + offset
+def _moments(activation: Closed, edge: Edge, sigma: _Jet, offset: Complexes) -> tuple[Any, Any]:
+    """Return E[φφ] and E[φ′φ′], and how far the first lies below its value at R, where Σ lies
+    `offset` below its own."""
+    rho, offset = sigma.value * (1 / edge.size), offset / edge.size
+    below = edge.slack + offset
     right = np.sqrt(below) * np.sqrt(2 - below)
     left = np.sqrt(below + 2 * rho.even) * np.sqrt(below + 2 * rho.odd)
     cosine = Halves((right + left) / 2, -2 * rho.even * rho.odd / (right + left))
     r = Halves(cosine.even, -cosine.odd) * (1 / (right * left))
     angle = Halves(np.arctan(rho.even / cosine.even), np.arctan(rho.odd / cosine.even))
-    at_radius = math.sqrt(edge.slack * (1 + edge.rho))
-    half_turn = np.arctan(offset / (at_radius + right))
-    square, rho_square = r * r, rho * rho
-    cube = r * square
-    steeper = (rho_square * 2 + 1) * cube * square
-    if is_step:
-        scale = 4 / size
-        return [angle * 4, r * scale, rho * cube * scale, steeper * scale], 8 * half_turn
-    turned = angle + math.pi / 2
-    product = rho * turned * size + (cosine * edge.variance**2 + rho_square * r) * (1 / size)
-    slope = turned + rho * (r * (2 / size) + cube * size**-2)
-    first = r + cube * (2 / size) + steeper * size**-2
-    second = rho * cube * (square * (square * (rho_square * 6 + 9) * size**-2 + 6 / size) + 1)
-    if not at_radius:  # then this is the last layer
-        return [product, slope, first, second], offset
-    middle = math.atan2(at_radius, edge.rho) + half_turn
-    gain = 2 * (np.cos(middle) * _gain(half_turn) + middle * np.sin(middle) * np.sin(half_turn))
-    widening = offset * (2 * edge.rho - offset) / (at_radius + right)
-    fall = size * (math.pi * offset - gain) + widening * (2 + 1 / (size * at_radius * right))
-    return [product, slope, first, second], fall
-
-
-def _times(jet: _Jet, factor: _Jet, unit: Floats) -> _Jet:
-    cross = factor.first * jet.first * (2 * unit)
-    return _Jet(
-        factor.value * jet.value,
-        factor.value * jet.first + factor.first * jet.value,
-        factor.value * jet.second + cross + factor.second * jet.value,
+    found = activation.derivatives(edge.variance, Point(rho, cosine, r, angle))
+    product, slope, first, second = (
+        x * (edge.size**-k / (2 * math.pi)) for x, k in zip(found, (0, 0, 1, 2), strict=True)
     )
-
-
-def _plus(a: _Jet, b: _Jet) -> _Jet:
-    return _Jet(a.value + b.value, a.first + b.first, a.second + b.second)
-
-
-def _rescaled(jet: _Jet, factor: Floats) -> _Jet:
-    return _Jet(jet.value, jet.first * factor, jet.second * factor)
+    moments = sigma.of(product, slope, first), sigma.of(slope, first, second)
+    at_radius = math.sqrt(edge.slack * (1 + edge.rho))
+    if not at_radius and activation.largest_product == math.inf:  # then this is the last layer
+        return moments, offset
+    chord = Chord(edge.rho, offset, (at_radius, right), np.arctan(offset / (at_radius + right)))
+    return moments, activation.fall(edge.size, chord) / (2 * math.pi)
 
 
 def _anchored(sigma: Halves, at_radius: float, offset: Complexes) -> Halves:
@@ -132,33 +122,24 @@ def integrands(
 
     The parts are the kernel at β = 0, and what a β of 1 adds.
     """
-    w, b, skip = network.weight_var / (2 * math.pi), network.bias_var, network.skip
     scale, s = network.input_var * float(singularity.radius), _NODES * 2.0 ** -octaves[:, None]
     zero, offset, exponent = Halves(0 * s, 0 * s), -scale * np.expm1(-s), -octaves[:, None]
-    sigma = tangent = _Jet(Halves(b + 0 * s, scale - offset), zero + scale, zero)
-    of_beta = _Jet(zero + 1.0, zero, zero)
-    for edge in track(singularity.edges, "layers"):
-        unit = np.ldexp(1.0, exponent)
-        sigma = sigma._replace(value=_anchored(sigma.value, edge.size * edge.rho, offset))
-        rho, rho_first, rho_second = (x * (1 / edge.size) for x in sigma)
-        parts, fall = _activate(network.row.shape == STEP, edge, rho, offset / edge.size)
-        product, slope, first, second = (part * w for part in parts)
-        factor = _Jet(
-            slope + skip,
-            first * rho_first,
-            second * unit * rho_first * rho_first + first * rho_second,
-        )
-        curvature = slope * sigma.second + factor.first * unit * sigma.first
-        branch = _Jet(product + b, slope * sigma.first, curvature)
-        sigma, offset = _plus(branch, sigma) if skip else branch, skip * offset + w * fall
-        tangent = _plus(branch, _times(tangent, factor, unit)) if network.tangent else sigma
+    line, unit = Halves(network.input_bias_var + 0 * s, scale - offset), np.ldexp(1.0, exponent)
+    sigma = tangent = _Jet(line, zero + scale, zero, unit)
+    of_beta = _Jet(zero + 1.0, zero, zero, unit)
+    stages: Any = list(zip(network.layers, singularity.edges, strict=True))
+    for layer, edge in track(stages, "layers"):
+        sigma.value = _anchored(sigma.value, edge.size * edge.rho, offset)
+        moments, fall = _moments(layer.activation, edge, sigma, offset)
+        offset = layer.skip * offset + layer.weight_var * fall
         if network.beta:
-            of_beta = _plus(_Jet(zero + 1.0, zero, zero), _times(of_beta, factor, unit))
+            of_beta = advance(layer, moments, sigma, of_beta, source=1.0, signal=0.0)[1]
+        sigma, tangent = advance(layer, moments, sigma, tangent)
         shift = np.frexp(abs(sigma.first.even + sigma.first.odd).max(axis=1, keepdims=True))[1]
-        sigma, tangent, of_beta = (
-            _rescaled(jet, np.ldexp(1.0, -shift)) for jet in (sigma, tangent, of_beta)
-        )
         exponent = exponent + shift
+        units = np.ldexp(1.0, -shift), np.ldexp(1.0, exponent)
+        sigma, of_beta = sigma.rescaled(*units), of_beta.rescaled(*units)
+        tangent = tangent.rescaled(*units) if network.tangent else sigma
     seconds = [tangent.second, of_beta.second]
     return np.array([[x.even, x.odd] for x in seconds]).transpose(2, 0, 1, 3), exponent[:, 0]
 

@@ -1,10 +1,10 @@
-"""The Hermite coefficients of φ′, for tanh, sigmoid, SiLU and softplus, and D's series from them.
+"""The Hermite coefficients of φ′ for a `Tabled` activation, and D's series from them.
 
     E[φ′(f) φ′(g)] = Σ_j g_j² c^j        |g_j| = q^(j/2)/(π √j!) ∫₀^∞ k^(j+1−t) F(k) e^(−qk²/2) dk
 
-Here j = t − 1, t + 1, …, and F is φ's Fourier transform, made regular at 0. For t = 2 there is also
-g₀ = 1/2. The integrand is positive, so each g_j has its own relative accuracy, which no quadrature
-on the real line could give.
+Here j = t − 1, t + 1, …, and F is the Fourier transform of φ's derivative of order t. That is 1 if
+φ′ is even, and else 2, with g₀ = `linear`. The integrand is positive, so each g_j has its own
+relative accuracy, which no quadrature on the real line could give.
 
 About c₀, with c = c₀ + (1 − c₀)·x, the series in x has the positive coefficients
 
@@ -12,18 +12,17 @@ About c₀, with c = c₀ + (1 − c₀)·x, the series in x has the positive co
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from fastntk._numerics import elementary
 from fastntk._numerics.compensated import Sum, add
 from fastntk._numerics.scaled import Scaled
-from fastntk._numerics.stirling import any_stirling_error
+from fastntk._numerics.stirling import stirling_errors
 from fastntk._runtime.jit import helper, jit
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import fitting, panels
-from fastntk.kernels.networks.activations.smooth import GATE, STEP, Smooth
+from fastntk.kernels.networks.activations.smooth import Tabled
 from fastntk.spectrum.weights import log_multiset
 
 _LISTED = 128  # g_j up to here are integrated one by one, and later ones come from panels
@@ -35,66 +34,27 @@ _MARGIN = 1.01  # covers the error of the trapezoid rule for the moments
 _MOST_TERMS = 3e7  # in one sum
 
 
-class Transform(NamedTuple):
-    """F(k) = height·x/sinh x with x = rate·k, and for a gate that times x·coth x."""
-
-    first: int  # t − 1
-    rate: float
-    height: float
-    is_gate: bool
-
-    @classmethod
-    def of(cls, row: Smooth) -> "Transform":
-        is_step = row.shape == STEP
-        return cls(
-            int(not is_step),
-            math.pi * row.width / 2,
-            2 * row.height if is_step else 1.0,
-            row.shape == GATE,
-        )
-
-
-@helper
-def _log_square(transform: Transform, q: float, j: float) -> float:
+def _log_squares(activation: Tabled, q: float, orders: Floats) -> Floats:
     """Return log g_j², by the trapezoid rule in y = log(k/k₀), where q·k₀² = ν = j + 2 − t.
 
     Stirling's formula takes the terms of size ν·log ν out by hand.
     """
-    nu, rate = j + 1 - transform.first, transform.rate
-    power, origin = nu + 1 + transform.is_gate, math.sqrt(nu / q)
-    peak = 2 * power / (rate + math.sqrt(rate * rate + 4 * q * power))
-    step, centre = (
-        min(0.55 / math.sqrt(2 * q * peak * peak + rate * peak), 0.1),
-        math.log(peak / origin),
-    )
-    height, total = nu * (centre - math.expm1(2 * centre) / 2) - rate * peak, 0.0
-    for direction in (1, -1):
-        count, term = int(direction < 0), 1.0
-        while count < 8 or term > 1e-18 * total:
-            y = direction * count * step
-            growth = math.expm1(y)
-            x = rate * peak * math.exp(y)
-            rest = -math.expm1(-2 * x)
-            shape = 2 * x / rest * (x * (2 - rest) / rest if transform.is_gate else 1.0)
-            term = shape * math.exp(
-                nu * y - growth * (q * peak * peak * (1 + growth / 2) + rate * peak)
-            )
-            total, count = total + term, count + 1
-    area = transform.height * total * step / math.pi
-    front = 1.0 if transform.first else nu / q
-    return (
-        2 * (height + math.log(area))
-        + math.log(front / math.sqrt(2 * math.pi * nu))
-        - any_stirling_error(nu)
-    )
-
-
-@jit
-def _log_squares(transform: Transform, q: float, orders: Floats) -> Floats:
-    logs = np.empty(len(orders))
-    for i, j in enumerate(orders):
-        logs[i] = _log_square(transform, q, j)
-    return logs
+    nu, pole = orders + (not activation.linear), activation.pole
+    peak = 2 * (nu + 1) / (pole + np.sqrt(pole * pole + 4 * q * (nu + 1)))
+    square, fall, depth = q * peak * peak, pole * peak, (_NEGLIGIBLE + 4) / nu
+    step, centre = np.minimum(0.55 / np.sqrt(2 * square + fall), 0.1), np.log(square / nu) / 2
+    below = np.ceil((depth + np.sqrt(depth * (depth + 8))) / 2 / step).astype(np.int64)
+    counts = below + np.ceil(np.log1p(np.sqrt(2 * depth) + depth) / step).astype(np.int64)
+    starts, of = np.cumsum(counts) - counts, np.repeat(np.arange(len(nu)), counts)
+    y = (np.arange(len(of)) - (starts + below)[of]) * step[of]  # from the peak
+    growth = np.expm1(y)
+    with np.errstate(under="ignore"):
+        terms = np.exp(nu[of] * y - growth * (square[of] * (1 + growth / 2) + fall[of]))
+        terms *= activation.transform(peak[of] * np.exp(y))
+    area = np.add.reduceat(terms, starts) * step / math.pi
+    height = nu * (centre - np.expm1(2 * centre) / 2) - fall
+    front = (1.0 if activation.linear else nu / q) / np.sqrt(2 * math.pi * nu)
+    return np.asarray(2 * (height + np.log(area)) + np.log(front) - stirling_errors(nu))
 
 
 @helper
@@ -143,9 +103,8 @@ def _thin(
     last = int(panels.end_of(rows, len(rows) - 1)) - 1
     ratios = np.zeros(last - 1 if last < _STEPPED and log_cosine > -100 else 0)
     for j in range(max(start + (start - first) % 2, first), len(ratios), 2):
-        change = _log_listed(listed, rows, log_radii, j + 2) - _log_listed(
-            listed, rows, log_radii, j
-        )
+        change = _log_listed(listed, rows, log_radii, j + 2)
+        change -= _log_listed(listed, rows, log_radii, j)
         ratios[j] = math.exp(change + 2 * log_cosine)
     for m in range(start, start + len(out)):
         least = max(m, first)
@@ -178,29 +137,24 @@ def _thin(
     return peak
 
 
-def about(row: Smooth, q: float, cosine: float, gap: Scaled, count: int, floor: float) -> Scaled:
+def about(
+    activation: Tabled, q: float, cosine: float, gap: Scaled, count: int, floor: float
+) -> Scaled:
     """Return 0, d₁, d₂, …, at most `count` of them, until they are e^floor of the first two."""
-    transform, log_gap = Transform.of(row), float(gap.log())
-    listed = _log_squares(transform, q, np.maximum(np.arange(float(_LISTED)), transform.first))
-    log_cosine = (
-        math.log1p(-math.exp(log_gap))
-        if cosine > 0.5
-        else math.log(cosine)
-        if cosine
-        else -math.inf
-    )
+    first, log_gap = int(bool(activation.linear)), float(gap.log())
+    listed = _log_squares(activation, q, np.maximum(np.arange(float(_LISTED)), first))
+    log_cosine = math.log(cosine) if cosine else -math.inf
+    if cosine > 0.5:
+        log_cosine = math.log1p(-math.exp(log_gap))
 
     def tail(orders: Floats) -> Scaled:
-        return Scaled.exp(np.tile(_log_squares(transform, q, orders), (2, 1)))
+        return Scaled.exp(np.tile(_log_squares(activation, q, orders), (2, 1)))
 
     def reach(m: float) -> float:
         """The terms are gone where either c₀^j or g_j² has fallen far enough."""
         spread = m + 12 * math.sqrt(m) + 2 * _NEGLIGIBLE
-        return (
-            2 * _LISTED
-            + m
-            + min(spread / -log_cosine if log_cosine else math.inf, 4 * q * spread**2) * 1.5
-        )
+        by_cosine = spread / -log_cosine if log_cosine else math.inf
+        return 2 * _LISTED + m + 1.5 * min(by_cosine, q * (math.pi * spread / activation.pole) ** 2)
 
     if reach(1) > _MOST_TERMS:
         raise ValueError(
@@ -212,16 +166,8 @@ def about(row: Smooth, q: float, cosine: float, gap: Scaled, count: int, floor: 
         start, stop = stop, min(count, 3 * stop + 125, stop + 1024)
         ends = np.array([[_LISTED], [reach(stop)]], np.float64)
         rows = fitting.fit(tail, ends[0], ends[1], rows, _NOISE)
-        peak = _thin(
-            listed,
-            rows,
-            panels.NONE.log_radii,
-            log_cosine,
-            transform.first,
-            start,
-            max(peak, transform.first),
-            logs[start:stop],
-        )
+        peak, out = max(peak, first), logs[start:stop]
+        peak = _thin(listed, rows, panels.NONE.log_radii, log_cosine, first, start, peak, out)
         if peak < 0:
             raise ArithmeticError("a sum over Hermite terms did not end; please report this kernel")
         sizes = logs[:stop] + np.arange(stop) * log_gap
@@ -232,19 +178,24 @@ def about(row: Smooth, q: float, cosine: float, gap: Scaled, count: int, floor: 
     return Scaled.exp(logs[:stop]) * powers
 
 
-def moments(row: Smooth, q: float, count: int) -> Scaled:
+def moments(activation: Tabled, q: float, count: int) -> Scaled:
     """Return 0 and upper bounds on Σ_j g_j² C(j, m) for m = 1, 2, …: the series about c₀ = 1.
 
     Past j = 2·count the terms are smooth in log j, so the trapezoid rule takes their sum.
     """
-    transform = Transform.of(row)
     spread = count + 12 * math.sqrt(count) + 2 * _NEGLIGIBLE
-    sparse = np.exp(np.arange(0, math.log(2 + 4 * q * spread**2 / count), 0.25 / math.sqrt(count)))
+    sparse = np.exp(
+        np.arange(
+            0,
+            math.log(2 + q * (math.pi * spread / activation.pole) ** 2 / count),
+            0.25 / math.sqrt(count),
+        )
+    )
     steps = np.union1d(np.arange(count), np.rint(count * sparse))
-    j, m = transform.first + 2 * steps, np.arange(1.0, count)[:, None]
+    j, m = bool(activation.linear) + 2 * steps, np.arange(1.0, count)[:, None]
     with np.errstate(divide="ignore"):
         log_binomials = np.log(np.maximum(j - m + 1, 0) / m).cumsum(axis=0)
-    terms = log_binomials + _log_squares(transform, q, j) + np.log(_MARGIN * np.gradient(steps))
+    terms = log_binomials + _log_squares(activation, q, j) + np.log(_MARGIN * np.gradient(steps))
     tops = terms.max(axis=1)
     logs = tops + np.log(np.exp(terms - tops[:, None]).sum(axis=1))
     return Scaled.exp(np.append(-np.inf, logs))

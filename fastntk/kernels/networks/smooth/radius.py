@@ -6,86 +6,80 @@ else what makes Σ_{k+1} its own most. That direction is stable, however closely
 crowd.
 """
 
+import functools
 import math
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from fastntk._numerics import multiprecision
 from fastntk._runtime.types import Big
 from fastntk.coefficients.laws import Geometric
-from fastntk.kernels.networks.activations.smooth import STEP, shape_moments
-from fastntk.kernels.networks.smooth.network import Network, exact_variances
+from fastntk.kernels.networks.activations.closed import FLOATS
+from fastntk.kernels.networks.network import Network, advance
+from fastntk.kernels.networks.smooth.variances import exact_variances
 
 _BITS = 600  # 1 − ρ may be 1e-60, and an unstable variance may cost 40 digits more
 _NEAREST = 1e-75  # R − 1; a smaller one changes no coefficient on offer
 _MODERATE = 1e5
-_FLOATS = SimpleNamespace(sqrt=math.sqrt, atan=math.atan, pi=math.pi, eps=1e-15)
 
 
-class _Layer:
+class _Stage:
     """Σ_k and what a layer makes of it, by x = ρ/√(1 − ρ²), which is well scaled near ρ = 1."""
 
-    def __init__(self, lib: Any, network: Network, variance: Big) -> None:
-        self._lib, self._network, self._variance = lib, network, variance
-        self._square = float(network.mixture.squares[0])
-        self.size = variance + self._square
+    def __init__(self, lib: Any, layer: Any, variance: Big) -> None:
+        self._lib, self.layer, self.variance = lib, layer, variance
+        self.size = variance + layer.activation.square_width
+        largest = layer.activation.largest_product, 0
+        self.most = advance(layer, largest, self.size, 0, signal=0)[0]  # Σ_{k+1} at ρ = 1
 
-    def cosine(self, x: Big) -> Big:
-        return 1 / self._lib.sqrt(1 + x * x)
+    def covariance(self, x: Big | None) -> Big:
+        """None stands for ρ = 1."""
+        return self.size if x is None else self.size * x / self._lib.sqrt(1 + x * x)
 
-    def moments(self, x: Big) -> tuple[Big, Big, Big]:
-        """Return Σ, B and D."""
-        lib, network, q, s = self._lib, self._network, self._variance, self._square
-        root = self.size * self.cosine(x)
-        product, slope = shape_moments(
-            network.row.shape, q, q, s, s, root * x, root, lib.atan(x), lib.pi / 2
-        )
-        scale = network.weight_var / (2 * lib.pi)
-        return root * x, scale * product + network.bias_var, scale * slope
+    def moments(self, x: Big) -> list[Big]:
+        root = self.size / self._lib.sqrt(1 + x * x)
+        found = self.layer.activation.moments_at(self._lib, self.variance, root, x)
+        return [moment / (2 * self._lib.pi) for moment in found]
 
     def solve(self, target: Big, x: Big) -> Big | None:
         """Return the x at which Σ_{k+1} is the target, or None if it stays below that."""
-        network, low, high = self._network, 0.0, math.inf
-        if (
-            network.row.shape == STEP
-            and network.skip * self.size + network.bias_var <= target - network.weight_var
-        ):
+        if self.most <= target:
             return None
+        low, high = 0.0, math.inf
         for _ in range(4 * _BITS):
-            covariance, branch, factor = self.moments(x)
-            miss = network.skip * covariance + branch - target
+            following, factor = advance(
+                self.layer, self.moments(x), self.covariance(x), 1, signal=0
+            )
+            miss = following - target
             low, high = (x, high) if miss < 0 else (low, x)
-            step = miss / ((network.skip + factor) * self.size * self.cosine(x) ** 3)
+            step = miss * self._lib.sqrt(1 + x * x) ** 3 / (factor * self.size)
             if abs(miss) <= 8 * self._lib.eps * target or abs(step) <= self._lib.eps * x:
                 break
-            inside = low < x - step < high and x - step < 16 * x * max(x, 1)
-            x = x - step if inside else 16 * x * max(x, 1) if high == math.inf else (low + high) / 2
+            furthest = 16 * x * max(x, 1)
+            if low < x - step < min(high, furthest):  # Newton's step
+                x -= step
+            else:
+                x = furthest if high == math.inf else (low + high) / 2
         return x
 
 
-def _thresholds(lib: Any, network: Network, variances: list[Big]) -> tuple[list[_Layer], list[Any]]:
-    """Return each layer's x at u = R; it is None for the layer that is singular there."""
-    layers = [_Layer(lib, network, q) for q in variances[: network.depth]]
-    places: list[Any] = [None] * len(layers)
-    most, guess = layers[-1].size, lib.sqrt(1 + variances[-1])
-    for k in range(len(layers) - 2, -1, -1):
-        places[k] = x = layers[k].solve(most, guess)
-        most, guess = (layers[k].size, guess) if x is None else (layers[k].moments(x)[0], x)
-    return layers, places
-
-
-def _radius(network: Network, layer: _Layer, x: Any) -> Big:
-    return (
-        (layer.size if x is None else layer.moments(x)[0]) - network.bias_var
-    ) / network.input_var
+def _thresholds(
+    lib: Any, network: Network, variances: list[Big]
+) -> tuple[list[_Stage], list[Any], Big]:
+    """Return the stages, each one's x at u = R, which is None for the singular one, and R."""
+    stages = [_Stage(lib, *pair) for pair in zip(network.layers, variances, strict=False)]
+    places: list[Any] = [None] * len(stages)
+    most, guess = stages[-1].size, lib.sqrt(1 + stages[-1].variance)
+    for k in range(len(stages) - 2, -1, -1):
+        places[k] = stages[k].solve(most, guess)
+        most, guess = stages[k].covariance(places[k]), places[k] or guess
+    return stages, places, (most - network.input_bias_var) / network.input_var
 
 
 def rough_radius(network: Network, variances: list[float]) -> float | None:
     """Return R to the digits that make its series flat, or None if float64 might not give them."""
     if max(variances) > _MODERATE * min(network.input_var, 1):
         return None
-    layers, places = _thresholds(_FLOATS, network, variances)
-    return max(float(_radius(network, layers[0], places[0])), 1.0)
+    return max(float(_thresholds(FLOATS, network, variances)[2]), 1.0)
 
 
 class Edge(NamedTuple):
@@ -104,48 +98,40 @@ class Singularity(NamedTuple):
 
 
 def singularity(network: Network) -> Singularity:
-    """In the singular layer D ≈ w·A·(2κ(1 − u/R))^(−ν/2), where κ = R·dρ/du."""
-    import mpmath
-
-    big = mpmath.MPContext()
-    big.prec = _BITS
-    variances = exact_variances(big, network, big.mpf(1), network.depth - 1)
-    layers, places = _thresholds(big, network, variances)
-    radius = max(_radius(network, layers[0], places[0]), 1 + big.mpf(_NEAREST))
-    is_step, w, singular = (
-        network.row.shape == STEP,
-        big.mpf(network.weight_var),
-        places.index(None),
-    )
-    power = big.mpf(1 if is_step else 3) / 2
-    slope, covariance = radius * network.input_var, radius * network.input_var + network.bias_var
-    tangent, of_beta, edges = covariance, big.mpf(1), []
-    for k, layer in enumerate(layers):
+    """In the singular layer 2π·D ≈ w·A·(2κ(1 − u/R))^−ν, where κ = R·dρ/du."""
+    big, bias = multiprecision.context(_BITS), network.input_bias_var
+    stages, places, radius = _thresholds(big, network, exact_variances(big, network, big.mpf(1)))
+    radius, singular = max(radius, 1 + big.mpf(_NEAREST)), places.index(None)
+    slope = radius * network.input_var  # R·dΣ/du
+    covariance, edges = slope + bias, []
+    parts = [covariance, big.mpf(1)]  # N at β = 0 and for a β of 1; later, their singular terms
+    for k, (stage, x) in enumerate(zip(stages, places, strict=True)):
+        rho = covariance / stage.size if k > singular else stage.covariance(x) / stage.size
+        edges.append(Edge(float(stage.variance), float(stage.size), float(rho), float(1 - rho)))
         if k == singular:
-            edges.append(Edge(float(variances[k]), float(layer.size), 1.0, 0.0))
-            kappa, height = (
-                slope / layer.size,
-                (2 / layer.size if is_step else 1 / (2 * layer.size**2)),
+            (power, height) = stage.layer.activation.singularity(stage.size)
+            kappa = slope / stage.size
+            strength = (
+                stage.layer.weight_var
+                * height
+                / (2 * big.pi * (2 * kappa) ** power * big.gamma(power))
             )
-            strength = w * height / big.pi / (2 * kappa) ** power / big.gamma(power)
-            parts = [strength * (tangent if network.tangent else slope), strength * of_beta]
-            covariance = (
-                network.skip * layer.size + w + network.bias_var
-            )  # only erf has later layers
+            parts = [strength * (parts[0] if network.tangent else slope), strength * parts[1]]
+            covariance = stage.most
             continue
-        x = places[k] if k < singular else covariance / big.sqrt(layer.size**2 - covariance**2)
-        here, branch, factor = layer.moments(x)
-        rho, factor = here / layer.size, factor + network.skip
-        edges.append(Edge(float(variances[k]), float(layer.size), float(rho), float(1 - rho)))
-        covariance, slope = network.skip * here + branch, slope * factor
-        tangent, of_beta = branch + factor * tangent, 1 + factor * of_beta
-        if k > singular:
-            parts = [part * factor for part in parts]
+        moments = stage.moments(x if k < singular else rho / big.sqrt(1 - rho * rho))
+        step = functools.partial(advance, stage.layer, moments, rho * stage.size)
+        adds = k < singular
+        covariance, slope = step(slope, signal=0)
+        parts = [step(parts[0], signal=int(adds))[1], step(parts[1], source=int(adds), signal=0)[1]]
     parts[1] *= big.mpf(network.beta) ** 2
     constants = [parts[0] + parts[1]] * 2
-    if not network.bias_var and (is_step or network.depth == 1):  # −R is as singular as R
-        constants = [2 * parts[is_step], 2 * parts[not is_step]]
-    settled = 80 + max(float(big.ln(kappa / min(network.bias_var or 1, 1))), 0.0)
-    exponent = float(power) - (1 if network.tangent else 2)
+    is_odd = not any(stage.layer.activation.linear for stage in stages)
+    mirrored = not bias if len(stages) == 1 else is_odd and not network.has_random_biases
+    if mirrored:  # −R is as singular as R
+        constants = [2 * parts[is_odd], 2 * parts[not is_odd]]
+    least_bias = min(x for x in (1, bias, *(layer.bias_var for layer, _ in network.runs)) if x)
+    settled = 80 + max(float(big.ln(kappa / least_bias)), 0.0)
+    exponent = power - (1 if network.tangent else 2)
     even, odd = (Geometric(multiprecision.scaled(c), exponent, radius, settled) for c in constants)
     return Singularity(radius, edges, (even, odd))

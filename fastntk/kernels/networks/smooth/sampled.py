@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 
 from fastntk._runtime.types import Floats
-from fastntk.kernels.networks.activations.smooth import GATE, RAMP, STEP, Smooth
+from fastntk.kernels.networks.activations.smooth import Smooth, Tabled
 
 _MOST = 400  # terms; more would take as long as the mixture's closed forms
 _REACH = 9.0  # in z, where the normal density has fallen to 1e-18
 
 
-def count(row: Smooth, variance: float) -> int:
-    """Return how many terms of one parity reach 1e-15, or 0 if that is too many.
+def count(activation: Smooth, variance: float) -> int:
+    """Return how many terms of one parity reach 1e-15, or 0 if the mixture is quicker.
 
-    g_j² falls like exp(−π·width·√(j/q)), times a power.
+    g_j² falls like exp(−2·pole·√(j/q)), times a power.
     """
-    terms = 16 * math.ceil((variance * (41 / (math.pi * row.width)) ** 2 / 2 + 8) / 16)
-    return 0 if row.is_closed or not terms <= _MOST else terms
+    if not isinstance(activation, Tabled):
+        return 0
+    terms = 16 * math.ceil((variance * (20.5 / activation.pole) ** 2 / 2 + 8) / 16)
+    return terms if terms <= _MOST else 0
 
 
 @functools.cache
@@ -36,15 +38,11 @@ def _rule(terms: int, first: int) -> tuple[Floats, Floats]:
     return z, weights * np.array([polynomials[0], *polynomials[first : 2 * terms : 2]])
 
 
-def table(row: Smooth, variances: Any, terms: int) -> Any:
+def table(activation: Tabled, variances: Any, terms: int) -> Any:
     """Return a row of E φ and rows of the g_j, with a column for each real or complex variance."""
-    z, weights = _rule(terms, int(row.shape != STEP))
-    x = np.outer(z, np.sqrt(variances)) / row.width
-    turned = np.tanh(x)
-    if row.shape == STEP:
-        slopes, means = row.height / row.width * (1 - turned * turned), row.middle + 0 * variances
-    else:  # φ′ − 1/2, and the even part of φ
-        slopes = (turned + (row.shape == GATE) * x * (1 - turned * turned)) / 2
-        even = np.log(2 * np.cosh(x)) if row.shape == RAMP else x * turned
-        means = np.einsum("k,kn->n", weights[0], even)
-    return np.vstack([means, np.einsum("jk,kn->jn", weights[1:], slopes)])
+    z, weights = _rule(terms, int(bool(activation.linear)))
+    x = np.outer(z, np.sqrt(variances))
+    means = activation.mixture.constant + 0 * variances
+    if activation.linear:
+        means = np.einsum("k,kn->n", weights[0], activation.value(np, x) - activation.linear * x)
+    return np.vstack([means, np.einsum("jk,kn->jn", weights[1:], activation.derivative(x))])

@@ -1,21 +1,21 @@
 """The smooth layer on truncated series.
 
-Let `rise` be Σ less its value at u = 0, and let `change` be D less its value there, which the
-activation gives. Σ′ is multiplied by D and integrated, so that every term is positive:
+Let `rise` be Σ less its value at a base point, and let `change` be D less its value D₀ there, which
+the activation gives. Σ′ is multiplied by D and integrated, so that every term is positive:
 
-    branch = ∫ (D(0) + change)·rise′        N ← branch + (skip + D(0) + change)·N + β²
+    branch = ∫ (D₀ + change)·rise′        N ← branch + (skip + D₀ + change)·N + β²
 
 N is carried in two parts, one without β and one for a β of 1.
 """
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.progress import track
-from fastntk.kernels.networks.smooth.base_point import Origin
-from fastntk.kernels.networks.smooth.network import Network
+from fastntk.kernels.networks.network import Network
+from fastntk.kernels.networks.smooth.base_point import BasePoint
 from fastntk.series.scaled import Flat, Steep
 
 Series = TypeVar("Series", Flat, Steep)
@@ -23,16 +23,16 @@ Series = TypeVar("Series", Flat, Steep)
 
 def compose(
     network: Network,
-    origins: list[Origin],
+    origins: list[BasePoint],
     rise: Series,
-    change_of: Callable[[Origin, Series], Series],
+    change_of: Callable[[Any, BasePoint, Series], Series],
 ) -> Scaled:
     """Return the kernel's series, given that of Σ₀ less its constant term."""
     tangent, of_beta = rise, rise.times(0.0)
-    for origin in track(origins[:-1], "layers"):
-        change, factor = change_of(origin, rise), network.skip + origin.factor
+    for layer, origin in track(list(zip(network.layers, origins, strict=False)), "layers"):
+        change, factor = change_of(layer, origin, rise), layer.skip + origin.factor
         branch = rise.times(origin.factor) + (change @ rise.derivative()).integral()
-        rise = (branch + rise if network.skip else branch).tidy()
+        rise = (branch + rise if layer.skip else branch).tidy()
         if network.tangent:
             inherited = tangent.times(factor) + change.times(origin.tangent, origin.exponent)
             tangent = (branch + inherited + change @ tangent).tidy()
@@ -47,3 +47,13 @@ def compose(
         part[0] = Scaled.of(last.of_beta)
         series += part * Scaled.of(mantissa**2, 2 * exponent)
     return series
+
+
+def vanishing_parity(network: Network) -> int | None:
+    """Return the parity whose coefficients are zero from order 2 on, if there is one."""
+    if network.has_random_biases or network.beta:
+        return None
+    activations: Any = [layer.activation for layer, _ in network.runs]
+    if network.depth == 1:
+        return int(bool(activations[0].linear))
+    return None if any(x.linear or x.mixture.constant for x in activations) else 0

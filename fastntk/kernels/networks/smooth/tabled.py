@@ -1,4 +1,4 @@
-"""The coefficients of tanh, sigmoid, SiLU and softplus networks.
+"""The coefficients of networks of `Tabled` activations, such as tanh.
 
 They fall like exp(−c√n), from a singularity at 1 that no contour can get around, so these kernels
 have a table and no tail. What lies past the table is bounded by Markov's inequality,
@@ -9,6 +9,7 @@ where the B_m are the Taylor coefficients at u = 1, which the same composition g
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +18,10 @@ from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, bounds, panels
 from fastntk.coefficients.laws import Finite, Law, Stretched
+from fastntk.kernels.networks.network import Network
 from fastntk.kernels.networks.smooth import hermite
-from fastntk.kernels.networks.smooth.base_point import Origin, at_one
-from fastntk.kernels.networks.smooth.network import Network
-from fastntk.kernels.networks.smooth.series import compose
+from fastntk.kernels.networks.smooth.base_point import BasePoint, BasePoints
+from fastntk.kernels.networks.smooth.series import compose, vanishing_parity
 from fastntk.series import composition
 from fastntk.series.scaled import Steep
 
@@ -33,13 +34,14 @@ _WIDEST = 1e9  # a larger variance has moments too large to bound anything
 class TabledCoefficients(Coefficients):
     seam, last, passes = 2**14, limits.TABLED_ORDER, 10**4
 
-    def __init__(self, network: Network, origins: list[Origin]) -> None:
-        self._network, self._origins = network, origins
-        self.why_no_further = f"networks of {network.activation} have a table and no tail"
+    why_no_further = "networks of this activation have a table and no tail"
 
-    def _change(self, origin: Origin, rise: Steep) -> Steep:
+    def __init__(self, network: Network, points: BasePoints) -> None:
+        self._network, self._points = network, points
+
+    def _change(self, layer: Any, origin: BasePoint, rise: Steep) -> Steep:
         """Return D less its constant term, as a series in x = rise/gap composed with x."""
-        gap = Scaled.of(*origin.gap)
+        gap = origin.gap
         inner = rise.terms / Scaled(gap.mantissa, gap.exponent + origin.exponent)
         is_line, logs = not inner.mantissa[2:].any(), inner.log()
         # A power of x has no coefficient above 1, so a term of the outer series that is far below
@@ -47,26 +49,25 @@ class TabledCoefficients(Coefficients):
         floor = -math.inf if is_line else 2 * logs[np.isfinite(logs)].min() - _NEGLIGIBLE
         cosine, relative = origin.covariance / origin.variance, gap / Scaled.of(origin.variance)
         outer = hermite.about(
-            self._network.row, origin.variance, cosine, relative, len(inner), floor
+            layer.activation, origin.variance, cosine, relative, len(inner), floor
         )
         change = outer if is_line else composition.compose(outer, inner)
-        return Steep(change).times(self._network.weight_var, origin.exponent)
+        return Steep(change).times(layer.weight_var, origin.exponent)
 
     def series(self, order: int) -> Scaled:
         rise = Steep.line(max(order + 1, 4), *math.frexp(self._network.input_var))
         with np.errstate(under="ignore"):
-            return compose(self._network, self._origins, rise, self._change)[: order + 1]
+            return compose(self._network, self._points.at_zero, rise, self._change)[: order + 1]
 
-    def _change_at_one(self, origin: Origin, rise: Steep) -> Steep:
+    def _change_at_one(self, layer: Any, origin: BasePoint, rise: Steep) -> Steep:
         inner = rise.terms / Scaled.of(origin.variance, origin.exponent)
-        outer = hermite.moments(self._network.row, origin.variance, len(inner))
+        outer = hermite.moments(layer.activation, origin.variance, len(inner))
         change = composition.compose_scaled(outer, inner)
-        return Steep(change).times(self._network.weight_var, origin.exponent)
+        return Steep(change).times(layer.weight_var, origin.exponent)
 
     def log_rests(self, stop: int) -> Floats:
-        n, tops = bounds.ladder(stop), at_one(self._network, self._origins)
-        too_wide = max(origin.variance for origin in tops[:-1]) > _WIDEST
-        if too_wide or not math.isfinite(tops[-1].tangent + tops[-1].of_beta):
+        n, tops = bounds.ladder(stop), self._points.at_one
+        if self._points.excess or max(top.variance for top in tops[:-1]) > _WIDEST:
             return np.full((2, len(n)), np.inf)
         count = min(stop // 2, _MOST_MOMENTS)
         rise = Steep.line(count, *math.frexp(self._network.input_var))
@@ -86,5 +87,5 @@ class TabledCoefficients(Coefficients):
         return panels.NONE.log_radii
 
     def laws(self) -> tuple[Law, Law]:
-        parity = self._network.vanishing_parity()
+        parity = vanishing_parity(self._network)
         return Finite(1) if parity == 0 else Stretched(), Finite(1) if parity == 1 else Stretched()

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from fastntk._arguments.draws import Draws
-
 
 @dataclass(frozen=True)
 class DeepStep:
@@ -34,11 +32,3 @@ class Pole:
 
     def __call__(self, u: Any, m: Any) -> Any:
         return m.exp(self.rate * u) / (self.place - u)
-
-
-def draw(draws: Draws) -> Any:
-    return draws.weighted(
-        (1, DeepStep(draws.randrange(1, 4))),
-        (2, Cauchy(draws.uniform(0.1, 0.95), draws.spread(0.1, 10))),
-        (1, Pole(1 + draws.spread(0.1, 3), draws.spread(0.1, 5))),
-    )

@@ -1,0 +1,56 @@
+"""Fitting polynomials at Chebyshev's points, and evaluating them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial, chebyshev
+
+from fastntk._runtime.cached import cached
+from fastntk._runtime.jit import inline
+from fastntk._runtime.simd import fma, like
+from fastntk._runtime.types import Floats
+
+
+@inline
+def horner(coefficients: Any, x: Any) -> Any:
+    """Return a polynomial, highest power first, at a real or complex number or vector."""
+    total = like(x, coefficients[0])
+    for k in range(1, len(coefficients)):
+        total = fma(total, x, coefficients[k])
+    return total
+
+
+def economised(series: Sequence[float], terms: int) -> tuple[float, ...]:
+    """Shorten a Maclaurin series to its Chebyshev approximation on [0, 1], for `horner`."""
+    short = Polynomial(series).convert([0, 1], Chebyshev).truncate(terms)
+    return tuple(short.convert([-1, 1], Polynomial).coef[::-1].tolist())
+
+
+def points(count: int, bits: int) -> Floats:
+    """Return Chebyshev's points rounded to so many bits, so that they stay exact on every piece."""
+    return np.round(2.0**bits * np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2.0**bits
+
+
+class Fit:
+    """The least-squares fit of a Chebyshev series to rows of values at points of [−1, 1].
+
+    Going to powers by way of the series keeps the digits; one matrix for both steps would not.
+    """
+
+    def __init__(self, points: Floats, terms: int) -> None:
+        self.points, values = points, chebyshev.chebvander(points, terms - 1).T
+        self.to_series = np.ascontiguousarray(np.linalg.solve(values @ values.T, values).T)
+
+    @cached
+    def to_powers(self) -> Floats:
+        """A row of powers, lowest first, for each Chebyshev polynomial."""
+        powers = np.eye(self.to_series.shape[1])
+        for k in range(2, len(powers)):
+            powers[k] = 2 * np.roll(powers[k - 1], 1) - powers[k - 2]
+        return powers
+
+    def __call__(self, values: Floats) -> tuple[Floats, Floats]:
+        """Return the series less the middle value, which keeps its own digits, and that value."""
+        middle = values[..., len(self.points) // 2]
+        return np.einsum("...j,jk->...k", values - middle[..., None], self.to_series), middle

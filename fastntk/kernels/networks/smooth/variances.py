@@ -1,0 +1,46 @@
+"""A smooth network's variances in mpmath.
+
+GELU and SiLU have an unstable fixed point, which is where their default `weight_var` puts unit
+rows. There each layer magnifies the rounding errors of those before it.
+"""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from fastntk._arguments import limits
+from fastntk._numerics import multiprecision
+from fastntk._runtime.types import Big
+from fastntk.kernels.networks.network import Network, advance
+
+_MOVED = 1e-6  # of K(1), by the rounding of the default weight_var
+
+
+def exact_variances(big: Any, network: Network, square_length: Big) -> list[Big]:
+    """Return q₀ … q_depth."""
+    layers: Any = network.layers
+    variances = [square_length * network.input_var + network.input_bias_var]
+    for layer in layers:
+        square = layer.activation.mean_square(big, variances[-1])
+        variances.append(advance(layer, (square, 0), variances[-1], 0)[0])
+    return variances
+
+
+@functools.lru_cache(maxsize=64)
+def deepest_with_default(network: Network) -> int:
+    """Return the depth, up to its own, to which the default weight_var's rounding leaves K(1)."""
+    big = multiprecision.precise()
+    square_beta = big.mpf(network.beta) ** 2
+
+    def traces(layer: Any) -> Iterator[Big]:
+        q = big.mpf(network.input_var) + network.input_bias_var
+        tangent = q + square_beta
+        while q < limits.SMOOTH_VARIANCE:
+            moments = layer.activation.mixture.exact_moments(big, q, q, q)
+            q, tangent = advance(layer, moments, q, tangent, square_beta)
+            yield tangent if network.tangent else q
+
+    rounded: Any = network.runs[0].layer
+    exact = rounded._replace(weight_var=1 / rounded.activation.mean_square(big, big.mpf(1)))
+    pairs = zip(range(network.depth), traces(exact), traces(rounded), strict=False)
+    return next((k for k, x, y in pairs if abs(y / x - 1) > _MOVED), network.depth)
