@@ -54,3 +54,10 @@ class Fit:
         """Return the series less the middle value, which keeps its own digits, and that value."""
         middle = values[..., len(self.points) // 2]
         return np.einsum("...j,jk->...k", values - middle[..., None], self.to_series), middle
+
+
+def interpolate(points: Floats, values: Floats) -> tuple[Floats, float]:
+    """Return what a `Fit` with a term for each point does, for points that serve only once."""
+    angles, middle = np.arccos(np.maximum(points, -1)), float(values[len(points) // 2])
+    matrix = np.cos(np.outer(angles, np.arange(len(points))))
+    return np.asarray(np.linalg.solve(matrix, values - middle), np.float64), middle

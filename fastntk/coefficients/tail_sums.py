@@ -96,7 +96,7 @@ def dot(x: Floats, weights: Scaled, rows: Floats, parity: int, n: Floats) -> Sca
 
 
 @jit
-def _log_terms(terms: Any, n: Floats, units: Floats, x: Floats) -> Floats:
+def _log_terms(n: Floats, units: Floats, x: Floats, *terms: Any) -> Floats:
     """Return the logarithms of `Terms` over 2^unit, for a row of x at each n."""
     rows, parity, direction, rate, factor, factor_parity = terms
     logs, panel, factor_panel = np.empty(x.shape), len(rows) - 1, len(factor) - 1
@@ -120,14 +120,14 @@ def completed(
 
     A sum that is a part of some `whole` is needed only as far as it counts beside that.
     """
-    units, given = first.exponent.copy(), tuple(terms)
+    units = first.exponent.copy()
 
     def logs_at(chosen: Integers) -> Floats:
         def in_units(x: Scaled) -> Floats:
             return Scaled(x.mantissa, x.exponent - units)[chosen].log()
 
         return log_integrals(
-            lambda i, x: _log_terms(given, n[chosen[i]], units[chosen[i]] + 1, x),
+            lambda i, x: _log_terms(n[chosen[i]], units[chosen[i]] + 1, x, *terms),
             edges[chosen],
             in_units(first),
             sizes=abs(units[chosen]) / (1 if whole is None else 4),

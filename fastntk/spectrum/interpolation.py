@@ -13,7 +13,7 @@ import numpy as np
 
 from fastntk._arguments import limits
 from fastntk._numerics import elementary
-from fastntk._numerics.chebyshev import Fit
+from fastntk._numerics.chebyshev import interpolate
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Expansion
@@ -73,9 +73,9 @@ class Stretch(NamedTuple):
     def fit(self, nodes: Integers, samples: Floats) -> "Curve | None":
         """Return the polynomial through the logarithms at the nodes, if it has settled."""
         stretch = 2 / math.log(self.last / self.first)
-        series, offset = Fit(1 + stretch * np.log(nodes / self.last), _TERMS)(samples)
+        series, offset = interpolate(1 + stretch * np.log(nodes / self.last), samples)
         settled = abs(series[-3:]).max() <= _TOLERANCE + _EPS * abs(samples).max()
-        return Curve(self, series, float(offset)) if settled else None
+        return Curve(self, series, offset) if settled else None
 
 
 class Curve(NamedTuple):

@@ -50,8 +50,9 @@ class _Network(Kernel):
     def __post_init__(self) -> None:
         super().__post_init__()
         activation = self._activation
-        past = f"; that is the limit for {self.activation}"
-        checks.whole("depth", self.depth, 0, activation.deepest, past=past)
+        if self.depth > activation.deepest:
+            past = f"; that is the limit for {self.activation}"
+            checks.whole("depth", self.depth, 0, activation.deepest, past=past)
         self.__dict__["slope"] = activation.slope
         if self.weight_var is None:
             self.__dict__["weight_var"] = activation.variance_preserving_weight

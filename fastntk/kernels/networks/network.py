@@ -40,7 +40,7 @@ class Network(NamedTuple):
 
     @property
     def depth(self) -> int:
-        return sum(length for _, length in self.runs)
+        return sum([run.length for run in self.runs])
 
     @property
     def layers(self) -> list[Layer]:

@@ -52,7 +52,7 @@ class NetworkCoefficients(Coefficients):
         """Split a symmetric kernel into its even and its odd part, so that nothing cancels."""
         network, beta = self._network, self._network.beta
         if not (self._symmetric and self._depth and beta):
-            whole = scales.make(network)
+            whole = scales.make(network, blocks=self._blocks)
             mantissa, exponent = float(whole.unit.mantissa), float(whole.unit.exponent)
             self._parts = [branch_cuts.Part(whole, float(self._symmetric), (mantissa, mantissa))]
             self._exponents = [exponent, exponent]

@@ -21,7 +21,7 @@ from fastntk._numerics import multiprecision
 from fastntk._numerics.compensated import Sum, add
 from fastntk._runtime.jit import inline, jit
 from fastntk._runtime.simd import choose, like, load, sqrt, store
-from fastntk._runtime.types import Floats
+from fastntk._runtime.types import Floats, named
 from fastntk.gram import pairs
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import LANES, Tile, filled
@@ -161,7 +161,7 @@ def _history(network: Network, by_log: str | None) -> tuple[Any, Any]:
         earlier[run][1:] += np.outer(np.cumsum(powers[:-1]), own)
         latest[run] = own * (powers[:, None] if rate > 0 else 1)
         log_unit, last = log_unit + logs[-1] * (rate > 0), last + block.length
-    return rows.view([(name, rows.dtype) for name in _HISTORY])[:, 0], log_unit
+    return named(rows, _HISTORY), log_unit
 
 
 class Walk:

@@ -22,7 +22,7 @@ from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import helper, inline, jit
 from fastntk._runtime.types import Floats
 from fastntk.kernels.networks.network import Network
-from fastntk.kernels.networks.piecewise.block import blocks_of
+from fastntk.kernels.networks.piecewise.block import Block, blocks_of
 
 _FIELDS = [
     "share",  # these three are the block's
@@ -132,15 +132,20 @@ def _lay_out(
     if tangent:
         units = (ceiling, Wide(1.0, 0.0, sigma), Wide(1.0, 0.0, tau))
     for i, relative in enumerate(units):
-        out[i, 0], _, out[i, 1] = times(relative, power)
+        out[0, i], _, out[1, i] = times(relative, power)
 
 
-def make(network: Network, sources: Sources | None = None) -> Plan:
+def make(
+    network: Network, sources: Sources | None = None, blocks: list[Block] | None = None
+) -> Plan:
     """Return the plan of the kernel, or of the part of it that some `Sources` give."""
-    blocks, units = blocks_of(network), np.empty((3, 2))
-    layers, table = np.empty(network.depth + 1, _LAYER), np.array(blocks, float, ndmin=2)
+    blocks, units = blocks or blocks_of(network), np.empty((2, 3))
+    layers, table = (
+        np.empty(network.depth + 1, _LAYER),
+        np.array([*map(tuple, blocks)], float, ndmin=2),
+    )
     signal, first_beta, later_beta = sources or (1.0, network.beta, network.beta)
     variances = network.input_var, network.input_bias_var
     _lay_out(layers, table, variances, (signal, first_beta, later_beta), network.tangent, units)
-    top, unit, origin_unit = (Scaled(units[i, 0], units[i, 1]) for i in range(3))
+    top, unit, origin_unit = map(Scaled, units[0], units[1])
     return Plan(layers, blocks[0].orthogonal_factor if blocks else 0.0, top, unit, origin_unit)

@@ -18,7 +18,8 @@ import numpy as np
 from fastntk._arguments import limits
 from fastntk._numerics import multiprecision
 from fastntk._runtime import threads
-from fastntk._runtime.types import Flags, Floats
+from fastntk._runtime.cached import cached
+from fastntk._runtime.types import Flags, Floats, named
 from fastntk.gram.tile import LANES, filled
 from fastntk.kernels.networks.activations.smooth import Smooth, Tabled
 from fastntk.kernels.networks.network import COMPLEX_STEP, Network, advance
@@ -49,12 +50,16 @@ class Stack:
             sources = np.ldexp(network.beta**2, shifts)
         self._table = np.column_stack([given, damping, signal, sources, 0 * signal])
 
-    def rows(self, by_log: str | None = None, noisy: bool = False) -> Any:
-        """Give one parameter's logarithm a complex step, or each layer an imaginary noise."""
-        table = self._table.astype(complex) if by_log or noisy else self._table
-        rows = table.view([(name, table.dtype) for name in pairs.FIELDS])[:, 0]
-        if noisy:  # roundings add up like a random walk, so the later ones count for less
-            rows["noise"] = 1j * COMPLEX_STEP / np.sqrt(np.maximum(np.arange(len(rows)), 1))
+    @cached
+    def noisy_rows(self) -> Any:
+        """Roundings add up like a random walk, so the later ones count for less."""
+        rows = named(self._table.astype(complex), pairs.FIELDS)
+        rows["noise"] = 1j * COMPLEX_STEP / np.sqrt(np.maximum(np.arange(len(rows)), 1))
+        return rows
+
+    def rows(self, by_log: str | None = None) -> Any:
+        """Return the layers, with a complex step in one parameter's logarithm."""
+        rows = named(self._table.astype(complex) if by_log else self._table, pairs.FIELDS)
         if by_log:
             weights, step = rows["weight_var"], COMPLEX_STEP * (1 + (by_log == "beta"))
             fields = {"input_var": weights[:1], "weight_var": weights[1:], "beta": rows["source"]}
@@ -79,7 +84,7 @@ class Side:
     def __init__(self, stack: Stack, name: str, lengths: Floats, errors: Floats) -> None:
         """`errors` are what rounding has left out of the lengths."""
         self.stack, self.lengths, self.errors = stack, lengths, errors
-        noisy, _ = self.orbits(stack.rows(noisy=True))
+        noisy, _ = self.orbits(stack.noisy_rows)
         if not (fits := (noisy.real <= limits.SMOOTH_VARIANCE).all(axis=0)).all():
             raise ValueError(
                 f"{name} must have rows whose variance stays below {limits.SMOOTH_VARIANCE:.0e} in "
@@ -193,7 +198,7 @@ class Entries:
         lengths = left.lengths[rows], right.lengths[columns]
         variances = left.variances[:, rows], right.variances[:, columns]
         no_tables = variances[0][:0], variances[1][:0]
-        values = self._walk(self._stack.rows(noisy=True), gaps, lengths, variances, no_tables)
+        values = self._walk(self._stack.noisy_rows, gaps, lengths, variances, no_tables)
         sizes = np.outer(np.sqrt(left.diagonal[rows]), np.sqrt(right.diagonal[columns]))
         return np.where(sizes > 1e-290, values[:, : sizes.shape[1]] / (sizes + 1e-300), 1.0)
 
