@@ -20,7 +20,18 @@ from matplotlib.figure import Figure
 
 ROOT = Path(__file__).resolve().parent.parent
 MARK = "<!-- The rest is written by bench/report.py. -->"
-SECTIONS = ["tables", "series", "networks", "smooth", "own", "rkhs", "spectrum", "gram", "campaign"]
+SECTIONS = [
+    "tables",
+    "series",
+    "networks",
+    "smooth",
+    "own",
+    "rkhs",
+    "spectrum",
+    "ordinary",
+    "gram",
+    "campaign",
+]
 PACKAGES = [
     "fastntk",
     "numba",

@@ -19,7 +19,8 @@ LAYERS = [
     "reference",
     "kernels",
     "gram spectrum stable",
-    "coefficients series",
+    "coefficients",
+    "series",
     "_arguments _numerics",
     "_runtime",
 ]

@@ -1,7 +1,7 @@
 """The inputs that are accepted. The README lists the limits for users."""
 
 METHODS = ("auto", "series")
-DOMAINS = ("sphere", "euclidean")
+DOMAINS, SPECTRA = ("sphere", "euclidean"), ("sphere", "cube")  # of comparisons, and of eigenvalues
 
 DEPTH = 10**5
 BETA = 1e100  # keeps β²·depth² inside float64
@@ -20,6 +20,8 @@ SEAM = 10**6  # a network whose tail would start later has a table and no tail
 
 DIM = 10**6
 DEGREE = 10**5
+DEGREE_BY_TABLE = 200  # past it, even a dear tail is quicker than a table and its caps
+CUBE_DIM = 1000
 SAMPLES = 10**12
 # Near γ = 2 the coefficients form a bump of relative width √σ, which float64 has to resolve.
 SIGMA_MIN_SPECTRUM = 1e-8

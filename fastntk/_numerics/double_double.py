@@ -37,6 +37,8 @@ def nearest(value: Fraction) -> Double:
 LN2 = Double(elementary.LN2, elementary.LN2_REST)
 _HALVINGS = 6  # of the argument of `expm1`, after which these terms are enough:
 _EXPM1 = tuple(nearest(Fraction(1, math.factorial(k))) for k in range(13, 0, -1))
+_ANGLE_HALVINGS = 5  # likewise, for `atan`
+_ARCTANGENT = tuple(nearest(Fraction((-1) ** k, 2 * k + 1)) for k in range(11, -1, -1))
 EXACT = 2.0**52  # up to here an exponent is exact, and a mantissa means something
 _LEAST = -1e307  # the exponent of zero
 
@@ -135,3 +137,20 @@ def log(x: Double) -> Double:
     parts = wide(x, 0.0)
     rest = log1p(subtract(Double(parts.high, parts.low), of(1.0)))
     return add(multiply(of(parts.exponent), LN2), rest)
+
+
+@inline
+def sqrt(x: Double) -> Double:
+    root = math.sqrt(x.high)
+    return _tidy(root, (fma(-root, root, x.high) + x.low) / (2 * root))
+
+
+@inline
+def atan(x: Double) -> Double:
+    """Halve the angle until its series is short."""
+    for _ in range(_ANGLE_HALVINGS):
+        x = divide(x, add(of(1.0), sqrt(add(of(1.0), multiply(x, x)))))
+    square, total = multiply(x, x), of(0.0)
+    for coefficient in _ARCTANGENT:
+        total = add(multiply(total, square), coefficient)
+    return multiply(multiply(total, x), of(2.0**_ANGLE_HALVINGS))

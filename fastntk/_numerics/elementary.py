@@ -10,6 +10,7 @@ from fastntk._runtime.jit import inline, jit
 from fastntk._runtime.simd import fma
 from fastntk._runtime.types import Floats
 
+_SINE_LESS = [(-1) ** k * (2 * k + 2) / math.factorial(2 * k + 3) for k in range(13, -1, -1)]
 LN2, LN2_REST = math.log(2), 2.3190468138462996e-17
 _EXPM1 = tuple(1 / math.factorial(k) for k in range(13, 0, -1))  # enough up to log(2)/2
 _ATANH = tuple(2 / (2 * k + 1) for k in range(10, 0, -1))  # enough up to (√2 − 1)/(√2 + 1)
@@ -96,3 +97,8 @@ def log1p(x: float) -> Any:
     """Return log(1 + x), for 1 + x between 1e-300 and 1e300."""
     rounded = 1 + x
     return _log(rounded, x - (rounded - 1))
+
+
+def sine_less(angle: Any) -> Any:
+    """Return sin θ − θ cos θ for real or complex arrays, with |θ| up to 2."""
+    return angle**3 * np.polyval(_SINE_LESS, angle**2)

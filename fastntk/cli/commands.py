@@ -68,10 +68,9 @@ def coefficient(args: Namespace) -> None:
 
 
 def spectrum(args: Namespace) -> None:
-    logs = functools.cache(lambda kernel: kernel.eigenvalues(args.dim, args.degree, log=True))
-    rows = contents.spectra(
-        args.kernels, args.dim, args.degree, logs, formats.is_binary(args.output)
-    )
+    dim, degree, domain = args.dim, args.degree, args.domain
+    logs = functools.cache(lambda kernel: kernel.eigenvalues(dim, degree, log=True, domain=domain))
+    rows = contents.spectra(args.kernels, dim, degree, logs, formats.is_binary(args.output), domain)
     _write_and_draw(
         rows,
         args,

@@ -4,7 +4,7 @@ import argparse
 import re
 from typing import Any, NoReturn
 
-from fastntk._arguments.limits import DOMAINS, METHODS
+from fastntk._arguments.limits import DOMAINS, METHODS, SPECTRA
 from fastntk._runtime.version import __version__
 from fastntk.cli import words
 from fastntk.kernels import registry
@@ -76,10 +76,11 @@ def build() -> argparse.ArgumentParser:
     whole(add, "--digits", "D", in_mpmath)
     add("--log", action="store_true", help=logarithms)
 
-    add = command("spectrum", "write the Mercer eigenvalues on a sphere")
+    add = command("spectrum", "write the Mercer eigenvalues on a sphere or a cube")
     kernels(add, "+")
     add("--dim", type=words.dim, metavar="D", help=ambient, required=True)
     whole(add, "--degree", "L", "the last degree, at most 1e5", required=True)
+    add("--domain", type=str.lower, choices=SPECTRA, default="sphere")
     output(add)
     plot(add, "the eigenvalues")
 

@@ -19,17 +19,30 @@ from fastntk.coefficients.laws import Stretched
 from fastntk.coefficients.remainders import TailRemainders
 
 _SHORT_TABLES = (128, 512, 1024, 3072)
+_PATIENCE = 1.0  # seconds, for a table that may not help
+_USEFUL_FALL = 12.0  # of the logarithm of the coefficients, over what a slow table would add
 _RUNGS = np.concatenate(  # eight to an octave while a table might reach them, and then sparse
     [np.arange(8.0), *(np.arange(8.0, 16) * 2**k for k in range(20)), 4.0 ** np.arange(12, 96)]
 )
 
 
-def lengths(last: int) -> Iterator[int]:
+def _is_hopeless(expansion: Expansion, known: int, stop: int) -> bool:
+    """Say whether a table falls so slowly in √n that even a longer one will leave out too much."""
+    logs = expansion.first(known).log()
+    fall = logs[known // 2 : known // 2 + 2].max() - logs[-2:].max()
+    return bool(fall * (math.sqrt(stop / known) - 1) / (1 - math.sqrt(0.5)) < _USEFUL_FALL)
+
+
+def lengths(expansion: Expansion) -> Iterator[int]:
     """Yield the lengths of the ever longer tables that are worth trying."""
+    source, known = expansion.source, 0
+    last = min(source.last, _SHORT_TABLES[-1] - 1) if expansion.has_tail else source.last
     for stop in (*_SHORT_TABLES, *(_SHORT_TABLES[-1] * 4**k for k in range(1, 24))):
-        yield min(stop, last + 1)
-        if stop > last:
+        stop = min(stop, last + 1)
+        is_slow = known and source.seconds(stop) > _PATIENCE
+        if known > last or (is_slow and _is_hopeless(expansion, known, stop)):
             break
+        yield (known := stop)
 
 
 @functools.cache
@@ -54,7 +67,8 @@ def _by_parity(table: Scaled) -> Floats:
     return np.where(np.arange(len(table)) % 2 == [[0], [1]], table.log(), -np.inf)
 
 
-def _from_tail(expansion: Expansion, n: Floats) -> Floats:
+def of_tail(expansion: Expansion, n: Floats) -> Floats:
+    """Return the rests themselves, of a kernel that has a tail."""
     later, rests = Expansion(TailRemainders(expansion)), np.empty((2, len(n)))
     early = n < expansion.source.seam + 2
     head = Scaled.join(expansion.first(2), later.first(expansion.source.seam + 2)).log()
@@ -62,7 +76,9 @@ def _from_tail(expansion: Expansion, n: Floats) -> Floats:
     first = n[early].astype(np.int64)
     for parity in range(2):
         rests[parity, early] = head[first + (first + parity) % 2]
-    rests[:, ~early] = later.tail(n[~early] - 2).log()
+    for parity in range(2 * (not early.all())):
+        firsts = n[~early] + (n[~early] + parity) % 2
+        rests[parity, ~early] = later.tail(firsts - 2)[parity].log()
     return rests
 
 
@@ -70,8 +86,8 @@ def _missing(expansion: Expansion, stop: int, trace: Scaled) -> tuple[float, boo
     """Return a bound on K(1) less the table's sum, and whether that is above its own error."""
     source, shares = expansion.source, (expansion.first(stop) / trace).value()
     errors = np.linspace(source.bound(0, "auto"), source.bound(stop, "auto"), stop)
-    missing, error = 1 - shares.sum(), float(shares @ errors + errors[0])
-    return math.log(max(missing, 0) + error) + float(trace.log()), missing > error
+    lack, error = 1 - shares.sum(), float(shares @ errors + errors[0])
+    return math.log(max(lack, 0) + error) + float(trace.log()), lack > error
 
 
 def _trend(expansion: Expansion, stop: int, n: Floats) -> Floats:
@@ -87,15 +103,24 @@ def _trend(expansion: Expansion, stop: int, n: Floats) -> Floats:
 
 
 def _past_table(expansion: Expansion, stop: int, n: Floats) -> Floats:
-    source, own = expansion.source, expansion.source.log_rests(stop)
-    rests = np.full((2, len(n)), np.inf) if own is None else own[:, -len(n) :]
+    source, most, is_visible = expansion.source, np.inf, False
     if expansion.trace:
-        missing, is_visible = _missing(expansion, stop, expansion.trace())
-        is_fast = all(law.rank <= Stretched.rank for law in expansion.laws)
-        if own is None and stop > source.last and is_fast and not is_visible:
-            rests = _trend(expansion, stop, n)
-        rests = np.fmin(rests, missing)
-    return rests
+        most, is_visible = _missing(expansion, stop, expansion.trace())
+    if (
+        is_visible and stop > _SHORT_TABLES[0] and source.seconds(stop) > _PATIENCE / 20
+    ):  # then dearer moments would tell little more
+        return np.minimum(rests_at(expansion, _SHORT_TABLES[0], n), most)
+    if (own := source.log_rests(stop)) is not None:
+        return np.fmin(own[:, -len(n) :], most)
+    is_whole = stop > source.last and most < np.inf and not is_visible
+    if is_whole and all(law.rank <= Stretched.rank for law in expansion.laws):
+        return np.fmin(_trend(expansion, stop, n), most)
+    return np.full((2, len(n)), most)
+
+
+def rests_at(expansion: Expansion, stop: int, n: Floats) -> Floats:
+    """Return `log_rests` at any orders."""
+    return log_rests(expansion, stop)[:, ladder(stop).searchsorted(n, "right") - 1]
 
 
 def log_rests(expansion: Expansion, stop: int) -> Floats:
@@ -103,16 +128,15 @@ def log_rests(expansion: Expansion, stop: int) -> Floats:
     if stop not in expansion.rests:
         n = ladder(stop)
         with np.errstate(under="ignore"):
-            if expansion.has_tail:
-                rests = _from_tail(expansion, n)
+            if not expansion.by_table:
+                rests = of_tail(expansion, n)
             else:
                 later = _past_table(expansion, stop, n[n >= stop])
                 terms = np.hstack([_by_parity(expansion.first(stop)), later[:, :1]])
                 sums = np.logaddexp.accumulate(terms[:, ::-1], axis=1)[:, ::-1]
                 rests = np.hstack([sums[:, n[n < stop].astype(np.int64)], later])
-        for parity, law in enumerate(expansion.laws):
-            if law.vanishes:
-                rests[parity, n > law.reach(0)] = -np.inf
+        for parity in filter(expansion.source.ends, range(2)):
+            rests[parity, n > expansion.laws[parity].reach(0)] = -np.inf
         expansion.rests[stop] = np.minimum.accumulate(rests, axis=1)
     return expansion.rests[stop]
 
@@ -138,5 +162,4 @@ def log_range(expansion: Expansion, stop: int, n: Floats) -> Floats:
         return np.array([logs, logs])
     if (own := expansion.source.log_range(stop, n)) is not None:
         return own
-    ceilings = log_rests(expansion, stop)[:, ladder(stop).searchsorted(n, "right") - 1]
-    return np.array([_floors(expansion, stop, n), ceilings])
+    return np.array([_floors(expansion, stop, n), rests_at(expansion, stop, n)])

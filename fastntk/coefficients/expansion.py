@@ -16,6 +16,7 @@ from fastntk._runtime.types import Floats
 from fastntk.coefficients import fitting, panels
 from fastntk.coefficients.interface import FAR, OVERLAP, Coefficients
 from fastntk.coefficients.laws import Law
+from fastntk.series.jets import Jets
 
 _CACHED_PANELS = 4096  # a little over a megabyte
 _DRIFTING = 10**4  # a longer head may be off by more than an eigenvalue is allowed to be
@@ -29,7 +30,9 @@ class Expansion:
     def __init__(self, source: Coefficients, trace: Callable[[], Scaled] | None = None) -> None:
         """`trace` gives K(1), which shows what a table leaves out."""
         self.source, self.has_tail = source, source.last >= source.seam
-        self.trace = None if self.has_tail else trace
+        self.by_table = not self.has_tail or source.has_dear_tail
+        self.trace = trace if self.by_table else None
+        self.last_jets: tuple[Floats | None, Jets | None] = None, None  # of `caps`, with their t
         self.rests: dict[int, Floats] = {}  # those of `bounds`, by the table's length
         self._head, self._panels = _NOTHING, panels.NONE
 

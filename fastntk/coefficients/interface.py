@@ -11,8 +11,9 @@ import numpy as np
 
 from fastntk._arguments import checks, limits
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.types import Floats
+from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients.laws import Law
+from fastntk.series.jets import Jets
 
 OVERLAP = 4  # orders from the seam on that both methods compute
 FAR = 2.0**200  # from here on, a_n is its limiting form to far more digits than float64 has
@@ -35,6 +36,7 @@ class Coefficients(ABC):
     why_no_further = "this kernel has a table and no tail"
     underflow = math.inf  # an order from which every coefficient rounds to 0.0, if one is known
     noise = 0.0  # of the tail's logarithm, over its size, if it is more than a rounding
+    has_dear_tail = False  # whether a short table and its jets are worth trying first
     hides_peaks = False  # as in a sum, where one part's narrow peak may stand on another's
     may_overflow = True  # false spares a long table the search for inf
 
@@ -67,6 +69,21 @@ class Coefficients(ABC):
         Only a kernel with no tail is asked, and only the orders from `stop` on are read.
         """
         return None
+
+    def jets(self, t: Floats, counts: Integers) -> Jets | None:
+        """Return the jets at descending t, of which each needs only so many terms.
+
+        With them, a kernel that goes `by_table` has spectra that its table alone would not give.
+        """
+        return None
+
+    def ends(self, parity: int) -> bool:
+        """Say whether a parity's law `vanishes`. A family may know that with less work."""
+        return self.laws()[parity].vanishes
+
+    def seconds(self, length: int) -> float:
+        """Return roughly how long a table takes, so that no hopeless one is begun."""
+        return 2e-7 * self.passes * length
 
     def log_range(self, stop: int, n: Floats) -> Floats | None:
         """Return what `bounds.log_range` does, if the family knows better."""

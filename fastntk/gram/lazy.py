@@ -60,6 +60,15 @@ def _block(xs: Any, x_start: Any, ys: Any, y_start: Any, gram: Any, symmetric: b
         raise ValueError(f"in the chunks that start at rows {starts}: {error}") from None
 
 
+def _diagonal(x: Any, diag: Any) -> Any:
+    return diag(x)
+
+
+def _shared(method: Callable[..., Any]) -> Any:
+    """Return a task of its own, so that a worker has one copy of the kernel for all its blocks."""
+    return extras.require("dask", "dask").delayed(method, traverse=False)
+
+
 def matrix(gram: Callable[..., Any], x: Any, y: Any, dtype: np.dtype[Any]) -> Any:
     """Return `gram` of each pair of chunks, as a Dask array."""
     labels.check(x, y)
@@ -79,11 +88,13 @@ def matrix(gram: Callable[..., Any], x: Any, y: Any, dtype: np.dtype[Any]) -> An
         align_arrays=False,
         meta=np.empty((0, 0), dtype),
         token="gram",
-        gram=gram,
+        gram=_shared(gram),
         symmetric=symmetric,
     )
 
 
 def diagonal(diag: Callable[[Any], Any], x: Any) -> Any:
     """Return `diag` of each chunk, as a Dask array."""
-    return _in_row_blocks("X", x).map_blocks(diag, drop_axis=1, meta=np.empty(0))
+    return _in_row_blocks("X", x).map_blocks(
+        _diagonal, diag=_shared(diag), drop_axis=1, meta=np.empty(0)
+    )

@@ -12,7 +12,7 @@ from fastntk._arguments import checks, limits
 from fastntk._runtime.types import Floats
 from fastntk.gram import lazy, matrix, rows
 from fastntk.kernels.family import Family
-from fastntk.spectrum import asymptotics
+from fastntk.spectrum import asymptotics, cube
 from fastntk.spectrum.asymptotics import Asymptotics
 
 _ROUNDING = 1e-12  # how far past ±1 a float64 cosine may have been pushed
@@ -250,7 +250,9 @@ class Kernel(Family):
         dim = dim if dim is None else checks.dim(dim)
         return asymptotics.of(str(self), self._expansion.laws, dim)
 
-    def eigenvalues(self, dim: int, degree: int, log: bool = False) -> Floats:
+    def eigenvalues(
+        self, dim: int, degree: int, log: bool = False, *, domain: str = "sphere"
+    ) -> Floats:
         """Return the Mercer eigenvalues λ_0 … λ_degree under the uniform probability measure.
 
         Parameters
@@ -261,6 +263,8 @@ class Kernel(Family):
             The last degree, at most 1e5.
         log : bool
             Return natural logarithms, which also hold eigenvalues below float64's range.
+        domain : {"sphere", "cube"}
+            The cube is {±1/√dim}^dim, for a dim up to 1,000 and a degree up to dim.
 
         Examples
         --------
@@ -269,7 +273,11 @@ class Kernel(Family):
         """
         dim, degree, log = checks.dim(dim), checks.degree(degree), checks.flag("log", log)
         self._require("eigenvalues")
-        logs = self._log_eigenvalues(dim, degree)
+        if checks.choice("domain", domain, limits.SPECTRA) == "cube":
+            cube.check(dim, degree)
+            logs = self._log_on_cube(dim, degree)
+        else:
+            logs = self._log_eigenvalues(dim, degree)
         return logs if log else self._from_logs(logs, "the eigenvalues")
 
     def gram(

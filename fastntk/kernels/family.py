@@ -18,7 +18,8 @@ from fastntk.gram import surface
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
-from fastntk.spectrum import interpolation, record
+from fastntk.kernels.algebra.products import ProductCoefficients
+from fastntk.spectrum import cube, interpolation, record, tabled
 from fastntk.spectrum.eigenvalues import DegreeError
 from fastntk.spectrum.remainders import Remainders
 
@@ -102,6 +103,10 @@ class Family(ABC):
     def _log_eigenvalues(self, dim: int, degree: int) -> Floats:
         return interpolation.all_logs(self._expansion, dim, degree)
 
+    def _log_on_cube(self, dim: int, degree: int) -> Floats:
+        with np.errstate(under="ignore"):
+            return cube.logs(self._expansion, dim, degree)
+
     def _log_remainders(self, n: Floats, dim: int | None) -> Floats:
         return self._remainders.logs(n, dim)
 
@@ -123,10 +128,18 @@ class Family(ABC):
             self._require("remainders")
             return float(self._log_remainders(np.array([float(last)]), dim)[0])
 
+        @functools.cache
+        def log_squares() -> float:
+            """That is λ₀ of K². Only a table may end before T·λ is small."""
+            if expansion.has_tail:
+                return math.inf
+            square = Expansion(ProductCoefficients(expansion, expansion))
+            return float(np.fmin(tabled.logs(square, dim, np.zeros(1))[0], np.inf))
+
         law = laws.slower(*expansion.laws)
         is_power = expansion.has_tail and isinstance(law, laws.Power) and not law.log_radius.high
         exponent = float(cast(laws.Power, law).exponent) if is_power else None
-        return record.Spectra(dim, up_to, log_rest, logs, exponent)
+        return record.Spectra(dim, up_to, log_rest, logs, log_squares, exponent)
 
     def _trace(self) -> Scaled:
         """Return K(1), however large or small it is."""

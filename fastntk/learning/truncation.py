@@ -2,9 +2,11 @@
 
 Past a last degree, each harmonic has L ≈ λ/κ, so those degrees add their trace T to the ridge. No
 eigenvalue there is above the last ones, λ, so that is off by at most T·λ/κ² in either sum.
+Where a table ends too soon for that, their Σ m λ² goes in too, which leaves a further factor λ/κ.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +23,7 @@ _INHERITED = 2e-9  # of log κ, for the error in a trace that is found by subtra
 _SLIGHT = 1e-12  # of n; a smaller Σ m L² is not needed to its own relative accuracy
 _LARGEST_LOG = 1e6  # of κ; float64 keeps too few digits of a larger one
 _LEAST_SLACK = 1e-290
+_SQUARES_ERROR = 3e-11  # of Σ m λ²
 _LISTED = 63
 _LADDER = np.unique(np.geomspace(1, limits.ORDER, 400).round())
 
@@ -46,7 +49,7 @@ def _solve(spectra: Spectra, last: int, n: Floats, log_ridge: float) -> tuple[So
     return equations.solve(spectrum, log_ridge, n), spectrum
 
 
-def _is_enough(found: Solution, log_left_out: float, n: Floats) -> bool:
+def _is_enough(found: Solution, log_left_out: Any, n: Floats) -> bool:
     """Say whether T·λ, whose logarithm is given, is negligible."""
     if not ((abs(found.log_kappa) < _LARGEST_LOG) & (found.slack > _LEAST_SLACK)).all(
         where=found.log_kappa != -np.inf
@@ -59,6 +62,32 @@ def _is_enough(found: Solution, log_left_out: float, n: Floats) -> bool:
     return bool((log_left_out <= 2 * found.log_kappa + np.log(_LEFT_OUT * least)).all())
 
 
+def _with_squares(spectrum: Spectrum, log_whole: float) -> tuple[Spectrum, float]:
+    """Give the later degrees' Σ m λ² to harmonics at the last λ; return the log of that sum too."""
+    share = 1 - np.exp(2 * spectrum.logs + spectrum.log_counts - log_whole).sum()
+    top = spectrum.ceiling()
+    log_trace = min(np.log(max(share, 0.0)) + log_whole - top, spectrum.log_rest)
+    degrees, logs, log_counts, whole = map(np.append, spectrum[:4], (0, top, log_trace - top, 0))
+    log_rest = spectrum.log_rest + np.log(-np.expm1(log_trace - spectrum.log_rest))
+    return Spectrum(degrees, logs, log_counts, whole, log_rest), log_trace + top
+
+
+def _tried(
+    spectra: Spectra, last: int, n: Floats, log_ridge: float
+) -> tuple[Solution, Spectrum] | None:
+    found, spectrum = _solve(spectra, last, n, log_ridge)
+    log_rest = np.logaddexp(spectrum.log_rest, spectrum.log_rest_error)
+    if _is_enough(found, log_rest + spectrum.ceiling(), n):
+        return found, spectrum
+    if (log_whole := spectra.log_squares()) == math.inf:
+        return None
+    spectrum, log_squares = _with_squares(spectrum, log_whole)
+    found = equations.solve(spectrum, log_ridge, n)
+    log_cubes = log_squares + spectrum.ceiling() - found.log_kappa + math.log(2)
+    log_error = np.logaddexp(log_cubes, log_whole + math.log(_SQUARES_ERROR))
+    return (found, spectrum) if _is_enough(found, log_error, n) else None
+
+
 def solve(spectra: Spectra, n: Floats, log_ridge: float) -> tuple[Solution, Spectrum]:
     """Return the solution over all degrees, and the spectrum that it took."""
     last, highest = _first_guess(spectra, n.max()), limits.ORDER
@@ -66,10 +95,8 @@ def solve(spectra: Spectra, n: Floats, log_ridge: float) -> tuple[Solution, Spec
     while last > 0:
         try:
             with np.errstate(divide="ignore", under="ignore"):
-                found, spectrum = _solve(spectra, last, n, log_ridge)
-                log_rest = np.logaddexp(spectrum.log_rest, spectrum.log_rest_error)
-                if _is_enough(found, log_rest + spectrum.ceiling(), n):
-                    return found, spectrum
+                if found := _tried(spectra, last, n, log_ridge):
+                    return found
         except DegreeError as error:
             last = highest = min(error.highest, last - 1)
             reason = error.reason

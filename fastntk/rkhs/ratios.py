@@ -10,6 +10,7 @@ from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Expansion, bounds, laws
 from fastntk.coefficients.interface import FAR
+from fastntk.kernels.algebra.operations import are_proportional
 from fastntk.kernels.base import Kernel
 from fastntk.rkhs.search import UNBOUNDED, Bound, Ratio
 from fastntk.spectrum import interpolation
@@ -33,8 +34,6 @@ def _log_ratio(a: Scaled, b: Scaled) -> Floats:
 def _log_limits(a: Expansion, b: Expansion) -> Floats:
     """Return log lim a_n/b_n for each parity. Eigenvalues have the same limits."""
     pairs = zip(a.laws, b.laws, strict=True)
-    if a is b:
-        return np.array([math.nan if law.vanishes else 0.0 for law in a.laws])
     return np.array([first.log_limit(second) for first, second in pairs])
 
 
@@ -131,8 +130,8 @@ class TableRatio(Ratio):
         self.grid = np.empty(0)
         self._pair = (a, b)
         self._logs = logs
-        self._short = min(a.source, b.source, key=lambda source: source.last)
-        self.head = logs(next(bounds.lengths(self._short.last)))
+        self._short = min(a, b, key=lambda expansion: expansion.source.last)
+        self.head = logs(next(bounds.lengths(self._short)))
 
     def curve(self, x: Floats, parity: int) -> Floats:
         return np.full(len(x), np.nan)
@@ -150,9 +149,9 @@ class TableRatio(Ratio):
 
     def supremum(self, sign: int) -> Bound:
         limit = np.fmax(sign * self.limits, -np.inf).max()
-        if self._pair[0] is self._pair[1] or limit == np.inf:
+        if limit == np.inf:
             return super().supremum(sign)
-        for stop in bounds.lengths(self._short.last):
+        for stop in bounds.lengths(self._short):
             self.head = max(self.head, self._logs(stop), key=len)
             bound = super().supremum(sign)
             if not bound.finite:
@@ -161,7 +160,7 @@ class TableRatio(Ratio):
                 break
             if self._most_from(len(self.head), stop, sign) <= bound.log:
                 return bound
-        return Bound(math.nan, math.nan, refusal=self._short.why_no_further)
+        return Bound(math.nan, math.nan, refusal=self._short.source.why_no_further)
 
 
 def _eigenvalues_on_offer(expansion: Expansion, dim: int, count: int) -> Floats:
@@ -180,6 +179,24 @@ def _table_ratio(a: Expansion, b: Expansion, dim: int | None) -> TableRatio:
             return first[: len(second)] - second[: len(first)]
 
     return TableRatio(a, b, logs)
+
+
+class ConstantRatio(Ratio):
+    """Either ratio, for a kernel and a multiple of it, whatever their law."""
+
+    def __init__(self, a: Kernel, b: Kernel, dim: int | None) -> None:
+        log, table = float((a._trace() / b._trace()).log()), a._expansion.first(_LISTED_DEGREES)
+        live = table.mantissa != 0
+        if dim:  # an order counts in the lower degrees of its parity
+            live = np.array([live[n::2].any() for n in range(len(live))])
+        self.head, self.limits, self.grid = (
+            np.where(live, log, np.nan),
+            np.full(2, log),
+            np.empty(0),
+        )
+
+    def curve(self, x: Floats, parity: int) -> Floats:
+        return np.full(len(x), self.limits[parity])
 
 
 class DensityRatio(Ratio):
@@ -240,7 +257,11 @@ def deciding(a: Kernel, b: Kernel, dim: int | None, domain: str) -> Ratio:
         return DensityRatio(first, second)
     for kernel in (a, b):
         kernel._require("comparison" if dim is None else "eigenvalues")
-    pair = a._expansion, a._expansion if a == b else b._expansion
+    if are_proportional(a, b):
+        return ConstantRatio(a, b, dim)
+    pair = a._expansion, b._expansion
     if not all(expansion.has_tail for expansion in pair):
         return _table_ratio(*pair, dim)
+    for expansion in pair:
+        expansion.source.require("comparison" if dim is None else "eigenvalues")
     return CoefficientRatio(*pair) if dim is None else EigenvalueRatio(*pair, dim)

@@ -4,27 +4,22 @@ The step of `tail_sums` splits the sum. Its first terms are added as they are. T
 smooth in s that their sum is their integral. From where n is so large that W no longer depends on
 ℓ, one integral in log n serves all degrees of a parity.
 
-A kernel with a table and no tail has only the first terms, and a bound on the rest.
+A kernel with no tail goes to `tabled` instead.
 """
 
 import math
 
 import numpy as np
 
-from fastntk._numerics import elementary, stirling
+from fastntk._numerics import stirling
 from fastntk._numerics.quadrature import log_integrals
 from fastntk._runtime import threads
-from fastntk._runtime.jit import helper, jit
+from fastntk._runtime.jit import jit
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Floats, Integers
-from fastntk.coefficients import Expansion, bounds, panels, tail_sums
-from fastntk.spectrum.weights import (
-    any_log_weight,
-    log_first_weight,
-    log_weight,
-    peak_of_weight,
-    weight_ratio,
-)
+from fastntk.coefficients import Expansion, panels, tail_sums
+from fastntk.spectrum import tabled
+from fastntk.spectrum.weights import log_weight, log_weighted_sum
 
 _STEP_LENGTH = tail_sums.LENGTH // 2  # in s; it starts where n is past the seam
 _LOG_STEP = np.log(tail_sums.falling(np.arange(0, tail_sums.LENGTH, 2, dtype=np.float64)))
@@ -34,53 +29,6 @@ _EDGES = np.exp([-8.0, -4, -2, 0, 3, 9, 22])  # first guesses, of s over that at
 LAST_LOG_ORDER = 1e10  # no term peaks beyond log n = c, and c < 1e9
 _BATCH = 64  # degrees in one round of integrals
 _SPARE = 100.0  # in the logarithm, so that one far integral serves for smaller eigenvalues too
-_CONVERGED = 1e-12  # the bound on the rest of a table's sum, over the sum
-
-
-@helper
-def _add_log_weights(terms: Floats, degree: float, half_dim: float) -> None:
-    """Add log W at s = 0, 1, …, as a product of ratios between a few exact values."""
-    anchor, product = log_first_weight(degree, half_dim), 1.0
-    error = stirling.any_stirling_error(half_dim)
-    for s in range(len(terms)):
-        if s >= stirling.LARGE and not 1e-20 < product < 1e20:
-            anchor, product = log_weight(degree, float(s), half_dim, error), 1.0
-        terms[s] += anchor + math.log(product)
-        product *= weight_ratio(degree, float(s), half_dim)
-
-
-@helper
-def _log_sum(terms: Floats) -> float:
-    top, total = -1e300, 0.0
-    for term in terms:
-        top = max(top, term)
-    for s in range(len(terms) - 1, -1, -1):
-        total += elementary.exp(terms[s] - top)
-    return top + math.log(total)
-
-
-@jit
-def _table_sums(head: Floats, degrees: Floats, half_dim: float) -> Floats:
-    sums = np.empty(len(degrees))
-    for i, degree in enumerate(degrees):
-        terms = head[min(int(degree), len(head)) :: 2].copy()
-        _add_log_weights(terms, degree, half_dim)
-        sums[i] = _log_sum(terms)
-    return sums
-
-
-@jit
-def _table_rests(ladder: Floats, rests: Floats, degrees: Floats, half_dim: float) -> Floats:
-    """Bound what the orders from ladder[0] on add: each rung's rest, by the largest W it meets."""
-    sums, terms = np.empty(len(degrees)), np.empty(len(ladder))
-    for i, degree in enumerate(degrees):
-        peak = peak_of_weight(degree, half_dim)
-        for k in range(len(ladder)):
-            high = (ladder[k + 1] - degree) / 2 if k + 1 < len(ladder) else np.inf
-            s = max(min(peak, high), (ladder[k] - degree) / 2, 0.0)
-            terms[k] = rests[int(degree) & 1, k] + any_log_weight(degree, s, half_dim)
-        sums[i] = _log_sum(terms)
-    return sums
 
 
 @jit
@@ -97,8 +45,7 @@ def _first_terms(
             )
         for s in range(_STEP_LENGTH):
             terms[len(terms) - _STEP_LENGTH + s] += _LOG_STEP[s]
-        _add_log_weights(terms, degree, half_dim)
-        sums[i] = _log_sum(terms)
+        sums[i] = log_weighted_sum(terms, degree, half_dim)
     return sums
 
 
@@ -133,6 +80,7 @@ class Eigenvalues:
         self.expansion, self.dim, self._last = expansion, dim, last
         self._fars: dict[int, tuple[float, float]] = {}  # by parity: a `beside`, and its result
         if expansion.has_tail:
+            expansion.source.require("eigenvalues")
             seam = expansion.source.seam
             dense = seam + 2 * (_EARLIEST_STEP + _STEP_LENGTH) + 64
             reach = max(law.reach(last) for law in expansion.laws)
@@ -177,52 +125,28 @@ class Eigenvalues:
         self._fars[parity] = beside, far
         return far
 
-    def _over_table(self, stop: int, degrees: Floats) -> Floats:
-        head, sums = self.expansion.head(stop)[:stop].log(), np.empty(len(degrees))
-
-        def add_up(span: slice) -> None:
-            sums[span] = _table_sums(head, degrees[span], self.dim / 2)
-
-        threads.for_each(add_up, threads.spans(0, len(degrees), 1 + (1 << 22) // stop))
-        return sums
-
-    def _converged(self, degrees: Floats) -> Floats:
-        """Return log λ_ℓ from ever longer tables, or NaN where even the longest is not enough."""
-        logs = np.full(len(degrees), np.nan)
-        for stop in bounds.lengths(self.expansion.source.last):
-            todo = np.flatnonzero(np.isnan(logs))
-            if len(todo) and (degrees[todo].min() < stop or stop > self.expansion.source.last):
-                sums, past = self._over_table(stop, degrees[todo]), bounds.ladder(stop) >= stop
-                rests = np.ascontiguousarray(bounds.log_rests(self.expansion, stop)[:, past])
-                left_out = _table_rests(
-                    bounds.ladder(stop)[past], rests, degrees[todo], self.dim / 2
-                )
-                logs[todo] = np.where(left_out <= sums + math.log(_CONVERGED), sums, np.nan)
-        return logs
-
     def logs(self, degrees: Floats, refusing: bool = True) -> Floats:
         """Return log λ_ℓ at a vector of whole degrees. Those not on offer are refused, or NaN."""
-        laws, logs = self.expansion.laws, np.empty(len(degrees))
-        parities = (degrees % 2).astype(np.int64)
-        ended = np.array([law.vanishes for law in laws])[parities]
-        if ended.any():
-            stop = int(max(law.reach(0) for law in laws if law.vanishes)) + 1
-            logs[ended] = self._over_table(stop, degrees[ended])
-        live = np.flatnonzero(~ended)
         if not self.expansion.has_tail:
-            logs[live] = self._converged(degrees[live])
+            logs = tabled.logs(self.expansion, self.dim, degrees)
             if refusing and np.isnan(logs).any():
                 highest = int(degrees[np.isnan(logs)].min()) - 1
                 offer = (
                     f"degree must be at most {highest}" if highest >= 0 else "no degree is on offer"
                 )
                 raise DegreeError(
-                    f"{offer} at dim = {self.dim}, as the orders past the table may change "
-                    "the next one",
+                    f"{offer} at dim = {self.dim}, as orders past the table may change the next",
                     self.expansion.source.why_no_further,
                     highest,
                 )
             return logs
+        laws, logs = self.expansion.laws, np.empty(len(degrees))
+        parities = (degrees % 2).astype(np.int64)
+        ended = np.array([law.vanishes for law in laws])[parities]
+        if ended.any():
+            stop = int(max(law.reach(0) for law in laws if law.vanishes)) + 1
+            logs[ended] = tabled.log_sums(self.expansion, stop, self.dim, degrees[ended])
+        live = np.flatnonzero(~ended)
 
         def integrate(span: slice) -> None:
             logs[live[span]] = self._near(degrees[live[span]])

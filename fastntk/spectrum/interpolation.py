@@ -17,6 +17,7 @@ from fastntk._numerics.chebyshev import interpolate
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Expansion
+from fastntk.spectrum import tabled
 from fastntk.spectrum.eigenvalues import DegreeError, Eigenvalues
 
 _EDGES = (64, *(10**k + 1 for k in range(3, 17)))  # of the first stretches
@@ -143,6 +144,10 @@ def all_logs(expansion: Expansion, dim: int, last: int) -> Floats:
     """Return log λ_0 … log λ_last."""
     if not expansion.has_tail:
         return Eigenvalues(expansion, dim, last).logs(np.arange(last + 1.0))
+    if expansion.by_table and last <= limits.DEGREE_BY_TABLE:
+        logs = tabled.logs(expansion, dim, np.arange(last + 1.0))
+        if not np.isnan(logs).any():
+            return logs
     found, logs = outline(expansion, dim, last), np.full(last + 1, -np.inf)
     logs[found.degrees] = found.logs
     for curve in found.curves:

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastntk._arguments import checks
+from fastntk._arguments import checks, limits
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats
+from fastntk.spectrum import cube
 from fastntk.spectrum.weights import log_multiset
 
 _EXACT_BYTES = 1 << 28  # of all the counts together
@@ -27,7 +28,11 @@ def logs(dim: int, degrees: Floats) -> Floats:
     return np.log1p(degrees / np.maximum(degrees + dim - 2, 1)) + log_monomials(dim - 1, degrees)
 
 
-def multiplicities(dim: int, degree: int, log: bool = False) -> Any:
+def _exact(counts: list[int]) -> Any:
+    return np.array(counts, np.int64 if sum(counts) < 2**63 else object)
+
+
+def multiplicities(dim: int, degree: int, log: bool = False, *, domain: str = "sphere") -> Any:
     """Return the number of spherical harmonics of each degree from 0 to `degree`.
 
     Parameters
@@ -38,6 +43,8 @@ def multiplicities(dim: int, degree: int, log: bool = False) -> Any:
         The last degree, at most 1e5.
     log : bool
         Return natural logarithms, as float64.
+    domain : {"sphere", "cube"}
+        On the cube they are the C(dim, degree) products of distinct coordinates.
 
     Returns
     -------
@@ -51,8 +58,13 @@ def multiplicities(dim: int, degree: int, log: bool = False) -> Any:
     array([1, 3, 5, 7, 9])
     """
     dim, degree = checks.dim(dim), checks.degree(degree)
+    log = checks.flag("log", log)
+    if checks.choice("domain", domain, limits.SPECTRA) == "cube":
+        cube.check(dim, degree)
+        counts = [math.comb(dim, k) for k in range(degree + 1)]
+        return np.array(list(map(math.log, counts))) if log else _exact(counts)
     sizes = logs(dim, np.arange(degree + 1.0))
-    if checks.flag("log", log):
+    if log:
         return sizes
     if sizes.sum() / math.log(256) > _EXACT_BYTES:
         raise OverflowError(
@@ -64,4 +76,4 @@ def multiplicities(dim: int, degree: int, log: bool = False) -> Any:
         monomials = previous * (k + dim - 2) // k
         counts.append(monomials + previous)
         previous = monomials
-    return np.array(counts, np.int64 if sum(counts) < 2**63 else object)
+    return _exact(counts)

@@ -43,6 +43,7 @@ class Spectra(NamedTuple):
     up_to: Callable[[int], Spectrum]  # a last degree, with T by subtraction
     log_rest: Callable[[int], float]  # T to its own accuracy, which costs more
     logs: Callable[[int], Floats]  # of every eigenvalue up to a degree
+    log_squares: Callable[[], float]  # Σ m λ² over all degrees, or inf where it is not needed
     exponent: float | None  # of the coefficients, if they follow a power law
 
 

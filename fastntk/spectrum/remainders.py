@@ -13,12 +13,13 @@ import math
 
 import numpy as np
 
+from fastntk._arguments import limits
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
-from fastntk.coefficients import Expansion, bounds
+from fastntk.coefficients import Expansion, bounds, caps
 from fastntk.coefficients.remainders import TableRemainders, TailRemainders
-from fastntk.spectrum import interpolation, multiplicity
+from fastntk.spectrum import interpolation, multiplicity, tabled
 from fastntk.spectrum.eigenvalues import DegreeError, Eigenvalues
 
 _FEW = 256  # degrees that are quicker summed one by one than interpolated
@@ -57,6 +58,24 @@ class Remainders:
         with np.errstate(under="ignore"):
             return np.logaddexp(own, other)
 
+    def _with_caps(self, n: Floats, dim: int | None, stop: int, logs: Floats) -> Floats:
+        """Add to a table's remainders the missing mass, less what that gives the first degrees."""
+        expansion = self._expansion
+        if (mass := caps.missing_mass(expansion, stop, logs.min())) is None:
+            return logs * np.nan
+        unit = mass.unit.log()
+        totals, errors = np.exp(logs - unit) + mass.values.sum(), mass.errors.sum()
+        if dim:
+            degrees, places = np.arange(n.max() + 1), n.astype(np.int64)
+            log_counts = multiplicity.logs(dim, degrees)
+            found = tabled.of_caps(expansion, stop, dim, degrees, logs.min() - log_counts)
+            if found is None:
+                return logs * np.nan
+            counts = np.exp(np.minimum(log_counts + (found.unit.log() - unit), 700))
+            totals -= np.cumsum(counts * found.values)[places]
+            errors += np.cumsum(counts * found.errors)[places]
+        return np.log(np.where(errors <= bound(dim) / 2 * totals, totals, np.nan)) + unit
+
     def _subtracted(self, n: Floats, dim: int | None) -> Floats:
         """Return K(1) less the first terms, and NaN where that would lose too many digits."""
         expansion, source, count = self._expansion, self._expansion.source, int(n.max()) + 1
@@ -64,40 +83,48 @@ class Remainders:
             shares = (expansion.first(count) / self._trace).value()
             errors = np.linspace(source.bound(0, "auto"), source.bound(count, "auto"), count)
         else:
-            listed = np.arange(float(count))
-            logs = Eigenvalues(expansion, dim, count).logs(listed, refusing=False)
-            shares = np.exp(logs + multiplicity.logs(dim, listed) - self._trace.log())
-            errors = interpolation.bound(dim, listed)
+            degrees = np.arange(float(count))
+            logs = tabled.logs(expansion, dim, degrees)
+            shares = np.exp(logs + multiplicity.logs(dim, degrees) - self._trace.log())
+            errors = interpolation.bound(dim, degrees)
         places = n.astype(np.int64)
         rests, errors = 1 - np.cumsum(shares)[places], np.cumsum(shares * errors)[places]
         good = errors + source.bound(0, "auto") <= bound(dim) * rests
         return np.log(np.where(good, rests, np.nan)) + self._trace.log()
 
     def _within_table(self, n: Floats, dim: int | None, stop: int) -> Floats:
-        """Return what a table has past n, and NaN where what it leaves out may count."""
+        """Return NaN where what the table leaves out may count, and is not known well enough."""
         logs = self._summed(Expansion(TableRemainders(self._expansion.first(stop))), n, dim)
         rests = bounds.log_rests(self._expansion, stop)[:, bounds.ladder(stop) == stop]
-        return np.where(rests.max() <= logs + math.log(bound(dim) / 100), logs, np.nan)
+        found = np.where(rests.max() <= logs + math.log(bound(dim) / 100), logs, np.nan)
+        near = np.isnan(found) & (logs > -np.inf) & (tabled.reaches(stop, dim, n) if dim else True)
+        if near.any():
+            found[near] = self._with_caps(n[near], dim, stop, logs[near])
+        return found
 
-    def _without_tail(self, n: Floats, dim: int | None) -> Floats:
-        source = self._expansion.source
-        logs, listed = np.full(len(n), np.nan), n <= source.last
-        if listed.any():
+    def _by_table(self, n: Floats, dim: int | None) -> Floats:
+        logs, lengths = np.full(len(n), np.nan), bounds.lengths(self._expansion)
+        if (listed := n <= self._expansion.source.last).any():
             logs[listed] = self._subtracted(n[listed], dim)
-        for stop in bounds.lengths(source.last):
+        while np.isnan(logs).any() and (stop := next(lengths, 0)):
             if (ready := np.isnan(logs) & (n < stop)).any():
                 logs[ready] = self._within_table(n[ready], dim, stop)
-        if np.isnan(logs).any():
-            first = int(n[np.isnan(logs)].min())
-            raise DegreeError(
-                f"n must be lower, as the orders past the table may change the sum past {first}",
-                source.why_no_further,
-                3 * first // 4,
-            )
         return logs
 
     def logs(self, n: Floats, dim: int | None) -> Floats:
         """Return the logarithms of the remainders past a vector of orders, or of degrees."""
-        if self._expansion.has_tail:
+        expansion = self._expansion
+        if expansion.by_table and not (expansion.has_tail and n.max() > limits.DEGREE_BY_TABLE):
+            with np.errstate(under="ignore"):
+                logs = self._by_table(n, dim)
+            if not np.isnan(logs).any():
+                return logs
+        if expansion.has_tail:
+            expansion.source.require("remainders")
             return self._summed(self._sums, n, dim)
-        return self._without_tail(n, dim)
+        first = int(n[np.isnan(logs)].min())
+        raise DegreeError(
+            f"n must be lower, as the orders past the table may change the sum past {first}",
+            expansion.source.why_no_further,
+            3 * first // 4,
+        )

@@ -8,9 +8,10 @@ hand into a few terms of one sign, so each logarithm is right to a few eps of it
 
 import math
 
-from fastntk._numerics.elementary import log, log1p
+from fastntk._numerics.elementary import exp, log, log1p
 from fastntk._numerics.stirling import LARGE, LOG_TWO_PI, any_stirling_error, stirling_error
 from fastntk._runtime.jit import helper, inline
+from fastntk._runtime.types import Floats
 
 
 @helper
@@ -67,3 +68,26 @@ def any_log_weight(degree: float, s: float, half_dim: float) -> float:
 def peak_of_weight(degree: float, half_dim: float) -> float:
     """Return the s at which `weight_ratio` is 1, moved half a step on. W rises up to there."""
     return (degree * (degree - 1) + 2 - 4 * half_dim) / (4 * half_dim - 2) + 0.5
+
+
+@helper
+def log_sum(terms: Floats) -> float:
+    top, total = -1e300, 0.0
+    for term in terms:
+        top = max(top, term)
+    for s in range(len(terms) - 1, -1, -1):
+        total += exp(terms[s] - top)
+    return top + math.log(total)
+
+
+@helper
+def log_weighted_sum(terms: Floats, degree: float, half_dim: float) -> float:
+    """Return log Σ_s e^terms[s]·W, with W as a product of ratios between a few exact values."""
+    anchor, product = log_first_weight(degree, half_dim), 1.0
+    error = any_stirling_error(half_dim)
+    for s in range(len(terms)):
+        if s >= LARGE and not 1e-20 < product < 1e20:
+            anchor, product = log_weight(degree, float(s), half_dim, error), 1.0
+        terms[s] += anchor + math.log(product)
+        product *= weight_ratio(degree, float(s), half_dim)
+    return log_sum(terms)

@@ -108,6 +108,7 @@ def spectra(
     degree: int,
     eigenvalues: Callable[[Kernel], Floats],
     binary: bool,
+    domain: str,
 ) -> Table:
     """Return degrees, multiplicities, and each kernel's eigenvalues and their shares of K(1).
 
@@ -115,8 +116,9 @@ def spectra(
     """
     for kernel in kernels:
         kernel._require("eigenvalues")
-    log_counts = multiplicities(dim, degree, log=True)
-    exact = multiplicities(dim, int((log_counts < _EXACT_BELOW).sum()) - 1).tolist()
+    log_counts = multiplicities(dim, degree, log=True, domain=domain)
+    last_exact = int(np.flatnonzero(log_counts < _EXACT_BELOW)[-1])
+    exact = multiplicities(dim, last_exact, domain=domain).tolist()
 
     def rows(first: int, stop: int) -> list[Any]:
         counts: Any = log_counts[first:stop]
@@ -136,6 +138,8 @@ def spectra(
     prefix, names = "log_" if binary else "", _names(kernels)
     heading = _for_each(names, (f"{prefix}eigenvalue", "share"))
     about = {"kernels": names, "method": "auto", "dim": dim}
+    if domain != "sphere":
+        about["domain"] = domain
     return Table(
         ["degree", f"{prefix}multiplicity", *heading], degree + 1, rows, about, len(str(degree))
     )

@@ -10,10 +10,11 @@ from fastntk._numerics.double_double import Double
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import memoised
 from fastntk._runtime.types import Floats
-from fastntk.coefficients import Expansion, bounds, tail_sums
+from fastntk.coefficients import Expansion, bounds, caps, tail_sums
 
 _EDGES = np.exp([0.0, 4, 12, 28, 60])  # first guesses, of orders over the step's end
 _SPARE = 1 + 1e-9  # rounding may take a node just past the end of its range
+_TRUSTED = 3e-13  # the error of a total
 _LOG_NEGLIGIBLE = -35.0  # of a rest, over a total
 
 
@@ -75,13 +76,17 @@ class Half:
 
 
 def table_total(expansion: Expansion, parity: int, log_radius: Floats) -> Scaled:
-    """Return Σ a_j·R^j over one parity of a table that leaves out nothing of it."""
-    for stop in bounds.lengths(expansion.source.last):
+    """Return Σ a_j·R^j over one parity of a kernel that has no tail."""
+    for stop in bounds.lengths(expansion):
         powers = Scaled.falling(np.arange(parity, stop, 2.0), -log_radius)
         total, n = (expansion.first(stop)[parity::2] * powers).sum(), bounds.ladder(stop)
         rests = bounds.log_rests(expansion, stop)[parity] + log_radius[0] * np.append(n[1:], n[-1])
         if rests[n >= stop].max() <= total.log() + _LOG_NEGLIGIBLE:
             return total
+        if not log_radius[0] and (rest := caps.missing_mass(expansion, stop, float(total.log()))):
+            whole = (total / rest.unit).value() + rest.values[parity]
+            if rest.errors[parity] <= _TRUSTED * whole:
+                return Scaled.of(whole) * rest.unit
     raise ValueError(
         "the law of this product needs the sum of a factor's coefficients, which the orders past "
         f"its table may change; {expansion.source.why_no_further}"

@@ -208,10 +208,6 @@ class Product(_Composite):
         product: Scaled = self._multiplied([part._trace() for part in self.parts], operator.mul)
         return product
 
-    def _require(self, purpose: str) -> None:
-        super()._require(purpose)
-        self._expansion.source.require(purpose)
-
     def _surface(self) -> surface.Surface:
         sizes = zip(self.parts, self.powers, strict=True)
         on_the_way = sum(abs(part._log_trace()) * power for part, power in sizes)

@@ -98,3 +98,22 @@ def power(a: Kernel, m: Any) -> Kernel:
 
 def normalize(a: Kernel) -> Kernel:
     return a if isinstance(a, Normalized) else _limited(Normalized(a))
+
+
+def _direction(kernel: Kernel) -> Any:
+    """Return what a kernel shares with its multiples on the sphere, as far as its form shows."""
+    if isinstance(kernel, Normalized) or (isinstance(kernel, Sum) and len(kernel.parts) == 1):
+        return _direction(kernel.parts[0])
+    if isinstance(kernel, Product):
+        powers: dict[Any, int] = collections.Counter()
+        for part, count in _factors(kernel):
+            powers[_direction(part)] += count
+        return Product, frozenset(powers.items())
+    if isinstance(kernel, Sum):  # a multiple's weights are rounded
+        shares = (f"{weight / max(kernel.weights):.13g}" for weight in kernel.weights)
+        return Sum, frozenset(zip(kernel.parts, shares, strict=True))
+    return kernel
+
+
+def are_proportional(a: Kernel, b: Kernel) -> bool:
+    return bool(_direction(a) == _direction(b))

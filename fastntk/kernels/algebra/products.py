@@ -16,13 +16,14 @@ from fastntk._numerics.double_double import Double
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
 from fastntk._runtime.cached import memoised
-from fastntk._runtime.types import Floats
-from fastntk.coefficients import Expansion, bounds, laws, tail_sums
+from fastntk._runtime.types import Floats, Integers
+from fastntk.coefficients import Expansion, bounds, caps, laws, tail_sums
 from fastntk.coefficients.interface import OVERLAP, seam_from
 from fastntk.coefficients.laws import Factorial, Finite, Law, Power
 from fastntk.kernels.algebra.convolution import Half, table_total
 from fastntk.kernels.algebra.sums import Combined
-from fastntk.series import scaled
+from fastntk.series import jets, scaled
+from fastntk.series.jets import Jets
 
 _LONGEST_HEAD = 1 << 17  # its time grows with the square
 _LAST_WITHOUT_TAIL = 50_000
@@ -68,7 +69,7 @@ def _adds_up(law: Law, beside: Law) -> bool:
 
 
 class ProductCoefficients(Combined):
-    noise, last_by_series = 1e-15, _LONGEST_HEAD
+    noise, last_by_series, has_dear_tail = 1e-15, _LONGEST_HEAD, True
 
     def __init__(self, a: Expansion, b: Expansion) -> None:
         super().__init__([a, b])
@@ -194,6 +195,7 @@ class ProductCoefficients(Combined):
             _, masses = self._fars[own] = log_n, functools.reduce(operator.add, terms)
         return masses
 
+    @memoised
     def require(self, purpose: str) -> None:
         """`far` holds if both factors have nearly added up by FAR, and to all digits if one has."""
 
@@ -205,8 +207,7 @@ class ProductCoefficients(Combined):
             )
             return float(((even_rest + odd_rest) / (even + odd + even_rest + odd_rest)).value())
 
-        for part in self._parts:
-            part.source.require(purpose)
+        super().require(purpose)
         shares = list(map(share, self._parts))
         if max(shares) > _HEAVY or (purpose != "eigenvalues" and min(shares) > _SLIGHT):
             raise ValueError(
@@ -222,6 +223,22 @@ class ProductCoefficients(Combined):
         rests = np.logaddexp.reduce(pairs, axis=-1)  # by the parities of a and of b
         return np.asarray(np.logaddexp(rests[0], rests[1, ::-1]))
 
+    def jets(self, t: Floats, counts: Integers) -> Jets | None:
+        a, b = (caps.jets_of(part, t, counts) for part in self._parts)
+        if a is None or b is None:
+            return None
+        right, left = jets.product(a.right, b.right), jets.product(a.left, b.left)
+        return Jets(right, left, a.unit * b.unit, a.floor + b.floor)
+
+    @memoised
+    def ends(self, parity: int) -> bool:
+        def convolution_ends(sides: tuple[Side, Side]) -> bool:
+            ending = [side for side in sides if side[0].source.ends(side[1])]
+            return len(ending) == 2 or any(_last_term(side) is None for side in ending)
+
+        return all(map(convolution_ends, self._pairs(parity)))
+
+    @memoised
     def bound(self, n: int, method: str) -> float:
         a, b = (part.source.bound(n, method) for part in self._parts)
         return a + b + 1e-12

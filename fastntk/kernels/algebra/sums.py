@@ -3,15 +3,17 @@
 import functools
 import operator
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached, memoised
-from fastntk._runtime.types import Floats
-from fastntk.coefficients import Coefficients, Expansion, bounds, laws, panels
+from fastntk._runtime.types import Floats, Integers
+from fastntk.coefficients import Coefficients, Expansion, bounds, caps, laws, panels
 from fastntk.coefficients.interface import OVERLAP
 from fastntk.coefficients.laws import Law
+from fastntk.series.jets import Jets
 
 
 class Combined(Coefficients):
@@ -24,6 +26,14 @@ class Combined(Coefficients):
         shortest = min((part.source for part in parts), key=lambda source: source.last)
         self.last, self.why_no_further = shortest.last, shortest.why_no_further
         self.passes = sum(part.source.passes for part in parts)
+
+    def require(self, purpose: str) -> None:
+        for part in set(self._parts):
+            part.source.require(purpose)
+
+    def seconds(self, length: int) -> float:
+        own = 1e-9 * length**2
+        return own + sum(x.source.seconds(length) for x in set(self._parts) if x.by_table)
 
     def check_series(self, order: int) -> int:
         for part in self._parts:
@@ -60,6 +70,7 @@ class SumCoefficients(Combined):
         super().__init__(parts)
         self._terms = list(zip(parts, weights, strict=True))
         self.seam = max(part.source.seam for part in parts)
+        self.has_dear_tail = any(part.source.has_dear_tail for part in parts)
         self.last_by_series = min(part.source.last_by_series for part in parts)
         self.noise = max(part.source.noise for part in parts)
 
@@ -109,6 +120,23 @@ class SumCoefficients(Combined):
     def log_range(self, stop: int, n: Floats) -> Floats:
         with np.errstate(under="ignore"):
             return self._log_total(lambda part: bounds.log_range(part, stop, n))
+
+    def jets(self, t: Floats, counts: Integers) -> Jets | None:
+        found = [caps.jets_of(part, t, counts) for part in self._parts]
+        if not all(found):
+            return None
+        parts = dict(zip(self._parts, cast(list[Jets], found), strict=True))
+        unit = self._total(lambda part: parts[part].unit)
+        right = left = np.zeros((counts.max(), len(t)))
+        for part, weight in self._terms:
+            share = (
+                parts[part].unit * (Scaled.of(1.0) if weight is None else weight) / unit
+            ).value()
+            right, left = right + share * parts[part].right, left + share * parts[part].left
+        return Jets(right, left, unit, max(x.floor for x in parts.values()))
+
+    def ends(self, parity: int) -> bool:
+        return all(part.source.ends(parity) for part in self._parts)
 
     def bound(self, n: int, method: str) -> float:
         return max(part.source.bound(n, method) for part in self._parts) + 1e-15

@@ -9,13 +9,14 @@ import numpy as np
 from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import memoised
-from fastntk._runtime.types import Floats
+from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Coefficients, Expansion, bounds, cuts
 from fastntk.coefficients.interface import FAR, OVERLAP, seam_from
 from fastntk.coefficients.laws import Analytic, Finite, Law, Power, Unknown
 from fastntk.coefficients.remainders import TailRemainders
 from fastntk.kernels.formula import circle, jump, rests
 from fastntk.kernels.formula.function import MOVED, Function, context
+from fastntk.series.jets import Jets
 
 _LAST_SEAM = 4096
 _TABLE = (128, 512, 1024)  # the lengths of a table that has no tail
@@ -136,6 +137,12 @@ class FormulaCoefficients(Coefficients):
         table = self._table(stop if stop > _TABLE[0] else stop + OVERLAP)
         shortened = table._replace(terms=table.terms[:stop])
         return rests.log_rests(self.function, shortened, bounds.ladder(stop))
+
+    def jets(self, t: Floats, counts: Integers) -> Jets:
+        return rests.jets(self.function, t, counts)
+
+    def seconds(self, length: int) -> float:
+        return float(3 * (length / _TABLE[-1]) ** 2)
 
     def stage(self, first: int, stop: int) -> int:
         if self.last < self.seam:

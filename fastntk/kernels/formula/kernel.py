@@ -115,7 +115,7 @@ class Formula(Kernel):
 
     @cached
     def _table(self) -> Expansion:
-        return Expansion(self._examined)
+        return Expansion(self._examined, self._trace)
 
     def parameters(self) -> dict[str, Any]:
         return {"f": self.f}

@@ -103,9 +103,6 @@ class _Network(Kernel):
     def _trace(self) -> Scaled:
         return self._top
 
-    def _require(self, purpose: str) -> None:
-        self._expansion.source.require(purpose)
-
     @cached
     def _plain(self) -> Surface:
         return self._engine.surface()

@@ -13,13 +13,13 @@ import numpy as np
 
 from fastntk import series
 from fastntk._arguments import limits
+from fastntk._numerics.elementary import sine_less
 from fastntk._runtime.types import Big, Floats
 from fastntk.kernels.networks.activations.mixture import GATE, STEP, Mixture, shape_moments
 from fastntk.kernels.networks.activations.smooth import Smooth
 from fastntk.series.scaled import Flat
 
 FLOATS = SimpleNamespace(sqrt=math.sqrt, atan=math.atan, pi=math.pi, eps=1e-15)  # for mpmath
-_SINE_LESS = [(-1) ** k * (2 * k + 2) / math.factorial(2 * k + 3) for k in range(13, -1, -1)]
 
 
 class Point(NamedTuple):
@@ -116,8 +116,7 @@ class Gelu(Closed):
     def fall(self, size: float, chord: Chord) -> Any:
         rho, offset, (first, second), half = chord
         middle = math.atan2(first, rho) + half
-        sine_less = half**3 * np.polyval(_SINE_LESS, half**2)  # sin h − h cos h
-        bend = 2 * (np.cos(middle) * sine_less + middle * np.sin(middle) * np.sin(half))
+        bend = 2 * (np.cos(middle) * sine_less(half) + middle * np.sin(middle) * np.sin(half))
         widening = offset * (2 * rho - offset) / (first + second)
         return size * (math.pi * offset - bend) + widening * (2 + 1 / (size * first * second))
 

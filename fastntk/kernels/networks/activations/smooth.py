@@ -3,6 +3,7 @@
 Each is a constant plus an odd function, or else a line plus an even one.
 """
 
+import functools
 import math
 from abc import abstractmethod
 from typing import Any
@@ -18,6 +19,14 @@ _NUDGE = 2.0**-40
 _WIDE = 30.0  # a larger variance is dear to integrate, and layers magnify its errors no further
 
 
+@functools.lru_cache(maxsize=32)
+def _normal_rule(big: Any, density: int) -> list[tuple[Big, Big]]:
+    """Return nodes z > 0 and weights for the mean of an even function, at steps of π/density."""
+    step, reach = big.pi / density, math.sqrt(2 * math.log(2) * big.prec) + 1
+    nodes = [(k + 0.5) * step for k in range(int(reach / step))]
+    return [(z, 2 * step * big.npdf(z)) for z in nodes]
+
+
 class Smooth(Activation):
     linear: float  # the slope of that line, and 0 for an activation that is odd but for a constant
 
@@ -28,7 +37,7 @@ class Smooth(Activation):
 
     def mean_square(self, big: Any, q: Big) -> Big:
         """Return E[φ(√q·z)²] in an mpmath context."""
-        return self.mixture.exact_moments(big, q, q, q)[0]
+        return self.mixture.diagonal_moments(big, q)[0]
 
     @cached
     def variance_preserving_weight(self) -> float:
@@ -67,8 +76,10 @@ class Tabled(Smooth):
         """The poles set the step of the trapezoid rule."""
         if q >= _WIDE:
             return super().mean_square(big, q)
-        root, log = big.sqrt(q), float(big.ln(2)) * big.prec
-        reach = math.sqrt(2 * log)
-        step = big.mpf(2 * math.pi / (reach + log * float(root) / self.pole))
-        nodes = [k * step for k in range(-int(reach / step) - 9, int(reach / step) + 10)]
-        return step * big.fsum(self.value(big, root * z) ** 2 * big.npdf(z) for z in nodes)
+        root, log = big.sqrt(q), math.log(2) * big.prec
+        density = math.sqrt(2 * log) + log * float(root) / self.pole
+        constant, total = self.mixture.constant, 0
+        for z, weight in _normal_rule(big, math.ceil(density / 2)):
+            line = constant + self.linear * root * z  # the rest of φ has the other parity
+            total += weight * ((self.value(big, root * z) - line) ** 2 + line**2)
+        return total

@@ -1,25 +1,32 @@
 """The coefficients of the networks' kernels."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from fastntk._arguments import limits
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.types import Floats
+from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Coefficients, cuts, panels
 from fastntk.coefficients.interface import seam_from
 from fastntk.coefficients.laws import Finite, Law, Power
+from fastntk.kernels.networks import jets
 from fastntk.kernels.networks.network import Network
 from fastntk.kernels.networks.piecewise import cuts as branch_cuts
 from fastntk.kernels.networks.piecewise import scales
 from fastntk.kernels.networks.piecewise.block import blocks_of
+from fastntk.kernels.networks.piecewise.local import local
 from fastntk.kernels.networks.piecewise.scales import Sources
 from fastntk.kernels.networks.piecewise.series import compose
+from fastntk.series.jets import Jets
 
 _MISSED = 40.0  # n times the distance of the branch points that the cuts miss
 _GONE = 50.0  # n·log R, from which the second cut adds nothing
-_DIRECT, _STAGES = 512, (8192, 131072)  # lengths of series for the head; the first by direct sums
+_DIRECT, _STAGES = (
+    512,
+    (1024, 8192, 131072),
+)  # lengths of series for the head; the first by direct sums
 _LIMIT_NODE = 200 * cuts.PER_OCTAVE  # so near the branch point, a jump is its leading power
 
 
@@ -41,6 +48,7 @@ class NetworkCoefficients(Coefficients):
     def _place_seam(self, least: float) -> None:
         """A block that leaves −1 near ±1 puts more branch points as near to −R, off the cut."""
         self.seam = seam_from(least)
+        self.has_dear_tail = self.seam > 2 * _STAGES[0]
         if least > limits.SEAM:
             self.last = limits.SEAM
             self.why_no_further = (
@@ -88,6 +96,18 @@ class NetworkCoefficients(Coefficients):
         if first < _DIRECT:
             return min(stop, _DIRECT)
         return min([super().stage(first, stop), *(length for length in _STAGES if length > first)])
+
+    def jets(self, t: Floats, counts: Integers) -> Jets | None:
+        layers: Any = self._network.layers
+        count = int(counts.max())
+
+        def at(k: int, below: Floats, above: Floats) -> jets.Local:
+            return local(layers[k].activation.left_slope, below, above, count)
+
+        return jets.through(self._network, at, t, count)
+
+    def seconds(self, length: int) -> float:
+        return super().seconds(self.stage(length - 1, length))
 
     def bound(self, n: int, method: str) -> float:
         is_plain = all((x.growth, x.share, x.clearance) == (1, 1, 1) for x in self._blocks)

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastntk._arguments import limits
-from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import helper, jit
 from fastntk.kernels.networks.activations.mixture import Mixture, moments
 from fastntk.kernels.networks.network import Network, advance
-from fastntk.kernels.networks.smooth.variances import exact_variances
+from fastntk.kernels.networks.smooth.variances import exact_orbit
 
 _LINEAR, _LIFT = 2.0**-200, 100  # a variance below the first is carried so many octaves higher
 _MAGNIFIED = 4.0  # the factor by which float64 will do for rounding errors in the variances
@@ -116,6 +115,5 @@ def base_points(network: Network) -> BasePoints:
     """Return them, or refuse a network whose variance passes its limit."""
     found = _walk(network, None)
     while found is None:
-        big = multiprecision.precise()
-        found = _walk(network, list(map(float, exact_variances(big, network, big.mpf(1)))))
+        found = _walk(network, exact_orbit(network, 1.0, 0.0)[0].tolist())
     return found

@@ -19,10 +19,12 @@ from fastntk._numerics import elementary
 from fastntk._numerics.compensated import Sum, add
 from fastntk._numerics.scaled import Scaled
 from fastntk._numerics.stirling import stirling_errors
-from fastntk._runtime.jit import helper, jit
+from fastntk._runtime.jit import helper, jit, jit_sums
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import fitting, panels
 from fastntk.kernels.networks.activations.smooth import Tabled
+from fastntk.kernels.networks.jets import Local
+from fastntk.series import jets
 from fastntk.spectrum.weights import log_multiset
 
 _LISTED = 128  # g_j up to here are integrated one by one, and later ones come from panels
@@ -199,3 +201,40 @@ def moments(activation: Tabled, q: float, count: int) -> Scaled:
     tops = terms.max(axis=1)
     logs = tops + np.log(np.exp(terms - tops[:, None]).sum(axis=1))
     return Scaled.exp(np.append(-np.inf, logs))
+
+
+@jit_sums
+def _falls(orders: Floats, squares: Floats, t: Floats) -> Floats:
+    """Return Σ squares·(1 − e^(−t·orders)) at each t."""
+    falls, rests = np.empty(len(t)), np.append(np.cumsum(squares[::-1])[::-1], 0.0)
+    for k in range(len(t)):
+        count, total = np.searchsorted(orders, _NEGLIGIBLE / t[k]), 0.0
+        for i in range(count):
+            total -= squares[i] * elementary.expm1(-orders[i] * t[k])
+        falls[k] = total + rests[count]
+    return falls
+
+
+def local(
+    activation: Tabled, q: float, square: float, below: Floats, above: Floats, count: int
+) -> Local:
+    """Return what a layer of variance q, and with E[φ²] = `square`, makes of correlations.
+
+    φ has the Hermite coefficients h_{j+1} = g_j·√(q/(j + 1)), so E[φφ] falls by Σ h_j² (1 − c^j).
+    """
+    spread = 2 * count + 12 * math.sqrt(count) + _NEGLIGIBLE
+    nodes, weights = jets.stretched_rule(q * (spread / activation.pole) ** 2 / 2)
+    orders, linear = bool(activation.linear) + 2 * nodes, activation.linear**2
+    slopes = np.exp(_log_squares(activation, q, orders)) * weights
+    near, is_acute = np.minimum(below, above), below <= above
+    t = -np.log1p(-2 * near / (below + above))
+    squares, slope = q * slopes / (orders + 1), jets.of_terms(orders, slopes, t, count)
+    falls = _falls(orders + 1, squares, t)
+    if linear:
+        slope *= np.where(is_acute, 1, -1)
+        slope[0] += linear
+        return Local(falls + linear * below, 2 * square - falls - linear * below, slope)
+    rises, constant = 2 * squares.sum() - falls, 2 * activation.mixture.constant**2
+    return Local(
+        np.where(is_acute, falls, rises), constant + np.where(is_acute, rises, falls), slope
+    )

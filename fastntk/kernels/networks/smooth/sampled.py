@@ -9,7 +9,7 @@ import numpy as np
 from fastntk._runtime.types import Floats
 from fastntk.kernels.networks.activations.smooth import Smooth, Tabled
 
-_MOST = 400  # terms; more would take as long as the mixture's closed forms
+_MOST = 800  # terms; more would take as long as the mixture's closed forms
 _REACH = 9.0  # in z, where the normal density has fallen to 1e-18
 
 

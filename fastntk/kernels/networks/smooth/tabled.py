@@ -15,17 +15,26 @@ import numpy as np
 
 from fastntk._arguments import limits
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.types import Floats
+from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Coefficients, bounds, panels
 from fastntk.coefficients.laws import Finite, Law, Stretched
+from fastntk.kernels.networks import jets
+from fastntk.kernels.networks.activations.mixture import mean_square
 from fastntk.kernels.networks.network import Network
 from fastntk.kernels.networks.smooth import hermite
 from fastntk.kernels.networks.smooth.base_point import BasePoint, BasePoints
 from fastntk.kernels.networks.smooth.series import compose, vanishing_parity
 from fastntk.series import composition
+from fastntk.series.jets import Jets
 from fastntk.series.scaled import Steep
 
-_STAGES = (128, 1024, 3072, limits.TABLED_ORDER + 1)  # lengths of series; the cost is length^2.5
+_STAGES = (
+    128,
+    512,
+    1024,
+    3072,
+    limits.TABLED_ORDER + 1,
+)  # lengths of series; the cost is length^2.5
 _NEGLIGIBLE = 45.0  # a logarithm
 _MOST_MOMENTS = 1536
 _WIDEST = 1e9  # a larger variance has moments too large to bound anything
@@ -76,6 +85,21 @@ class TabledCoefficients(Coefficients):
         with np.errstate(divide="ignore"):
             log_binomials = np.log(np.maximum(n - m + 1, 0) / m).cumsum(axis=0)
         return np.tile((moments[1:, None] - log_binomials).min(axis=0), (2, 1))
+
+    def jets(self, t: Floats, counts: Integers) -> Jets | None:
+        layers: Any = self._network.layers
+        points, count = self._points.at_one, int(counts.max())
+
+        def at(k: int, below: Floats, above: Floats) -> jets.Local:
+            activation, q = layers[k].activation, points[k].variance
+            return hermite.local(
+                activation, q, mean_square(activation.mixture, q), below, above, count
+            )
+
+        return None if points[-1].exponent else jets.through(self._network, at, t, count)
+
+    def seconds(self, length: int) -> float:
+        return float(0.005 * self._network.depth * (self.stage(length - 1, length) / 1024) ** 2.5)
 
     def stage(self, first: int, stop: int) -> int:
         return min(length for length in _STAGES if length > first)

@@ -6,13 +6,17 @@ rows. There each layer magnifies the rounding errors of those before it.
 
 import functools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from fastntk._arguments import limits
 from fastntk._numerics import multiprecision
-from fastntk._runtime.types import Big
-from fastntk.kernels.networks.network import Network, advance
+from fastntk._runtime.types import Big, Floats
+from fastntk.kernels.networks.activations.mixture import mean_square
+from fastntk.kernels.networks.network import COMPLEX_STEP, NOT_ZERO, Network, advance
 
+_BITS = 128  # as a variance may be within a float's rounding of an unstable point
 _MOVED = 1e-6  # of K(1), by the rounding of the default weight_var
 
 
@@ -26,6 +30,20 @@ def exact_variances(big: Any, network: Network, square_length: Big) -> list[Big]
     return variances
 
 
+@functools.lru_cache(maxsize=16)
+def exact_orbit(network: Network, length: float, error: float) -> tuple[Floats, Floats]:
+    """Return a row's variances, and their derivatives by the log of its length."""
+    big, layers = multiprecision.context(_BITS), cast(list[Any], network.layers)
+    orbit = np.array(exact_variances(big, network, (big.mpf(length) + error) ** 2), float)
+    slopes = [2 * length**2 * network.input_var]
+    for layer, q in zip(layers, orbit.tolist(), strict=False):
+        change = mean_square(layer.activation.mixture, q * (1 + 1j * COMPLEX_STEP)).imag
+        slopes.append(
+            slopes[-1] * (layer.skip + layer.weight_var * change / (q * COMPLEX_STEP + NOT_ZERO))
+        )
+    return orbit, np.array(slopes)
+
+
 @functools.lru_cache(maxsize=64)
 def deepest_with_default(network: Network) -> int:
     """Return the depth, up to its own, to which the default weight_var's rounding leaves K(1)."""
@@ -36,7 +54,7 @@ def deepest_with_default(network: Network) -> int:
         q = big.mpf(network.input_var) + network.input_bias_var
         tangent = q + square_beta
         while q < limits.SMOOTH_VARIANCE:
-            moments = layer.activation.mixture.exact_moments(big, q, q, q)
+            moments = layer.activation.mixture.diagonal_moments(big, q)
             q, tangent = advance(layer, moments, q, tangent, square_beta)
             yield tangent if network.tangent else q
 

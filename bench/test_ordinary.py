@@ -1,0 +1,121 @@
+"""Ordinary requests, each on a new kernel"""
+
+import random
+import time
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits, load_iris
+
+from fastntk import NNGP, NTK, ExpPower, Formula, Laplace, compare
+from fastntk.kernels.networks.activations.catalogue import ROWS
+
+LINE, IRIS, PIXELS = np.linspace(-3, 3, 200)[:, None], load_iris().data, load_digits().data / 16
+DATA = {
+    "1-D": LINE[::2],
+    "pixel": PIXELS[:100] / 8,
+    "duplicated": np.vstack([IRIS[:40], IRIS[:30], IRIS[:30].astype(np.float32)]) / 4,
+}
+WIDE, NARROW = (2, 2), (2, 0.002)
+
+
+def chaotic():
+    return NTK(50, activation="tanh", weight_var=4, bias_var=0.05)
+
+
+def weak(depth):
+    return NTK(depth, weight_var=2 / depth**2, residual=True)
+
+
+HARD = {
+    "200 weak residual layers, 4 eigenvalues": lambda: weak(200).eigenvalues(3, 3),
+    "1,000 such layers": lambda: weak(1000).eigenvalues(3, 3),
+    "50 chaotic tanh layers, 3 eigenvalues": lambda: chaotic().eigenvalues(8, 2),
+    "their value at the angle 1e-3": lambda: chaotic()(np.cos(1e-3)),
+    "10 residual SiLU layers, 11 eigenvalues": lambda: NTK(
+        10, activation="silu", residual=True
+    ).eigenvalues(3, 10),
+    "20 softplus layers, a remainder": lambda: NTK(
+        20, activation="softplus", weight_var=3, bias_var=0.05
+    ).remainder(100),
+    "100 SiLU layers, one value": lambda: NTK(100, activation="silu")(0.5),
+    "20 tanh layers on 200 points of a line": lambda: NTK(20, activation="tanh", weight_var=4).gram(
+        LINE
+    ),
+    "20 SiLU layers on them": lambda: NTK(20, activation="silu", weight_var=4).gram(LINE),
+    "30 GELU layers on the iris data": lambda: NTK(30, activation="gelu", weight_var=3).gram(IRIS),
+    "`NNGP(1)**50`, 6 eigenvalues": lambda: (NNGP(1) ** 50).eigenvalues(3, 5),
+    "a trace remainder of a product": lambda: (NTK(2) * Laplace()).remainder(20, dim=3),
+    "a formula with a pole at 1.001, 20 eigenvalues": lambda: Formula(
+        lambda u, m: 1 / (1.001 - u)
+    ).eigenvalues(3, 19),
+    "exp(900(u − 1)) as a formula, likewise": lambda: Formula(
+        lambda u, m: m.exp(900 * (u - 1))
+    ).eigenvalues(3, 19),
+    "a formula with a bump at order 2,500, 61 eigenvalues": lambda: Formula(
+        lambda u, m: m.exp(100 * (u - 1)) + m.exp(2500 * (u - 1))
+    ).eigenvalues(3, 60),
+    "a product with a late bump, a remainder": lambda: (
+        NTK(2, activation="sigmoid") * (ExpPower(*WIDE) + 1e-3 * ExpPower(*NARROW))
+    ).remainder(20),
+    "a sum with one, compared with Laplace": lambda: (
+        compare(NTK(2, activation="silu") + ExpPower(*NARROW), Laplace()).a_in_b
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HARD)
+def test_a_hard_request(race, name):
+    measure = f"{name}, over `NTK(4, 1).eigenvalues(3, 1000)`"
+    race.over(measure, HARD[name], lambda: NTK(4, 1).eigenvalues(3, 1000))
+
+
+def network(draws):
+    return draws.choice([NTK, NTK, NNGP])(
+        draws.choice([1, 2, 3, 5, 10, 20, 30, 50]),
+        activation=draws.choice(list(ROWS)),
+        weight_var=draws.uniform(0.5, 4),
+        bias_var=draws.choice([0, draws.uniform(0, 0.1), draws.uniform(0, 1)]),
+        residual=draws.random() < 0.3,
+    )
+
+
+def request(seed):
+    """Return a call that a researcher would type, and its text."""
+    draws = random.Random(seed)
+    a, b = network(draws), draws.choice([network(draws), Laplace()])
+    kernel = draws.choices([a, a + b, a * b], [6, 1, 1])[0]
+    dim, degree = draws.choice([2, 3, 5, 8, 16, 32, 100, 784]), draws.randint(10, 50)
+    name, arguments = draws.choice(
+        [
+            *[("eigenvalues", (dim, degree, True))] * 3,
+            ("remainder", (degree, draws.choice([None, dim]), True)),
+            *[("gram", (draws.choice(list(DATA)),))] * 2,
+        ]
+    )
+    given = (DATA[arguments[0]],) if name == "gram" else arguments
+    return lambda: getattr(kernel, name)(*given), f"({kernel!r}).{name}{arguments}"
+
+
+def run(seeds):
+    """Return the time of each request, its text, and its refusal if there is one."""
+    outcomes = []
+    for call, text in map(request, seeds):
+        start, refusal = time.perf_counter(), ""
+        try:
+            call()
+        except ValueError as error:
+            refusal = str(error)
+        outcomes.append((time.perf_counter() - start, text, refusal))
+    return outcomes
+
+
+def test_three_hundred_requests(race):
+    outcomes = []
+    run(range(300))  # which compiles what they need
+    race.once(lambda: outcomes.extend(run(range(300))))
+    times, refused = [x[0] for x in outcomes], [x for x in outcomes if x[2]]
+    reasons = "; ".join(refusal for *_, refusal in refused)
+    race.record("300 seeded requests: the share that is refused", len(refused) / 3, "%", reasons)
+    race.record("their median time", 1e3 * np.median(times), " ms")
+    race.record("the slowest", max(times), " s", f"`{max(outcomes)[1]}`")

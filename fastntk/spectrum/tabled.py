@@ -1,0 +1,139 @@
+"""Eigenvalues from a table: its sum, and either a bound on the later orders or their part.
+
+That part comes from the caps. By Rodrigues's formula, λ_ℓ of K in dimension d is λ_{ℓ−m} of K⁽ᵐ⁾ in
+dimension d + 2m, over 2^m (d/2)_m. So with P the Gegenbauer polynomial there, and S_m the jet of
+the part of K − T_N that has the parity of ℓ, it is
+
+    2·m! Γ(d/2)/(2^m √π Γ(m + h)) ∫ S_m·P_{ℓ−m}(1 − g)·g^h (2 − g)^(m + h − 1) d log g,
+
+where h = (d − 1)/2. Up to degree 16, m is ℓ, and the integrand is positive.
+"""
+
+import math
+
+import numpy as np
+
+from fastntk._runtime import threads
+from fastntk._runtime.jit import jit
+from fastntk._runtime.types import Flags, Floats
+from fastntk.coefficients import Expansion, bounds, caps
+from fastntk.series import jets
+from fastntk.spectrum.weights import any_log_weight, log_sum, log_weighted_sum, peak_of_weight
+
+_CONVERGED = 1e-12  # the bound on the rest of a table's sum, over the sum
+_TRUSTED = 5e-12  # the error of the caps' part, likewise
+_SLACK = 30.0  # the logarithm by which the bound on the later orders may overstate them
+_LARGEST_DIM = 1000  # in more dimensions, the caps are too small to count
+_REACH = 8.0  # the last degree for the caps, over the root of the table's length
+
+
+@jit
+def _table_sums(head: Floats, degrees: Floats, half_dim: float) -> Floats:
+    sums = np.empty(len(degrees))
+    for i, degree in enumerate(degrees):
+        terms = head[min(int(degree), len(head)) :: 2].copy()
+        sums[i] = log_weighted_sum(terms, degree, half_dim)
+    return sums
+
+
+@jit
+def _table_rests(ladder: Floats, rests: Floats, degrees: Floats, half_dim: float) -> Floats:
+    """Bound what the orders from ladder[0] on add: each rung's rest, by the largest W it meets."""
+    sums, terms = np.empty(len(degrees)), np.empty(len(ladder))
+    for i, degree in enumerate(degrees):
+        peak = peak_of_weight(degree, half_dim)
+        for k in range(len(ladder)):
+            high = (ladder[k + 1] - degree) / 2 if k + 1 < len(ladder) else np.inf
+            s = max(min(peak, high), (ladder[k] - degree) / 2, 0.0)
+            terms[k] = rests[int(degree) & 1, k] + any_log_weight(degree, s, half_dim)
+        sums[i] = log_sum(terms)
+    return sums
+
+
+def log_sums(expansion: Expansion, stop: int, dim: int, degrees: Floats) -> Floats:
+    """Return log λ_ℓ of the polynomial T_N."""
+    head, sums = expansion.first(stop).log(), np.empty(len(degrees))
+
+    def add_up(span: slice) -> None:
+        sums[span] = _table_sums(head, degrees[span], dim / 2)
+
+    threads.for_each(add_up, threads.spans(0, len(degrees), 1 + (1 << 22) // stop))
+    return sums
+
+
+def _log_left_out(expansion: Expansion, stop: int, dim: int, degrees: Floats) -> Floats:
+    past = bounds.ladder(stop) >= stop
+    rests = np.ascontiguousarray(bounds.log_rests(expansion, stop)[:, past])
+    return _table_rests(bounds.ladder(stop)[past], rests, degrees, dim / 2)
+
+
+def _gegenbauer(dim: int, last: int, gaps: Floats) -> Floats:
+    """Return P_0 … P_last at 1 − gaps, by their differences, which keep their digits near 1."""
+    values, change = np.ones((last + 1, len(gaps))), -gaps
+    for k in range(1, last + 1):
+        values[k] = values[k - 1] + change
+        change = (k * change - (2 * k + dim - 2) * gaps * values[k]) / (k + dim - 2)
+    return values
+
+
+def of_caps(
+    expansion: Expansion, stop: int, dim: int, degrees: Floats, log_least: Floats
+) -> caps.Sum | None:
+    """Return what the orders from `stop` on add to each λ_ℓ, as that counts beside e^least."""
+    whole = degrees.astype(np.int64)
+    terms, power = np.minimum(whole, jets.MOST - 1), (dim - 1) / 2
+    depths, fronts, unknown = np.zeros(terms.max() + 1), np.zeros(jets.MOST), np.zeros(len(degrees))
+    for m in np.unique(terms).tolist():
+        fronts[m] = math.lgamma(m + 1) + math.lgamma(dim / 2) - math.lgamma(m + power)
+        fronts[m] += power * math.log(2) - math.log(math.pi) / 2
+        log_gaps, left_out = caps.log_depths(expansion, stop, m)
+        left_out += fronts[m] + power * log_gaps + math.log(2)
+        enough = (left_out < log_least[terms == m].min() + math.log(caps.NEGLIGIBLE)).tolist()
+        last = [*enough[:-1], True].index(True)
+        depths[m], unknown[terms == m] = log_gaps[last], left_out[last]
+    nodes = caps.Caps(stop, terms.max() + power, (whole - terms).max() and whole.max(), depths)
+    if (rests := nodes.rests(expansion)) is None:
+        return None
+    gaps, m = nodes.gaps, terms[:, None]
+    logs = fronts[m] + power * np.log(gaps) + (m + power - 1) * np.log1p(-gaps / 2)
+    polynomials = _gegenbauer(dim + 2 * (jets.MOST - 1), (whole - terms).max(), gaps)[whole - terms]
+    weights = np.exp(logs) * nodes.weights * polynomials
+    values = (rests.values[whole % 2, terms] * weights).sum(axis=1)
+    errors = (rests.errors[terms] * abs(weights)).sum(axis=1) + np.exp(unknown - rests.unit.log())
+    return caps.Sum(values, errors, rests.unit)
+
+
+def reaches(stop: int, dim: int, degrees: Floats) -> Flags:
+    """Say for which degrees the caps of a table may serve."""
+    return np.asarray((degrees < min(_REACH * math.sqrt(stop), stop / 2)) & (dim <= _LARGEST_DIM))
+
+
+def _with_caps(
+    expansion: Expansion, stop: int, dim: int, degrees: Floats, sums: Floats, most: Floats
+) -> Floats:
+    if (found := of_caps(expansion, stop, dim, degrees, np.maximum(sums, most - _SLACK))) is None:
+        return sums * np.nan
+    totals = np.exp(sums - found.unit.log()) + found.values
+    good = found.errors <= _TRUSTED * totals
+    return np.log(np.where(good, totals, np.nan)) + found.unit.log()
+
+
+def logs(expansion: Expansion, dim: int, degrees: Floats) -> Floats:
+    """Return log λ_ℓ from ever longer tables, or NaN where none is enough."""
+    found = np.full(len(degrees), np.nan)
+    for parity in filter(expansion.source.ends, range(2)):
+        stop, chosen = int(expansion.laws[parity].reach(0)) + 1, degrees % 2 == parity
+        found[chosen] = log_sums(expansion, stop, dim, degrees[chosen])
+    lengths = bounds.lengths(expansion)
+    while np.isnan(found).any() and (stop := next(lengths, 0)):
+        if not len(todo := np.flatnonzero(np.isnan(found) & (degrees < stop))):
+            continue
+        sums = log_sums(expansion, stop, dim, degrees[todo])
+        most = _log_left_out(expansion, stop, dim, degrees[todo])
+        converged = most <= sums + math.log(_CONVERGED)
+        found[todo[converged]] = sums[converged]
+        if (near := ~converged & reaches(stop, dim, degrees[todo])).any():
+            chosen = degrees[todo[near]]
+            with np.errstate(under="ignore"):
+                found[todo[near]] = _with_caps(expansion, stop, dim, chosen, sums[near], most[near])
+    return found
