@@ -1,4 +1,4 @@
-"""The phases of a deep ReLU network, from the spectrum of its NTK on the sphere of R^8.
+"""The phases of deep ReLU and tanh networks, from the spectra of their NTK on the sphere of R^8.
 
 python docs/phase_diagram.py phases.png
 """
@@ -11,29 +11,30 @@ from matplotlib.figure import Figure
 import fastntk
 
 DEPTH, DIM = 50, 8
+PANELS = {  # each activation's weights and biases
+    "relu": ((1, 3), (1e-8, 10)),
+    "tanh": ((0.5, 4), (1e-4, 1)),
+}
 
 
-def informative_share(weight_var, bias_var):
+def informative_share(activation, weight_var, bias_var):
     """Return log₁₀ of the linear functions' share of the trace over the constants' share."""
-    kernel = fastntk.NTK(DEPTH, weight_var=weight_var, bias_var=bias_var)
+    kernel = fastntk.NTK(DEPTH, activation=activation, weight_var=weight_var, bias_var=bias_var)
     logs = kernel.eigenvalues(DIM, 1, log=True) + fastntk.multiplicities(DIM, 1, log=True)
     return (logs[1] - logs[0]) / np.log(10)
 
 
-def main(path, points=41):
-    weights, biases = np.linspace(1, 3, points), np.geomspace(1e-8, 10, points)
-    shares = [[informative_share(w, b) for w in weights] for b in biases]
-    figure = Figure((6.5, 4.2), layout="constrained")
-    ax = figure.subplots()
-    filled = ax.contourf(weights, biases, shares, np.arange(-8, -0.4, 0.5), extend="min")
-    figure.colorbar(filled, label="log₁₀ of the trace in degree 1 over that in degree 0")
-    ax.axvline(2, color="white", linestyle="--")
-    for x, name in ((0.2, "ordered"), (0.75, "chaotic")):
-        ax.text(
-            x, 0.9, name, color="white" if x < 0.5 else "black", ha="center", transform=ax.transAxes
-        )
-    ax.set(yscale="log", xlabel="weight_var", ylabel="bias_var")
-    ax.set_title(f"NTK of {DEPTH} ReLU layers, dim = {DIM}")
+def main(path, points=21):
+    figure = Figure((9, 3.8), layout="constrained")
+    for ax, (name, ranges) in zip(figure.subplots(1, 2), PANELS.items(), strict=True):
+        weights, biases = np.linspace(*ranges[0], points), np.geomspace(*ranges[1], points)
+        shares = [[informative_share(name, w, b) for w in weights] for b in biases]
+        filled = ax.contourf(weights, biases, shares, np.arange(-8, 1.1, 0.5), extend="both")
+        for x, phase, colour in ((0.15, "ordered", "white"), (0.85, "chaotic", "black")):
+            ax.text(x, 0.6, phase, color=colour, ha="center", transform=ax.transAxes)
+        ax.set(yscale="log", xlabel="weight_var", ylabel="bias_var")
+        ax.set_title(f"NTK of {DEPTH} {name} layers, dim = {DIM}")
+    figure.colorbar(filled, label="log₁₀ of the trace in degree 1 over degree 0")
     figure.savefig(path, dpi=110)
 
 

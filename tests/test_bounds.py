@@ -20,6 +20,7 @@ TANH = NTK(2, activation="tanh")
         NTK(30, activation="sigmoid", weight_var=0.01),
         NTK(20, activation="tanh", weight_var=1e-9),
         TANH**3,
+        NTK(40, 1, weight_var=1e-3, residual=True),
         TANH * ExpPower(2, 0.01) + 1e-9 * NNGP(1),
         Formula(lambda u, m: u / (1.5 - u * u) + 1e-20 * u**400),
         Formula(lambda u, m: 1 / (1.25 - u)),
@@ -39,9 +40,9 @@ def test_the_bounds_from_a_short_table_hold_over_a_long_one(kernel):
 @pytest.mark.slow
 def test_a_bump_past_the_table_is_not_lost():
     kernel = Formula(lambda u, m: m.exp(100 * (u - 1)) + m.exp(2500 * (u - 1)))
-    for call in (lambda: kernel.eigenvalues(3, 60), lambda: learning_curve(kernel, 3, 10, [1], 99)):
-        with pytest.raises(ValueError, match="table"):
-            call()
+    same = ExpPower(2, 0.02) + ExpPower(2, 0.0008)
+    assert_relative(kernel.eigenvalues(3, 60)[[0, 60]], [0.0052, 9.6178665897e-5], 1e-11)
+    assert_relative(*(learning_curve(k, 3, 1000, [1], 99).error for k in (kernel, same)), 1e-8)
     with pytest.raises(ValueError, match="constant is unknown"):
         _ = compare(kernel, Laplace()).a_in_b
 

@@ -1,7 +1,9 @@
 """Gram matrices of Dask arrays, on the local schedulers and on a real cluster."""
 
+import os
 import sys
 
+import cloudpickle
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -9,7 +11,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from fastntk import NTK, Laplace
+from fastntk import NTK, Formula, Laplace
 
 POINTS = np.random.default_rng(0).standard_normal((250, 6))
 POINTS[200], POINTS[3] = POINTS[7], 0
@@ -97,3 +99,22 @@ def test_the_advice_on_filling_a_memmap_works_on_a_cluster(cluster, tmp_path):
             out[i : i + 2000] = K[i : i + 2000].compute()
     assert cluster.client.run(lambda dask_worker: dask_worker.state.executed_count).popitem()[1]
     assert_bound(out, NTK(2), POINTS, POINTS)
+
+
+class Counted:
+    """exp(u), which counts in each process how often it is examined."""
+
+    def __call__(self, u, m):
+        if u == 1:
+            os.environ["EXAMINED"] = os.environ.get("EXAMINED", "") + "x"
+        return m.exp(u)
+
+
+@pytest.mark.slow
+def test_a_worker_examines_a_formula_once(cluster):
+    cloudpickle.register_pickle_by_value(sys.modules[__name__])
+    cluster.start(workers=1)
+    unit = np.column_stack([np.cos(np.arange(40)), np.sin(np.arange(40))])
+    matrix = cluster.client.compute(Formula(Counted()).gram(da.from_array(unit, 10))).result()
+    np.testing.assert_allclose(matrix, np.exp(unit @ unit.T), rtol=1e-13)
+    assert cluster.client.run(os.getenv, "EXAMINED").popitem()[1] == "x"

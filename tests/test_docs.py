@@ -38,9 +38,9 @@ def test_the_comparison_on_data(monkeypatch, capsys):
 
 def test_the_phase_diagram(tmp_path):
     script = runpy.run_path(str(ROOT / "docs" / "phase_diagram.py"))
-    ordered, chaotic = (script["informative_share"](w, 0.1) for w in (1, 3))
+    ordered, chaotic = (script["informative_share"]("relu", w, 0.1) for w in (1, 3))
     assert ordered < -6 < -2 < chaotic
-    script["main"](tmp_path / "p.png", points=3)
+    script["main"](tmp_path / "p.png", points=2)
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
 
 

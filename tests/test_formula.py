@@ -136,8 +136,6 @@ def test_awkward_entire_functions():
     assert Formula(lambda u, m: m.sinh(u) / u).taylor(2).tolist() == [1, 0, 1 / 6]
     narrow = Formula(lambda u, m: m.exp(2048 * (u - 1))).taylor(99, log=True)
     assert_relative(narrow, ExpPower(2, 2**-10).taylor(99, log=True), 1e-15)
-    with pytest.raises(ValueError, match="orders past the table may change"):
-        Formula(lambda u, m: 1 + u**2000).eigenvalues(3, 1)
 
 
 def test_a_function_of_one_argument():

@@ -22,7 +22,11 @@ from support import (
 )
 
 from fastntk import NNGP, NTK, ExpPower, Laplace, compare, reference
+from fastntk._numerics import multiprecision, precise_arrays
 from fastntk._numerics.scaled import Scaled
+from fastntk.gram import pairs, rows
+from fastntk.gram.tile import Tile
+from fastntk.kernels.networks.smooth import gram
 from fastntk.series import composition
 
 DATA = load("smooth")
@@ -366,3 +370,53 @@ def test_the_ends_of_the_ranges_give_a_value_or_a_reason(name):
         except ValueError as refusal:
             outcome = "; use " in str(refusal)
         assert outcome
+
+
+def by_the_plain_recursion(kernel, points):
+    """Every entry in mpmath, with none of the care for near pairs that is under test."""
+
+    read, stack = rows.read(points)[0], gram.Stack(kernel._network, 0)
+    side, whole = gram.Side(stack, "X", read.norm, pairs.norm_errors(read)), slice(0, len(points))
+    gaps, (i, j) = Tile.multiply(read, whole, read, whole).gaps(), np.tril_indices(len(points))
+    is_closed = len(stack.mixture.weights) == 1
+    lib = (
+        precise_arrays.of_mpmath(multiprecision.context(400))
+        if is_closed
+        else precise_arrays.DOUBLE_DOUBLE
+    )
+    exact = np.empty((len(points), len(points)))
+    exact[i, j] = exact[j, i] = gram.Entries(side, side, None)._precisely(lib, gaps[i, j], i, j)
+    return exact
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        NTK(20, activation="tanh", weight_var=4),
+        NTK(50, activation="tanh", weight_var=4, bias_var=0.05),
+        NTK(30, 1, activation="tanh", weight_var=4, residual=True),
+        NTK(20, activation="sigmoid", weight_var=200),
+        NTK(20, activation="silu", weight_var=4),
+        NTK(25, activation="softplus", weight_var=4, bias_var=0.5),
+        NTK(30, activation="gelu", weight_var=3),
+        NNGP(50, activation="erf", weight_var=4),
+    ],
+    ids=str,
+)
+def test_near_pairs_in_networks_that_magnify_them(kernel):
+    x, y = np.random.default_rng(1).standard_normal((2, 3))
+    near = [x + 10.0**-k * y for k in (2, 4, 6, 9)] + [x * (1 + 10.0**-k) for k in (1, 2, 5, 11)]
+    points = np.array([x, x, -x, 1e-5 * y - x, y, 0 * x, 1e-9 * x, *near])
+    assert_entries(kernel.gram(points), by_the_plain_recursion(kernel, points))
+
+
+def test_double_double_arrays_against_mpmath():
+
+    lib, x = precise_arrays.DOUBLE_DOUBLE, np.array([1e-9, -0.3, 1, 7, 1e12])
+    found = (lib.atan(lib.array(x) / 3) * lib.sqrt(2 - lib.array(x) / 1e13) - 1 / lib.pi).sum(0)
+    with mpmath.workdps(50):
+        terms = (
+            mpmath.atan(v / 3) * mpmath.sqrt(2 - v / 10**13) - 1 / mpmath.pi
+            for v in map(mpmath.mpf, x)
+        )
+        assert abs(mpmath.fsum(terms) - float(found.high) - float(found.low)) < 1e-29

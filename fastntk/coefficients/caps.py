@@ -96,6 +96,7 @@ class Caps:
         self.weights = 2 * math.pi / band * self.t / np.expm1(self.t)  # for an integral over log g
         needed = np.minimum.accumulate(depths[::-1])[::-1, None] - 1 <= log_t
         self._counts = np.maximum(needed.sum(axis=0), 1)
+        self._counts[0] = len(depths)
 
     def rests(self, expansion: Expansion) -> Sum | None:
         """Return the jets of the even and of the odd part of K − T_N."""
@@ -114,27 +115,23 @@ class Caps:
 
 
 def missing_mass(expansion: Expansion, stop: int, log_least: float) -> Sum | None:
-    """Return each parity's sum from `stop` on, as that counts beside e^least."""
+    """Return the even, the odd and the whole sum from `stop` on, as they count beside e^least."""
     depths, left_out = log_depths(expansion, stop, _MASS_TERM)
     if (enough := left_out < log_least + math.log(NEGLIGIBLE)).any():
         caps = Caps(stop, _MASS_TERM, 0, np.full(_MASS_TERM + 1, depths[enough.argmax()]))
         if (found := caps.rests(expansion)) is None:
             return None
         weights = _MASS_TERM * caps.weights
-        return Sum(
-            found.values[:, -1] @ weights, np.full(2, found.errors[-1] @ weights), found.unit
-        )
+        values, error = found.values[:, -1] @ weights, found.errors[-1] @ weights
+        return Sum(np.append(values, values.sum()), error * np.array([1, 1, 2]), found.unit)
     if (ends := jets_of(expansion, np.exp(depths[-1:]), np.ones(1, np.int64))) is None:
         return None
-    right, left, table = (
-        ends.right[0, 0],
-        ends.left[0, 0],
-        (expansion.first(stop) / ends.unit).value(),
-    )
-    further = np.exp(left_out[-1] - ends.unit.log())
+    right, left = ends.right[0, 0], ends.left[0, 0]
+    whole, errors = right, np.full(3, np.exp(left_out[-1] - ends.unit.log()))
     if expansion.trace:
-        further = abs((expansion.trace() / ends.unit).value() - right)
-    values = np.array(
-        [(right + left) / 2 - table[::2].sum(), (right - left) / 2 - table[1::2].sum()]
-    )
-    return Sum(values, np.full(2, _NOISE * right + further), ends.unit)
+        whole = (expansion.trace() / ends.unit).value()
+        errors = abs(whole - right) * np.array([1, 1, 0])
+    table = (expansion.first(stop) / ends.unit).value()
+    listed = np.array([table[::2].sum(), table[1::2].sum(), table.sum()])
+    values = np.array([(right + left) / 2, (right - left) / 2, whole]) - listed
+    return Sum(values, errors + _NOISE * whole, ends.unit)

@@ -64,7 +64,7 @@ class Remainders:
         if (mass := caps.missing_mass(expansion, stop, logs.min())) is None:
             return logs * np.nan
         unit = mass.unit.log()
-        totals, errors = np.exp(logs - unit) + mass.values.sum(), mass.errors.sum()
+        totals, errors = np.exp(logs - unit) + mass.values[-1], mass.errors[-1]
         if dim:
             degrees, places = np.arange(n.max() + 1), n.astype(np.int64)
             log_counts = multiplicity.logs(dim, degrees)

@@ -6,7 +6,8 @@ the part of K − T_N that has the parity of ℓ, it is
 
     2·m! Γ(d/2)/(2^m √π Γ(m + h)) ∫ S_m·P_{ℓ−m}(1 − g)·g^h (2 − g)^(m + h − 1) d log g,
 
-where h = (d − 1)/2. Up to degree 16, m is ℓ, and the integrand is positive.
+where h = (d − 1)/2. Up to degree 16, m is ℓ, and the integrand is positive. Degree 0 is
+integrated by parts to m = 2, as K's constant or its line may be far larger than all the rest.
 """
 
 import math
@@ -24,6 +25,8 @@ _CONVERGED = 1e-12  # the bound on the rest of a table's sum, over the sum
 _TRUSTED = 5e-12  # the error of the caps' part, likewise
 _SLACK = 30.0  # the logarithm by which the bound on the later orders may overstate them
 _LARGEST_DIM = 1000  # in more dimensions, the caps are too small to count
+_LONGEST = 1 << 14  # table; the caps of a longer one would take many seconds
+_WORK = 1 << 24  # terms of the table's sums at a time
 _REACH = 8.0  # the last degree for the caps, over the root of the table's length
 
 
@@ -76,12 +79,19 @@ def _gegenbauer(dim: int, last: int, gaps: Floats) -> Floats:
     return values
 
 
+def _twice_integrated(power: float, gaps: Floats) -> Floats:
+    """Return ₂F₁(2h + 1, 2; h + 2; g/2), which takes the place of P for degree 0 at m = 2."""
+    k = np.arange(80 + 16 * math.sqrt(power))[:, None]
+    ratios = (2 * power + 1 + k) * (2 + k) / ((power + 2 + k) * (1 + k)) * gaps / 2
+    return np.asarray(1 + np.cumprod(ratios, axis=0).sum(axis=0))
+
+
 def of_caps(
     expansion: Expansion, stop: int, dim: int, degrees: Floats, log_least: Floats
 ) -> caps.Sum | None:
     """Return what the orders from `stop` on add to each λ_ℓ, as that counts beside e^least."""
     whole = degrees.astype(np.int64)
-    terms, power = np.minimum(whole, jets.MOST - 1), (dim - 1) / 2
+    terms, power = np.where(whole, np.minimum(whole, jets.MOST - 1), 2), (dim - 1) / 2
     depths, fronts, unknown = np.zeros(terms.max() + 1), np.zeros(jets.MOST), np.zeros(len(degrees))
     for m in np.unique(terms).tolist():
         fronts[m] = math.lgamma(m + 1) + math.lgamma(dim / 2) - math.lgamma(m + power)
@@ -91,12 +101,14 @@ def of_caps(
         enough = (left_out < log_least[terms == m].min() + math.log(caps.NEGLIGIBLE)).tolist()
         last = [*enough[:-1], True].index(True)
         depths[m], unknown[terms == m] = log_gaps[last], left_out[last]
-    nodes = caps.Caps(stop, terms.max() + power, (whole - terms).max() and whole.max(), depths)
+    nodes = caps.Caps(stop, terms.max() + power, whole.max() * (whole > terms).any(), depths)
     if (rests := nodes.rests(expansion)) is None:
         return None
     gaps, m = nodes.gaps, terms[:, None]
     logs = fronts[m] + power * np.log(gaps) + (m + power - 1) * np.log1p(-gaps / 2)
-    polynomials = _gegenbauer(dim + 2 * (jets.MOST - 1), (whole - terms).max(), gaps)[whole - terms]
+    excess = np.maximum(whole - terms, 0)
+    polynomials = _gegenbauer(dim + 2 * (jets.MOST - 1), excess.max(), gaps)[excess]
+    polynomials[whole == 0] = _twice_integrated(power, gaps)
     weights = np.exp(logs) * nodes.weights * polynomials
     values = (rests.values[whole % 2, terms] * weights).sum(axis=1)
     errors = (rests.errors[terms] * abs(weights)).sum(axis=1) + np.exp(unknown - rests.unit.log())
@@ -105,7 +117,10 @@ def of_caps(
 
 def reaches(stop: int, dim: int, degrees: Floats) -> Flags:
     """Say for which degrees the caps of a table may serve."""
-    return np.asarray((degrees < min(_REACH * math.sqrt(stop), stop / 2)) & (dim <= _LARGEST_DIM))
+    return np.asarray(
+        (degrees < min(_REACH * math.sqrt(stop), stop / 2))
+        & (dim <= _LARGEST_DIM and stop <= _LONGEST)
+    )
 
 
 def _with_caps(
@@ -118,6 +133,16 @@ def _with_caps(
     return np.log(np.where(good, totals, np.nan)) + found.unit.log()
 
 
+def _from_table(expansion: Expansion, stop: int, dim: int, degrees: Floats) -> Floats:
+    sums = log_sums(expansion, stop, dim, degrees)
+    most = _log_left_out(expansion, stop, dim, degrees)
+    found = np.where(most <= sums + math.log(_CONVERGED), sums, np.nan)
+    if (near := np.isnan(found) & reaches(stop, dim, degrees)).any():
+        with np.errstate(under="ignore"):
+            found[near] = _with_caps(expansion, stop, dim, degrees[near], sums[near], most[near])
+    return found
+
+
 def logs(expansion: Expansion, dim: int, degrees: Floats) -> Floats:
     """Return log λ_ℓ from ever longer tables, or NaN where none is enough."""
     found = np.full(len(degrees), np.nan)
@@ -126,14 +151,9 @@ def logs(expansion: Expansion, dim: int, degrees: Floats) -> Floats:
         found[chosen] = log_sums(expansion, stop, dim, degrees[chosen])
     lengths = bounds.lengths(expansion)
     while np.isnan(found).any() and (stop := next(lengths, 0)):
-        if not len(todo := np.flatnonzero(np.isnan(found) & (degrees < stop))):
-            continue
-        sums = log_sums(expansion, stop, dim, degrees[todo])
-        most = _log_left_out(expansion, stop, dim, degrees[todo])
-        converged = most <= sums + math.log(_CONVERGED)
-        found[todo[converged]] = sums[converged]
-        if (near := ~converged & reaches(stop, dim, degrees[todo])).any():
-            chosen = degrees[todo[near]]
-            with np.errstate(under="ignore"):
-                found[todo[near]] = _with_caps(expansion, stop, dim, chosen, sums[near], most[near])
+        todo = np.flatnonzero(np.isnan(found) & (degrees < stop))
+        for span in threads.spans(0, len(todo), max(_WORK // stop, 16)):
+            found[todo[span]] = batch = _from_table(expansion, stop, dim, degrees[todo[span]])
+            if np.isnan(batch[-2:]).any():  # and the higher degrees need a longer table still
+                break
     return found

@@ -8,7 +8,7 @@ import numpy as np
 from fastntk._arguments import limits
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats, Integers
-from fastntk.coefficients import Coefficients, cuts, panels
+from fastntk.coefficients import Coefficients, bounds, cuts, panels
 from fastntk.coefficients.interface import seam_from
 from fastntk.coefficients.laws import Finite, Law, Power
 from fastntk.kernels.networks import jets
@@ -105,6 +105,18 @@ class NetworkCoefficients(Coefficients):
             return local(layers[k].activation.left_slope, below, above, count)
 
         return jets.through(self._network, at, t, count)
+
+    def log_rests(self, stop: int) -> Floats:
+        """No layer widens an acute angle θ, so K(1) − K(cos θ) ≤ K(1)·(1 − cos θ + Σ kink·θ/π).
+
+        At cos θ = 1 − 1/n, that is at least 1 − 1/e of the rest from n on.
+        """
+        gaps, kinks = (
+            1 / np.maximum(bounds.ladder(stop), 1),
+            sum(x.kink * x.length for x in self._blocks),
+        )
+        shares = (gaps + kinks * np.sqrt(gaps / 2)) / -math.expm1(-1)
+        return np.tile(np.log(shares) + scales.make(self._network).top.log(), (2, 1))
 
     def seconds(self, length: int) -> float:
         return super().seconds(self.stage(length - 1, length))

@@ -33,7 +33,7 @@ _SPARSE_FROM = 40, 200  # m and j − m, from which the terms are a bump that ma
 _STEPPED = 1 << 14  # up to so many g_j, each term comes from its neighbour
 _NOISE = 2e-15
 _MARGIN = 1.01  # covers the error of the trapezoid rule for the moments
-_MOST_TERMS = 3e7  # in one sum
+_MOST_TERMS = 1e15  # in one sum, so that float64 counts them
 
 
 def _log_squares(activation: Tabled, q: float, orders: Floats) -> Floats:
@@ -139,6 +139,21 @@ def _thin(
     return peak
 
 
+def _first_sums(activation: Tabled, q: float, log_cosine: float, last: float) -> tuple[Floats, int]:
+    """Return what `_thin` does for the m at which it would add every term, for a long sum."""
+    count, first = _SPARSE_FROM[0], bool(activation.linear)
+    nodes, weights = jets.stretched_rule(last / 2, jets.STEP * math.sqrt(jets.MOST / count))
+    j = first + 2 * nodes
+    terms = weights * np.exp(_log_squares(activation, q, j) + j * log_cosine)
+    sums, exponents = np.empty(count), np.zeros(count + 1)
+    for m in range(count):
+        sums[m], shift = math.frexp(terms.sum())
+        exponents[m:] += shift
+        terms = np.ldexp(terms, -shift) * (j - m) / (m + 1)
+    logs = Scaled(sums, exponents[:-1]).log() - np.arange(count) * log_cosine
+    return logs, first + 2 * int(nodes[(terms / weights).argmax()])
+
+
 def about(
     activation: Tabled, q: float, cosine: float, gap: Scaled, count: int, floor: float
 ) -> Scaled:
@@ -158,12 +173,16 @@ def about(
         by_cosine = spread / -log_cosine if log_cosine else math.inf
         return 2 * _LISTED + m + 1.5 * min(by_cosine, q * (math.pi * spread / activation.pole) ** 2)
 
-    if reach(1) > _MOST_TERMS:
+    if reach(count) > _MOST_TERMS:
         raise ValueError(
             f"a variance of {q:.3g} with correlations this near 1 needs too many Hermite terms; "
             "use a smaller weight_var or bias_var"
         )
     logs, rows, peak, stop = np.full(count, -np.inf), panels.NONE.rows, 0, 1
+    if reach(_SPARSE_FROM[0]) > _STEPPED:
+        sums, peak = _first_sums(activation, q, log_cosine, reach(_SPARSE_FROM[0]))
+        stop = min(len(sums), count)
+        logs[1:stop] = sums[1:stop]
     while stop < count:
         start, stop = stop, min(count, 3 * stop + 125, stop + 1024)
         ends = np.array([[_LISTED], [reach(stop)]], np.float64)

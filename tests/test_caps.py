@@ -1,0 +1,209 @@
+"""Spectra and remainders from a short table and the jets near ±1, and the cube."""
+
+import math
+from fractions import Fraction
+
+import mpmath
+import numpy as np
+import pytest
+from support import assert_logs, assert_relative
+
+import fastntk
+from fastntk import NNGP, NTK, ExpPower, Formula, Laplace, Matern, Polynomial, cli, compare
+from fastntk.coefficients import Expansion
+from fastntk.series import jets
+from fastntk.spectrum import interpolation, tabled
+
+CHAOTIC = NTK(50, activation="tanh", weight_var=4, bias_var=0.05)
+
+
+def test_standard_networks_that_have_no_tail():
+    weak = NTK(200, weight_var=2 / 200**2, residual=True)
+    exact = [0.0025094546878946, 0.33500612792611, 3.9101675433016e-4, 8.466134080474e-7]
+    assert_relative(weak.eigenvalues(3, 3), exact, 1e-12)
+    exact = [2.709203102025, 0.01403312912865, 0.001418145268284]
+    assert_relative(CHAOTIC.eigenvalues(8, 2), exact, 1e-12)
+
+
+@pytest.mark.parametrize("step", [jets.STEP, 0.02])
+@pytest.mark.parametrize("rate", [3, 0.01, 1e-12])
+def test_the_stretched_rule_sums_a_geometric_series(step, rate):
+    nodes, weights = jets.stretched_rule(50 / rate, step)
+    assert_relative(weights @ np.exp(-rate * nodes), -1 / math.expm1(-rate), 1e-14)
+
+
+@pytest.mark.parametrize("dim", [2, 3, 9, 40])
+@pytest.mark.parametrize(
+    ("product", "same"),
+    [
+        (Laplace(2) * Laplace(), Laplace(2 / 3)),
+        (ExpPower(0.3, 30) ** 50, ExpPower(0.3, 0.6)),
+        (ExpPower(2, 0.002) * ExpPower(2, 0.001), ExpPower(2, 1 / 1500)),
+    ],
+    ids=str,
+)
+def test_products_by_their_jets_against_a_tail(product, same, dim):
+    assert_relative(
+        np.exp(tabled.logs(product._expansion, dim, np.arange(70.0))),
+        same.eigenvalues(dim, 69),
+        1e-12,
+    )
+    for where in (None, dim):
+        assert_relative(
+            product.remainder([0, 7, 40], where), same.remainder([0, 7, 40], where), 1e-11
+        )
+
+
+@pytest.mark.parametrize("dim", [2, 7])
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        NTK(6, 0.5, weight_var=0.02, residual=True),
+        NNGP(3, activation="leaky_relu", slope=-0.9, bias_var=1e-3),
+        NTK(4, activation="leaky_relu", slope=0.85, weight_var=0.5),
+    ],
+    ids=str,
+)
+def test_piecewise_networks_by_their_jets_against_their_tail(kernel, dim):
+    assert kernel._expansion.by_table
+    source = kernel._engine.coefficients()
+    source.has_dear_tail = False
+    logs = interpolation.all_logs(Expansion(source), dim, 60)
+    assert abs(tabled.logs(kernel._expansion, dim, np.arange(61.0)) - logs).max() < 3e-12
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        NTK(3, 0.3, activation="tanh", weight_var=3),
+        NTK(2, activation="sigmoid", weight_var=30, input_var=9),
+        NTK(3, activation="silu", weight_var=3, residual=True),
+        NNGP(4, activation="softplus", weight_var=4, bias_var=0.5),
+    ],
+    ids=str,
+)
+def test_smooth_networks_by_their_jets_against_a_long_table(kernel):
+    expansion, degrees = kernel._expansion, np.arange(20.0)
+    short, long = (tabled.log_sums(expansion, stop, 3, degrees) for stop in (128, 1024))
+    totals = []
+    for stop, sums in ((128, short), (1024, long)):
+        found = tabled.of_caps(expansion, stop, 3, degrees, short)
+        totals.append(np.exp(sums) + found.values * found.unit.value())
+    assert abs(short - long).max() > 1e-10
+    assert_relative(*totals, 1e-12)
+
+
+@pytest.mark.slow
+def test_a_large_variance_against_quadrature_of_the_values():
+    """On S², λ_ℓ = ∫ K·P_ℓ du/2; the values come from closed forms, and not from Hermite series."""
+    kernel = NTK(10, activation="silu", residual=True)
+    x, w = np.polynomial.legendre.leggauss(24)
+    ends = 2.0 ** -np.arange(45)
+    gaps, weights = np.outer(ends, 3 + x).ravel() / 4, np.outer(ends, w).ravel() / 4
+    u, weights = np.append(1 - gaps, gaps - 1), np.tile(weights, 2)
+    exact = (kernel(u) * weights) @ np.polynomial.legendre.legvander(u, 4) / 2
+    assert_relative(kernel.eigenvalues(3, 4), exact, 1e-11)
+
+
+@pytest.mark.slow
+def test_formulas_that_their_table_does_not_exhaust():
+    narrow = Formula(lambda u, m: m.exp(900 * (u - 1)))
+    assert_relative(narrow.eigenvalues(3, 19), ExpPower(2, 2 / 900).eigenvalues(3, 19), 1e-12)
+    with mpmath.workdps(30):
+        exact = [mpmath.legenq(k, 0, 1.001, type=3).real for k in range(20)]
+    assert_relative(Formula(lambda u, m: 1 / (1.001 - u)).eigenvalues(3, 19), exact, 1e-12)
+    assert_relative(Formula(lambda u, m: 1 + u**2000).eigenvalues(3, 1), [1 + 1 / 2001, 0], 1e-12)
+
+
+@pytest.mark.slow
+def test_remainders_of_an_ordered_network_with_a_large_variance():
+    kernel = NNGP(30, activation="softplus", weight_var=2.8, bias_var=0.3)
+    assert_relative(-np.diff(kernel.remainder([99, 100])), kernel.taylor(100)[100:], 1e-8)
+    assert_relative(
+        -np.diff(kernel.remainder([14, 15], 2)), 2 * kernel.eigenvalues(2, 15)[15:], 1e-8
+    )
+
+
+@pytest.mark.slow
+def test_a_learning_curve_in_chaos():
+    """With all but the constant far below κ, the other degrees act as a ridge."""
+    kernel = NTK(30, activation="tanh", weight_var=4, bias_var=0.05)
+    curve, values = fastntk.learning_curve(kernel, 8, 10, {0: 1}), kernel.eigenvalues(8, 0)
+    share = values[0] / (values[0] + curve.kappa)
+    assert_relative(share + (kernel.trace() - values[0]) / curve.kappa, 10, 1e-6)
+    assert_relative(curve.bias, (1 - share) ** 2, 1e-8)
+
+
+@pytest.mark.parametrize("dim", [None, 3])
+@pytest.mark.parametrize(
+    "kernel", [CHAOTIC, CHAOTIC * Laplace() + 0.3, NNGP(1, activation="tanh")], ids=str
+)
+def test_a_kernel_and_its_multiple_have_one_space(kernel, dim):
+    found = compare(3 * kernel, kernel, dim)
+    assert (found.relation, found.a_in_b_at) == ("equal", int(kernel.taylor(0)[0] == 0))
+    assert_relative([found.a_in_b, found.b_in_a], [3, 1 / 3], 1e-14)
+    assert_relative(compare(kernel, kernel.normalized(), dim).a_in_b, kernel.trace(), 1e-14)
+
+
+def on_cube(value, dim, degrees, digits):
+    """The alternating sum over the cube's distances, with Krawtchouk's polynomials."""
+    with mpmath.workdps(digits):
+        values = [value(mpmath.mp, mpmath.mpf(2 * j) / dim) for j in range(dim + 1)]
+        for k in degrees:
+            weights = [1, dim - 2 * k]
+            for j in range(1, dim):
+                weights.append(
+                    ((dim - 2 * k) * weights[j] - (dim - j + 1) * weights[j - 1]) // (j + 1)
+                )
+            total = mpmath.fdot(weights, values) / 2**dim
+            yield total if abs(total) > mpmath.mpf(10) ** (30 - digits // 2) else 0
+
+
+@pytest.mark.parametrize(
+    ("kernel", "dim", "digits"),
+    [
+        (NTK(3, 0.1), 2, 100),
+        (NTK(1), 17, 120),
+        (NTK(3, 0.1), 128, 200),
+        (Laplace(), 1000, 900),
+        (ExpPower(2), 300, 1600),
+        (NTK(2) * Matern(1.5) + Polynomial([0, 1]), 33, 150),
+        (NTK(2, activation="erf", bias_var=0.1), 60, 200),
+    ],
+    ids=str,
+)
+def test_the_cube_against_exact_sums(kernel, dim, digits):
+    degrees = sorted({0, 1, 2, dim // 3, dim // 2, dim - 1, dim})
+    model = fastntk.reference.functions.model_of(kernel)
+    logs = kernel.eigenvalues(dim, dim, log=True, domain="cube")
+    assert_logs(logs[degrees], list(on_cube(model.value, dim, degrees, digits)), 1e-12)
+    shares = logs + fastntk.multiplicities(dim, dim, log=True, domain="cube")
+    assert_relative(np.exp(shares).sum(), kernel.trace(), 1e-12)
+
+
+@pytest.mark.parametrize("dim", [5, 40])
+def test_the_cube_with_no_tail(dim):
+    kernel = NTK(200, weight_var=2 / 200**2, residual=True)
+    exact = on_cube(fastntk.reference.functions.model_of(kernel).value, dim, [0, 3, dim], 140)
+    assert_logs(kernel.eigenvalues(dim, dim, True, domain="cube")[[0, 3, dim]], list(exact), 1e-11)
+    shares = CHAOTIC.eigenvalues(dim, dim, domain="cube") * fastntk.multiplicities(
+        dim, dim, domain="cube"
+    )
+    assert_relative(shares.sum(), CHAOTIC.trace(), 1e-12)
+
+
+def test_the_cube_in_the_command_and_its_limits(capsys):
+    assert (
+        cli.main(["spectrum", "ntk:depth=0", "--dim", "3", "--degree", "3", "--domain", "cube"])
+        == 0
+    )
+    rows = [row.split(",") for row in capsys.readouterr().out.splitlines()[1:]]
+    assert [int(row[1]) for row in rows] == [1, 3, 3, 1]
+    assert_relative([float(row[2]) for row in rows], [0, Fraction(1, 3), 0, 0], 1e-15)
+    for arguments, message in [
+        ((3, 4), "no degree above its dim"),
+        ((1001, 1), "limit for the cube"),
+    ]:
+        for call in (Laplace().eigenvalues, fastntk.multiplicities):
+            with pytest.raises(ValueError, match=message):
+                call(*arguments, domain="cube")
