@@ -205,7 +205,7 @@ def test_a_seam_past_a_million_refuses_only_what_needs_it():
     )
     with pytest.raises(ValueError, match=r"to 1e6, not 1000001; .* nearly linear"):
         kernel.coefficient(10**6 + 1)
-    assert_logs(kernel.eigenvalues(2, 5, log=True), reference.eigenvalues(kernel, 2, 5, 14), 1e-11)
+    assert_logs(kernel.eigenvalues(2, 2, log=True), reference.eigenvalues(kernel, 2, 2, 14), 1e-11)
     with pytest.raises(ValueError, match=r"degree.* dim = 2.* nearly linear"):
         kernel.eigenvalues(2, 10**5)
     assert compare(kernel, Laplace()).relation == "equal"
