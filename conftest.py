@@ -1,6 +1,7 @@
 """Names that the examples in docstrings use."""
 
 import mpmath
+import numpy
 import pytest
 
 import fastntk
@@ -13,4 +14,4 @@ def _example_names(doctest_namespace, monkeypatch, request):
     if isinstance(request.node, pytest.DoctestItem):  # an example may write files
         monkeypatch.chdir(request.getfixturevalue("tmp_path"))
     monkeypatch.setenv("MPLBACKEND", "Agg")
-    doctest_namespace.update(fastntk=fastntk, mpmath=mpmath)
+    doctest_namespace.update(fastntk=fastntk, mpmath=mpmath, numpy=numpy)

@@ -155,19 +155,32 @@ def scikit_ntk(depth, beta, points):
 
 
 @functools.partial(jax.jit, static_argnames="depth")
-def _jax_ntk(points, depth, beta, weight_var, bias_var):
-    sigma = points @ points.T + bias_var
-    kernel, variances = sigma + beta**2, jnp.sum(points * points, axis=1) + bias_var
+def _jax_ntk(points, depth, beta, weight_var, bias_var, others=None):
+    others = points if others is None else others
+    sigma = points @ others.T + bias_var
+    kernel = sigma + beta**2
+    variances = [jnp.sum(rows * rows, axis=1) + bias_var for rows in (points, others)]
     for _ in range(depth):
-        lengths = jnp.sqrt(variances)
-        product = jnp.outer(lengths, lengths)
+        product = jnp.outer(*map(jnp.sqrt, variances))
         cosine = jnp.clip(sigma / product, -1, 1)
         kappa0 = 1 - jnp.arccos(cosine) / jnp.pi
         kappa1 = cosine * kappa0 + jnp.sqrt(1 - cosine * cosine) / jnp.pi
         sigma = weight_var / 2 * product * kappa1 + bias_var
         kernel = sigma + weight_var / 2 * kappa0 * kernel + beta**2
-        variances = weight_var / 2 * variances + bias_var
+        variances = [weight_var / 2 * q + bias_var for q in variances]
     return kernel
+
+
+@functools.partial(jax.jit, static_argnames="depth")
+def _jax_predict(x, y, z, depth, beta, ridge):
+    matrix = _jax_ntk(x, depth, beta, 2.0, 0.0) + ridge * jnp.eye(len(x))
+    weights = jax.scipy.linalg.cho_solve(jax.scipy.linalg.cho_factor(matrix), y)
+    return _jax_ntk(z, depth, beta, 2.0, 0.0, x) @ weights
+
+
+def jax_predict(x, y, z, depth, beta, ridge):
+    """Fit and predict in one compiled function, with the steps of neural-tangents."""
+    return _jax_predict(x, y, z, depth, beta, ridge).block_until_ready()
 
 
 def jax_ntk(points, depth, beta=0.0, weight_var=2.0, bias_var=0.0):

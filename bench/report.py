@@ -30,6 +30,7 @@ SECTIONS = [
     "spectrum",
     "ordinary",
     "gram",
+    "training",
     "campaign",
 ]
 PACKAGES = [

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
     from fastntk.kernels.matern import Matern
     from fastntk.kernels.networks import NNGP, NTK
     from fastntk.kernels.polynomial import Polynomial
-    from fastntk.learning import LearningCurve, learning_curve
+    from fastntk.learning.curve import LearningCurve, learning_curve
+    from fastntk.learning.data import DataCurve, data_curve
+    from fastntk.learning.model import Model, fit
+    from fastntk.learning.training import TrainingCurve, training_curve
     from fastntk.rkhs import Comparison, compare
     from fastntk.spectrum.asymptotics import Asymptotics
     from fastntk.spectrum.multiplicity import multiplicities
@@ -27,20 +30,26 @@ __all__ = [
     "NTK",
     "Asymptotics",
     "Comparison",
+    "DataCurve",
     "ExpPower",
     "Formula",
     "Kernel",
     "Laplace",
     "LearningCurve",
     "Matern",
+    "Model",
     "Polynomial",
     "Report",
+    "TrainingCurve",
     "__version__",
     "compare",
+    "data_curve",
+    "fit",
     "learning_curve",
     "multiplicities",
     "reference",
     "stable_density",
+    "training_curve",
     "validate",
 ]
 
@@ -51,8 +60,14 @@ _HOMES = {
     "Kernel": "kernels.base",
     "Formula": "kernels.formula",
     "Polynomial": "kernels.polynomial",
-    "LearningCurve": "learning",
-    "learning_curve": "learning",
+    "LearningCurve": "learning.curve",
+    "learning_curve": "learning.curve",
+    "DataCurve": "learning.data",
+    "data_curve": "learning.data",
+    "Model": "learning.model",
+    "fit": "learning.model",
+    "TrainingCurve": "learning.training",
+    "training_curve": "learning.training",
     "Comparison": "rkhs",
     "compare": "rkhs",
     "multiplicities": "spectrum.multiplicity",

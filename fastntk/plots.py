@@ -18,13 +18,23 @@ from fastntk.coefficients.laws import Power
 from fastntk.kernels.base import Kernel, check_kernel
 from fastntk.kernels.exp_power import Laplace
 from fastntk.kernels.networks import NTK
-from fastntk.learning import curve
+from fastntk.learning import curve, data, training
 from fastntk.rkhs import ratios
 from fastntk.rkhs.search import log_of
 
-__all__ = ["coefficients", "figure1", "learning_curve", "ratio", "spectrum", "values"]
+__all__ = [
+    "coefficients",
+    "data_curve",
+    "figure1",
+    "learning_curve",
+    "ratio",
+    "spectrum",
+    "training_curve",
+    "values",
+]
 
 _SAMPLES = 240
+_RESOLVED = 1e-10  # of its start, down to which a training curve is drawn
 _DASHES = ("-", "--")
 _OUTRUN = 40 * math.log(10)
 _PLAIN = 250 * math.log(10)  # the largest logarithm that matplotlib's own log axes take safely
@@ -203,6 +213,91 @@ def learning_curve(
         for kernel in _kernels(kernels)
     }
     return draw_curves(_axes(ax), curves, dim)
+
+
+def training_curve(
+    kernels: Kernel | Iterable[Kernel],
+    dim: int,
+    samples: float,
+    times: Any,
+    target: curve.Target,
+    ridge: float = 0,
+    noise: float = 0,
+    ax: Any = None,
+    *,
+    learning_rate: float | None = None,
+    check: bool = True,
+) -> Any:
+    """Draw the test and train errors of `fastntk.training_curve` on log axes; return the Axes.
+
+    A single number of `times` stands for the times up to it.
+
+    Examples
+    --------
+    >>> fastntk.plots.training_curve(fastntk.NTK(3), 8, 1000, 1e5, {1: 1, 2: 0.5}).get_xlabel()
+    'time'
+    """
+    given, are_steps = checks.numeric("times", times), learning_rate is not None
+    times = np.unique(given) if given.ndim else training.times_up_to(given, are_steps)
+    task = dim, samples, times, target, ridge, noise
+    curves = {
+        str(kernel): training.training_curve(
+            kernel, *task, learning_rate=learning_rate, check=check
+        )
+        for kernel in _kernels(kernels)
+    }
+    return draw_training(_axes(ax), curves, "steps" if are_steps else "time")
+
+
+def draw_training(ax: Any, curves: dict[str, training.TrainingCurve], variable: str) -> Any:
+    for name, found in curves.items():
+        (line,) = ax.plot(found.times, found.error, label=name)
+        seen = np.where(
+            found.train_error > _RESOLVED * found.train_error.max(), found.train_error, np.nan
+        )
+        ax.plot(found.times, seen, "--", color=line.get_color())
+    ax.plot([], [], "--", color="grey", label="train error")
+    ax.set(xscale="log", xlabel=variable, ylabel="test error")
+    if errors := [x for found in curves.values() for x in found.error.tolist() if x > 0]:
+        ax.set(yscale="log", ylim=(max(min(errors), _RESOLVED * max(errors)) / 30, 2 * max(errors)))
+    ax.legend(fontsize="small")
+    return ax
+
+
+def data_curve(
+    kernels: Kernel | Iterable[Kernel],
+    X: Any,
+    y: Any,
+    samples: Any,
+    ridge: float = 0,
+    ax: Any = None,
+    *,
+    seed: int = 0,
+) -> Any:
+    """Draw `fastntk.data_curve` with error bars, hollow where it is extrapolated; return the Axes.
+
+    A single number of `samples` stands for it and its halves, down to about 4.
+
+    Examples
+    --------
+    >>> X = numpy.linspace(0, 6, 50)[:, None]
+    >>> fastntk.plots.data_curve(fastntk.Laplace(), X, numpy.sin(X), 100).get_xlabel()
+    'training points'
+    """
+    given = curve.check_samples(samples)
+    halves = 2.0 ** -np.arange(max(math.log2(given.max(initial=1)) - 1.5, 1))
+    sizes = np.unique(given if given.ndim else np.round(given * halves))
+    curves = {str(k): data.data_curve(k, X, y, sizes, ridge, seed=seed) for k in _kernels(kernels)}
+    ax = _axes(ax)
+    for name, found in curves.items():
+        colour = ax.errorbar(sizes, found.error, found.stderr, fmt="o-", label=name)[0].get_color()
+        past = found.extrapolated
+        ax.plot(sizes[past], found.error[past], "o", color=colour, mfc="white", zorder=3)
+    is_positive = any(found.error.any() for found in curves.values())
+    ax.set(xscale="log", yscale="log" if is_positive else "linear")
+    ax.set(xlabel="training points", ylabel="leave-one-out error")
+    ax.legend(fontsize="small")
+    return ax
 
 
 def draw_curves(ax: Any, curves: dict[str, curve.LearningCurve], dim: int) -> Any:

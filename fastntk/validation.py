@@ -1,6 +1,6 @@
 """The fast paths, held against the mpmath reference and the documented bounds."""
 
-import importlib.util
+import importlib
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -162,16 +162,15 @@ def _holds(kind: Any, exact: list[list[Big]]) -> bool:
 
 
 def check_gram(kernel: Kernel, points: Any) -> list[Check]:
-    """Check `gram(X)`, and `gram(X, Y)` for an equal Y; also in float32, and sparse with SciPy."""
+    """Check `gram(X)`, and `gram(X, Y)` for an equal Y; also in float32, and sparse."""
     exact = reference.gram(kernel, points, FEWER_DIGITS)
     if not _holds(np.float64, exact):
         return []
     matrices = {"Gram entries": [kernel.gram(points), kernel.gram(points, points.copy())]}
     if _holds(np.float32, exact):
         matrices["float32 Gram entries"] = [kernel.gram(points, dtype=np.float32)]
-    if importlib.util.find_spec("scipy"):
-        rows = importlib.import_module("scipy.sparse").csr_array(points)
-        matrices["sparse Gram entries"] = [kernel.gram(rows), kernel.gram(rows, points)]
+    rows = importlib.import_module("scipy.sparse").csr_array(points)
+    matrices["sparse Gram entries"] = [kernel.gram(rows), kernel.gram(rows, points)]
     return [_gram_check(kind, found, exact) for kind, found in matrices.items()]
 
 

@@ -36,6 +36,7 @@ def main():
         )
     runpy.run_path(ROOT / "docs" / "phase_diagram.py")["main"](IMAGES / "phases.png")
     runpy.run_path(ROOT / "docs" / "activation_spectra.py")["main"](IMAGES / "activations.png")
+    runpy.run_path(ROOT / "docs" / "learn_alike.py")["main"](IMAGES / "alike.png")
     cli.main(["paper", "--order", "1e4", "--plot", str(IMAGES / "figure1.png")])
     cli.main(["compare", "ntk:depth=2", "laplace", "--plot", str(IMAGES / "ratio.png")])
     spectrum_beside_quadrature(fastntk.NTK(3), 100, 100).savefig(IMAGES / "spectrum.png", dpi=110)

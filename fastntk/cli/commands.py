@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import inspect
+import math
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -80,21 +81,52 @@ def spectrum(args: Namespace) -> None:
     )
 
 
+def _task(args: Namespace) -> dict[str, Any]:
+    if len(dict(args.target)) < len(args.target):
+        raise ValueError("--target must name each degree once")
+    return {"dim": args.dim, "target": dict(args.target), "ridge": args.ridge, "noise": args.noise}
+
+
 def learning_curve(args: Namespace) -> None:
     from fastntk.learning.curve import sizes_up_to
 
-    sizes = sizes_up_to(args.samples)
-    task = {"dim": args.dim, "target": dict(args.target), "ridge": args.ridge, "noise": args.noise}
-    if len(task["target"]) < len(args.target):
-        raise ValueError("--target must name each degree once")
+    sizes, task, parts = (
+        sizes_up_to(args.samples),
+        _task(args),
+        ("error", "bias", "variance", "kappa"),
+    )
     curve = functools.cache(
-        functools.partial(fastntk.learning_curve, samples=sizes, check=args.check, **task)
+        lambda k: fastntk.learning_curve(k, samples=sizes, check=args.check, **task)
     )
     _write_and_draw(
-        contents.learning_curves(args.kernels, sizes, curve, task),
+        contents.curves(args.kernels, ("samples", sizes.astype("int64")), parts, curve, task),
         args,
         lambda ax: fastntk.plots.draw_curves(
             ax, {str(k): curve(k) for k in args.kernels}, args.dim
+        ),
+    )
+
+
+def training_curve(args: Namespace) -> None:
+    from fastntk.learning.training import times_up_to
+
+    are_steps, parts = args.learning_rate is not None, ("error", "bias", "variance", "train_error")
+    times, task = (
+        times_up_to(args.times, are_steps),
+        _task(args) | {"learning_rate": args.learning_rate},
+    )
+    curve = functools.cache(
+        lambda k: fastntk.training_curve(
+            k, samples=args.samples, times=times, check=args.check, **task
+        )
+    )
+    places = ("steps", times.astype("int64")) if are_steps else ("time", times)
+    about = task | {"samples": args.samples if args.samples < math.inf else "inf"}
+    _write_and_draw(
+        contents.curves(args.kernels, places, parts, curve, about),
+        args,
+        lambda ax: fastntk.plots.draw_training(
+            ax, {str(k): curve(k) for k in args.kernels}, places[0]
         ),
     )
 

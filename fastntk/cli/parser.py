@@ -40,6 +40,24 @@ def build() -> argparse.ArgumentParser:
     def kernels(add: Any, count: str) -> None:
         add("kernels", type=words.kernel, nargs=count, metavar="KERNEL")
 
+    def task(add: Any) -> None:
+        powers = "the target's mean square in each degree, as in 1=1,2=0.5"
+        add(
+            "--target",
+            type=words.powers,
+            action="extend",
+            metavar="L=V",
+            help=powers,
+            required=True,
+        )
+        ridge, noise = "added to the Gram matrix's diagonal", "the variance of the labels' noise"
+        add("--ridge", type=words.real, metavar="R", default=0, help=f"{ridge} (default: 0)")
+        add("--noise", type=words.real, metavar="V", default=0, help=f"{noise} (default: 0)")
+        unchecked = "solve the equations also where real errors may be far larger"
+        add("--no-check", dest="check", action="store_false", help=unchecked)
+        output(add)
+        plot(add, "the errors")
+
     def method(add: Any) -> None:
         purpose = "series composes all the way; auto, the default, is faster and more accurate"
         add("--method", type=str.lower, choices=METHODS, default="auto", help=purpose)
@@ -88,15 +106,22 @@ def build() -> argparse.ArgumentParser:
     kernels(add, "+")
     add("--dim", type=words.dim, metavar="D", help=ambient, required=True)
     whole(add, "--samples", "N", "one number: the largest size, at most 1e12", required=True)
-    powers = "the target's mean square in each degree, as in 1=1,2=0.5"
-    add("--target", type=words.powers, action="extend", metavar="L=V", help=powers, required=True)
-    ridge, noise = "added to the Gram matrix's diagonal", "the variance of the labels' noise"
-    add("--ridge", type=words.real, metavar="R", default=0, help=f"{ridge} (default: 0)")
-    add("--noise", type=words.real, metavar="V", default=0, help=f"{noise} (default: 0)")
-    unchecked = "solve the equations also where real errors may be far larger"
-    add("--no-check", dest="check", action="store_false", help=unchecked)
-    output(add)
-    plot(add, "the errors")
+    task(add)
+
+    add = command("training-curve", "predict the test and train errors during training on a sphere")
+    kernels(add, "+")
+    add("--dim", type=words.dim, metavar="D", help=ambient, required=True)
+    size = "the size of the training set, or inf"
+    add("--samples", type=words.size, metavar="N", help=size, required=True)
+    add(
+        "--times",
+        type=words.size,
+        metavar="T",
+        help="one number: the last time or step",
+        required=True,
+    )
+    add("--learning-rate", type=words.real, metavar="R", help="take steps in place of the flow")
+    task(add)
 
     add = command("compare", "say how two kernels' RKHS relate, with the best constants")
     add("a", type=words.kernel, metavar="A")

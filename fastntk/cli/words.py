@@ -130,6 +130,14 @@ def real(word: str) -> float:
         raise ArgumentTypeError(f"must be a number, such as 0.001 or 1e-3, not {word!r}") from None
 
 
+def size(word: str) -> float:
+    """Read a whole number in any of its spellings, or else any number, such as 0.5 or inf."""
+    try:
+        return whole(word)
+    except ArgumentTypeError:
+        return real(word)
+
+
 def powers(word: str) -> list[tuple[int, float]]:
     """Read powers by degree, as in 1=1,2=0.5."""
     pairs = []

@@ -1,5 +1,6 @@
 """Labelled columns, which are taken by position and must therefore come in one order."""
 
+from types import SimpleNamespace
 from typing import Any
 
 
@@ -39,11 +40,18 @@ def _check_dimensions(x: Any, y: Any) -> None:
         )
 
 
-def check(x: Any, y: Any) -> None:
+def header(data: Any) -> Any:
+    """Return what `check` needs of a table, so that the table itself need not be kept."""
+    first = data[0] if isinstance(data, list | tuple) and len(data) else data
+    found = _own_labels(first)
+    return None if found is None else SimpleNamespace(columns=found)
+
+
+def check(x: Any, y: Any, other: str = "Y") -> None:
     """Refuse tables, or rows of a list, whose columns are labelled differently."""
     _check_dimensions(x, y)
     first = None
-    for name, data in (("X", x), ("Y", y)):
+    for name, data in (("X", x), (other, y)):
         for part in data if isinstance(data, list | tuple) else [data]:
             labels = None if type(part) in (list, tuple) else _own_labels(part)
             if labels is not None and first is None:
@@ -52,5 +60,5 @@ def check(x: Any, y: Any) -> None:
                 if owner == name:
                     raise ValueError(f"the rows of {name} must have the same columns in one order")
                 raise ValueError(
-                    "X and Y must have the same columns in one order; use Y[X.columns]"
+                    f"X and {other} must have the same columns in one order; use {other}[X.columns]"
                 )

@@ -90,12 +90,39 @@ def _mirror(square: Floats) -> None:
             square[j, i] = square[i, j]
 
 
+def _tiling(left: Rows, right: Rows, entries: Entries) -> tuple[int, float]:
+    """Return the side of a tile, and the cost of an entry with its product."""
+    dense = left.dense and right.dense
+    cost = entries.cost + dense * left.matrix.shape[1] / _COLUMNS_A_NANOSECOND
+    return min(_SIDE, max(math.isqrt(int(_TILE_WORK / cost)) // LANES, 1) * LANES), cost
+
+
+def times(points: Rows, entries: Entries, vectors: Floats) -> Floats:
+    """Return the Gram matrix times some columns, from tiles that are not kept."""
+    spans, total = points.spans(_tiling(points, points, entries)[0]), np.zeros_like(vectors)
+    strips: dict[int, Floats] = {}
+
+    def multiply(i: int) -> None:
+        rows, strip = spans[i], np.zeros_like(vectors[: spans[i].stop])
+        for columns in spans[: i + 1]:
+            values = entries.of(Tile.multiply(points, rows, points, columns))
+            values = values[: rows.stop - rows.start, : columns.stop - columns.start]
+            strip[rows] += values @ vectors[columns]
+            if columns != rows:
+                strip[columns] += values.T @ vectors[rows]
+        strips[i] = strip
+
+    for some in threads.spans(0, len(spans), 4 * threads.COUNT):
+        threads.for_each(multiply, reversed(range(some.start, some.stop)))
+        for i in sorted(strips):  # so that the threads' order changes no bit
+            total[: spans[i].stop] += strips.pop(i)
+    return total
+
+
 def fill(out: Any, left: Rows, right: Rows, entries: Entries) -> None:
     """Write the entries of all pairs of rows, computed in float64 and rounded once."""
     target, symmetric = np.asarray(out), right is left
-    dense = left.dense and right.dense
-    cost = entries.cost + dense * left.matrix.shape[1] / _COLUMNS_A_NANOSECOND
-    side = min(_SIDE, max(math.isqrt(int(_TILE_WORK / cost)) // LANES, 1) * LANES)
+    side, cost = _tiling(left, right, entries)
 
     def finish(place: tuple[slice, slice]) -> None:
         rows, columns = place

@@ -1,5 +1,1 @@
-"""The test error of kernel ridge regression on the sphere, predicted from the whole spectrum."""
-
-from fastntk.learning.curve import LearningCurve, learning_curve
-
-__all__ = ["LearningCurve", "learning_curve"]
+"""What training does: on the sphere from the spectrum, and on data from Gram matrices."""

@@ -9,21 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastntk._arguments import checks, limits
-from fastntk._runtime import threads
 from fastntk._runtime.types import Floats
 from fastntk.kernels.base import Kernel, check_kernel
-from fastntk.learning import equations, truncation, validity
+from fastntk.learning import truncation, validity
 
 Target = Mapping[int, float] | ArrayLike
 
 _LARGEST = 1e300
 _PER_DECADE = 10
-_WORK = 1 << 22  # terms of the biases in one compiled call
 
 
 @dataclass(frozen=True, eq=False)
 class LearningCurve:
-    """Each attribute but the last is a float, or an array of the shape of `samples`.
+    """Each attribute but `rank` and `by_degree` is a float, or an array of the shape of `samples`.
 
     Attributes
     ----------
@@ -39,6 +37,10 @@ class LearningCurve:
         The eigenvalue that is half learned, and its natural logarithm.
     rank : int or None
         Where there is no ridge and the samples reach the kernel's rank, that one number.
+    by_degree : dict
+        The part of the bias in each degree that the target has.
+    effective_dimension
+        Σ m_ℓ L_ℓ over all degrees: how many harmonics are learned.
     """
 
     samples: Any
@@ -47,6 +49,8 @@ class LearningCurve:
     variance: Any
     log_kappa: Any
     rank: int | None = None
+    by_degree: Any = None  # these two are None in a curve that release 0.2.0 pickled
+    effective_dimension: Any = None
 
     @property
     def kappa(self) -> Any:
@@ -82,6 +86,14 @@ def check_target(target: Any) -> tuple[Floats, Floats]:
     listed = np.arange(len(powers)) if named is None else list(named)
     wanted, counts = checks.wholes("each degree in target", listed, limits.DEGREE), powers > 0
     return wanted[counts], powers[counts]
+
+
+def biases(logs: Floats, powers: Floats, log_kappa: Floats) -> Floats:
+    """Return (1 − L)²·v, by degree and κ. Power whose eigenvalue is 0 is never learned."""
+    checks.memory(32 * logs.size * log_kappa.size, "the bias by degree", "use fewer sample sizes")
+    with np.errstate(all="ignore"):
+        left = np.where(logs[:, None] == -np.inf, 1.0, 1 / (1 + np.exp(logs[:, None] - log_kappa)))
+        return powers[:, None] * left * left
 
 
 def learning_curve(
@@ -133,19 +145,20 @@ def learning_curve(
     noise = checks.real("noise", noise, 0, _LARGEST)
     check = checks.flag("check", check)
     spectra, log_ridge = kernel._spectra(dim), math.log(ridge) if ridge else -math.inf
+    degrees = wanted.astype(int).tolist()
     if not sizes.size:
-        return LearningCurve(sizes, sizes, sizes, sizes, sizes)
+        return LearningCurve(
+            sizes, sizes, sizes, sizes, sizes, None, dict.fromkeys(degrees, sizes), sizes
+        )
     found, spectrum = truncation.solve(spectra, sizes.ravel(), log_ridge)
     logs = truncation.eigenvalues_at(spectra, wanted, spectrum, found.log_kappa.min())
-    bias = np.empty(sizes.size)
-    for span in threads.spans(0, len(bias), 1 + _WORK // (len(logs) + 1)):
-        bias[span] = equations.unlearned(logs, powers, found.log_kappa[span].copy())
+    parts = biases(logs, powers, found.log_kappa)
+    bias = parts.sum(axis=0)
     with np.errstate(all="ignore"):
         variance = np.where(bias + noise > 0, (bias + noise) * (found.squares / found.slack), 0.0)
         error = bias + variance
-        is_noise = noise * found.squares > 9 * bias * sizes.ravel()
     if check:
-        validity.check(dim, sizes.ravel(), log_ridge, found, spectrum, is_noise)
+        validity.check(dim, sizes.ravel(), log_ridge, found, spectrum, bias, noise)
     if np.isinf(error[found.slack > 0]).any():
         raise ValueError("the error overflows float64; use a larger ridge, or a smaller target")
 
@@ -160,4 +173,6 @@ def learning_curve(
         variance=shaped(variance),
         log_kappa=shaped(found.log_kappa),
         rank=round(ranks[0]) if len(ranks) else None,
+        by_degree=dict(zip(degrees, map(shaped, parts), strict=True)),
+        effective_dimension=shaped(found.squares + found.spread),
     )

@@ -36,6 +36,7 @@ class Solution(NamedTuple):
     log_kappa: Floats
     squares: Floats  # Σ m L²
     slack: Floats  # n − Σ m L², computed as Σ m L (1 − L) + rest/κ
+    spread: Floats  # Σ m L (1 − L), also over the degrees that are left out
 
 
 @jit
@@ -64,7 +65,7 @@ def _totals(rows: Floats, count: int) -> tuple[float, float, float]:
 def _root(
     logs: Floats, log_counts: Floats, log_rest: float, split: int, gap: float, search: Floats
 ) -> tuple[float, float, float]:
-    """Return a `Solution`, or NaN if both sides underflow. `search` is low, guess and high."""
+    """Return log κ, Σ m L² and Σ m L (1 − L), or NaN. `search` is low, guess and high."""
     (low, t, high), work = search, np.empty((3, len(logs)))
     for _ in range(_STEPS):
         _terms(logs[:split], log_counts[:split], t, np.bool_(True), work)  # type: ignore[arg-type]
@@ -72,8 +73,8 @@ def _root(
         _terms(logs[split:], log_counts[split:], t, np.bool_(False), work)  # type: ignore[arg-type]
         right, later_squares, fall = _totals(work, len(logs) - split)
         rest = math.exp(log_rest - t)
-        left, right, fall = left + max(gap, 0.0), right + rest + max(-gap, 0.0), fall + rest
-        step = np.log(right / left) / (rise / left + fall / right)
+        left, right = left + max(gap, 0.0), right + rest + max(-gap, 0.0)
+        step = np.log(right / left) / (rise / left + (fall + rest) / right)
         if abs(step) <= _SETTLED + 4 * _EPS * abs(t):
             return t + step, squares + later_squares, rise + fall
         low, high = (t, high) if right > left else (low, t)
@@ -108,7 +109,7 @@ def solve(spectrum: Spectrum, log_ridge: float, n: Floats) -> Solution:
     low = log_rest - np.log(n) - 1 if log_rest > -np.inf else np.full(len(n), logs[-1] - _BELOW_ALL)
     guess, high = np.maximum(traces[splits] - np.log(n), low + 1), traces[0] - np.log(n) + 1
     searches, gaps = np.column_stack([low, guess, high]), n - totals[splits]
-    found = np.column_stack([np.full(len(n), -np.inf), totals[splits], gaps])
+    found = np.column_stack([np.full(len(n), -np.inf), totals[splits], 0 * gaps])
     todo = np.flatnonzero((n < totals[-1]) | (log_rest > -np.inf))
 
     def search(span: slice) -> None:
@@ -117,15 +118,8 @@ def solve(spectrum: Spectrum, log_ridge: float, n: Floats) -> Solution:
         found[chosen] = out
 
     threads.for_each(search, threads.spans(0, len(todo), 1 + min(_WORK // (len(logs) + 1), 50)))
-    return Solution(*found.T)
-
-
-@jit
-def unlearned(logs: Floats, powers: Floats, log_kappa: Floats) -> Floats:
-    """Return Σ (1 − L)² v for each κ. Power whose eigenvalue is 0 is never learned."""
-    biases = np.zeros(len(log_kappa))
-    for i, t in enumerate(log_kappa):
-        for k in range(len(logs)):
-            left = 1.0 if logs[k] == -np.inf else 1 / (1 + math.exp(logs[k] - t))
-            biases[i] += powers[k] * left * left
-    return biases
+    log_kappa, squares, spread = found.T
+    with np.errstate(invalid="ignore", under="ignore"):
+        rest, left_out = np.nan_to_num(np.exp([[log_rest], [spectrum.log_rest]] - log_kappa))
+    slack = np.where(log_kappa == -np.inf, gaps, spread + rest)
+    return Solution(log_kappa, squares, slack, spread + left_out)

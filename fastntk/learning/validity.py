@@ -38,26 +38,27 @@ _ROUNDING = 1e-8
 _ROUNDED_UP = math.log(1.06)  # so that two digits of a ridge are no less than it
 
 
-def _outside(limits: Limits, n: Floats, log_ridge: float, found: Solution) -> Flags:
-    with np.errstate(invalid="ignore", under="ignore"):
-        has_kappa = found.log_kappa > -np.inf
-        in_ridge = np.where(has_kappa, np.exp(log_ridge - found.log_kappa), n - found.squares)
-        is_steep = (n - in_ridge) / limits.steep > np.maximum(found.slack - in_ridge, 0)
-    most = np.where(is_steep, limits.share_if_steep, limits.share)
-    outside: Flags = 1 - in_ridge / n > most + _ROUNDING
+def _outside(limits: Limits, n: Floats, found: Solution) -> Flags:
+    learned = found.squares + found.spread
+    most = np.where(learned / limits.steep > found.spread, limits.share_if_steep, limits.share)
+    outside: Flags = learned / n > most + _ROUNDING
     return outside
 
 
 def check(
-    dim: int, n: Floats, log_ridge: float, solution: Solution, spectrum: Spectrum, is_noise: Flags
+    dim: int,
+    n: Floats,
+    log_ridge: float,
+    found: Solution,
+    spectrum: Spectrum,
+    bias: Floats,
+    noise: float,
 ) -> None:
-    """Refuse a solution outside the limits, with a ridge that is within them.
-
-    `is_noise` marks where nine tenths of the error come from the labels' noise.
-    """
+    """Refuse a solution outside the limits, with a ridge that is within them."""
     if not (limits := _LIMITS.get(dim)):
         return
-    outside = _outside(limits, n, log_ridge, solution) & ~(is_noise & limits.bias_only)
+    is_noise = noise * (found.squares / n) / 9 > bias  # nine tenths of the error
+    outside = _outside(limits, n, found) & ~(is_noise & limits.bias_only)
     if not outside.any():
         return
     for share in (limits.share, limits.share_if_steep):
@@ -65,7 +66,7 @@ def check(
             log_kappa = equations.solve(spectrum, -np.inf, share * n).log_kappa
             enough = max((log_kappa + np.log((1 - share) * n)).max(), log_ridge) + _ROUNDED_UP
             tried = equations.solve(spectrum, enough, n)
-            if not _outside(limits, n, enough, tried).any():
+            if not _outside(limits, n, tried).any():
                 break
     raise ValueError(
         f"at dim = {dim} and samples = {n[outside][0]:g}, real errors may be far above the "

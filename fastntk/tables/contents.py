@@ -145,15 +145,19 @@ def spectra(
     )
 
 
-def learning_curves(
-    kernels: Sequence[Kernel], sizes: Floats, curve: Callable[[Kernel], Any], task: dict[str, Any]
+def curves(
+    kernels: Sequence[Kernel],
+    places: tuple[str, Any],
+    parts: Sequence[str],
+    curve: Callable[[Kernel], Any],
+    task: dict[str, Any],
 ) -> Table:
-    """Return the sample sizes, and each kernel's error, bias, variance and κ."""
-    parts, names = ("error", "bias", "variance", "kappa"), _names(kernels)
+    """Return a named column of sample sizes or times, and some parts of each kernel's curve."""
+    (name, values), names = places, _names(kernels)
 
     def rows(first: int, stop: int) -> list[Any]:
         columns = [getattr(curve(kernel), part) for kernel in kernels for part in parts]
-        return [column[first:stop] for column in (sizes.astype(np.int64), *columns)]
+        return [column[first:stop] for column in (values, *columns)]
 
-    heading, width = ["samples", *_for_each(names, parts)], len(str(int(sizes[-1])))
-    return Table(heading, len(sizes), rows, {"kernels": names, "method": "auto", **task}, width)
+    heading, width = [name, *_for_each(names, parts)], max(len(str(x)) for x in values.tolist())
+    return Table(heading, len(values), rows, {"kernels": names, "method": "auto", **task}, width)

@@ -171,6 +171,16 @@ class NTK(_Network):
     word, _tangent = "ntk", True
     reference = "fastntk.reference.networks:tangent_kernel"
 
+    def nngp(self) -> "NNGP":
+        """Return the covariance of the same network before training, in which β plays no part.
+
+        Examples
+        --------
+        >>> fastntk.NTK(3, beta=1, bias_var=0.1).nngp()
+        NNGP(depth=3, bias_var=0.1)
+        """
+        return NNGP(**{name: x for name, x in self.parameters().items() if name != "beta"})
+
 
 @frozen
 class NNGP(_Network):

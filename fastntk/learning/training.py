@@ -1,0 +1,156 @@
+"""`training_curve`, and what it returns."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastntk._arguments import checks, limits
+from fastntk._numerics import multiprecision
+from fastntk._runtime.progress import track
+from fastntk._runtime.types import Floats
+from fastntk.kernels.base import Kernel, check_kernel
+from fastntk.learning import curve, flow, truncation, validity
+from fastntk.spectrum.record import Spectra
+
+_RANGE = 1e100  # of a time, in units of one over the largest eigenvalue; it has nothing beyond
+_MOST_STEPS = 10**15
+_PER_DECADE = 10
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingCurve:
+    """Each attribute is a float, or an array of the shape of `times`.
+
+    Attributes
+    ----------
+    times
+        With a learning rate, these count steps.
+    error, bias, variance
+        As those of a `LearningCurve`.
+    train_error
+        The mean squared error on the training points, with their labels' noise.
+    """
+
+    times: Any
+    error: Any
+    bias: Any
+    variance: Any
+    train_error: Any
+
+
+def times_up_to(last: Any, are_steps: bool) -> Floats:
+    """Return times that are spaced evenly in the logarithm, from 1 or over two decades."""
+    last = checks.real("times", last, 1 if are_steps else 1e-290, 1e300)
+    first = 1 if are_steps else min(1, last / 100)
+    times = np.geomspace(first, last, 1 + math.ceil(_PER_DECADE * math.log10(last / first)))
+    return np.unique(times.round()) if are_steps else times
+
+
+def _problem(
+    spectra: Spectra, n: float, longest: float, target: Any, ridge: float, noise: float, check: bool
+) -> tuple[flow.Problem, float]:
+    """Return the problem in units of the largest eigenvalue, and the logarithm of that unit.
+
+    Stopping at a time t acts much as a ridge of n/t does, which says how many degrees count.
+    """
+    wanted, powers = target
+    if n == math.inf:
+        logs = spectra.logs(int(wanted.max(initial=1)) + 1)
+        unit = logs.max()
+        learned = np.exp(logs[wanted.astype(np.int64)] - unit)
+        return flow.Problem(np.ones(1), np.zeros(1), 0.0, 0.0, learned, powers, noise), unit
+    sizes, log_ridge = np.array([n]), math.log(ridge) if ridge else -math.inf
+    stopped = np.logaddexp(log_ridge, math.log(n) - math.log(longest))
+    found, spectrum = truncation.solve(spectra, sizes, stopped)
+    logs = truncation.eigenvalues_at(spectra, wanted, spectrum, found.log_kappa[0])
+    if check:
+        bias = curve.biases(logs, powers, found.log_kappa).sum(axis=0)
+        validity.check(spectra.dim, sizes, stopped, found, spectrum, bias, noise)
+    unit = spectrum.logs.max()
+    over_n = unit + math.log(n)
+    shares = np.exp(spectrum.logs + spectrum.log_counts - over_n)
+    rest, rho = np.exp(
+        np.minimum([spectrum.log_rest - over_n, log_ridge - over_n], math.log(_RANGE))
+    )
+    values, learned = np.exp(spectrum.logs - unit), np.exp(logs - unit)
+    return flow.Problem(values, shares, rest, rho, learned, powers, noise), unit
+
+
+def training_curve(
+    kernel: Kernel,
+    dim: int,
+    samples: float,
+    times: ArrayLike,
+    target: curve.Target,
+    ridge: float = 0,
+    noise: float = 0,
+    *,
+    learning_rate: float | None = None,
+    check: bool = True,
+) -> TrainingCurve:
+    """Predict the test and train errors during training, on uniform points of a sphere.
+
+    The loss and the time are those of `fit`. The result solves the theory's equations to a relative
+    1e-8, and the train error to 1e-10 of its starting value.
+
+    Parameters
+    ----------
+    kernel, dim, target, ridge, noise
+        As for `learning_curve`, to which the error tends.
+    samples : float
+        The size of the training set, from 1 to 1e12, or inf.
+    times : float or array_like
+        Finite times from 0 on; with a learning rate, whole numbers of steps.
+    learning_rate : float, optional
+        Take steps of gradient descent in place of the flow.
+    check : bool
+        As for `learning_curve`, with ridge + samples/time as the ridge.
+
+    Examples
+    --------
+    >>> k = fastntk.NTK(3, beta=0.1).normalized()
+    >>> fastntk.training_curve(k, 8, 1000, [0, 1], {1: 1, 2: 0.5}, noise=0.01).error.round(4)
+    array([1.5   , 1.4336])
+    """
+    kernel, dim, target = (
+        check_kernel("kernel", kernel),
+        checks.dim(dim),
+        curve.check_target(target),
+    )
+    n = (
+        math.inf
+        if checks.scalar(samples) == math.inf
+        else checks.real("samples", samples, 1, limits.SAMPLES, "a number from 1 to 1e12, or inf")
+    )
+    ridge, noise = checks.real("ridge", ridge, 0, 1e300), checks.real("noise", noise, 0, 1e300)
+    if learning_rate is None:
+        given, step = checks.reals("times", times, 0, 1e300), 1.0
+    else:
+        given = checks.wholes("times, which count steps,", times, _MOST_STEPS)
+        step = checks.real("learning_rate", learning_rate, 1e-300, 1e300)
+    longest, check = (
+        min(max(step * given.max(initial=0), 1e-300), 1e300),
+        checks.flag("check", check),
+    )
+    with np.errstate(under="ignore", over="ignore", divide="ignore"):
+        problem, unit = _problem(kernel._spectra(dim), n, longest, target, ridge, noise, check)
+        scaled, rate = np.exp(np.minimum(np.log(given.ravel()) + unit, math.log(_RANGE))), None
+        if learning_rate is not None:
+            log_most = math.log(2 / (flow.largest_eigenvalue(problem) + problem.ridge)) - unit
+            if math.log(step) >= log_most:
+                most = multiprecision.text(log_most - 6e-4, 4)  # which rounds to less
+                raise ValueError(f"learning_rate must be at most {most}, or training diverges")
+            scaled, rate = given.ravel(), max(math.exp(math.log(step) + unit), 1 / _RANGE)
+        found = np.empty((given.size, 3))
+        for row, time in zip(found, track(scaled.tolist(), "times"), strict=True):
+            if n < math.inf and time > 1 / _RANGE:
+                row[:] = flow.errors(problem, time, rate)
+            else:
+                bias = problem.powers @ flow.unlearned(problem, time, rate) ** 2
+                row[:] = bias, 0.0, bias + noise
+    bias, variance, train_error = found.T.reshape(3, *given.shape)
+    columns = given, bias + variance, bias, variance, train_error
+    return TrainingCurve(*(x if x.ndim else float(x) for x in columns))
