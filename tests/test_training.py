@@ -49,7 +49,7 @@ def test_reference_curves(case):
 def test_it_starts_at_the_target_and_ends_at_the_learning_curve(kernel, dim, n, ridge):
     task = {"target": TARGET | {3: 0.1}, "ridge": ridge, "noise": 0.01, "check": False}
     curve, end = (
-        training_curve(kernel, dim, n, [0, 1e30], **task),
+        training_curve(kernel, dim, n, [0, math.inf], **task),
         learning_curve(kernel, dim, n, **task),
     )
     assert_relative(curve.error, [1.6, end.error], 1e-8)
@@ -114,6 +114,11 @@ def test_the_effective_dimension_keeps_its_digits_under_a_large_ridge():
         ({"learning_rate": 0}, "learning_rate must be"),
         ({"ridge": -1}, "ridge must be"),
         ({"dim": 2, "times": 1e9}, "use ridge = "),
+        ({"kernel": NTK(0), "samples": 8, "times": 1e30}, "so near the kernel's rank"),
+        (
+            {"kernel": ExpPower(2), "dim": 2, "samples": 300, "times": 1e200, "check": False},
+            "too steeply",
+        ),
     ],
 )
 def test_refusals(change, message):

@@ -80,6 +80,7 @@ def data_curve(
     rows, sizes = inputs.points("X", X), checks.wholes("samples", samples, limits.SAMPLES)
     count = rows.shape[0]
     labels = inputs.labels(y, count).reshape(count, -1)
+    checks.whole("the number of rows of X", count, 2, limits.SAMPLES)
     most = _FURTHEST * count if count >= _FEWEST else count - 1
     for size in sizes.ravel().tolist():
         checks.whole("samples", int(size), 1, most, past=f"; X has only {count:,} rows")

@@ -28,6 +28,7 @@ _TANGENTS = 0.5017 * (_COTANGENTS - 0.6407 * _ANGLES * (1 + _COTANGENTS**2)) + 0
 _WEIGHTS = np.exp(_TALBOT) * _TANGENTS / 1j
 _FEW_STEPS = 64  # below which Talbot's contours would wrap around 0, and a circle serves
 _ALIASED = 34.0  # −log of the circle's error
+_LEAST_SLACK = 1e-6  # 1 − γ, which is right to about 1e-15
 _MOST_STEPS = 1000  # of Newton's method
 
 
@@ -123,6 +124,11 @@ def errors(problem: Problem, time: float, rate: float | None) -> tuple[float, fl
         return max(2 * float((factors @ values @ np.append(factors, factors.conj())).real), 0.0)
 
     gamma = paired(1 / (problem.eigenvalues[:, None] + kappa), problem.shares * problem.eigenvalues)
+    if abs(1 - gamma).min() < _LEAST_SLACK:
+        raise ValueError(
+            "the samples are so near the kernel's rank that float64 cannot follow the error's peak "
+            "so far; use a ridge, or earlier times"
+        )
     total = (paired(kappa / (learned + kappa), problem.powers) + problem.noise) / (1 - gamma)
     bias = float(problem.powers @ h**2)
     return bias, inverted(total * gamma, weights), inverted(total, weights * z / kappa)

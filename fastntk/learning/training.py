@@ -15,7 +15,7 @@ from fastntk.kernels.base import Kernel, check_kernel
 from fastntk.learning import curve, flow, truncation, validity
 from fastntk.spectrum.record import Spectra
 
-_RANGE = 1e100  # of a time, in units of one over the largest eigenvalue; it has nothing beyond
+_RANGE = 1e100  # of a time, in units of one over the largest eigenvalue; training has ended by then
 _MOST_STEPS = 10**15
 _PER_DECADE = 10
 
@@ -70,6 +70,11 @@ def _problem(
         bias = curve.biases(logs, powers, found.log_kappa).sum(axis=0)
         validity.check(spectra.dim, sizes, stopped, found, spectrum, bias, noise)
     unit = spectrum.logs.max()
+    if found.log_kappa[0] < unit - 0.8 * math.log(_RANGE) and spectrum.log_rest > -math.inf:
+        raise ValueError(
+            "the eigenvalues fall too steeply for float64 to follow training so far; use a ridge, "
+            "or earlier times"
+        )
     over_n = unit + math.log(n)
     shares = np.exp(spectrum.logs + spectrum.log_counts - over_n)
     rest, rho = np.exp(
@@ -103,7 +108,7 @@ def training_curve(
     samples : float
         The size of the training set, from 1 to 1e12, or inf.
     times : float or array_like
-        Finite times from 0 on; with a learning rate, whole numbers of steps.
+        From 0 to inf; with a learning rate, whole numbers of steps.
     learning_rate : float, optional
         Take steps of gradient descent in place of the flow.
     check : bool
@@ -127,7 +132,7 @@ def training_curve(
     )
     ridge, noise = checks.real("ridge", ridge, 0, 1e300), checks.real("noise", noise, 0, 1e300)
     if learning_rate is None:
-        given, step = checks.reals("times", times, 0, 1e300), 1.0
+        given, step = checks.reals("times", times, 0, math.inf), 1.0
     else:
         given = checks.wholes("times, which count steps,", times, _MOST_STEPS)
         step = checks.real("learning_rate", learning_rate, 1e-300, 1e300)
@@ -137,7 +142,8 @@ def training_curve(
     )
     with np.errstate(under="ignore", over="ignore", divide="ignore"):
         problem, unit = _problem(kernel._spectra(dim), n, longest, target, ridge, noise, check)
-        scaled, rate = np.exp(np.minimum(np.log(given.ravel()) + unit, math.log(_RANGE))), None
+        latest = _RANGE if n < math.inf else 1e300
+        scaled, rate = np.minimum(np.exp(np.log(given.ravel()) + unit), latest), None
         if learning_rate is not None:
             log_most = math.log(2 / (flow.largest_eigenvalue(problem) + problem.ridge)) - unit
             if math.log(step) >= log_most:
