@@ -132,7 +132,9 @@ class Draws(Random):
         except ValueError:
             return dim, None
         lost = (logs.max() - logs > _CANCELLED_DIGITS / effort * math.log(10)) & np.isfinite(logs)
-        return dim, max(int(lost.argmax()) - 1, 0) if lost.any() else degree
+        if lost[0]:
+            return dim, None
+        return dim, int(lost.argmax()) - 1 if lost.any() else degree
 
     def points(self, kernel: Kernel) -> Any:
         """Draw rows that are equal, nearly equal, parallel, opposite, unrelated and zero.
