@@ -28,13 +28,7 @@ from fastntk.series import composition
 from fastntk.series.jets import Jets
 from fastntk.series.scaled import Steep
 
-_STAGES = (
-    128,
-    512,
-    1024,
-    3072,
-    limits.TABLED_ORDER + 1,
-)  # lengths of series; the cost is length^2.5
+_STAGES = (128, 1024, 3072, limits.TABLED_ORDER + 1)  # lengths of series; the cost is length^2.5
 _NEGLIGIBLE = 45.0  # a logarithm
 _MOST_MOMENTS = 1536
 _WIDEST = 1e9  # a larger variance has moments too large to bound anything
