@@ -9,6 +9,7 @@ from sklearn.datasets import load_digits, load_iris
 
 from fastntk import NNGP, NTK, ExpPower, Formula, Laplace, compare
 from fastntk.kernels.networks.activations.catalogue import ROWS
+from fastntk.kernels.networks.smooth import variances
 
 LINE, IRIS, PIXELS = np.linspace(-3, 3, 200)[:, None], load_iris().data, load_digits().data / 16
 DATA = {
@@ -67,7 +68,12 @@ HARD = {
 @pytest.mark.parametrize("name", HARD)
 def test_a_hard_request(race, name):
     measure = f"{name}, over `NTK(4, 1).eigenvalues(3, 1000)`"
-    race.over(measure, HARD[name], lambda: NTK(4, 1).eigenvalues(3, 1000))
+
+    def afresh():
+        variances.exact_orbit.cache_clear()  # which outlives a kernel
+        HARD[name]()
+
+    race.over(measure, afresh, lambda: NTK(4, 1).eigenvalues(3, 1000))
 
 
 def network(draws):

@@ -3,7 +3,6 @@
 import os
 import sys
 
-import cloudpickle
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -101,20 +100,15 @@ def test_the_advice_on_filling_a_memmap_works_on_a_cluster(cluster, tmp_path):
     assert_bound(out, NTK(2), POINTS, POINTS)
 
 
-class Counted:
-    """exp(u), which counts in each process how often it is examined."""
-
-    def __call__(self, u, m):
+@pytest.mark.slow
+def test_a_worker_examines_a_formula_once(cluster):
+    def counted(u, m):
         if u == 1:
             os.environ["EXAMINED"] = os.environ.get("EXAMINED", "") + "x"
         return m.exp(u)
 
-
-@pytest.mark.slow
-def test_a_worker_examines_a_formula_once(cluster):
-    cloudpickle.register_pickle_by_value(sys.modules[__name__])
     cluster.start(workers=1)
     unit = np.column_stack([np.cos(np.arange(40)), np.sin(np.arange(40))])
-    matrix = cluster.client.compute(Formula(Counted()).gram(da.from_array(unit, 10))).result()
+    matrix = cluster.client.compute(Formula(counted).gram(da.from_array(unit, 10))).result()
     np.testing.assert_allclose(matrix, np.exp(unit @ unit.T), rtol=1e-13)
     assert cluster.client.run(os.getenv, "EXAMINED").popitem()[1] == "x"
