@@ -7,16 +7,12 @@ import mpmath
 
 from fastntk._runtime import contexts
 from fastntk._runtime.types import Big
+from fastntk.kernels.samples import USE_M, drops_to_floats, take
 
 MOVED = 44  # a singularity within 2^−44 of 1 was put there by a rounded constant
 ROUNDED = 40  # and a term below 2^−40 of the function's size may be all that is left of one
 _END_BITS = 2048  # each square root of a rounding error at u = ±1 halves them
-_SAMPLE_BITS, _SAMPLE_DIGITS = 400, 60  # the digits are far from the last bits, which may vary
 FROM_M = "take constants from m, as in m.sqrt(5), m.pi or m.mpf(5) / 3"
-_USE_M = (
-    "take every function from its second argument, as in m.exp(u), and none from math, numpy or "
-    "the global mpmath"
-)
 
 
 def context(bits: float) -> Any:
@@ -28,19 +24,14 @@ def log2(x: Big) -> int:
     return int(mpmath.mag(x)) if x else -(1 << 40)
 
 
-def samples_of(function: Callable[[Any, Any], Any]) -> tuple[str, ...]:
-    """Return a few values, by which a function is known when a variable that it reads has changed.
-
-    Those near ±1 feel the terms of high order. Faults are named later, when it is examined.
-    """
-    big, samples = context(_SAMPLE_BITS), []
+def _sample_points(big: Any) -> list[Big]:
+    """Those near ±1 feel the terms of high order."""
     near_one = 1 - big.mpf(2) ** -20 / 3
-    for u in (big.mpc(3, 2) / 11, near_one, -near_one):
-        try:
-            samples.append(big.nstr(big.convert(function(u, big)), _SAMPLE_DIGITS))
-        except Exception as error:
-            samples.append(type(error).__name__)
-    return tuple(samples)
+    return [big.mpc(3, 2) / 11, near_one, -near_one]
+
+
+def samples_of(function: Callable[[Any, Any], Any]) -> tuple[str, ...]:
+    return take(function, _sample_points)
 
 
 def check_unchanged(function: Callable[[Any, Any], Any], samples: tuple[str, ...]) -> None:
@@ -75,7 +66,7 @@ class Function:
         except (TypeError, AttributeError) as error:
             raise ValueError(
                 f"the formula fails on a complex mpmath number: {error}. That is also what happens "
-                f"if it drops to float64; {_USE_M}"
+                f"if it drops to float64; {USE_M}"
             ) from error
         try:
             value = big.convert(value)
@@ -97,14 +88,9 @@ class Function:
         return value
 
     def _check_precision(self) -> None:
-        """A part in float64 does not move over a tiny step, so the slopes over two steps differ."""
         big = context(800)
-        u, short, tiny = big.mpc(3, 2) / 11, big.ldexp(1, -40), big.ldexp(1, -400)
-        rough, fine = (
-            (self.finite(big, u + h) - self.finite(big, u - h)) / h for h in (short, tiny)
-        )
-        if abs(rough - fine) > abs(fine) * short**1.5 + abs(self(big, u)) * tiny**0.75:
-            raise ValueError(f"the formula drops to float64; {_USE_M}")
+        if drops_to_floats(big, lambda u: self.finite(big, u), big.mpc(3, 2) / 11):
+            raise ValueError(f"the formula drops to float64; {USE_M}")
 
     def _check_real_axis(self) -> None:
         """With no negative coefficient the nearest singularity is on the positive axis, and up to

@@ -1,12 +1,10 @@
 """The class `Formula`."""
 
-import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from fastntk._arguments import checks
 from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
@@ -21,6 +19,7 @@ from fastntk.kernels.formula import pieces
 from fastntk.kernels.formula.coefficients import FormulaCoefficients
 from fastntk.kernels.formula.function import FROM_M, Function, check_unchanged, context, samples_of
 from fastntk.kernels.registry import frozen
+from fastntk.kernels.samples import check_signature, name_of
 
 _SAME = 140  # a gap below 2^−140 is only the rounding of a row against itself
 _EDGES = (0, 2, 4, 8, 16, 32, 64, _SAME)  # of the stretches that are fitted, in −log₂ gap
@@ -95,13 +94,7 @@ class Formula(Kernel):
     reference = "fastntk.reference.formula:Formula"
 
     def __post_init__(self) -> None:
-        try:
-            inspect.signature(self.f).bind(0, 0)
-        except (TypeError, ValueError):
-            raise TypeError(
-                "f must be a function of the cosine and an mpmath context, such as "
-                f"lambda u, m: m.exp(u), not {checks.shown(self.f)}"
-            ) from None
+        check_signature(self.f, "the cosine", "lambda u, m: m.exp(u)")
         if "_samples" not in self.__dict__:  # a pickle may have brought them
             self.__dict__["_samples"] = samples_of(self.f)
 
@@ -125,7 +118,7 @@ class Formula(Kernel):
         return {"f": self.f, "samples": self._samples}
 
     def __repr__(self) -> str:
-        return f"Formula({getattr(self.f, '__name__', None) or repr(self.f)})"
+        return f"Formula({name_of(self.f)})"
 
     __str__ = __repr__
 
