@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fastntk.kernels.formula import Formula
     from fastntk.kernels.matern import Matern
     from fastntk.kernels.networks import NNGP, NTK
+    from fastntk.kernels.networks.activations.own import Activation
     from fastntk.kernels.polynomial import Polynomial
     from fastntk.learning.curve import LearningCurve, learning_curve
     from fastntk.learning.data import DataCurve, data_curve
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 __all__ = [
     "NNGP",
     "NTK",
+    "Activation",
     "Asymptotics",
     "Comparison",
     "DataCurve",
@@ -56,6 +58,7 @@ __all__ = [
 # Names are imported on first use, so that `fastntk --help` does not wait for Numba.
 _SUBMODULES = ("campaign", "extend", "paper", "plots", "reference", "sklearn")
 _HOMES = {
+    "Activation": "kernels.networks.activations.own",
     "Asymptotics": "spectrum.asymptotics",
     "Kernel": "kernels.base",
     "Formula": "kernels.formula",

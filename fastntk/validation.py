@@ -104,6 +104,12 @@ def _looked_up(kernel: Kernel, dense: int, far: list[int], method: str, log: boo
     return np.append(kernel.taylor(dense, method, log), kernel.coefficient(far, log))
 
 
+def _neighbours(orders: list[int], exact: list[Big]) -> list[Big]:
+    """Return the largest known coefficient within a swing, about √n orders, of each."""
+    places, sizes = np.array(orders), np.array(exact, object)
+    return [sizes[abs(places - n) <= 2 + math.sqrt(n)].max() for n in orders]
+
+
 def check_coefficients(kernel: Kernel, table: list[Big], far: list[int], method: str) -> Check:
     """Check the orders in a reference `table` and those in `far`; beyond float64, by logarithms."""
     dense, big = len(table) - 1, precise()
@@ -112,9 +118,10 @@ def check_coefficients(kernel: Kernel, table: list[Big], far: list[int], method:
     errors: list[Big] = [0.0] * len(orders)
     if fits := kernel.trace(log=True) < LOG_LARGEST:
         values = _looked_up(kernel, dense, far, method, log=False).tolist()
+        sizes = _neighbours(orders, exact) if kernel._expansion.source.swings else exact
         errors = [
-            (big.mpf(value) - true) / max(true, _TINY) if true else value and math.inf
-            for value, true in zip(values, exact, strict=True)
+            (big.mpf(value) - true) / max(size, _TINY) if true else value and math.inf
+            for value, true, size in zip(values, exact, sizes, strict=True)
         ]
     if outside := [i for i, true in enumerate(exact) if not fits or 0 < true < _TINY]:
         logs = _looked_up(kernel, dense, far, method, log=True)[outside]

@@ -81,7 +81,7 @@ def test_every_kind_of_kernel_is_drawn():
     names = {"Sum", "Product", "Normalized", "Polynomial", "Formula", *registry.names()}
     assert {type(kernel).__name__ for kernel in kernels} == names
     networks = [Draws(str(case), [fastntk.NTK]).kernel() for case in range(500)]
-    assert len({network.activation for network in networks}) == 9
+    assert len({network.activation for network in networks}) == 18
 
 
 def test_every_kind_of_check_is_made(local):

@@ -43,8 +43,8 @@ class TwoScales(Tabled):
 @pytest.mark.slow
 def test_a_new_activation_is_one_class(monkeypatch):
     monkeypatch.setitem(ROWS, "two_scales", TwoScales())
-    monkeypatch.setitem(smooth.FUNCTIONS, "two_scales", TwoScales().value)
-    monkeypatch.setitem(smooth.POLES, "two_scales", math.pi / 2)
+    exact = smooth.Smooth(lambda x, m: TwoScales().value(m, x), math.pi / 2)
+    monkeypatch.setitem(smooth.BY_NAME, "two_scales", exact)
     kernel = NTK(2, 0.5, activation="two_scales", bias_var=0.1)
     assert_relative(kernel.taylor(60), reference.taylor(kernel, 60, 15), 1e-12)
     assert_relative(kernel.eigenvalues(3, 5), reference.eigenvalues(kernel, 3, 5, 14), 1e-11)
@@ -53,7 +53,7 @@ def test_a_new_activation_is_one_class(monkeypatch):
 
 def moments(big, activation, p, q, covariance):
     if activation is ROWS["erf"]:
-        return smooth._in_closed_form(big, "erf", p, q, covariance)
+        return smooth.BY_NAME["erf"].moments(big, p, q, covariance)
     s, size = big.mpf(activation.left_slope), big.sqrt(p * q)
     c = covariance / size
     kappa0, root = 1 - big.acos(c) / big.pi, big.sqrt(1 - c) * big.sqrt(1 + c)

@@ -8,7 +8,9 @@ BETA = 1e100  # keeps β²·depth² inside float64
 VARIANCE_MIN, VARIANCE_MAX, BIAS_VAR_MIN = 1e-12, 1e12, 1e-30
 CLOSED_DEPTH, TABLED_DEPTH = 1000, 100  # for erf and GELU, and for the other smooth activations
 SMOOTH_VARIANCE = 1e60  # in any layer
+GENERAL_VARIANCE_MIN = 1e-100  # on the sphere, for an activation that is given as a function
 TABLED_ORDER = 10**4
+KINKS, KINK = 32, 1e6  # how many an activation may have, and how far from 0
 GAMMA_MIN = 1e-300
 SIGMA_MIN, SIGMA_MAX = 1e-300, 1e300
 

@@ -157,4 +157,4 @@ def example(family: Any) -> str:
 
 def text(value: object) -> str:
     """Return a parameter's value as the command spells it."""
-    return str(value).lower().removesuffix(".0")
+    return str(value).lower() if isinstance(value, bool) else str(value).removesuffix(".0")

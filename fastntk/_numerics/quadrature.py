@@ -1,9 +1,11 @@
-"""Many integrals of positive functions at once, by adaptive Clenshaw–Curtis rules in log x.
+"""Gauss rules for any weight, and many integrals of positive functions at once.
 
-Integrands and results are logarithms, so neither has to lie in float64's range.
+The latter go by adaptive Clenshaw–Curtis rules in log x. Their integrands and results are
+logarithms, so neither has to lie in float64's range.
 """
 
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -86,3 +88,15 @@ def log_integrals(
         owner = np.tile(owner[split], 2)
         low, high = np.concatenate([low[split], middle]), np.concatenate([middle, high[split]])
     raise ArithmeticError("an integral did not converge; please report the call that led here")
+
+
+def gauss_rule(x: Floats, masses: Floats, count: int) -> tuple[Floats, Floats]:
+    """Return Gauss's nodes, and weights that add up to 1, from a fine rule by Lanczos's method."""
+    basis = [np.sqrt(masses / masses.sum())]
+    while len(basis) < count:
+        vector = x * basis[-1]
+        for earlier in basis * 2:
+            vector = vector - (vector * earlier).sum() * earlier
+        basis.append(vector / math.sqrt((vector * vector).sum()))
+    nodes, vectors = np.linalg.eigh(np.einsum("in,n,jn->ij", basis, x, basis))
+    return nodes, vectors[0] ** 2 / math.fsum(vectors[0] ** 2)

@@ -14,7 +14,7 @@ from fastntk.kernels.matern import Matern
 from fastntk.kernels.networks import NNGP, NTK
 from fastntk.kernels.networks.activations.catalogue import ROWS
 from fastntk.kernels.networks.activations.closed import Closed
-from fastntk.kernels.networks.activations.smooth import Smooth, Tabled
+from fastntk.kernels.networks.activations.piecewise import PiecewiseLinear
 from fastntk.kernels.polynomial import Polynomial
 
 _AFFORDABLE_DIGITS = 400  # of the growth over all layers, which the reference has to carry
@@ -44,11 +44,14 @@ def _network(draws: Random) -> dict[str, Any]:
     if draws.random() < 0.4:
         return {"depth": depth}
     # The reference takes longest for the activations with the least weight.
-    weights = [6 - 3 * isinstance(x, Smooth) - 2 * isinstance(x, Tabled) for x in ROWS.values()]
+    weights = [
+        6 if isinstance(x, PiecewiseLinear) else 3 if isinstance(x, Closed) else 1
+        for x in ROWS.values()
+    ]
     name = draws.choices(list(ROWS), weights)[0]
     drawn = {"activation": name, "residual": draws.random() < 0.4}
     is_closed = isinstance(ROWS[name], Closed)
-    if isinstance(ROWS[name], Smooth):
+    if not isinstance(ROWS[name], PiecewiseLinear):
         return drawn | {
             "depth": min(depth, int(spread(1, 16 if is_closed else 3))),
             "weight_var": draws.choice([None, spread(0.2, 5 if is_closed else 2)]),
@@ -73,7 +76,9 @@ def _network(draws: Random) -> dict[str, Any]:
 
 def _ntk(draws: Random) -> Kernel:
     drawn = _network(draws)
-    most = 1e6 if isinstance(ROWS[drawn.get("activation", "relu")], Smooth) else limits.BETA
+    if (row := ROWS[drawn.get("activation", "relu")]).jump() is not None:
+        return NNGP(**drawn)
+    most = limits.BETA if isinstance(row, PiecewiseLinear) else 1e6
     usual, extreme = draws.spread(0.01, 100), draws.spread(1 / most, most)
     return NTK(beta=draws.weighted((2, 0), (1, 1), (5, usual), (2, extreme)), **drawn)
 
@@ -142,7 +147,9 @@ def log_length_scale(kernel: Kernel) -> float | None:
 
 def longest_row(kernel: Kernel) -> float:
     """A product's values soon leave float64, and a smooth network's reference gets slow."""
-    if isinstance(kernel, NTK | NNGP) and isinstance(row := ROWS[kernel.activation], Smooth):
+    if isinstance(kernel, NTK | NNGP) and not isinstance(
+        row := kernel._activation, PiecewiseLinear
+    ):
         return math.sqrt((1e8 if isinstance(row, Closed) else 2) / kernel.input_var)
     parts = getattr(kernel, "parts", ())
     return (

@@ -52,6 +52,8 @@ class Expansion:
         head = self._head
         while len(head) < stop:
             series = self.source.series(self.source.stage(len(head), stop) - 1)
+            if self.source.drifts and len(series) > self.source.seam:
+                series = self._without_drift(series)
             head = self._head = Scaled.join(head, series[len(head) :]) if len(head) else series
         return head
 
@@ -156,19 +158,22 @@ class Expansion:
                     f"{', as logarithms' * log}; please report this kernel"
                 )
 
-    def steadied(self, count: int) -> Scaled:
-        """Return `first(count)` for sums over it, which a long head would let down.
-
-        The head's error is mostly in proportion to the order. That part comes from roundings that
-        move a singularity, and the tail measures it.
+    def _without_drift(self, head: Scaled) -> Scaled:
+        """The head's error is mostly in proportion to the order. That part comes from roundings
+        that move a singularity, and the tail measures it. More than roundings is left to be found.
         """
+        seam, n = self.source.seam, np.arange(len(head))
+        tail = self.tail(np.array([seam, seam + 1.0]))[[0, 1], [0, 1]]
+        with np.errstate(invalid="ignore"):
+            errors = np.nan_to_num((head[seam : seam + 2] / tail).log())
+        errors[abs(errors) > self.source.bound(seam, "series")] = 0.0
+        return head / Scaled.exp(errors[n % 2] * n / seam)
+
+    def steadied(self, count: int) -> Scaled:
+        """Return `first(count)` for sums over it, which a long head would let down."""
         values, seam = self.first(count), self.source.seam
         if seam > _DRIFTING:
-            composed = self.head(seam + OVERLAP)[seam : seam + 2]
-            with np.errstate(invalid="ignore"):
-                errors = np.nan_to_num((composed / self.first(seam + 2)[seam:]).log())
-            drift = np.tile(errors, seam // 2) * np.arange(seam) / seam
-            values[:seam] = values[:seam] / Scaled.exp(drift)
+            values[:seam] = self._without_drift(self.head(seam + OVERLAP))[:seam]
         return values
 
     def mass(self, log_n: Floats, parity: int) -> Scaled:

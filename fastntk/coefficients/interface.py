@@ -37,6 +37,8 @@ class Coefficients(ABC):
     underflow = math.inf  # an order from which every coefficient rounds to 0.0, if one is known
     noise = 0.0  # of the tail's logarithm, over its size, if it is more than a rounding
     has_dear_tail = False  # whether a short table and its jets are worth trying first
+    swings = False  # whether coefficients dip toward 0, so that errors count against neighbours
+    drifts = False  # whether the head needs `Expansion.steadied` to keep its bound
     hides_peaks = False  # as in a sum, where one part's narrow peak may stand on another's
     may_overflow = True  # false spares a long table the search for inf
 

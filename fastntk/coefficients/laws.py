@@ -2,7 +2,8 @@
 
 Spectra, comparisons, pictures and `asymptotics` ask a law what they need, and name none. From the
 slowest to the fastest they are `Power`, `Stretched`, `Geometric`, `Factorial` and `Finite`.
-`Analytic` and `Unknown` say how little is known of a formula's.
+`Analytic`, `Rapid` and `Unknown` say how little is known of a user's function, and `Entire` lies
+between `Geometric` and `Factorial`.
 """
 
 import copy
@@ -127,6 +128,19 @@ class Analytic(Stretched):
 
     rank, comparable_from = 2.5, Stretched.rank
     words = "fall geometrically or faster, at a rate that is not known"
+
+
+class Rapid(Stretched):
+    """a_n falls faster than any power, as the kernel has all its derivatives at ±1."""
+
+    rank, comparable_from = 3.5, Power.rank
+    words = "fall faster than any power, at a rate that is not known"
+
+
+class Entire(Stretched):
+    """a_n falls faster than any geometric sequence, and more slowly than a Gaussian kernel's."""
+
+    rank, words = 1.5, "fall faster than any geometric sequence, at a rate that is not known"
 
 
 class Unknown(Stretched):

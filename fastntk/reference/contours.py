@@ -35,6 +35,7 @@ def taylor(function: Function, order: int, digits: int) -> list[Big]:
         big = context(aliasing * (1 + order / points) + lost + _GUARD)
         radius = big.mpf(10) ** (-aliasing / big.mpf(points))
         table = circle(big, functools.partial(function.value, big), radius, points)[: order + 1]
+        table[0] = big.re(function.value(big, big.zero))  # which may be far below its alias
         live = [value for n, value in enumerate(table) if not function.vanishes(n)]
         found = _below(big, abs(function.value(big, big.mpf(1))), live)
         if found <= lost + _GUARD / 2:

@@ -1,11 +1,13 @@
 """The networks' kernels from their plain closed form, and coefficients as its contour integrals."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
 
 from fastntk._runtime.types import Big
-from fastntk.reference import contours, leap, smooth
+from fastntk.reference import contours, kinked, layered, leap, smooth
+from fastntk.reference.activation import Activation
 from fastntk.reference.model import Model
 from fastntk.reference.tools import context
 
@@ -147,16 +149,29 @@ class PlainRelu(Network):
         return super().coefficients(orders, digits)
 
 
+def _activation(given: Any) -> Activation | None:
+    """Take a name, or a user's function with its kinks. ReLU and its kin have none of these."""
+    if isinstance(given, str):
+        return (smooth.BY_NAME | kinked.BY_NAME).get(given)
+    return _own(given)
+
+
+@functools.lru_cache(maxsize=16)
+def _own(given: Any) -> Activation:
+    return kinked.Own(given.f, given.kinks) if given.kinks else smooth.Smooth(given.f)
+
+
 def tangent_kernel(
     depth: int,
     beta: float,
-    activation: str,
+    activation: Any,
     slope: float | None,
     tangent: bool = True,
     **block: Any,
 ) -> Model:
-    if depth and activation in (*smooth.CLOSED, *smooth.FUNCTIONS):
-        return smooth.Network(depth, beta, tangent, activation, **block)
+    if depth and (known := _activation(activation)):
+        layer = layered.Layer(known, block["weight_var"], block["bias_var"], block["residual"])
+        return layered.Network((layer,) * depth, block["input_var"], layer.bias_var, beta, tangent)
     slope = -float(activation == "abs") if slope is None else slope
     network = Network(depth, beta, tangent, slope, **block)
     return PlainRelu(depth, beta, tangent) if network == Network(depth, beta, tangent) else network

@@ -1,5 +1,6 @@
-"""The two quadrature rules that the reference stands on, and its numbers."""
+"""The quadrature rules that the reference stands on, and its numbers."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -64,3 +65,10 @@ def trapezoid(
         previous, step = totals, step / 2
         between = [(x + step, function(x + step)) for x, _ in track(samples[:-1], "mpmath")]
         samples = sorted(samples + between, key=lambda sample: sample[0])
+
+
+@functools.lru_cache(maxsize=16)
+def gauss_legendre(big: Any) -> list[tuple[Big, Big]]:
+    """Return nodes and weights on [−1, 1], with about as many nodes as the context has digits."""
+    nodes, weights = big.gauss_quadrature(big.dps, "legendre")
+    return list(zip(nodes, weights, strict=True))

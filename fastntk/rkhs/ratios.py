@@ -160,7 +160,10 @@ class TableRatio(Ratio):
                 break
             if self._most_from(len(self.head), stop, sign) <= bound.log:
                 return bound
-        return Bound(math.nan, math.nan, refusal=self._short.source.why_no_further)
+        reason = self._short.source.why_no_further
+        if self._pair[::sign][1].source.swings:
+            reason += ", whose coefficients swing, so that no one constant may serve every dim"
+        return Bound(math.nan, math.nan, refusal=reason)
 
 
 def _eigenvalues_on_offer(expansion: Expansion, dim: int, count: int) -> Floats:

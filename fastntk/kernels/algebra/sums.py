@@ -25,6 +25,7 @@ class Combined(Coefficients):
         self._parts = parts
         shortest = min((part.source for part in parts), key=lambda source: source.last)
         self.last, self.why_no_further = shortest.last, shortest.why_no_further
+        self.swings = any(part.source.swings for part in parts)
         self.passes = sum(part.source.passes for part in parts)
 
     def require(self, purpose: str) -> None:

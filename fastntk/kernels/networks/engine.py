@@ -6,6 +6,7 @@ from fastntk._numerics.scaled import Scaled
 from fastntk.coefficients import Coefficients
 from fastntk.gram.surface import Surface
 from fastntk.kernels.networks.activations.piecewise import PiecewiseLinear
+from fastntk.kernels.networks.activations.smooth import Smooth
 from fastntk.kernels.networks.network import Network
 from fastntk.kernels.networks.piecewise.engine import PiecewiseEngine
 
@@ -26,6 +27,11 @@ class Engine(Protocol):
 def engine_for(network: Network) -> Engine:
     if all(isinstance(layer.activation, PiecewiseLinear) for layer, _ in network.runs):
         return PiecewiseEngine(network)
-    from fastntk.kernels.networks.smooth.engine import SmoothEngine  # which ReLU need not wait for
+    # ReLU need not wait for the other engines to be imported.
+    if all(isinstance(layer.activation, Smooth) for layer, _ in network.runs):
+        from fastntk.kernels.networks.smooth.engine import SmoothEngine
 
-    return SmoothEngine(network)
+        return SmoothEngine(network)
+    from fastntk.kernels.networks.general.engine import GeneralEngine
+
+    return GeneralEngine(network)

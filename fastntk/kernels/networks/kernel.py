@@ -17,7 +17,8 @@ from fastntk.gram.rows import Rows
 from fastntk.gram.surface import Surface
 from fastntk.kernels.base import Kernel
 from fastntk.kernels.networks.activations import catalogue
-from fastntk.kernels.networks.activations.base import Activation
+from fastntk.kernels.networks.activations.base import Nonlinearity
+from fastntk.kernels.networks.activations.own import Activation
 from fastntk.kernels.networks.engine import Engine, engine_for
 from fastntk.kernels.networks.network import Layer, Network, Run
 from fastntk.kernels.registry import frozen
@@ -32,11 +33,27 @@ _CONVERSION = (
 _HARMLESS = math.log(1e8)  # a magnification that leaves a rounding far below 1e-6
 
 
+class _Activations(Choice):
+    """A name, or an `Activation`."""
+
+    def check(self, name: str, value: object) -> Any:
+        if callable(value):
+            raise TypeError(
+                f"{name} must be a name or an Activation; wrap a function f(x, m) of mpmath "
+                "numbers as fastntk.Activation(f, kinks=[...])"
+            )
+        return value if isinstance(value, Activation) else super().check(name, value)
+
+
+def _row(activation: str | Activation) -> Nonlinearity:
+    return catalogue.ROWS[activation] if isinstance(activation, str) else activation._general
+
+
 @frozen
 class _Network(Kernel):
     depth: Annotated[int, Whole(0, limits.DEPTH)]
     _: KW_ONLY
-    activation: Annotated[str, Choice(catalogue.ROWS)] = "relu"
+    activation: Annotated[str | Activation, _Activations(catalogue.ROWS)] = "relu"
     slope: Annotated[float | None, _SLOPES] = None
     weight_var: Annotated[float | None, _VARIANCES] = None
     bias_var: Annotated[float, _BIAS_VARIANCES] = 0.0
@@ -53,6 +70,11 @@ class _Network(Kernel):
         if self.depth > activation.deepest:
             past = f"; that is the limit for {self.activation}"
             checks.whole("depth", self.depth, 0, activation.deepest, past=past)
+        if self._tangent and self.depth and (place := activation.jump()) is not None:
+            raise ValueError(
+                f"activation {self.activation} jumps at x = {place:g}, so its derivative has no "
+                "mean square and the network has no NTK; its NNGP exists"
+            )
         self.__dict__["slope"] = activation.slope
         if self.weight_var is None:
             self.__dict__["weight_var"] = activation.variance_preserving_weight
@@ -64,8 +86,8 @@ class _Network(Kernel):
                 )
 
     @cached
-    def _activation(self) -> Activation:
-        row = catalogue.ROWS[self.activation]
+    def _activation(self) -> Nonlinearity:
+        row = _row(self.activation)
         return row if self.slope is None else row.with_slope(self.slope)
 
     @property
@@ -82,8 +104,14 @@ class _Network(Kernel):
 
         return deepest_with_default(self._network)
 
+    def _model_arguments(self) -> dict[str, Any]:
+        if isinstance(self.activation, Activation):
+            self.activation._general.check_unchanged()
+            self._trace()  # which examines the function, as the reference does not
+        return self.parameters()
+
     def _defaults(self) -> dict[str, Any]:
-        defaults = super()._defaults() | {"slope": catalogue.ROWS[self.activation].slope}
+        defaults = super()._defaults() | {"slope": _row(self.activation).slope}
         is_default = self.weight_var == self._activation.variance_preserving_weight
         if is_default and self._deepest_with_default() == self.depth:
             defaults["weight_var"] = self.weight_var
@@ -143,14 +171,16 @@ class NTK(_Network):
         From 0 to 1e5.
     beta : float
         The scale of biases that are trained but start at zero.
-    activation : {"relu", "leaky_relu", "abs", "erf", "gelu", "tanh", "sigmoid", "silu", "softplus"}
-        erf and GELU take up to 1,000 layers, and the last four up to 100.
+    activation : str or Activation
+        "relu", "leaky_relu" or "abs"; with up to 1,000 layers "erf" or "gelu"; and with up to 100
+        "tanh", "sigmoid", "silu", "softplus", "elu", "selu", "relu2", "step" (which has no NTK),
+        "hard_tanh", "relu6", "sin", "mish", "gelu_tanh" or an `Activation` of your own.
     slope : float, optional
         That of "leaky_relu" left of 0, in [−1, 1); by default 0.01.
     weight_var : float, optional
         The weights' variance times the width, from 1e-12 to 1e12. The default, 1/E[φ(z)²] for
-        standard normal z, maps a variance of 1 to 1. For GELU and SiLU that point is unstable,
-        so the default is refused at a depth that would magnify its rounding past 1e-6.
+        standard normal z, maps a variance of 1 to 1. Where that point is unstable, as for GELU,
+        the default is refused at a depth that would magnify its rounding past 1e-6.
     bias_var : float
         The variance of random biases: 0, or from 1e-30 to 1e12.
     input_var : float

@@ -9,7 +9,7 @@ With a layer's variances w and b, and (f, g) Gaussian with the covariance Î£_{kâ
 
 from typing import Any, NamedTuple, Self
 
-from fastntk.kernels.networks.activations.base import Activation
+from fastntk.kernels.networks.activations.base import Nonlinearity
 
 COMPLEX_STEP = 2.0**-80  # gives a derivative in the imaginary part, as its square rounds away
 NOT_ZERO = 1e-300  # is added to what may be 0 below a fraction bar
@@ -18,7 +18,7 @@ NOT_ZERO = 1e-300  # is added to what may be 0 below a fraction bar
 class Layer(NamedTuple):
     """An activation, and the dense layer after it."""
 
-    activation: Activation
+    activation: Nonlinearity
     weight_var: float
     bias_var: float = 0.0
     skip: float = 0.0  # 1 with a skip connection
@@ -49,6 +49,17 @@ class Network(NamedTuple):
     @property
     def has_random_biases(self) -> bool:
         return bool(self.input_bias_var) or any(layer.bias_var for layer, _ in self.runs)
+
+    def scaled(self, name: str, factor: float) -> Self:
+        """Return the network with a parameter multiplied, in every layer that has it."""
+
+        def changed(record: Any, *fields: str) -> Any:
+            moved = {x: getattr(record, x) * factor for x in fields if x in record._fields}
+            return record._replace(**moved)
+
+        runs = tuple(Run(changed(layer, name), length) for layer, length in self.runs)
+        network: Self = changed(self._replace(runs=runs), name, f"input_{name}")
+        return network
 
     def without_biases(self) -> Self:
         runs = tuple(Run(layer._replace(bias_var=0.0), length) for layer, length in self.runs)

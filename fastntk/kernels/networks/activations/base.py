@@ -1,22 +1,43 @@
 """What every activation φ says of itself."""
 
 from abc import ABC, abstractmethod
-from typing import Self
+from typing import Any, Self
+
+from fastntk._numerics import multiprecision
+from fastntk._runtime.cached import cached
+from fastntk._runtime.types import Big
+
+_NUDGE = 2.0**-40
 
 
-class Activation(ABC):
+class Nonlinearity(ABC):
     deepest: int  # the most layers that are allowed
     slope: float | None = None  # the parameter of that name, if users may set it
 
-    @property
     @abstractmethod
+    def diagonal_moments(self, big: Any, q: Big) -> tuple[Big, Big]:
+        """Return E[φ²] and E[φ′²] at the variance q, in an mpmath context."""
+
+    def mean_square(self, big: Any, q: Big) -> Big:
+        """Return the first of those, to at least 100 bits."""
+        return self.diagonal_moments(big, q)[0]
+
+    @cached
     def variance_preserving_weight(self) -> float:
         """1/E[φ(z)²] for standard normal z, correctly rounded."""
+        big = multiprecision.precise()
+        return float(1 / self.mean_square(big, big.mpf(1)))
 
-    @property
+    @cached
     def instability(self) -> float:
         """The factor by which a layer with that weight magnifies an error in a variance of 1."""
-        return 1.0
+        big = multiprecision.precise()
+        moved = self.mean_square(big, 1 + big.mpf(_NUDGE)) * self.variance_preserving_weight
+        return abs(float((moved - 1) / _NUDGE))
+
+    def jump(self) -> float | None:
+        """Return a place at which φ is not continuous, if there is one."""
+        return None
 
     def with_slope(self, slope: float) -> Self:
         raise ValueError("slope needs activation='leaky_relu'")

@@ -1,10 +1,26 @@
 """The activations by name."""
 
+from typing import Any
+
+from fastntk._runtime.types import Big
+from fastntk.coefficients.laws import Entire, Stretched
 from fastntk.kernels.networks.activations import closed, logistic
-from fastntk.kernels.networks.activations.base import Activation
+from fastntk.kernels.networks.activations.base import Nonlinearity
+from fastntk.kernels.networks.activations.general import General, Sine
 from fastntk.kernels.networks.activations.piecewise import LeakyRelu, PiecewiseLinear
 
-ROWS: dict[str, Activation] = {
+_SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772  # PyTorch's, as floats
+
+
+def _elu(x: Big, m: Any, alpha: float = 1) -> Big:
+    return x if x > 0 else alpha * m.expm1(x)
+
+
+def _gelu_tanh(x: Big, m: Any) -> Big:
+    return x * (1 + m.tanh(m.sqrt(2 / m.pi) * (x + 44715 * x**3 / 10**6))) / 2
+
+
+ROWS: dict[str, Nonlinearity] = {
     "relu": PiecewiseLinear(0.0),
     "leaky_relu": LeakyRelu(0.01),
     "abs": PiecewiseLinear(-1.0),
@@ -14,4 +30,13 @@ ROWS: dict[str, Activation] = {
     "sigmoid": logistic.Sigmoid(),
     "silu": logistic.Silu(),
     "softplus": logistic.Softplus(),
+    "elu": General(_elu, kinks=[0]),
+    "selu": General(lambda x, m: _SELU_SCALE * _elu(x, m, _SELU_ALPHA), kinks=[0]),
+    "relu2": General(lambda x, m: max(x, 0) ** 2, kinks=[0]),
+    "step": General(lambda x, m: x > 0, kinks=[0]),
+    "hard_tanh": General(lambda x, m: min(max(x, -1), 1), kinks=[-1, 1]),
+    "relu6": General(lambda x, m: min(max(x, 0), 6), kinks=[0, 6]),
+    "sin": Sine(lambda x, m: m.sin(x), law=Entire),
+    "mish": General(lambda x, m: x * m.tanh(m.log1p(m.exp(x))), law=Stretched),
+    "gelu_tanh": General(_gelu_tanh, law=Stretched),
 }

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fastntk._numerics.quadrature import gauss_rule
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.kernels.networks.activations.mixture import GATE, RAMP, STEP, Mixture
@@ -20,21 +21,14 @@ _NODES = 18  # of the Gauss rule in log K, for an error near eps at any variance
 
 @functools.cache
 def _kolmogorov_rule() -> tuple[Floats, Floats]:
-    """Return Gauss's nodes K and weights in log K, by Lanczos's method on a fine trapezoid rule."""
+    """Return Gauss's nodes K and weights in log K."""
     x, j = np.arange(-2.2, 2.0, 1 / 128), np.arange(1.0, 12)[:, None]
     k, odd = np.exp(x), (math.pi * (j - 0.5)) ** 2
     with np.errstate(under="ignore"):
         large = (8 * k**2 * (-1) ** (j - 1) * j**2 * np.exp(-2 * (j * k) ** 2)).sum(axis=0)
         terms = math.sqrt(2 * math.pi) / k * (odd / k**2 - 1) * np.exp(-odd / (2 * k**2))
-    density = np.where(k < 1, terms.sum(axis=0), large)
-    basis = [np.sqrt(density / density.sum())]
-    while len(basis) < _NODES:
-        vector = x * basis[-1]
-        for earlier in basis * 2:
-            vector = vector - (vector * earlier).sum() * earlier
-        basis.append(vector / math.sqrt((vector * vector).sum()))
-    nodes, vectors = np.linalg.eigh(np.einsum("in,n,jn->ij", basis, x, basis))
-    return np.exp(nodes), vectors[0] ** 2 / math.fsum(vectors[0] ** 2)
+    nodes, weights = gauss_rule(x, np.where(k < 1, terms.sum(axis=0), large), _NODES)
+    return np.exp(nodes), weights
 
 
 def _mixture(shape: int, width: float, height: float = 1.0, constant: float = 0.0) -> Mixture:

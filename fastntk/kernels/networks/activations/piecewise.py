@@ -1,18 +1,25 @@
 """The activations φ(x) = max(x, 0) + s·min(x, 0): ReLU at s = 0, and abs at s = −1."""
 
 from fractions import Fraction
-from typing import Self
+from typing import Any, Self
 
 from fastntk._arguments import limits
 from fastntk._runtime.cached import cached
-from fastntk.kernels.networks.activations.base import Activation
+from fastntk._runtime.types import Big
+from fastntk.kernels.networks.activations.base import Nonlinearity
 
 
-class PiecewiseLinear(Activation):
+class PiecewiseLinear(Nonlinearity):
     deepest = limits.DEPTH
 
     def __init__(self, left_slope: float) -> None:
         self.left_slope = left_slope
+
+    instability = cached(lambda _: 1.0)
+
+    def diagonal_moments(self, big: Any, q: Big) -> tuple[Big, Big]:
+        gain = (1 + big.mpf(self.left_slope) ** 2) / 2
+        return gain * q, gain
 
     @cached
     def variance_preserving_weight(self) -> float:

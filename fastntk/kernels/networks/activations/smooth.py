@@ -9,13 +9,10 @@ from abc import abstractmethod
 from typing import Any
 
 from fastntk._arguments import limits
-from fastntk._numerics import multiprecision
-from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Big, Floats
-from fastntk.kernels.networks.activations.base import Activation
+from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.activations.mixture import Mixture
 
-_NUDGE = 2.0**-40
 _WIDE = 30.0  # a larger variance is dear to integrate, and layers magnify its errors no further
 
 
@@ -27,7 +24,7 @@ def _normal_rule(big: Any, density: int) -> list[tuple[Big, Big]]:
     return [(z, 2 * step * big.npdf(z)) for z in nodes]
 
 
-class Smooth(Activation):
+class Smooth(Nonlinearity):
     linear: float  # the slope of that line, and 0 for an activation that is odd but for a constant
 
     @property
@@ -35,20 +32,8 @@ class Smooth(Activation):
     def mixture(self) -> Mixture:
         """φ as a mixture of shapes, whose moments are right to eps at any variance."""
 
-    def mean_square(self, big: Any, q: Big) -> Big:
-        """Return E[φ(√q·z)²] in an mpmath context."""
-        return self.mixture.diagonal_moments(big, q)[0]
-
-    @cached
-    def variance_preserving_weight(self) -> float:
-        big = multiprecision.precise()
-        return float(1 / self.mean_square(big, big.mpf(1)))
-
-    @cached
-    def instability(self) -> float:
-        big = multiprecision.precise()
-        moved = self.mean_square(big, 1 + big.mpf(_NUDGE)) * self.variance_preserving_weight
-        return float((moved - 1) / _NUDGE)
+    def diagonal_moments(self, big: Any, q: Big) -> tuple[Big, Big]:
+        return self.mixture.diagonal_moments(big, q)
 
 
 class Tabled(Smooth):

@@ -28,7 +28,7 @@ from fastntk.series import composition
 from fastntk.series.jets import Jets
 from fastntk.series.scaled import Steep
 
-_STAGES = (128, 1024, 3072, limits.TABLED_ORDER + 1)  # lengths of series; the cost is length^2.5
+STAGES = (128, 1024, 3072, limits.TABLED_ORDER + 1)  # lengths of series; the cost is length^2.5
 _NEGLIGIBLE = 45.0  # a logarithm
 _MOST_MOMENTS = 1536
 _WIDEST = 1e9  # a larger variance has moments too large to bound anything
@@ -96,7 +96,7 @@ class TabledCoefficients(Coefficients):
         return float(0.005 * self._network.depth * (self.stage(length - 1, length) / 1024) ** 2.5)
 
     def stage(self, first: int, stop: int) -> int:
-        return min(length for length in _STAGES if length > first)
+        return min(length for length in STAGES if length > first)
 
     def bound(self, n: int, method: str) -> float:
         return 1e-14 * max(n, 100)

@@ -54,7 +54,7 @@ def deepest_with_default(network: Network) -> int:
         q = big.mpf(network.input_var) + network.input_bias_var
         tangent = q + square_beta
         while q < limits.SMOOTH_VARIANCE:
-            moments = layer.activation.mixture.diagonal_moments(big, q)
+            moments = layer.activation.diagonal_moments(big, q)
             q, tangent = advance(layer, moments, q, tangent, square_beta)
             yield tangent if network.tangent else q
 

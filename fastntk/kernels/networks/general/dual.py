@@ -1,0 +1,236 @@
+"""An activation at one variance, as its dual K(c) = E[φ(f) φ(g)] = Σ h_j² c^j.
+
+The name is that of Daniely, Frostig and Singer (2016). All that a network needs on the sphere is a
+Taylor series of K about some point. Floats are tried first, and whole numbers where the noise of
+those would show.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastntk._numerics import multiprecision
+from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.cached import cached, memoised
+from fastntk._runtime.types import Big, Flags, Floats
+from fastntk.kernels.networks.activations.general import General, Sine
+from fastntk.kernels.networks.general import precise, shift
+from fastntk.kernels.networks.general.by_parts import ByParts
+from fastntk.kernels.networks.general.cells import FINE
+from fastntk.kernels.networks.jets import Local
+from fastntk.series import jets
+
+_TOLERANCE = 3e-15  # of a term of order m, times max(m, 100)
+_SHARED_OUT = 80.0  # the logarithm below which an h_j² has no share in a term that floats resolve
+_SHIFTED = 4, 2500  # h_j for each term, and in addition, past which the double integral is quicker
+_DIGITS = 52  # bits of an h_j that the least term needs
+_MOST_FOR_JETS = 1 << 17  # h_j of a smooth activation
+
+
+class Floor(NamedTuple):
+    """The logarithms below which a series' terms need no digits."""
+
+    absolute: float = -math.inf
+    of_other_parity: float = -math.inf  # over the term before
+
+    def sizes(self, logs: Floats) -> Floats:
+        """A term may be near 0 by chance, so its error also counts against the next like it."""
+        before = np.append([-np.inf] * 4, logs[3:-1]) + self.of_other_parity
+        sizes = np.max([logs, np.append(logs[2:], logs[-4:-2]), before], axis=0)
+        return np.asarray(np.maximum(sizes, self.absolute))
+
+
+_NO_FLOOR = Floor()
+
+
+def _extrapolated(logs: Floats, known: Flags) -> float:
+    """Guess the least of falling logarithms, as a power of m, from those that are known."""
+    last = max(int(known.argmin()) - 1, 1)
+    top, middle, end = (logs[max(m - 1, 0) : m + 1].max() for m in (1, last // 2, last))
+    power = math.log2((top - end) / (top - middle)) if top > middle > end > -np.inf else 1.0
+    return float(top - (top - end) * (len(logs) / last) ** min(max(power, 0.5), 1.25))
+
+
+class Dual:
+    def __init__(self, activation: General, variance: Big) -> None:
+        self.activation, self.exact_variance = activation, variance
+        self.variance, self.shape = float(variance), activation.shape
+
+    @cached
+    def mean_square(self) -> Big:
+        """K(1)."""
+        return self.activation.mean_square(multiprecision.precise(), self.exact_variance)
+
+    @cached
+    def _floats(self) -> ByParts:
+        return ByParts(self.shape, math.sqrt(self.variance))
+
+    @property
+    def mean_squares(self) -> Floats:
+        """E[(φ⁽ʳ⁾)²] away from the kinks, in rows for φ's even and odd part."""
+        vanishes = np.arange(self._floats.mean_squares.shape[1]) > np.c_[list(self.shape.degrees)]
+        return np.where(vanishes, 0.0, self._floats.mean_squares)
+
+    @property
+    def slope_square(self) -> float:
+        return float(self.mean_squares[:, 1].sum())
+
+    def _vanishes(self, count: int) -> Flags:
+        """Say which h_j are zero."""
+        j = np.arange(count)
+        return np.asarray(j > np.array(self.shape.degrees)[j % 2])
+
+    @memoised
+    def _squares(self, count: int, floor: float) -> tuple[Floats, Floats]:
+        """Return the h_j², and their errors. h_0 may be a rounding, as SELU's is."""
+        terms, noise, _ = self._floats.series(0.0, 1.0, count, floor / self.variance)
+        squares = terms.sum(axis=0) * self.variance
+        noise = np.where(self._vanishes(count), 0.0, noise * math.sqrt(self.variance))
+        if not self._vanishes(1)[0]:
+            mean = precise.mean_and_mean_square(self.shape, self.exact_variance)[0]
+            squares[0], noise[0] = mean**2, 0.0
+        with np.errstate(under="ignore"):
+            return squares, noise * (2 * np.sqrt(squares) + noise)
+
+    def squares(self, count: int) -> Floats:
+        """Return the h_j², each to a rounding of the largest or better."""
+        return self._squares(count, 0.0)[0]
+
+    def _in_floats(self, cosine: float, gap: float, count: int, floor: float) -> list[Scaled]:
+        """Return the terms, and their errors."""
+        needed = shift.length(cosine, gap, count, _SHARED_OUT)
+        if needed <= _SHIFTED[0] * count + _SHIFTED[1]:
+            found = self._squares(int(needed), floor)
+            return [shift.about(Scaled.of(x), cosine, gap, count) for x in found]
+        unit = self.variance * gap
+        parts, noise, _ = self._floats.series(cosine, gap, count, floor / unit)
+        terms, is_live = parts.sum(axis=0), np.arange(count) <= max(self.shape.degrees)
+        with np.errstate(under="ignore"):
+            errors = noise * (2 * np.sqrt(terms) + noise) * is_live
+        return [Scaled.of(x) * Scaled.of(unit) for x in (terms, errors)]
+
+    def precise_squares(self, count: int, log: float) -> precise.Squares | None:
+        """Return at most so many h_j², with all the digits of those above e^−log·K(1)."""
+        bits = 32 * math.ceil((log / math.log(4) + _DIGITS) / 32)
+        if found := precise.squares(self.shape, self.exact_variance, count, bits):
+            found.terms.mantissa[self._vanishes(len(found.terms))] = 0.0
+        return found
+
+    def _in_whole_numbers(self, cosine: float, gap: float, count: int, least: float) -> Scaled:
+        """Return the terms, of which those above e^least have all their digits."""
+        log = max(math.log(self.mean_square) - least, 0.0)
+        needed = min(shift.length(cosine, gap, count, log + _DIGITS), 2.0**60)
+        if (squares := self.precise_squares(int(needed), log)) is None:
+            raise ValueError(
+                f"the order must be lower, as {count} terms of a layer with the variance "
+                f"{self.variance:.3g} and the correlation 1 − {gap:.3g} at u = 0 would take too "
+                "long; a variance nearer to 1 and a smaller bias_var go further"
+            )
+        return shift.about(squares.terms, cosine, gap, count)
+
+    def about(self, cosine: float, gap: float, count: int, floor: Floor = _NO_FLOOR) -> Scaled:
+        """Return terms of K(cosine + gap·x), for cosine ≥ 0."""
+        terms, errors = self._in_floats(cosine, gap, count, math.exp(floor.absolute))
+        logs, tolerances = terms.log(), np.log(_TOLERANCE * np.maximum(np.arange(count), 100))
+        known = errors.log() <= floor.sizes(logs) + tolerances
+        is_zero, least = errors.mantissa == 0, math.inf
+        while not known.all():
+            top = math.log(self.mean_square)
+            guess = top + 1.1 * _extrapolated(logs - top, known) - 10
+            least = max(min(guess, least - 30), floor.absolute)
+            terms = self._in_whole_numbers(cosine, gap, count, least)
+            logs = terms.log()
+            known = is_zero | (floor.sizes(logs) >= least)
+        return terms
+
+    def fall(self, cosine: float, gap: float) -> float:
+        """Return K(1) − K(cosine), for cosine ≥ 0."""
+        return self._floats.series(cosine, gap, 2).rest * self.variance * gap
+
+    @cached
+    def _all_squares(self) -> Floats | None:
+        """So many h_j² that Parseval's identity holds for the last derivative that jets need."""
+        order, count = jets.MOST, 256
+        if len(self.shape.kinks) or self.variance * count > _MOST_FOR_JETS:
+            return None
+        total = self.mean_squares[:, order].sum() * self.variance**order
+        while (count := 2 * count) <= _MOST_FOR_JETS:
+            squares, j = self.squares(count), np.arange(float(count))
+            falling = np.maximum(j - np.arange(order)[:, None], 0).prod(axis=0)
+            if total - squares @ falling <= 2e-14 * total:
+                return squares
+        return None
+
+    def _jets(self, gaps: Floats, count: int) -> tuple[Floats, Floats]:
+        """Return K(1) − K(1 − gap), and the series there over gap·variance, for each part of φ."""
+        if (squares := self._all_squares) is None:
+            found = [self._floats.series(1 - gap, gap, count) for gap in gaps.tolist()]
+            falls = np.array([x.rest for x in found]) * gaps * self.variance
+            return falls, np.stack([x.terms for x in found], axis=-1)
+        j, t = np.arange(float(len(squares))), -np.log1p(-np.minimum(gaps, 1 - 2.0**-53))
+        falls = np.array([-np.expm1(-j * x) @ squares for x in t])
+        parts = [jets.of_terms(j[k::2], squares[k::2] / self.variance, t, count) for k in range(2)]
+        return falls, np.array(parts) / gaps
+
+    def local(self, below: Floats, above: Floats, count: int) -> Local:
+        """Return what `jets.through` asks of a layer."""
+        nearer = 2 * np.minimum(below, above) / (below + above)
+        gaps, places = np.unique(nearer, return_inverse=True)
+        falls, (even, odd) = (x[..., places] for x in self._jets(gaps, count + 1))
+        is_right, unit = below <= above, 2 * nearer * self.variance
+        slope = (np.where(is_right, 1, -1) * even + odd)[1:] * np.arange(1.0, count + 1)[:, None]
+        return Local(
+            falls + unit * np.where(is_right, 0, odd[0]),
+            falls + unit * (even[0] + np.where(is_right, odd[0], 0)),
+            slope,
+        )
+
+
+class SineDual(Dual):
+    """K(c) = e^−q sinh(q·c)."""
+
+    @property
+    def mean_squares(self) -> Floats:
+        square = float(self.mean_square)
+        return np.outer([0, 1], np.resize([square, 1 - square], FINE.orders))
+
+    def _hyperbolic(self, cosine: Any, count: int) -> Floats:
+        """Return sinh and cosh of q·cosine in turn, over e^(q·cosine)."""
+        sinh = -np.expm1(-2 * self.variance * np.asarray(cosine)) / 2
+        return np.array([sinh, 1 - sinh])[np.arange(count) % 2]
+
+    def about(self, cosine: float, gap: float, count: int, floor: Floor = _NO_FLOOR) -> Scaled:
+        big = multiprecision.precise()
+        rate = self.exact_variance * (gap if gap < cosine else 1 - big.mpf(cosine))
+        term, poisson = big.exp(-rate), []
+        for m in range(count):
+            poisson.append(big.frexp(term))
+            term *= rate / (m + 1)
+        return Scaled.of(*np.array(poisson, float).T) * Scaled.of(self._hyperbolic(cosine, count))
+
+    def squares(self, count: int) -> Floats:
+        return self.about(0.0, 1.0, count).value()
+
+    def precise_squares(self, count: int, log: float) -> precise.Squares | None:
+        """They are Poisson's probabilities, which past 2q at least halve with each step."""
+        length = math.ceil(max(2 * self.variance, min(count, 2 * log))) | 1
+        if length > _MOST_FOR_JETS:
+            return None
+        terms = self.about(0.0, 1.0, length + 1)
+        last = multiprecision.precise().ldexp(terms.mantissa[-1], int(terms.exponent[-1]))
+        return precise.Squares(terms, last)
+
+    def fall(self, cosine: Any, gap: Any) -> Any:
+        q = self.variance
+        return -np.expm1(-q * gap) * (1 + np.exp(-q * (1 + cosine))) / 2
+
+    def _jets(self, gaps: Floats, count: int) -> tuple[Floats, Floats]:
+        rate = self.variance * gaps
+        ratios = np.vstack([np.exp(-rate) / rate, rate / np.arange(1.0, count)[:, None]])
+        odd = ratios.cumprod(axis=0) * self._hyperbolic(1 - gaps, count)
+        return self.fall(1 - gaps, gaps), np.array([0 * odd, odd])
+
+
+def dual_of(activation: General, variance: Big) -> Dual:
+    return (SineDual if isinstance(activation, Sine) else Dual)(activation, variance)
