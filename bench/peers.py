@@ -209,3 +209,28 @@ def jax_closed(*arguments):
 def laplace_by_scikit_learn(points):
     distances = euclidean_distances(points)
     return np.exp(np.negative(distances, out=distances), out=distances)
+
+
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _jax_by_quadrature(points, depth, activation, weight_var, bias_var):
+    nodes, weights = np.polynomial.hermite_e.hermegauss(25)
+    weights, function = weights / weights.sum(), getattr(jax.nn, activation)
+    both = function, jnp.vectorize(jax.grad(function))
+    tangent = covariance = points @ points.T + bias_var
+    for _ in range(depth):
+        roots = jnp.sqrt(jnp.diag(covariance))
+        along = covariance / roots[:, None]
+        across = jnp.sqrt(jnp.maximum(roots**2 - along**2, 0))
+        g = along[..., None, None] * nodes[:, None] + across[..., None, None] * nodes
+        product, slope = (
+            ((f(g) * weights).sum(-1) * (f(roots[:, None] * nodes) * weights)[:, None]).sum(-1)
+            for f in both
+        )
+        covariance = weight_var * product + bias_var
+        tangent = covariance + weight_var * slope * tangent
+    return tangent
+
+
+def jax_by_quadrature(*arguments):
+    """Take each layer's means by Gauss–Hermite on 25 × 25 nodes, as neural-tangents does."""
+    return _jax_by_quadrature(*arguments).block_until_ready()

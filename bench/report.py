@@ -25,6 +25,7 @@ SECTIONS = [
     "series",
     "networks",
     "smooth",
+    "activations",
     "own",
     "rkhs",
     "spectrum",

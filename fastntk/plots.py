@@ -4,6 +4,7 @@ Even orders are a solid line and odd orders a dashed one. Long ranges are sample
 """
 
 import math
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -35,6 +36,7 @@ __all__ = [
 
 _SAMPLES = 240
 _RESOLVED = 1e-10  # of its start, down to which a training curve is drawn
+_LABEL_WIDTH = 64  # characters
 _DASHES = ("-", "--")
 _OUTRUN = 40 * math.log(10)
 _PLAIN = 250 * math.log(10)  # the largest logarithm that matplotlib's own log axes take safely
@@ -72,6 +74,11 @@ def _two_curves(ax: Any, places: Floats, x: Floats, y: Floats, label: str) -> An
     return colour
 
 
+def _wrapped(label: str) -> str:
+    """Break a long name of a kernel after its commas and slashes."""
+    return "\n".join(re.findall(rf".{{1,{_LABEL_WIDTH}}}(?:[,/ ]|$)|.+?(?:[,/ ]|$)", label))
+
+
 def _legend(ax: Any, limit: str = "", **layout: Any) -> None:
     """Name the curves and the kinds of line; `limit` says what the dotted ones are."""
     line = extras.require("matplotlib.lines", "plot").Line2D
@@ -79,7 +86,9 @@ def _legend(ax: Any, limit: str = "", **layout: Any) -> None:
     keys = [
         line([], [], linestyle=dashes, color="0.4", label=name) for dashes, name in kinds if name
     ]
-    ax.legend(handles=ax.get_legend_handles_labels()[0] + keys, fontsize="small", **layout)
+    handles = ax.get_legend_handles_labels()[0] + keys
+    labels = [_wrapped(handle.get_label()) for handle in handles]
+    ax.legend(handles, labels, fontsize="small", **layout)
 
 
 def _log_axis(ax: Any, name: str, logs: Floats) -> Any:

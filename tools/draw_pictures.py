@@ -30,10 +30,9 @@ def spectrum_beside_quadrature(kernel, dim, degree):
 
 
 def main():
-    with contextlib.chdir(IMAGES):  # the tutorial saves its own
-        doctest.testfile(
-            str(ROOT / "docs" / "tutorial.md"), module_relative=False, encoding="utf-8"
-        )
+    with contextlib.chdir(IMAGES):  # these pages save their own
+        for page in ("tutorial.md", "activations.md"):
+            doctest.testfile(str(ROOT / "docs" / page), module_relative=False, encoding="utf-8")
     runpy.run_path(ROOT / "docs" / "phase_diagram.py")["main"](IMAGES / "phases.png")
     runpy.run_path(ROOT / "docs" / "activation_spectra.py")["main"](IMAGES / "activations.png")
     runpy.run_path(ROOT / "docs" / "learn_alike.py")["main"](IMAGES / "alike.png")
