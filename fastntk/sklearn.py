@@ -1,11 +1,12 @@
-"""The kernels for scikit-learn, with analytic gradients. They need the `sklearn` extra.
+"""The kernels for scikit-learn, with their gradients. They need the `sklearn` extra.
 
 They serve `GaussianProcessRegressor` and `GaussianProcessClassifier`, and as the `kernel` of `SVC`
 and `KernelRidge`, which call them once for a whole matrix. As everywhere in scikit-learn, gradients
 are with respect to the logarithms of the hyperparameters, and bounds of "fixed" hold one still. A
 parameter of 0 has no logarithm and stays fixed, so start it above 0 to tune it. One that is given
 by keyword only, such as `weight_var`, is tuned if you give it a value or bounds, and is None
-otherwise. Every class also takes `normalized=True`.
+otherwise. Each entry of a list is tuned by itself, unless one of them is 0. Every class also takes
+`normalized=True`.
 
 Examples
 --------
@@ -44,7 +45,7 @@ class _DefaultBounds(tuple[float, float]):
 
 
 def _tuned(family: type[Kernel]) -> dict[str, parameters.Real]:
-    ranges = {parameter.name: parameter.range for parameter in parameters.of(family)}
+    ranges = {p.name: getattr(p.range, "entry", p.range) for p in parameters.of(family)}
     return {name: r for name, r in ranges.items() if isinstance(r, parameters.Real) and r.tuned}
 
 
@@ -58,6 +59,8 @@ def _checked_bounds(name: str, bounds: Any, allowed: parameters.Real) -> tuple[f
 
 def _reachable(kernel: Kernel, name: str, end: float) -> float:
     """Return the logarithm of a parameter nearest to `end` at which K(1) is still moderate.
+
+    The entries of a list move together, as the optimiser may take them all to their bounds.
 
     The optimiser's first step goes to a bound, and a deep network raises its variances to the
     power of the depth. A matrix that drowns the noise, or that vanishes, ends the search there.
@@ -74,7 +77,7 @@ def _reachable(kernel: Kernel, name: str, end: float) -> float:
 
     if is_moderate(end):
         return end
-    good = math.log(getattr(kernel, name))
+    good = float(np.log(getattr(kernel, name)).mean())
     for _ in range(_HALVINGS):
         middle = (good + end) / 2
         good, end = (middle, end) if is_moderate(middle) else (good, middle)
@@ -96,18 +99,20 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
         values = {name: getattr(self, name) for name, *_ in parameters.of(self.family)}
         values = {name: value for name, value in values.items() if value is not None}
         for name, allowed in _tuned(self.family).items():
-            for end in (allowed.low, allowed.high):
-                if (
-                    isinstance(values.get(name), float)
-                    and abs(values[name] - end) < _ROUNDING * end
-                ):
-                    values[name] = min(max(values[name], allowed.low), allowed.high)
+            if isinstance(value := values.get(name), float | np.ndarray):
+                inside = np.clip(value, allowed.low, allowed.high)
+                values[name] = np.where(abs(value - inside) < _ROUNDING * inside, inside, value)
         return self.family(**values)
 
+    def _entries(self, kernel: Kernel, name: str) -> Floats:
+        """Return a parameter as a vector. The kernel holds a list of equal entries as one."""
+        return np.asarray(getattr(kernel, name) * np.ones(np.size(getattr(self, name))))
+
     def _hyperparameter(self, name: str) -> Any:
-        value, bounds = getattr(self._plain, name), getattr(self, f"{name}_bounds")
+        value, bounds = self._entries(self._plain, name).min(), getattr(self, f"{name}_bounds")
+        given = getattr(self, name)
         fixed = isinstance(bounds, str) and bounds == "fixed"
-        if fixed or (isinstance(bounds, _DefaultBounds) and not getattr(self, name)):
+        if fixed or (isinstance(bounds, _DefaultBounds) and not np.all(given)):
             return base.Hyperparameter(name, "numeric", "fixed")
         bounds = _checked_bounds(f"{name}_bounds", bounds, _tuned(self.family)[name])
         if not value > 0:
@@ -115,13 +120,14 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
                 f"{name}_bounds={bounds} cannot be used from {name}={value}, which has no "
                 f'logarithm to tune; start {name} within them, or pass {name}_bounds="fixed"'
             )
-        return base.Hyperparameter(name, "numeric", bounds)
+        return base.Hyperparameter(name, "numeric", bounds, np.size(given))
 
     @property
     def theta(self) -> Floats:
         """The logarithms of the parameters that are tuned, also of those left at their default."""
         kernel = self._plain
-        return np.log([getattr(kernel, p.name) for p in self.hyperparameters if not p.fixed])
+        tuned = [self._entries(kernel, p.name) for p in self.hyperparameters if not p.fixed]
+        return np.asarray(np.log(np.concatenate([[], *tuned])))
 
     @theta.setter
     def theta(self, logs: Floats) -> None:
@@ -130,12 +136,15 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
     @property
     def bounds(self) -> Floats:
         """The logarithms of the bounds. Default ones are narrowed to where a fit can work."""
-        tuned = [p.name for p in self.hyperparameters if not p.fixed]
         bounds: Floats = super().bounds
-        for name, ends in zip(tuned, bounds, strict=True):
+        first = 0
+        for name, _, _, count, _ in (p for p in self.hyperparameters if not p.fixed):
+            ends, first = bounds[first : first + count], first + count
             is_variance = _signature(self.family).parameters[name].default is None
             if is_variance and isinstance(getattr(self, f"{name}_bounds"), _DefaultBounds):
-                ends[:] = [_reachable(self._plain, name, end) for end in ends]
+                logs = np.log(self._entries(self._plain, name))
+                low, high = (_reachable(self._plain, name, end) for end in ends[0])
+                ends[:] = np.column_stack([np.minimum(low, logs), np.maximum(high, logs)])
         return bounds
 
     def __call__(self, X: Any, Y: Any = None, eval_gradient: bool = False) -> Any:
@@ -143,7 +152,11 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
             return self.kernel.gram(X, Y)
         if Y is not None:
             raise ValueError("Y must be None when eval_gradient is True")
-        names = [parameter.name for parameter in self.hyperparameters if not parameter.fixed]
+        names = [
+            f"{p.name}/{place}" if p.n_elements > 1 else p.name
+            for p in self.hyperparameters
+            for place in range(p.n_elements * (not p.fixed))
+        ]
         count = X.shape[0] if hasattr(X, "shape") else len(X)
         checks.memory(
             8 * count**2 * (1 + len(names)),
@@ -170,7 +183,7 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
             if not name.endswith("_bounds")
             and (
                 signature[name].kind != inspect.Parameter.KEYWORD_ONLY
-                or value != signature[name].default
+                or not np.array_equal(value, signature[name].default)
             )
         }
         values = (f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in shown.items())

@@ -25,10 +25,6 @@ NAMES = ("elu", "selu", "relu2", "step", "hard_tanh", "relu6", "sin", "mish", "g
 slow = pytest.mark.slow
 
 
-def cases(kind):
-    return [x for x in DATA[kind] if not any(isinstance(v, list) for v in x["parameters"].values())]
-
-
 def network(depth, name, **keywords):
     return (NNGP if name == "step" else NTK)(depth, activation=name, **keywords)
 
@@ -39,7 +35,7 @@ def rows(count, dim, seed=0):
     return x * (draws.uniform(0.5, 2, count) / np.linalg.norm(x, axis=1))[:, None]
 
 
-@pytest.mark.parametrize("case", cases("coefficients"), ids=case_name)
+@pytest.mark.parametrize("case", DATA["coefficients"], ids=case_name)
 def test_known_coefficients(case):
     kernel, n = kernel_of(case), np.array(case["n"])
     on_offer = n <= 10**15
@@ -47,18 +43,18 @@ def test_known_coefficients(case):
 
 
 @slow
-@pytest.mark.parametrize("case", cases("eigenvalues"), ids=case_name)
+@pytest.mark.parametrize("case", DATA["eigenvalues"], ids=case_name)
 def test_known_eigenvalues(case):
     assert_known_eigenvalues(case)
 
 
-@pytest.mark.parametrize("case", cases("gram"), ids=case_name)
+@pytest.mark.parametrize("case", DATA["gram"], ids=case_name)
 def test_known_entries(case):
     assert_known_entries(case, np.array(DATA["rows"]), 1e-14)
 
 
 @slow
-@pytest.mark.parametrize("case", cases("coefficients")[5::2], ids=case_name)
+@pytest.mark.parametrize("case", DATA["coefficients"][5::2], ids=case_name)
 def test_the_reference_has_the_known_values(case):
     kernel, known = kernel_of(case), dict(zip(case["n"], case["value"], strict=True))
     orders = [n for n in (0, 1, 2, 5, 10**6 + 1) if n in known]
@@ -102,6 +98,14 @@ def test_both_sides_of_the_seam(kernel):
 )
 def test_tables_without_a_tail(kernel):
     assert fastntk.validate(kernel, 60)
+
+
+@slow
+def test_a_parity_that_only_a_far_kink_gives():
+    kernel = NTK(1, activation="relu6", residual=True)
+    logs = kernel.eigenvalues(3, 5, log=True)
+    assert logs[5] < logs[4] - 10
+    assert_logs(logs, reference.eigenvalues(kernel, 3, 5, 12), 1e-11)
 
 
 @slow

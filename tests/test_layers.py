@@ -15,7 +15,7 @@ from fastntk.kernels.networks.activations.logistic import Tanh
 from fastntk.kernels.networks.activations.mixture import STEP, Mixture
 from fastntk.kernels.networks.activations.smooth import Tabled
 from fastntk.kernels.networks.engine import engine_for
-from fastntk.kernels.networks.network import Layer, Network, Run
+from fastntk.kernels.networks.network import Input, Layer, Network, Run
 from fastntk.reference import smooth, tools
 
 POINTS = np.array([[1, 0], [0.3, 0.5], [-0.6, 0.1], [1, 1e-6]])
@@ -66,7 +66,7 @@ def plain(big, network, xy, xx=1, yy=1):
         big.convert(x) * network.input_var + network.input_bias_var for x in (xy, xx, yy)
     )
     n = sigma + network.beta**2
-    for activation, w, b, skip in network.layers:
+    for activation, w, b, skip, *_ in network.layers:
         product, slope = moments(big, activation, p, q, sigma)
         n = w * product + b + network.beta**2 + (skip + w * slope) * n
         sigma = skip * sigma + w * product + b
@@ -82,7 +82,9 @@ def plain(big, network, xy, xx=1, yy=1):
 def test_layers_that_differ(names, bias, tangent):
     rest = (3.0, bias, 0.0), (0.5, 0.0, 0.0), (1.25, 2 * bias, 1.0)
     layers = [Layer(ROWS[name], *x) for name, x in zip(names, rest, strict=True)]
-    network = Network(0.75, bias / 2, tuple(map(Run, layers, (2, 3, 1))), tangent, 0.5 * tangent)
+    network = Network(
+        Input(0.75, bias / 2), tuple(map(Run, layers, (2, 3, 1))), tangent, 0.5 * tangent
+    )
     engine, big = engine_for(network), tools.context(250)
     exact = tools.circle(big, lambda u: plain(big, network, u), big.mpf(0.5), 512)
     table = Expansion(engine.coefficients()).table(0, 300, log=False)(0, 301)

@@ -10,7 +10,7 @@ import functools
 import re
 import typing
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -67,6 +67,8 @@ class Real(Range):
     or_zero: bool = False
 
     def check(self, name: str, value: object) -> float:
+        if type(value) is float and self.low <= value <= self.high:  # as a list may be long
+            return value + 0.0
         if self.or_zero and checks.scalar(value) == 0:
             return 0.0
         return checks.real(name, value, self.low, self.high, self) + 0.0  # never −0.0
@@ -109,6 +111,30 @@ class Flag(Range):
 
     def __str__(self) -> str:
         return "true or false"
+
+
+@dataclass(frozen=True)
+class Each(Range):
+    """One value of another range, or a list of them, which is stored as a tuple."""
+
+    entry: Range
+
+    def check(self, name: str, value: object) -> Any:
+        if (
+            isinstance(value, str | Set | Mapping)
+            or not isinstance(value, Iterable)
+            or getattr(value, "ndim", 1) == 0
+        ):
+            return self.entry.check(name, value)
+        name, check = f"each entry of {name}", self.entry.check
+        return tuple([check(name, x) for x in value])
+
+    @property
+    def typical(self) -> Any:
+        return self.entry.typical
+
+    def __str__(self) -> str:
+        return f"{self.entry}, or one for each layer"
 
 
 def bare(name: str) -> str:
@@ -157,4 +183,6 @@ def example(family: Any) -> str:
 
 def text(value: object) -> str:
     """Return a parameter's value as the command spells it."""
+    if isinstance(value, tuple):
+        return "/".join(map(text, value))
     return str(value).lower() if isinstance(value, bool) else str(value).removesuffix(".0")

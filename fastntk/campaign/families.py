@@ -38,7 +38,7 @@ class Random(random.Random):
         return (self.spread if is_spread else self.uniform)(allowed.low, allowed.high)
 
 
-def _network(draws: Random) -> dict[str, Any]:
+def _uniform_network(draws: Random) -> dict[str, Any]:
     spread, usual = draws.spread, int(draws.spread(2, 30))
     depth = draws.weighted((1, 0), (3, 1), (14, usual), (3, int(spread(30, 1e5))), (0.3, 10**5))
     if draws.random() < 0.4:
@@ -74,11 +74,43 @@ def _network(draws: Random) -> dict[str, Any]:
     }
 
 
+def _network(draws: Random) -> dict[str, Any]:
+    """Draw a uniform one, and for some, let its layers differ or give it further keywords."""
+    drawn = _uniform_network(draws)
+    if draws.random() < 0.7:
+        return drawn
+    depth = drawn["depth"] = min(drawn["depth"], int(draws.spread(1, 9)))
+
+    def entries(name: str, draw: Callable[[], Any], count: int = depth) -> None:
+        if draws.random() < 0.5:
+            drawn[name] = [draw() for _ in range(count)]
+
+    own = drawn.get("activation", "relu")
+    if depth < 4:
+        entries("activation", lambda: draws.choice([own, "relu", draws.choice(list(ROWS))]))
+    if drawn.get("activation", "relu") == own and isinstance(ROWS[own], PiecewiseLinear):
+        drawn["activation"] = "leaky_relu"
+        entries("slope", lambda: draws.choice([0, -1, draws.uniform(-1, 0.9)]))
+    else:
+        drawn |= {"slope": None, "weight_var": None, "input_var": draws.spread(0.1, 2)}
+        drawn["bias_var"] = draws.choice([0, draws.spread(1e-3, 1)])
+    entries("weight_var", lambda: draws.spread(0.3, 2))
+    entries("bias_var", lambda: draws.choice([0, draws.spread(1e-3, 1)]), depth + 1)
+    if draws.random() < 0.3:
+        eps = draws.choice([1e-5, draws.spread(1e-12, 1)])
+        drawn |= {"layer_norm": True, "norm_eps": eps, "residual": False}
+    if draws.random() < 0.4:
+        drawn |= {"parameterization": "standard", "width": int(draws.spread(1, 1e4))}
+        entries("width", lambda: int(draws.spread(1, 1e4)))
+    return drawn
+
+
 def _ntk(draws: Random) -> Kernel:
     drawn = _network(draws)
-    if (row := ROWS[drawn.get("activation", "relu")]).jump() is not None:
-        return NNGP(**drawn)
-    most = limits.BETA if isinstance(row, PiecewiseLinear) else 1e6
+    rows = (untrained := NNGP(**drawn))._activations
+    if any(row.jump() is not None for row in rows):
+        return untrained
+    most = limits.BETA if all(isinstance(row, PiecewiseLinear) for row in rows) else 1e6
     usual, extreme = draws.spread(0.01, 100), draws.spread(1 / most, most)
     return NTK(beta=draws.weighted((2, 0), (1, 1), (5, usual), (2, extreme)), **drawn)
 
@@ -147,10 +179,14 @@ def log_length_scale(kernel: Kernel) -> float | None:
 
 def longest_row(kernel: Kernel) -> float:
     """A product's values soon leave float64, and a smooth network's reference gets slow."""
-    if isinstance(kernel, NTK | NNGP) and not isinstance(
-        row := kernel._activation, PiecewiseLinear
-    ):
-        return math.sqrt((1e8 if isinstance(row, Closed) else 2) / kernel.input_var)
+    if isinstance(kernel, NTK | NNGP):
+        kinds = PiecewiseLinear, PiecewiseLinear | Closed, object
+        most = next(
+            variance
+            for kind, variance in zip(kinds, (math.inf, 1e8, 2), strict=True)
+            if all(isinstance(row, kind) for row in kernel._activations)
+        )
+        return math.sqrt(most / kernel.input_var)
     parts = getattr(kernel, "parts", ())
     return (
         min([10.0, *map(longest_row, parts)])

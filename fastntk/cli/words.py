@@ -68,6 +68,8 @@ def _spelled_out(name: str) -> str:
 
 
 def _value(parameter: "Parameter", text: str) -> Any:
+    if "/" in text and hasattr(parameter.range, "entry"):
+        return [_value(parameter, entry.strip()) for entry in text.split("/")]
     kind = type(parameter.range.typical)
     if kind in (bool, str):  # the family will refuse a wrong word, and list the right ones
         return _TRUTHS.get(text, text) if kind is bool else text

@@ -8,7 +8,7 @@ ends, so the trapezoid rule takes them.
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from fastntk.series.jets import Jets
 
 _NOISE = 3e-14  # of a jet's terms, and of the table's part in them
 NEGLIGIBLE = 1e-13  # of a result, for what lies nearer to ±1 than the last node
-_DEPTHS = -np.arange(116.0)  # logarithms of the gaps at which the nodes may end
+DEPTHS = -np.arange(116.0)  # logarithms of the gaps at which the nodes may end
 _MOST_ORDERS = 10**5  # at which a tail is sampled
 _MASS_TERM = 8  # the m that gives the missing mass
 
@@ -40,7 +40,7 @@ def _from_terms(
     even, odd = (
         jets.of_terms(n, (x / unit).value(), t, count) for n, x in zip(orders, terms, strict=True)
     )
-    return Jets(even + odd, even - odd, unit)
+    return Jets(even + odd, even - odd, unit, parts=np.array([even, odd]))
 
 
 def _from_tail(expansion: Expansion, t: Floats, count: int) -> Jets | None:
@@ -70,13 +70,13 @@ def jets_of(expansion: Expansion, t: Floats, counts: Integers) -> Jets | None:
     return found
 
 
-def log_depths(expansion: Expansion, stop: int, m: int) -> tuple[Floats, Floats]:
-    """Return values of log g, and bounds on how much of the rest lies past S_{m−1} there."""
+def log_depths(expansion: Expansion, stop: int, m: int) -> Floats:
+    """Return bounds on how much of the rest lies past S_{m−1}, at each of the `DEPTHS`."""
     n = bounds.ladder(stop)
     rests = bounds.rests_at(expansion, stop, n[n >= stop]).max(axis=0)
     reach = np.log(np.append(n[n > stop], 1e300))
-    shares = np.minimum(m * (_DEPTHS[:, None] + reach) - math.lgamma(m + 1), 0)
-    return _DEPTHS, (rests + shares).max(axis=1) + math.log(len(rests))
+    shares = np.minimum(m * (DEPTHS[:, None] + reach) - math.lgamma(m + 1), 0)
+    return np.asarray((rests + shares).max(axis=1) + math.log(len(rests)))
 
 
 class Caps:
@@ -105,26 +105,28 @@ class Caps:
         table, n = expansion.first(self.stop), np.arange(float(self.stop))
         count = len(whole.right)
         own = _from_terms([n[::2], n[1::2]], [table[::2], table[1::2]], self.t, count, whole.unit)
-        right, left, wanted = (
-            whole.right - own.right,
-            whole.left - own.left,
-            np.arange(count)[:, None] < self._counts,
+        parts, sizes = (
+            np.array([whole.right + whole.left, whole.right - whole.left]) / 2,
+            whole.right,
         )
-        errors = _NOISE * whole.right + whole.floor
-        return Sum(np.array([right + left, right - left]) / 2 * wanted, errors * wanted, whole.unit)
+        if whole.parts is not None:
+            parts = sizes = whole.parts
+        wanted, errors = np.arange(count)[:, None] < self._counts, _NOISE * sizes + whole.floor
+        errors = np.broadcast_to(errors * wanted, parts.shape)
+        return Sum((parts - cast(Floats, own.parts)) * wanted, errors, whole.unit)
 
 
 def missing_mass(expansion: Expansion, stop: int, log_least: float) -> Sum | None:
     """Return the even, the odd and the whole sum from `stop` on, as they count beside e^least."""
-    depths, left_out = log_depths(expansion, stop, _MASS_TERM)
+    left_out = log_depths(expansion, stop, _MASS_TERM)
     if (enough := left_out < log_least + math.log(NEGLIGIBLE)).any():
-        caps = Caps(stop, _MASS_TERM, 0, np.full(_MASS_TERM + 1, depths[enough.argmax()]))
+        caps = Caps(stop, _MASS_TERM, 0, np.full(_MASS_TERM + 1, DEPTHS[enough.argmax()]))
         if (found := caps.rests(expansion)) is None:
             return None
         weights = _MASS_TERM * caps.weights
-        values, error = found.values[:, -1] @ weights, found.errors[-1] @ weights
-        return Sum(np.append(values, values.sum()), error * np.array([1, 1, 2]), found.unit)
-    if (ends := jets_of(expansion, np.exp(depths[-1:]), np.ones(1, np.int64))) is None:
+        values, errors = found.values[:, -1] @ weights, found.errors[:, -1] @ weights
+        return Sum(np.append(values, values.sum()), np.append(errors, errors.sum()), found.unit)
+    if (ends := jets_of(expansion, np.exp(DEPTHS[-1:]), np.ones(1, np.int64))) is None:
         return None
     right, left = ends.right[0, 0], ends.left[0, 0]
     whole, errors = right, np.full(3, np.exp(left_out[-1] - ends.unit.log()))

@@ -11,10 +11,12 @@ for c = ν·r²/2σ², and its derivative by log σ is 2a₁. So no Bessel funct
 import functools
 import math
 from fractions import Fraction
+from types import MappingProxyType
 from typing import Annotated
 
 import numpy as np
 
+from fastntk._arguments import checks
 from fastntk._arguments.parameters import Real
 from fastntk._numerics import double_double as dd
 from fastntk._numerics import elementary
@@ -180,6 +182,15 @@ class Matern(Kernel):
 
     word, stationary = "matern", True
     reference = "fastntk.reference.matern:Matern"
+    _foreign_names = MappingProxyType({"lengthscale": "here that is sigma"})
+
+    def __post_init__(self) -> None:
+        if checks.scalar(self.nu) == math.inf:
+            raise ValueError(
+                "nu must be finite; its limit is the Gaussian kernel, which here is "
+                "ExpPower(gamma=2, sigma=2 * sigma**2)"
+            )
+        super().__post_init__()
 
     def _expand(self) -> Coefficients:
         return _Mixture(self.nu, self.sigma)

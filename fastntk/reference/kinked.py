@@ -205,6 +205,7 @@ class Own(BySeries):
         return value, slope
 
 
+@functools.lru_cache(maxsize=64)
 def leaky_relu(slope: float) -> Pieces:
     return Pieces(
         [Piece(1, 1, power=1), Piece(-slope, -1, power=1)], [Piece(1, 1), Piece(slope, -1)]

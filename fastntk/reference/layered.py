@@ -22,6 +22,7 @@ class Layer(NamedTuple):
     weight_var: float
     bias_var: float
     residual: bool
+    width: int | None  # in the standard parameterization
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Network(Model):
     input_bias_var: float
     beta: float
     tangent: bool
+    standard: bool
+    norm_eps: float | None  # of layer normalisation
 
     def _all(self, kind: type) -> bool:
         return all(isinstance(layer.activation, kind) for layer in self.layers)
@@ -50,28 +53,50 @@ class Network(Model):
     @functools.lru_cache(maxsize=64)  # noqa: B019
     def _variances(self, big: Any, square: Big) -> list[Big]:
         variances = [self.input_var * square + self.input_bias_var]
-        for activation, w, b, residual in self.layers[:-1]:
-            q = variances[-1]
+        for activation, w, b, residual, _ in self.layers[:-1]:
+            q = variances[-1] * self._scale(variances[-1])
             variances.append(residual * q + (w * activation.mean_square(big, q) + b))
         return variances
 
-    def _finer(self, big: Any) -> Any:
-        """A layer may magnify errors, by a chaotic correlation, an unstable or a large variance."""
+    def _scale(self, q: Big) -> Big:
+        """Return what layer normalisation multiplies a variance by."""
+        if self.norm_eps is None:
+            return 1
+        return 1 / (q + self.norm_eps) if q + self.norm_eps else 0
+
+    @cached
+    def _extra_digits(self) -> float:
+        """A layer may magnify errors, by a chaotic correlation, an unstable or a large variance.
+
+        Biases bring the correlation near 1, where an inverse cosine loses half of those digits.
+        """
         growth = sum(math.log10(1 + layer.weight_var + layer.residual) for layer in self.layers)
-        return context(big.dps + min(growth, 100 + len(self.layers)) + 10 * (not self._by_series))
+        extra = min(growth, 100 + len(self.layers)) + 10 * (not self._by_series)
+        if self._has_kinks:
+            big, biases = context(10), [self.input_bias_var, *(x.bias_var for x in self.layers)]
+            for q, b in zip(self._variances(big, big.one), biases, strict=False):
+                extra -= math.log10(max(1 - b / q, 1e-24)) / 2 if b > q / 2 else 0
+        return extra
 
     def _recursion(self, big: Any, product: Big, xx: Big, yy: Big, checking: bool = False) -> Any:
         """Return K(x, y); if `checking`, None where a real argument is past a singularity."""
-        fine = self._finer(big)
-        sigma = self.input_var * fine.convert(product) + self.input_bias_var
-        bias = fine.mpf(self.beta) ** 2
-        n, down, across = sigma + bias, *(self._variances(fine, fine.convert(x)) for x in (xx, yy))
-        is_diagonal = product == xx == yy  # where a rounding would be an angle
-        for (activation, w, b, residual), p, q in zip(self.layers, down, across, strict=True):
+        fine, b = context(big.dps + self._extra_digits), self.input_bias_var
+        is_diagonal, product = product == xx == yy, fine.convert(product)
+        sigma, bias = self.input_var * product + b, fine.mpf(self.beta) ** 2
+        n = (product + bool(b) if self.standard else sigma) + bias
+        down, across = (self._variances(fine, fine.convert(x)) for x in (xx, yy))
+        for (activation, w, b, residual, width), p, q in zip(
+            self.layers, down, across, strict=True
+        ):
+            if self.norm_eps is not None:
+                scale = fine.sqrt(self._scale(p) * self._scale(q))
+                sigma, n, p, q = sigma * scale, n * scale, p * self._scale(p), q * self._scale(q)
             if checking and isinstance(activation, Closed) and sigma >= p + activation.square_width:
                 return None
+            # On the diagonal a rounding would be an angle.
             value, slope = activation.moments(fine, p, q, p if is_diagonal else sigma)
-            n = w * value + b + (residual + w * slope) * n + bias
+            trained = width * value + bool(b) if width else w * value + b
+            n = trained + (residual + w * slope) * n + bias
             sigma = residual * sigma + (w * value + b)
         return big.convert(n if self.tangent else sigma)
 
@@ -96,10 +121,8 @@ class Network(Model):
             return False
         if n % 2:
             return degrees[0][1] < 0 and not first.residual
-        return not any(
-            layer.bias_var or even >= 0
-            for layer, (even, _) in zip(self.layers, degrees, strict=True)
-        )
+        biased = self.layers[: -1 if n else None]  # the last bias adds only a constant
+        return all(even < 0 for even, _ in degrees) and not any(x.bias_var for x in biased)
 
     @functools.lru_cache(maxsize=64)  # noqa: B019
     def _radius(self) -> Big:

@@ -11,6 +11,8 @@ from fastntk.reference.activation import Activation
 from fastntk.reference.model import Model
 from fastntk.reference.tools import context
 
+_SLOPES = {"relu": 0.0, "abs": -1.0, "leaky_relu": 0.01}
+
 
 def _arc_cosines(big: Any, c: Big) -> tuple[Big, Big, Big]:
     """Return θ, κ₀ and κ₁ at c = cos θ."""
@@ -149,11 +151,13 @@ class PlainRelu(Network):
         return super().coefficients(orders, digits)
 
 
-def _activation(given: Any) -> Activation | None:
-    """Take a name, or a user's function with its kinks. ReLU and its kin have none of these."""
-    if isinstance(given, str):
-        return (smooth.BY_NAME | kinked.BY_NAME).get(given)
-    return _own(given)
+def _activation(given: Any, slope: float | None) -> Activation:
+    """Take a name, or a user's function with its kinks."""
+    if not isinstance(given, str):
+        return _own(given)
+    if given in _SLOPES:
+        return kinked.leaky_relu(_SLOPES[given] if given != "leaky_relu" else slope or 0.0)
+    return (smooth.BY_NAME | kinked.BY_NAME)[given]
 
 
 @functools.lru_cache(maxsize=16)
@@ -165,16 +169,38 @@ def tangent_kernel(
     depth: int,
     beta: float,
     activation: Any,
-    slope: float | None,
+    slope: Any,
+    layer_norm: bool,
+    norm_eps: float,
+    parameterization: str,
+    width: Any,
     tangent: bool = True,
     **block: Any,
 ) -> Model:
-    if depth and (known := _activation(activation)):
-        layer = layered.Layer(known, block["weight_var"], block["bias_var"], block["residual"])
-        return layered.Network((layer,) * depth, block["input_var"], layer.bias_var, beta, tangent)
-    slope = -float(activation == "abs") if slope is None else slope
-    network = Network(depth, beta, tangent, slope, **block)
-    return PlainRelu(depth, beta, tangent) if network == Network(depth, beta, tangent) else network
+    is_uniform = not any(isinstance(x, tuple) for x in (activation, slope, *block.values()))
+    is_standard = parameterization == "standard"
+    if is_uniform and not (layer_norm or is_standard) and (activation in _SLOPES or not depth):
+        slope = _SLOPES.get(activation, 0.0) if slope is None else slope
+        network = Network(depth, beta, tangent, slope, **block)
+        is_plain = network == Network(depth, beta, tangent)
+        return PlainRelu(depth, beta, tangent) if is_plain else network
+
+    def each(value: Any, count: int = depth) -> tuple[Any, ...]:
+        return value if isinstance(value, tuple) else (value,) * count
+
+    first_bias, *biases = each(block["bias_var"], depth + 1)
+    activations = map(_activation, each(activation), each(slope))
+    dense = each(block["weight_var"]), biases, each(block["residual"]), each(width)
+    layers = tuple(map(layered.Layer, activations, *dense))
+    if not depth:
+        variances = (
+            (1.0, float(bool(first_bias)))
+            if is_standard and tangent
+            else (block["input_var"], first_bias)
+        )
+        return Network(0, beta, tangent, input_var=variances[0], bias_var=variances[1])
+    eps = norm_eps if layer_norm else None
+    return layered.Network(layers, block["input_var"], first_bias, beta, tangent, is_standard, eps)
 
 
 def process_kernel(**parameters: Any) -> Model:

@@ -33,6 +33,7 @@ class Jets(NamedTuple):
     left: Floats
     unit: Scaled
     floor: float = 1e-290  # of the terms' absolute errors
+    parts: Floats | None = None  # those of K's even and odd part, if each has its own digits
 
 
 def stretched_rule(last: float, step: float = STEP) -> tuple[Floats, Floats]:

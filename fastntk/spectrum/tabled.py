@@ -96,11 +96,11 @@ def of_caps(
     for m in np.unique(terms).tolist():
         fronts[m] = math.lgamma(m + 1) + math.lgamma(dim / 2) - math.lgamma(m + power)
         fronts[m] += power * math.log(2) - math.log(math.pi) / 2
-        log_gaps, left_out = caps.log_depths(expansion, stop, m)
-        left_out += fronts[m] + power * log_gaps + math.log(2)
+        left_out = caps.log_depths(expansion, stop, m)
+        left_out += fronts[m] + power * caps.DEPTHS + math.log(2)
         enough = (left_out < log_least[terms == m].min() + math.log(caps.NEGLIGIBLE)).tolist()
         last = [*enough[:-1], True].index(True)
-        depths[m], unknown[terms == m] = log_gaps[last], left_out[last]
+        depths[m], unknown[terms == m] = caps.DEPTHS[last], left_out[last]
     nodes = caps.Caps(stop, terms.max() + power, whole.max() * (whole > terms).any(), depths)
     if (rests := nodes.rests(expansion)) is None:
         return None
@@ -111,7 +111,9 @@ def of_caps(
     polynomials[whole == 0] = _twice_integrated(power, gaps)
     weights = np.exp(logs) * nodes.weights * polynomials
     values = (rests.values[whole % 2, terms] * weights).sum(axis=1)
-    errors = (rests.errors[terms] * abs(weights)).sum(axis=1) + np.exp(unknown - rests.unit.log())
+    errors = (rests.errors[whole % 2, terms] * abs(weights)).sum(axis=1) + np.exp(
+        unknown - rests.unit.log()
+    )
     return caps.Sum(values, errors, rests.unit)
 
 

@@ -5,13 +5,17 @@ from typing import Protocol
 from fastntk._numerics.scaled import Scaled
 from fastntk.coefficients import Coefficients
 from fastntk.gram.surface import Surface
+from fastntk.kernels.networks import normalisation
+from fastntk.kernels.networks.activations.closed import Closed
 from fastntk.kernels.networks.activations.piecewise import PiecewiseLinear
-from fastntk.kernels.networks.activations.smooth import Smooth
+from fastntk.kernels.networks.activations.smooth import Tabled
 from fastntk.kernels.networks.network import Network
 from fastntk.kernels.networks.piecewise.engine import PiecewiseEngine
 
 
 class Engine(Protocol):
+    has_derivatives: bool  # of its entries by the variances and β, while all gains are 1
+
     def coefficients(self) -> Coefficients: ...
 
     def trace(self) -> Scaled:
@@ -24,14 +28,33 @@ class Engine(Protocol):
         """Return a unit in which those are in range, where K(1) itself may not be."""
 
 
-def engine_for(network: Network) -> Engine:
-    if all(isinstance(layer.activation, PiecewiseLinear) for layer, _ in network.runs):
-        return PiecewiseEngine(network)
-    # ReLU need not wait for the other engines to be imported.
-    if all(isinstance(layer.activation, Smooth) for layer, _ in network.runs):
-        from fastntk.kernels.networks.smooth.engine import SmoothEngine
+def _all(network: Network, kind: type) -> bool:
+    return all(isinstance(layer.activation, kind) for layer, _ in network.runs)
 
-        return SmoothEngine(network)
+
+def _has_one_activation(network: Network) -> bool:
+    return len({layer.activation for layer, _ in network.runs}) == 1
+
+
+def _general(network: Network) -> Engine:
     from fastntk.kernels.networks.general.engine import GeneralEngine
 
     return GeneralEngine(network)
+
+
+def engine_for(network: Network) -> Engine:
+    """Return the quickest one for the unit sphere. ReLU need not wait for the others' import."""
+    network = normalisation.folded(network)
+    if _all(network, PiecewiseLinear):
+        return PiecewiseEngine(network)
+    if _all(network, Tabled) or (_all(network, Closed) and _has_one_activation(network)):
+        from fastntk.kernels.networks.smooth.engine import SmoothEngine
+
+        return SmoothEngine(network)
+    return _general(network)
+
+
+def engine_for_rows(network: Network, on_sphere: Engine) -> Engine:
+    """Return the one for rows of any length, where normalisation does not fold away."""
+    is_plain = _all(network, PiecewiseLinear) or _has_one_activation(network)
+    return on_sphere if is_plain and network.norm_eps is None else _general(network)

@@ -4,7 +4,7 @@ Near ±1 a correlation has no digits left, and a chaotic network magnifies what 
 layers carry `below` = q − Σ and `above` = q + Σ, which each engine gives as sums of positive terms.
 Past its constant term, the series of Σ is its `rise`, and a layer is
 
-    branch = ∫ D·rise′        N ← branch + β² + (skip + D)·N.
+    branch = ∫ D·rise′        N ← gain·branch + τ + (skip + D)·N.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ import numpy as np
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Floats
-from fastntk.kernels.networks.network import Network
+from fastntk.kernels.networks.network import Network, advance
 from fastntk.series import jets
 from fastntk.series.jets import Jets
 
@@ -39,10 +39,11 @@ def through(
     above += 2 * network.input_bias_var
     rise, orders = np.zeros((count, 2 * len(t))), np.arange(1.0, count)[:, None]
     rise[1:2] = variance * np.append(gaps, -gaps)
-    tangent = rise.copy()
-    tangent[0] = (above - below) / 2 + network.beta**2
+    tangent, source = rise * network.input.gain, network.beta**2
+    tangent[0] = network.first_tangent(np.append(1 - gaps, gaps - 1), source)
     with np.errstate(all="ignore"):
-        for k, (_, w, b, skip) in enumerate(track(network.layers, "layers")):
+        for k, layer in enumerate(track(network.layers, "layers")):
+            w, b, skip = layer.weight_var, layer.bias_var, layer.skip
             if not _LEAST < below[0] + above[0] < 1 / _LEAST:
                 return None
             found, nearer = local(k, below, above), np.where(below <= above, below, -above)
@@ -51,13 +52,13 @@ def through(
             )
             branch = np.vstack(
                 [
-                    w * (found.above - found.below) / 2 + b,
+                    w * (found.above - found.below) / 2,
                     jets.product(rise[1:] * orders, factor) / orders,
                 ]
             )
             factor[0] += skip
-            tangent = branch + jets.product(tangent, factor)
-            tangent[0] += network.beta**2
+            tangent = layer.gain * branch + jets.product(tangent, factor)
+            tangent[0] += advance(layer, (0, 0), 0, 0, source)[1]
             rise = skip * rise + branch
             below, above = skip * below + w * found.below, skip * above + w * found.above + 2 * b
         rise[0] = (above - below) / 2

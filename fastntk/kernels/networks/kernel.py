@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import KW_ONLY
-from types import MappingProxyType
 from typing import Annotated, Any, ClassVar
 
+import numpy as np
+
 from fastntk._arguments import checks, limits
-from fastntk._arguments.parameters import Choice, Flag, Real, Whole
+from fastntk._arguments.parameters import Choice, Each, Flag, Real, Whole, text
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
@@ -16,110 +17,127 @@ from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.surface import Surface
 from fastntk.kernels.base import Kernel
-from fastntk.kernels.networks.activations import catalogue
+from fastntk.kernels.networks import foreign, stack
 from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.activations.own import Activation
-from fastntk.kernels.networks.engine import Engine, engine_for
-from fastntk.kernels.networks.network import Layer, Network, Run
+from fastntk.kernels.networks.engine import Engine, engine_for, engine_for_rows
+from fastntk.kernels.networks.network import Network
+from fastntk.kernels.networks.stack import Named
 from fastntk.kernels.registry import frozen
 
-_SLOPES = Real(-1, math.nextafter(1, 0), words="a number from -1 up to but not including 1")
 _VARIANCES = Real(limits.VARIANCE_MIN, limits.VARIANCE_MAX, tuned=(1e-5, 1e5))
 _BIAS_VARIANCES = Real(limits.BIAS_VAR_MIN, limits.VARIANCE_MAX, tuned=(1e-5, 1e5), or_zero=True)
-_CONVERSION = (
-    "a network of neural-tangents whose every Dense has W_std and b_std, on inputs of width d, is "
-    "weight_var=W_std**2, bias_var=b_std**2, input_var=W_std**2/d"
-)
+_EPSILONS = Real(limits.BIAS_VAR_MIN, limits.VARIANCE_MAX, or_zero=True)
+_NORM_EPS = 1e-5
 _HARMLESS = math.log(1e8)  # a magnification that leaves a rounding far below 1e-6
+_STEP = 2.0**-10  # in a parameter's logarithm, for its derivative
+_DIFFERENCES = {-2: 1 / 12, -1: -8 / 12, 1: 8 / 12, 2: -1 / 12}
 
-
-class _Activations(Choice):
-    """A name, or an `Activation`."""
-
-    def check(self, name: str, value: object) -> Any:
-        if callable(value):
-            raise TypeError(
-                f"{name} must be a name or an Activation; wrap a function f(x, m) of mpmath "
-                "numbers as fastntk.Activation(f, kinks=[...])"
-            )
-        return value if isinstance(value, Activation) else super().check(name, value)
-
-
-def _row(activation: str | Activation) -> Nonlinearity:
-    return catalogue.ROWS[activation] if isinstance(activation, str) else activation._general
+Numbers = float | tuple[float, ...]
 
 
 @frozen
 class _Network(Kernel):
     depth: Annotated[int, Whole(0, limits.DEPTH)]
     _: KW_ONLY
-    activation: Annotated[str | Activation, _Activations(catalogue.ROWS)] = "relu"
-    slope: Annotated[float | None, _SLOPES] = None
-    weight_var: Annotated[float | None, _VARIANCES] = None
-    bias_var: Annotated[float, _BIAS_VARIANCES] = 0.0
+    activation: Annotated[Named | tuple[Named, ...], Each(stack.ACTIVATIONS)] = "relu"
+    slope: Annotated[Numbers | None, Each(stack.SLOPES)] = None
+    weight_var: Annotated[Numbers | None, Each(_VARIANCES)] = None
+    bias_var: Annotated[Numbers, Each(_BIAS_VARIANCES)] = 0.0
     input_var: Annotated[float, _VARIANCES] = 1.0
     residual: Annotated[bool, Flag()] = False
+    layer_norm: Annotated[bool, Flag()] = False
+    norm_eps: Annotated[float, _EPSILONS] = _NORM_EPS
+    parameterization: Annotated[str, Choice(("ntk", "standard"))] = "ntk"
+    width: Annotated[int | tuple[int, ...] | None, Each(Whole(1, limits.WIDTH))] = None
 
     _overflow_remedy = "a smaller weight_var"
-    _foreign_names = MappingProxyType({"wstd": _CONVERSION, "bstd": _CONVERSION})
+    _foreign_names = foreign.ADVICE
     _tangent: ClassVar[bool]
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        activation = self._activation
-        if self.depth > activation.deepest:
-            past = f"; that is the limit for {self.activation}"
-            checks.whole("depth", self.depth, 0, activation.deepest, past=past)
-        if self._tangent and self.depth and (place := activation.jump()) is not None:
-            raise ValueError(
-                f"activation {self.activation} jumps at x = {place:g}, so its derivative has no "
-                "mean square and the network has no NTK; its NNGP exists"
-            )
-        self.__dict__["slope"] = activation.slope
+        given = self.__dict__
+        for name in stack.LISTED:
+            if type(given.get(name)) is tuple:
+                given[name] = stack.checked_list(name, given[name], self.depth)
+        given["slope"] = stack.slopes(self._activations)
+        self._check_combination()
         if self.weight_var is None:
-            self.__dict__["weight_var"] = activation.variance_preserving_weight
+            given["weight_var"] = self._default_weight
             if (deepest := self._deepest_with_default()) < self.depth:
                 raise ValueError(
                     f"depth must be at most {deepest} with the default weight_var, as a variance "
-                    f"of 1 is unstable for {self.activation}, and more layers magnify the "
+                    f"of 1 is unstable for {text(self.activation)}, and more layers magnify the "
                     "default's own rounding past 1e-6 of K(1); give a weight_var yourself"
                 )
 
+    def _check_combination(self) -> None:
+        deepest, cause = stack.deepest(self._activations), text(self.activation)
+        if self.layer_norm and deepest > limits.NORMALISED_DEPTH:
+            deepest, cause = limits.NORMALISED_DEPTH, "layer_norm"
+        if self.depth > deepest:
+            checks.whole("depth", self.depth, 0, deepest, past=f"; that is the limit for {cause}")
+        if self.layer_norm and self.residual:
+            raise ValueError("layer_norm is not supported together with residual")
+        if self.norm_eps != _NORM_EPS and not self.layer_norm:
+            raise ValueError("norm_eps needs layer_norm=True")
+        if self.parameterization == "ntk" and self.width is not None:
+            raise ValueError("width needs parameterization='standard', as no other depends on it")
+        if self.parameterization == "standard" and self.width is None and self.depth:
+            raise ValueError(
+                "parameterization='standard' needs width, as one number or one for each layer"
+            )
+        for activation in self._activations if self._tangent and self.depth else ():
+            if (place := activation.jump()) is not None:
+                raise ValueError(
+                    f"activation {cause} jumps at x = {place:g}, so its derivative has no mean "
+                    "square and the network has no NTK; its NNGP exists"
+                )
+
     @cached
-    def _activation(self) -> Nonlinearity:
-        row = _row(self.activation)
-        return row if self.slope is None else row.with_slope(self.slope)
+    def _activations(self) -> tuple[Nonlinearity, ...]:
+        """One for each layer, or one for all."""
+        return stack.activations(self.activation, self.slope)
 
     @property
+    def _default_weight(self) -> Numbers:
+        weight: Numbers = stack.joined([x.variance_preserving_weight for x in self._activations])
+        return weight
+
+    @cached
     def _network(self) -> Network:
-        layer = Layer(self._activation, self.weight_var or 0.0, self.bias_var, float(self.residual))
-        runs = (Run(layer, self.depth),) if self.depth else ()
-        beta = abs(getattr(self, "beta", 0.0))
-        return Network(self.input_var, self.bias_var, runs, self._tangent, beta)
+        return stack.network(self._activations, self._tangent, self.parameters())
 
     def _deepest_with_default(self) -> int:
-        if self.depth * math.log(self._activation.instability) < _HARMLESS:
+        instability = max([x.instability for x in self._activations])
+        if self.layer_norm or self.depth * math.log(max(instability, 1)) < _HARMLESS:
             return self.depth
         from fastntk.kernels.networks.smooth.variances import deepest_with_default
 
         return deepest_with_default(self._network)
 
     def _model_arguments(self) -> dict[str, Any]:
-        if isinstance(self.activation, Activation):
-            self.activation._general.check_unchanged()
-            self._trace()  # which examines the function, as the reference does not
+        if own := [x for x in stack.listed(self.activation) if isinstance(x, Activation)]:
+            self._trace()  # which examines the functions, as the reference does not
+        for activation in own:
+            activation._general.function.check_unchanged()
         return self.parameters()
 
     def _defaults(self) -> dict[str, Any]:
-        defaults = super()._defaults() | {"slope": _row(self.activation).slope}
-        is_default = self.weight_var == self._activation.variance_preserving_weight
-        if is_default and self._deepest_with_default() == self.depth:
+        defaults = super()._defaults()
+        defaults["slope"] = stack.slopes(stack.activations(self.activation, None))
+        if self.weight_var == self._default_weight and self._deepest_with_default() == self.depth:
             defaults["weight_var"] = self.weight_var
         return defaults
 
     @cached
     def _engine(self) -> Engine:
         return engine_for(self._network)
+
+    @cached
+    def _row_engine(self) -> Engine:
+        return engine_for_rows(self._network, self._engine)
 
     def _expand(self) -> Coefficients:
         return self._engine.coefficients()
@@ -133,7 +151,7 @@ class _Network(Kernel):
 
     @cached
     def _plain(self) -> Surface:
-        return self._engine.surface()
+        return self._row_engine.surface()
 
     def _values(self, u: Floats) -> Floats:
         self._refuse_overflow()
@@ -143,13 +161,36 @@ class _Network(Kernel):
         return self._plain.diagonal(points)
 
     def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
+        """`by_log` may also name one entry of a list, as in "weight_var/2"."""
+        name, _, place = (by_log or "").partition("/")
+        if name and (
+            place or self.parameterization != "ntk" or not self._row_engine.has_derivatives
+        ):
+            return self._by_differences(name, place).entries(left, right, None)
         return self._plain.entries(left, right, by_log)
 
+    def _by_differences(self, name: str, place: str) -> Surface:
+        """Return the derivative by the logarithm of a parameter, or of one entry of its list."""
+
+        def moved(steps: int) -> Surface:
+            values = np.array(getattr(self, name))
+            if place:
+                values = values * np.ones(stack.length(name, self.depth))
+            values[int(place) if place else ...] *= math.exp(steps * _STEP)
+            value = tuple(values.tolist()) if values.ndim else float(values)
+            network = stack.network(
+                self._activations, self._tangent, self.parameters() | {name: value}
+            )
+            return engine_for_rows(network, engine_for(network)).surface()
+
+        weights = [weight / _STEP for weight in _DIFFERENCES.values()]
+        return surface.weighted([moved(steps) for steps in _DIFFERENCES], weights)
+
     def _over_trace(self) -> Surface:
-        if not (unit := self._engine.unit_near(self._top)):
+        if not (unit := self._row_engine.unit_near(self._top)):
             return super()._over_trace()
         top = Scaled(self._top.mantissa, self._top.exponent - 2 * unit)
-        return surface.weighted([self._engine.surface(unit)], [1 / float(top.value())])
+        return surface.weighted([self._row_engine.surface(unit)], [1 / float(top.value())])
 
 
 @frozen
@@ -171,22 +212,31 @@ class NTK(_Network):
         From 0 to 1e5.
     beta : float
         The scale of biases that are trained but start at zero.
-    activation : str or Activation
+    activation : str or Activation, or a list of `depth`
         "relu", "leaky_relu" or "abs"; with up to 1,000 layers "erf" or "gelu"; and with up to 100
         "tanh", "sigmoid", "silu", "softplus", "elu", "selu", "relu2", "step" (which has no NTK),
         "hard_tanh", "relu6", "sin", "mish", "gelu_tanh" or an `Activation` of your own.
-    slope : float, optional
-        That of "leaky_relu" left of 0, in [−1, 1); by default 0.01.
-    weight_var : float, optional
-        The weights' variance times the width, from 1e-12 to 1e12. The default, 1/E[φ(z)²] for
-        standard normal z, maps a variance of 1 to 1. Where that point is unstable, as for GELU,
-        the default is refused at a depth that would magnify its rounding past 1e-6.
-    bias_var : float
-        The variance of random biases: 0, or from 1e-30 to 1e12.
+    slope : float, or a list of `depth`, optional
+        That of "leaky_relu" left of 0, in [−1, 1); by default 0.01. Other layers ignore theirs.
+    weight_var : float, or a list of `depth`, optional
+        The variance of the weights after each activation, times the width, from 1e-12 to 1e12. The
+        default, 1/E[φ(z)²] for standard normal z, maps a variance of 1 to 1. Where that point is
+        unstable, as for GELU, it is refused at a depth that would magnify its rounding past 1e-6.
+    bias_var : float, or a list of `depth` + 1
+        The variance of random biases, the input layer's first: 0, or from 1e-30 to 1e12.
     input_var : float
         The variance of the first layer's weights, from 1e-12 to 1e12.
     residual : bool
         Add each block to its input.
+    layer_norm : bool
+        Before each activation, divide by the root of `norm_eps` plus the layer's variance. There is
+        no trained gain. It takes up to 1,000 layers, and no skip connections.
+    norm_eps : float
+    parameterization : {"ntk", "standard"}
+        With "standard", as in PyTorch, the variances are only those of the initial weights. Then
+        the B in N_k becomes width·E[φφ], plus 1 if the layer has a random bias, and N₀ likewise.
+    width : int, or a list of `depth`
+        That of the hidden layers, for "standard" only.
 
     Examples
     --------

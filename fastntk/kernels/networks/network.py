@@ -2,11 +2,15 @@
 
 With a layer's variances w and b, and (f, g) Gaussian with the covariance Σ_{k−1},
 
-    Σ₀ = input_var·x·y + b₀              N₀ = Σ₀ + β²
-    B = w E[φ(f) φ(g)] + b               D = w E[φ′(f) φ′(g)]
-    Σ_k = skip·Σ_{k−1} + B               N_k = B + β² + (skip + D) N_{k−1}
+    Σ₀ = input_var·x·y + b₀              N₀ = t₀·x·y + τ₀
+    Σ_k = skip·Σ_{k−1} + w E[φφ] + b     N_k = t E[φφ] + τ + (skip + w E[φ′φ′]) N_{k−1}
+
+What training the layer's own parameters adds is t = gain·w and τ = bias_gain·b + beta_gain·β². The
+three gains are 1 in the NTK parameterization.
 """
 
+import itertools
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 from fastntk.kernels.networks.activations.base import Nonlinearity
@@ -22,6 +26,9 @@ class Layer(NamedTuple):
     weight_var: float
     bias_var: float = 0.0
     skip: float = 0.0  # 1 with a skip connection
+    gain: float = 1.0
+    bias_gain: float = 1.0
+    beta_gain: float = 1.0
 
 
 class Run(NamedTuple):
@@ -31,12 +38,39 @@ class Run(NamedTuple):
     length: int
 
 
+class Input(NamedTuple):
+    """The first dense layer, which `advance` takes with the moments x·y and 0."""
+
+    weight_var: float
+    bias_var: float = 0.0
+    skip: float = 0.0
+    gain: float = 1.0
+    bias_gain: float = 1.0
+    beta_gain: float = 1.0
+
+
 class Network(NamedTuple):
-    input_var: float
-    input_bias_var: float
+    input: Input
     runs: tuple[Run, ...]
     tangent: bool  # whether the kernel is N_depth, or else Σ_depth
     beta: float = 0.0
+    norm_eps: float | None = None  # of layer normalisation, which `normalisation` folds away
+
+    @property
+    def input_var(self) -> float:
+        return self.input.weight_var
+
+    @property
+    def input_bias_var(self) -> float:
+        return self.input.bias_var
+
+    def first_tangent(self, product: Any, source: Any = 0.0, signal: Any = 1.0) -> Any:
+        """Return N₀ at x·y = product, with the other arguments as in `advance`."""
+        return advance(self.input, (product, 0), 0, 0, source, signal)[1]
+
+    def for_length(self, length: float) -> Self:
+        """Return the network that gives on the unit sphere what this does for rows of a length."""
+        return self._replace(input=self.input._replace(weight_var=self.input_var * length**2))
 
     @property
     def depth(self) -> int:
@@ -50,20 +84,9 @@ class Network(NamedTuple):
     def has_random_biases(self) -> bool:
         return bool(self.input_bias_var) or any(layer.bias_var for layer, _ in self.runs)
 
-    def scaled(self, name: str, factor: float) -> Self:
-        """Return the network with a parameter multiplied, in every layer that has it."""
 
-        def changed(record: Any, *fields: str) -> Any:
-            moved = {x: getattr(record, x) * factor for x in fields if x in record._fields}
-            return record._replace(**moved)
-
-        runs = tuple(Run(changed(layer, name), length) for layer, length in self.runs)
-        network: Self = changed(self._replace(runs=runs), name, f"input_{name}")
-        return network
-
-    def without_biases(self) -> Self:
-        runs = tuple(Run(layer._replace(bias_var=0.0), length) for layer, length in self.runs)
-        return self._replace(input_bias_var=0.0, runs=runs, beta=0.0)
+def runs_of(layers: Iterable[Layer]) -> tuple[Run, ...]:
+    return tuple([Run._make((layer, len([*equal]))) for layer, equal in itertools.groupby(layers)])
 
 
 def advance(
@@ -71,11 +94,11 @@ def advance(
 ) -> tuple[Any, Any]:
     """Return Σ_k and N_k, given E[φφ] and E[φ′φ′], for any kind of number, compiled or not.
 
-    N is linear in what the layers add to it, signal·B + source. So (1, β²) gives the kernel, (0, 1)
-    what a β of 1 adds, and a multiple of either gives that in another unit.
+    N is linear in what the layers add to it: `signal` times the part of the weights and the random
+    biases, and `source` for β². So (β², 1) gives the kernel, (1, 0) what a β of 1 adds, and a
+    multiple of either gives that in another unit.
     """
-    product, slope = moments
-    branch, factor = product * layer.weight_var + layer.bias_var, slope * layer.weight_var
-    return covariance * layer.skip + branch, branch * signal + source + (
-        factor + layer.skip
-    ) * tangent
+    (product, slope), w, b = moments, layer.weight_var, layer.bias_var
+    constant = source * layer.beta_gain + signal * (layer.bias_gain * b)
+    trained = product * (signal * (layer.gain * w)) + constant
+    return covariance * layer.skip + (product * w + b), trained + (slope * w + layer.skip) * tangent

@@ -1,11 +1,16 @@
 """What every activation φ says of itself."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from fastntk._numerics import multiprecision
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Big
+from fastntk.coefficients.laws import Law, Rapid
+from fastntk.kernels.networks.activations.function import Function
+
+if TYPE_CHECKING:
+    from fastntk.kernels.networks.general.shape import Shape
 
 _NUDGE = 2.0**-40
 
@@ -13,6 +18,15 @@ _NUDGE = 2.0**-40
 class Nonlinearity(ABC):
     deepest: int  # the most layers that are allowed
     slope: float | None = None  # the parameter of that name, if users may set it
+    function: Function  # by which the engine of any activation can take it too
+    law: type[Law] = Rapid  # what is known of the coefficients, if φ has no kink
+
+    @cached
+    def shape(self) -> "Shape":
+        """What examining the function has found."""
+        from fastntk.kernels.networks.general.shape import Shape
+
+        return Shape(self.function)
 
     @abstractmethod
     def diagonal_moments(self, big: Any, q: Big) -> tuple[Big, Big]:
@@ -40,4 +54,5 @@ class Nonlinearity(ABC):
         return None
 
     def with_slope(self, slope: float) -> Self:
-        raise ValueError("slope needs activation='leaky_relu'")
+        """Return it with another `slope`, if it has one."""
+        return self

@@ -15,6 +15,8 @@ from fastntk import series
 from fastntk._arguments import limits
 from fastntk._numerics.elementary import sine_less
 from fastntk._runtime.types import Big, Floats
+from fastntk.coefficients.laws import Analytic
+from fastntk.kernels.networks.activations.function import Function
 from fastntk.kernels.networks.activations.mixture import GATE, STEP, Mixture, shape_moments
 from fastntk.kernels.networks.activations.smooth import Smooth
 from fastntk.series.scaled import Flat
@@ -41,7 +43,7 @@ class Chord(NamedTuple):
 
 
 class Closed(Smooth):
-    deepest = limits.CLOSED_DEPTH
+    deepest, law = limits.CLOSED_DEPTH, Analytic
     mixture: Mixture  # of one shape
     largest_product: float  # E[φφ] at ρ = 1, not times 2π
 
@@ -75,6 +77,7 @@ class Closed(Smooth):
 
 class Erf(Closed):
     linear, largest_product, mixture = 0.0, 1.0, Mixture(STEP, np.array([0.5]), np.ones(1))
+    function = Function(lambda x, m: m.erf(x))
 
     def slope_series(self, size: float, rho: Floats, r: Floats) -> Floats:
         """4r/P."""
@@ -94,6 +97,7 @@ class Erf(Closed):
 
 class Gelu(Closed):
     linear, largest_product, mixture = 0.5, math.inf, Mixture(GATE, np.ones(1), np.ones(1))
+    function = Function(lambda x, m: x * (1 + m.erf(x / m.sqrt(2))) / 2)
 
     def slope_series(self, size: float, rho: Floats, r: Floats) -> Floats:
         """π/2 + asin ρ + ρr·(2/P + r²/P²)."""

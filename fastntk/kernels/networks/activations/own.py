@@ -38,15 +38,15 @@ class Activation:
             raise ValueError(f"kinks must have at most {limits.KINKS} entries, not {len(listed)}")
         places = [checks.real("kinks", x, -limits.KINK, limits.KINK) + 0.0 for x in listed]
         self._general = General(f, np.unique(places).tolist())
-        self._identity = f, self.kinks, self._general.samples
+        self._identity = f, self.kinks, self._general.function.samples
 
     @property
     def f(self) -> samples.InMpmath:
-        return self._general.function
+        return self._general.function.f
 
     @property
     def kinks(self) -> tuple[float, ...]:
-        return self._general.kinks
+        return self._general.function.kinks
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Activation) and self._identity == other._identity
@@ -63,9 +63,9 @@ class Activation:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"f": self.f, "kinks": self.kinks, "samples": self._general.samples}
+        return {"f": self.f, "kinks": self.kinks, "samples": self._general.function.samples}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._general = General(state["f"], state["kinks"])
-        self._general.__dict__["samples"] = state["samples"]
-        self._identity = self.f, self.kinks, self._general.samples
+        self._general.function.__dict__["samples"] = state["samples"]
+        self._identity = self.f, self.kinks, self._general.function.samples

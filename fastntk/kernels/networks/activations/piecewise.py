@@ -7,6 +7,7 @@ from fastntk._arguments import limits
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Big
 from fastntk.kernels.networks.activations.base import Nonlinearity
+from fastntk.kernels.networks.activations.function import Function
 
 
 class PiecewiseLinear(Nonlinearity):
@@ -14,6 +15,7 @@ class PiecewiseLinear(Nonlinearity):
 
     def __init__(self, left_slope: float) -> None:
         self.left_slope = left_slope
+        self.function = Function(lambda x, m: x if x > 0 else left_slope * x, kinks=[0])
 
     instability = cached(lambda _: 1.0)
 
@@ -28,7 +30,8 @@ class PiecewiseLinear(Nonlinearity):
 
 class LeakyRelu(PiecewiseLinear):
     def __init__(self, slope: float) -> None:
-        self.left_slope = self.slope = slope
+        super().__init__(slope)
+        self.slope = slope
 
     def with_slope(self, slope: float) -> Self:
         return type(self)(slope)

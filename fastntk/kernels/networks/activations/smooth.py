@@ -10,7 +10,9 @@ from typing import Any
 
 from fastntk._arguments import limits
 from fastntk._runtime.types import Big, Floats
+from fastntk.coefficients.laws import Stretched
 from fastntk.kernels.networks.activations.base import Nonlinearity
+from fastntk.kernels.networks.activations.function import Function
 from fastntk.kernels.networks.activations.mixture import Mixture
 
 _WIDE = 30.0  # a larger variance is dear to integrate, and layers magnify its errors no further
@@ -39,8 +41,11 @@ class Smooth(Nonlinearity):
 class Tabled(Smooth):
     """One with poles off the real axis. Its Hermite series gives a table and no tail."""
 
-    deepest = limits.TABLED_DEPTH
+    deepest, law = limits.TABLED_DEPTH, Stretched
     pole: float  # the distance of the nearest pole from the real axis
+
+    def __init__(self) -> None:
+        self.function = Function(lambda x, m: self.value(m, x))
 
     @abstractmethod
     def value(self, lib: Any, x: Any) -> Any:

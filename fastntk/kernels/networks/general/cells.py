@@ -15,7 +15,7 @@ import numpy as np
 from fastntk._numerics import multiprecision
 from fastntk._runtime.types import Big, Floats, Integers
 from fastntk.kernels import samples
-from fastntk.kernels.networks.activations.general import General
+from fastntk.kernels.networks.activations.function import Function
 
 EXAMINED = 32.0  # |x|; a cell that ends at 0 is no wider, or its nodes would miss what is there
 _GUARD = 40  # bits at the end of the working precision that are taken for noise
@@ -93,7 +93,7 @@ def _derivative(terms: list[int]) -> list[int]:
     return [found[0] // 2, *found[1:-1]]
 
 
-def _fit(activation: General, resolution: Resolution, low: float, high: float) -> Cell | None:
+def _fit(activation: Function, resolution: Resolution, low: float, high: float) -> Cell | None:
     nodes, converged, bits, orders = resolution
     big = context_for(bits, high - low)
     values = [activation(big, x) for x in points(big, low, high, nodes, bits)]
@@ -118,7 +118,7 @@ def _fit(activation: General, resolution: Resolution, low: float, high: float) -
     return Cell(low, high, series, float(size))
 
 
-def check_precision(activation: General, x: float) -> None:
+def check_precision(activation: Function, x: float) -> None:
     big = multiprecision.context(800, owner="cells")
     if samples.drops_to_floats(big, lambda y: activation(big, y), big.mpf(x)):
         raise ValueError(f"the activation drops to float64 near x = {x:.3g}; {samples.USE_M}")
@@ -131,7 +131,7 @@ def _undeclared(x: float, what: str) -> ValueError:
     )
 
 
-def _fault(activation: General, low: float, high: float, start: float) -> ValueError:
+def _fault(activation: Function, low: float, high: float, start: float) -> ValueError:
     """Say why no series fits a cell, which has been halved from the width `start`."""
     for way in (-1, 1):
         check_precision(activation, low + way * start / math.pi**5)
@@ -144,7 +144,7 @@ def _fault(activation: General, low: float, high: float, start: float) -> ValueE
     return _undeclared(place, "a kink, a jump or a singularity")
 
 
-def _halved(activation: General, resolution: Resolution, low: float, high: float) -> list[Cell]:
+def _halved(activation: Function, resolution: Resolution, low: float, high: float) -> list[Cell]:
     found, spans = [], [(low, high)]
     while spans:
         a, b = spans.pop()
@@ -191,7 +191,7 @@ def check_kink(found: Cells, kink: float, sides: Floats) -> None:
 class Proxy:
     """The cells of one activation at one resolution. Each octave is fitted when first needed."""
 
-    def __init__(self, activation: General, resolution: Resolution) -> None:
+    def __init__(self, activation: Function, resolution: Resolution) -> None:
         self._activation, self._resolution = activation, resolution
         self._spans: dict[tuple[float, float], list[Cell]] = {}
 

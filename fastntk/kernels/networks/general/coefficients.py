@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fastntk._arguments import limits
+from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached, memoised
 from fastntk._runtime.types import Floats, Integers
@@ -22,6 +23,7 @@ from fastntk.kernels.networks.general import laws, rests
 from fastntk.kernels.networks.general.dual import Dual, Floor
 from fastntk.kernels.networks.general.sphere import Sphere
 from fastntk.kernels.networks.general.tail import Tail
+from fastntk.kernels.networks.network import Network, Run
 from fastntk.kernels.networks.smooth.base_point import BasePoint
 from fastntk.kernels.networks.smooth.series import compose
 from fastntk.kernels.networks.smooth.tabled import STAGES
@@ -121,10 +123,24 @@ class GeneralCoefficients(Coefficients):
         return panels.NONE.log_radii
 
     def jets(self, t: Floats, counts: Integers) -> Jets | None:
-        def at(k: int, below: Floats, above: Floats) -> jets.Local:
-            return self._sphere.layers[k][1].local(below, above, int(counts.max()))
+        """One layer's parts go apart, as a far kink may be all that one of them has."""
+        network, count = self._network, int(counts.max())
 
-        return jets.through(self._network, at, t, int(counts.max()))
+        def through(network: Network, part: int | None = None) -> Jets | None:
+            def at(k: int, below: Floats, above: Floats) -> jets.Local:
+                return self._sphere.layers[k][1].local(below, above, count, part)
+
+            return jets.through(network, at, t, count)
+
+        if network.depth > 1 or network.input_bias_var or network.beta:
+            return through(network)
+        layer = network.runs[0].layer
+        halves = layer._replace(skip=0.0), layer._replace(bias_var=0.0)
+        found = [through(network._replace(runs=(Run(x, 1),)), k) for k, x in enumerate(halves)]
+        unit = multiprecision.scaled(self._sphere.trace)
+        zeros = np.zeros((count, len(t)))
+        even, odd = (zeros if x is None else x.right * (x.unit / unit).value() for x in found)
+        return Jets(even + odd, even - odd, unit, parts=np.array([even, odd]))
 
     @cached
     def _by_jets(self) -> rests.ByJets:

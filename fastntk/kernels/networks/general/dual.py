@@ -14,7 +14,8 @@ from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached, memoised
 from fastntk._runtime.types import Big, Flags, Floats
-from fastntk.kernels.networks.activations.general import General, Sine
+from fastntk.kernels.networks.activations.base import Nonlinearity
+from fastntk.kernels.networks.activations.general import Sine
 from fastntk.kernels.networks.general import precise, shift
 from fastntk.kernels.networks.general.by_parts import ByParts
 from fastntk.kernels.networks.general.cells import FINE
@@ -53,14 +54,14 @@ def _extrapolated(logs: Floats, known: Flags) -> float:
 
 
 class Dual:
-    def __init__(self, activation: General, variance: Big) -> None:
+    def __init__(self, activation: Nonlinearity, variance: Big) -> None:
         self.activation, self.exact_variance = activation, variance
         self.variance, self.shape = float(variance), activation.shape
 
     @cached
     def mean_square(self) -> Big:
         """K(1)."""
-        return self.activation.mean_square(multiprecision.precise(), self.exact_variance)
+        return precise.mean_and_mean_square(self.shape, self.exact_variance)[1]
 
     @cached
     def _floats(self) -> ByParts:
@@ -173,11 +174,16 @@ class Dual:
         parts = [jets.of_terms(j[k::2], squares[k::2] / self.variance, t, count) for k in range(2)]
         return falls, np.array(parts) / gaps
 
-    def local(self, below: Floats, above: Floats, count: int) -> Local:
-        """Return what `jets.through` asks of a layer."""
+    def local(self, below: Floats, above: Floats, count: int, part: int | None = None) -> Local:
+        """Return what `jets.through` asks of a layer, or of φ's even or odd `part` alone.
+
+        A part's K(1) is left out, which leaves its jets as they are.
+        """
         nearer = 2 * np.minimum(below, above) / (below + above)
         gaps, places = np.unique(nearer, return_inverse=True)
         falls, (even, odd) = (x[..., places] for x in self._jets(gaps, count + 1))
+        if part is not None:
+            falls, even, odd = 0 * falls, even * (1 - part), odd * part
         is_right, unit = below <= above, 2 * nearer * self.variance
         slope = (np.where(is_right, 1, -1) * even + odd)[1:] * np.arange(1.0, count + 1)[:, None]
         return Local(
@@ -189,6 +195,10 @@ class Dual:
 
 class SineDual(Dual):
     """K(c) = e^−q sinh(q·c)."""
+
+    mean_square = cached(
+        lambda x: x.activation.mean_square(multiprecision.precise(), x.exact_variance)
+    )
 
     @property
     def mean_squares(self) -> Floats:
@@ -232,5 +242,5 @@ class SineDual(Dual):
         return self.fall(1 - gaps, gaps), np.array([0 * odd, odd])
 
 
-def dual_of(activation: General, variance: Big) -> Dual:
+def dual_of(activation: Nonlinearity, variance: Big) -> Dual:
     return (SineDual if isinstance(activation, Sine) else Dual)(activation, variance)

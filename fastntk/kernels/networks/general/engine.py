@@ -10,7 +10,7 @@ from fastntk._runtime import threads
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
-from fastntk.gram import pairs, surface
+from fastntk.gram import pairs
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.surface import Surface
@@ -22,8 +22,6 @@ from fastntk.kernels.networks.network import Network
 
 _COST = 30.0  # nanoseconds for a pair in a layer, set low to keep the tiles large
 _CHUNK = 1 << 15  # cosines at a time
-_STEP = 2.0**-10  # in a parameter's logarithm, for its derivative
-_DIFFERENCES = {-2: 1 / 12, -1: -8 / 12, 1: 8 / 12, 2: -1 / 12}
 
 
 def _side(network: Network, points: Rows) -> gram.Side:
@@ -44,10 +42,6 @@ def _diagonal(network: Network, points: Rows) -> Floats:
 
 
 def _entries(network: Network, left: Rows, right: Rows, by_log: str | None) -> Entries:
-    if by_log:
-        moved = [_surface(network.scaled(by_log, np.exp(k * _STEP))) for k in _DIFFERENCES]
-        slope = surface.weighted(moved, [weight / _STEP for weight in _DIFFERENCES.values()])
-        return slope.entries(left, right, None)
     down, is_symmetric = _side(network, left), right is left
     across = down if is_symmetric else _side(network, right)
     entries = gram.Entries(down, across, len(left) * len(right) / (1 + is_symmetric))
@@ -71,6 +65,8 @@ def _surface(network: Network) -> Surface:
 
 
 class GeneralEngine:
+    has_derivatives = False
+
     def __init__(self, network: Network) -> None:
         self._network = network
 

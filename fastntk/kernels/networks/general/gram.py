@@ -14,8 +14,8 @@ from fastntk._numerics import multiprecision
 from fastntk._runtime.jit import jit
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Floats, Integers
-from fastntk.kernels.networks.activations.general import General, Sine
-from fastntk.kernels.networks.general import pairs, precise, sine_pairs
+from fastntk.kernels.networks.activations.base import Nonlinearity
+from fastntk.kernels.networks.general import closed_pairs, pairs, precise
 from fastntk.kernels.networks.general.pairs import ABOVE, BELOW, SLOPE
 from fastntk.kernels.networks.general.patches import Group, Patches, Wanted
 from fastntk.kernels.networks.general.sphere import check_variance
@@ -42,12 +42,12 @@ class _Rows(NamedTuple):
     directions: Floats  # of the layer's output, in rows for its three parts
 
 
-def _inputs(activation: General, roots: Floats) -> tuple[Floats, Integers, list[Group]]:
+def _inputs(activation: Nonlinearity, roots: Floats) -> tuple[Floats, Integers, list[Group]]:
     """Return what `pairs` takes of each σ and of a slightly larger one, and their groups."""
     places = np.zeros(len(roots), np.int64)
     groups: list[Group] = []
-    if isinstance(activation, Sine):
-        return np.array([sine_pairs.with_norms(roots * x) for x in (1, 1 + _NUDGE)]), places, groups
+    if closed := closed_pairs.of(activation):
+        return np.array([closed.with_norms(roots * x) for x in (1, 1 + _NUDGE)]), places, groups
     logs, found = np.log(roots), np.empty((2, len(roots), 5))
     places = np.unique((logs - logs.min()) // _RANGE, return_inverse=True)[1]
     for place in range(places.max() + 1):
@@ -58,7 +58,9 @@ def _inputs(activation: General, roots: Floats) -> tuple[Floats, Integers, list[
     return found, places, groups
 
 
-def _norms(activation: General, roots: Floats, inputs: Floats) -> tuple[Floats, Floats, Floats]:
+def _norms(
+    activation: Nonlinearity, roots: Floats, inputs: Floats
+) -> tuple[Floats, Floats, Floats]:
     """Return the norms, the means over them, and the powers of σ by which the norms grow.
 
     At σ = 0 the activation is the constant φ(0), and its slope the mean of those on either side.
@@ -67,7 +69,11 @@ def _norms(activation: General, roots: Floats, inputs: Floats) -> tuple[Floats, 
     norms, means = held[pairs.NORM : pairs.MEAN], held[pairs.MEAN :]
     powers = (moved[pairs.NORM : pairs.MEAN] / norms - 1) / _NUDGE
     shrinking = (roots / held[pairs.ROOT]) ** np.rint(powers)
-    at_zero = 0.0 if roots.all() else float(activation(big := multiprecision.precise(), big.zero))
+    at_zero = (
+        0.0
+        if roots.all()
+        else float(activation.function(big := multiprecision.precise(), big.zero))
+    )
     constants = np.array([np.full(len(roots), at_zero), means[1] * shrinking[1]])
     means = np.where(roots > 0, means / norms, np.sign(constants))
     norms = np.where(roots > 0, norms * shrinking, abs(constants))
@@ -105,11 +111,17 @@ class Side:
         self.roots[0] = np.hypot(weight * self.lengths, bias)
         self.layers: list[_Rows] = []
         self.groups: list[list[Group]] = []
-        tangent = self.roots[0] ** 2 + source
+        self.factors = np.ones((network.depth, len(self.lengths)))  # of layer normalisation
+        tangent = network.first_tangent(self.lengths**2, source)
         most = magnified = np.ones(len(self.lengths))
         layers: Any = network.layers
         for k, layer in enumerate(layers):
             roots = self.roots[k]
+            if network.norm_eps is not None:
+                sizes = np.hypot(roots, math.sqrt(network.norm_eps))
+                self.factors[k] = np.where(sizes > 0, 1 / sizes, 0.0)
+                roots, magnified = roots * self.factors[k], np.zeros(len(roots))
+                tangent = tangent * self.factors[k] * self.factors[k]
             check_variance(roots.max() ** 2, k, least=0)
             inputs, places, groups = _inputs(layer.activation, np.maximum(roots, _HOMOGENEOUS))
             norms, means, (power, _) = _norms(layer.activation, roots, inputs)
@@ -198,7 +210,9 @@ class Entries:
         turn = ((weight * apart / p) * (bias / q)) ** 2 / (1 + signal + constant)
         return turn + signal * below, turn + signal * above + 2 * constant
 
-    def _activate(self, k: int, i: Integers, j: Integers, gaps: Floats) -> Floats:
+    def _activate(
+        self, k: int, activation: Nonlinearity, i: Integers, j: Integers, gaps: Floats
+    ) -> Floats:
         """Return the three results of `pairs` in a layer."""
         down, across, groups = self._left.layers[k], self._right.layers[k], self._right.groups[k]
         found, points = np.empty((len(i), 3)), np.empty((3, len(i)))
@@ -208,28 +222,29 @@ class Entries:
         wanted = Wanted(down.inputs, i, across.inputs, j, points, repeats)
         for kind in np.flatnonzero(np.bincount(kinds + 1)[1:]).tolist():
             chosen, is_far = np.flatnonzero(kinds == kind), bool(kind % 2)
-            if groups:
+            if closed := closed_pairs.of(activation):
+                x, y = down.inputs[i[chosen]], across.inputs[j[chosen]]
+                found[chosen] = closed.moments(x, y, points[2, chosen], is_far)
+            else:
                 a, b = divmod(kind // 2, len(groups))
                 new = Patches(self._left.groups[k][a], groups[b], is_far)
                 self._patches.setdefault((k, kind), new).write(wanted, chosen, found)
-            else:
-                x, y = down.inputs[i[chosen]], across.inputs[j[chosen]]
-                found[chosen] = sine_pairs.moments(x, y, points[2, chosen], is_far)
         return found
 
     def of(self, signed: Floats, i: Integers, j: Integers) -> Floats:
         """Return the entries of the pairs (i, j), which have these signed gaps."""
         left, right, network = self._left, self._right, self._left.network
 
-        def covariance(k: int) -> Floats:
-            return np.asarray(left.roots[k][i] * right.roots[k][j] * (gaps[1] - gaps[0]) / 2)
-
         with np.errstate(under="ignore", over="ignore", invalid="ignore"):
             gaps, source = np.array(self._first_gaps(signed, i, j)), network.beta**2
-            tangent = covariance(0) + source
+            cosines = np.copysign(1, signed) - signed
+            tangent = network.first_tangent(left.lengths[i] * right.lengths[j] * cosines, source)
             for k, layer in enumerate(network.layers):
                 least = 0.0 if layer.activation.jump() is None else _NO_STEP
-                found = self._activate(k, i, j, gaps)
+                found = self._activate(k, layer.activation, i, j, gaps)
                 moments = _combine(left.layers[k], i, right.layers[k], j, found, least, gaps)
+                if network.norm_eps is not None:
+                    tangent = tangent * left.factors[k][i] * right.factors[k][j]
                 tangent = advance(layer, moments, 0, tangent, source)[1]
-            return tangent if network.tangent else covariance(-1)
+            covariance = left.roots[-1][i] * right.roots[-1][j] * (gaps[1] - gaps[0]) / 2
+            return np.asarray(tangent if network.tangent else covariance)

@@ -112,8 +112,9 @@ def end(sphere: Sphere, sign: int) -> End:
     below = network.input_var * (1 - sign)
     above = network.input_var * (1 + sign) + 2 * network.input_bias_var
     source = big.mpf(network.beta) ** 2
-    value, gaps = (above - below) / 2 + source, []  # of N
-    covariance = tangent = {Fraction(1): -sign * big.mpf(network.input_var)}
+    value, gaps = network.first_tangent(sign, source), []  # of N
+    covariance = {Fraction(1): -sign * big.mpf(network.input_var)}
+    tangent = _sum((network.input.gain, covariance))
     own: tuple[Terms, Terms]
     for layer, dual in sphere.layers:
         side, nearer = (1 if below <= above else -1), min(below, above)
@@ -131,7 +132,7 @@ def end(sphere: Sphere, sign: int) -> End:
         w, skip = layer.weight_var, layer.skip
         branch = _sum((w * slope, covariance), (w, own[0]))
         factor = _sum((w * bend, covariance), (w, own[1]))
-        tangent = _sum((1, branch), (skip + w * slope, tangent), (value, factor))
+        tangent = _sum((layer.gain, branch), (skip + w * slope, tangent), (value, factor))
         covariance = _sum((skip, covariance), (1, branch))
         value = advance(layer, ((over - under) / 2, slope), 0, value, source)[1]
         below, above = skip * below + w * under, skip * above + w * over + 2 * layer.bias_var
@@ -149,12 +150,14 @@ def _without_kinks(sphere: Sphere, parity: int) -> Law:
     network, (layer, dual) = sphere.network, sphere.layers[0]
     if not (network.depth == 1 and isinstance(dual, SineDual)):
         return functools.reduce(slower, [dual.activation.law() for _, dual in sphere.layers])
-    # K = w·e^−q·sinh Σ₀, and N adds (Σ₀ + β²)·w·e^−q·cosh Σ₀, where Σ₀ = input_var·u + b.
-    big = multiprecision.precise()
+    # K = w·e^−q·sinh Σ₀, and in N the leading term is N₀·w·e^−q·cosh Σ₀.
+    big, first = multiprecision.precise(), network.input
     front = layer.weight_var * big.exp(-dual.exact_variance)
-    if size := (big.cosh if parity else big.sinh)(network.input_bias_var):
-        return Factorial(multiprecision.scaled(front * size), network.input_var, network.tangent)
-    return Factorial(multiprecision.scaled(front * big.mpf(network.beta) ** 2), network.input_var)
+    if size := (big.cosh if parity else big.sinh)(first.bias_var):
+        size *= first.gain if network.tangent else 1
+        return Factorial(multiprecision.scaled(front * size), first.weight_var, network.tangent)
+    size = big.mpf(network.beta) ** 2 * first.beta_gain
+    return Factorial(multiprecision.scaled(front * size), first.weight_var)
 
 
 def laws(sphere: Sphere, last: int) -> tuple[Law, Law]:

@@ -104,16 +104,36 @@ def _context(bits: float, q: Big) -> Any:
     return multiprecision.context(int(bits - min(math.log2(q), 0)), owner="hermite")
 
 
-@functools.lru_cache(maxsize=256)
-def mean_and_mean_square(shape: Shape, q: Big) -> tuple[Big, Big]:
-    """Return E[ψ] and E[ψ²], to about `BITS` bits of the latter's size."""
+def _rule_for_means(shape: Shape, q: Big) -> tuple[Any, Big, Rule]:
+    """Return it after its context and √q."""
     width, count = math.sqrt(q), BITS // _BITS_A_NODE + 1
     reach = shape.reach(width, depth=BITS * math.log(2))
     edges, big = _panel_edges(shape, width, reach, reach / 2, count), _context(BITS + 16, q)
-    root = big.sqrt(q)
-    values, terms = _weighted(big, shape, root, _by_panels(big, edges, root, count, BITS + 16))
+    return big, big.sqrt(q), _by_panels(big, edges, big.sqrt(q), count, BITS + 16)
+
+
+@functools.lru_cache(maxsize=256)
+def mean_and_mean_square(shape: Shape, q: Big) -> tuple[Big, Big]:
+    """Return E[ψ] and E[ψ²], to about `BITS` bits of the latter's size."""
+    big, root, rule = _rule_for_means(shape, q)
+    values, terms = _weighted(big, shape, root, rule)
     kept = multiprecision.precise()
     return kept.mpf(big.fsum(terms)), kept.mpf(big.fdot(terms, values))
+
+
+@functools.lru_cache(maxsize=256)
+def mean_square_slope(shape: Shape, q: Big) -> Big:
+    """Return E[φ′²] likewise, by differences over a step far below the nodes' distances."""
+    if shape.jump is not None:
+        return multiprecision.precise().inf
+    big, root, rule = _rule_for_means(shape, q)
+    fine = multiprecision.context(2 * big.prec, owner="samples of ψ")
+    step, unit = fine.ldexp(min(root, 1), -big.prec), fine.ldexp(root, -rule.point)
+    squares = [
+        (shape.activation(fine, unit * node + step) - shape.activation(fine, unit * node)) ** 2
+        for node in rule.nodes
+    ]
+    return multiprecision.precise().mpf(fine.fdot(squares, rule.weights) / step**2)
 
 
 def _seconds(nodes: float, count: float, bits: int, is_short: bool) -> float:

@@ -52,9 +52,8 @@ def by_truncation(sphere: Sphere, stop: int, log: float) -> Floats:
         covariance = np.logaddexp(
             math.log(network.input_var) + _LOG_RADII, np.log(network.input_bias_var)
         )
-        source = float(big.ln(beta))
-        tangent = np.logaddexp(covariance, source)
-        top, lost, lost_tangent = sphere.layers[0][1].exact_variance + beta, big.zero, big.zero
+        tangent = np.log(network.first_tangent(np.exp(_LOG_RADII), float(beta)))
+        top, lost, lost_tangent = network.first_tangent(big.one, beta), big.zero, big.zero
         for (layer, dual), (origin, _) in zip(sphere.layers, sphere.origins, strict=False):
             count = min(2 * stop * origin.variance / float(origin.gap.value()), _MOST_SQUARES)
             if (squares := dual.precise_squares(int(count), log)) is None:
@@ -62,12 +61,14 @@ def by_truncation(sphere: Sphere, stop: int, log: float) -> Floats:
             w, q, j = layer.weight_var, dual.exact_variance, np.arange(float(len(squares.terms)))
             powers = (squares.terms * Scaled.of(w)).log() + np.outer(covariance - math.log(q), j)
             bias, skip = np.log([layer.bias_var, layer.skip])
-            branch = np.logaddexp(np.logaddexp.reduce(powers, axis=1), bias)
+            product = np.logaddexp.reduce(powers, axis=1)
+            constant = np.log(advance(layer, (0, 0), 0, 0, float(beta))[1])
+            trained = np.logaddexp(product + math.log(layer.gain), constant)
             factor = np.logaddexp(
                 np.logaddexp.reduce(powers + np.log(j), axis=1) - covariance, skip
             )
-            tangent = np.logaddexp(np.logaddexp(branch, source), factor + tangent).clip(max=_HUGE)
-            covariance = np.logaddexp(skip + covariance, branch)
+            tangent = np.logaddexp(trained, factor + tangent).clip(max=_HUGE)
+            covariance = np.logaddexp(skip + covariance, np.logaddexp(product, bias))
             covariance[covariance > _HUGE] = np.nan
 
             squares_by_order = dual.mean_squares.sum(axis=0).tolist()
@@ -79,7 +80,7 @@ def by_truncation(sphere: Sphere, stop: int, log: float) -> Floats:
             rest_of_slope = squares.rest * (moment / squares.rest) ** (big.one / order) / q
             lost_moments = squares.rest + slope * lost, slope
             lost_factor = w * (rest_of_slope + bend * lost)
-            unbiased = layer._replace(bias_var=0.0)
+            unbiased = layer._replace(bias_var=0.0, beta_gain=1.0)
             lost, lost_tangent = advance(
                 unbiased, lost_moments, lost, lost_tangent, lost_factor * top
             )

@@ -11,7 +11,7 @@ from fastntk._arguments import limits
 from fastntk._numerics import multiprecision
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Big, Floats
-from fastntk.kernels.networks.activations.general import General
+from fastntk.kernels.networks.activations.function import Function
 from fastntk.kernels.networks.general import cells
 
 SIDED = 34  # derivatives that are known on either side of a kink
@@ -25,7 +25,7 @@ _FAR = (48, 64, 128, 256, 512)  # standard deviations at which growth is watched
 _FARTHEST = 4096.0  # |x|; further out, some harmless formulas would take mpmath very long
 
 
-def _one_sided(activation: General, kink: float, way: int) -> list[Big]:
+def _one_sided(activation: Function, kink: float, way: int) -> list[Big]:
     """Return the derivatives of the piece on one side, by differences just past the kink."""
     big = multiprecision.context(_STEP * (SIDED + 3), owner="kinks")
     step = big.ldexp(way, -_STEP)
@@ -59,7 +59,7 @@ def _strip(whole: cells.Cells) -> float:
 class Shape:
     """Making one examines the function, and refuses it if it has a fault."""
 
-    def __init__(self, activation: General) -> None:
+    def __init__(self, activation: Function) -> None:
         self.activation, declared = activation, activation.kinks
         activation.check_unchanged()
         self._extent = max(cells.EXAMINED, 2 * max(map(abs, declared), default=0))
@@ -133,7 +133,7 @@ class Shape:
             if log > peak - depth:
                 reach = z + math.log1p(math.exp(min(log - peak + depth, z))) / (z + 1)
             if reach > _LAST_REACH or peak > _LAST_REACH**2:
-                raise ValueError(
+                raise cells.RangeError(
                     f"the activation grows too fast for a Gaussian mean at the variance "
                     f"{root * root:.3g}, as φ(x)² still outweighs the density at |x| = "
                     f"{root * z:.3g}; use smaller variances, or a function that grows more slowly"

@@ -50,7 +50,7 @@ class Sphere:
         if not self.network.tangent:
             return self._last_variance
         source = multiprecision.precise().mpf(self.network.beta) ** 2
-        tangent = self.layers[0][1].exact_variance + source
+        tangent = self.network.first_tangent(multiprecision.precise().one, source)
         for layer, dual in self.layers:
             tangent = advance(layer, (dual.mean_square, dual.slope_square), 0, tangent, source)[1]
         return tangent
@@ -58,8 +58,8 @@ class Sphere:
     @cached
     def origins(self) -> list[tuple[BasePoint, Scaled]]:
         """Σ_0 … Σ_depth at u = 0, each with the first terms of the next dual's series there."""
-        covariance = tangent = self.network.input_bias_var
-        gap, of_beta, found = self.network.input_var, 1.0, []
+        covariance, tangent = self.network.input_bias_var, self.network.first_tangent(0.0)
+        gap, of_beta, found = self.network.input_var, self.network.input.beta_gain, []
         for k, (layer, dual) in enumerate(self.layers):
             if not gap > _LEAST_GAP:
                 raise ValueError(

@@ -84,7 +84,7 @@ class Tail:
         for duals in self._duals:
             below, above = (near, far) if sign > 0 else (far, near)
             above = above + 2 * network.input_bias_var
-            tangent, of_beta = (above - below) / 2, np.ones(len(t), complex)
+            tangent, of_beta = network.first_tangent(sign * np.exp(t)), network.input.beta_gain
             for k, (layer, dual) in enumerate(self._sphere.layers):
                 if gaps:
                     below = np.where(np.isnan(gaps[k]), below, gaps[k] * dual.variance)

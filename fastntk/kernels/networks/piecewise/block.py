@@ -17,7 +17,10 @@ Deep layers crowd c against 1, where it has no digits left, so they carry 1 − 
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from fastntk._numerics import double_double as dd
 from fastntk._numerics.chebyshev import economised, horner
@@ -33,16 +36,25 @@ _ANGLE = economised(_ARCSINE, _TERMS)  # θ/(π√w)
 _EXCESS = economised([c / (k + 1.5) for k, c in enumerate(_ARCSINE)], _TERMS - 2)  # over w√w
 
 
-@jit
-def _constants(
-    slope: float, weight_var: float, skip: float
-) -> tuple[float, float, float, float, float, float]:
+@inline
+def _constants(slope: float, weight_var: float, skip: float, out: Floats) -> None:
     s, one, half = dd.of(slope), dd.of(1.0), dd.of(weight_var / 2)
     branch = dd.multiply(half, dd.add(one, dd.multiply(s, s)))
     growth, apart = dd.add(branch, dd.of(skip)), dd.subtract(one, s)
     kink = dd.divide(dd.multiply(half, dd.multiply(apart, apart)), growth)
     orthogonal = (skip + weight_var * (1 + slope) ** 2 / 4) / growth.high
-    return growth.high, growth.low, branch.high / growth.high, kink.high, kink.low, orthogonal
+    out[0], out[1], out[2] = growth.high, growth.low, branch.high / growth.high
+    out[3], out[4], out[5] = kink.high, kink.low, orthogonal
+
+
+@jit
+def _blocks(runs: Floats, blocks: Floats) -> None:
+    """A run is a slope, the numbers of a `Layer`, and a length."""
+    for k in range(len(runs)):
+        _constants(runs[k, 0], runs[k, 1], runs[k, 3], blocks[k])
+        blocks[k, 6] = runs[k, 2]
+        for field in range(4):
+            blocks[k, 7 + field] = runs[k, 4 + field]
 
 
 class Block(NamedTuple):
@@ -55,7 +67,10 @@ class Block(NamedTuple):
     kink_rest: float
     orthogonal_factor: float  # 1 − kink/2, to its own relative accuracy
     bias_var: float
-    length: int
+    gain: float
+    bias_gain: float
+    beta_gain: float
+    length: float
 
     @property
     def clearance(self) -> float:
@@ -63,12 +78,19 @@ class Block(NamedTuple):
         return min(self.kink, 2 * self.orthogonal_factor)
 
 
-def blocks_of(network: Network) -> list[Block]:
+def table_of(network: Network) -> Floats:
+    """Return a row with the fields of a `Block` for each run."""
     runs: Any = network.runs
-    return [
-        Block(*_constants(x.activation.left_slope, x.weight_var, x.skip), x.bias_var, length)
-        for x, length in runs
-    ]
+    numbers: list[float] = []
+    for layer, length in runs:
+        numbers += (layer.activation.left_slope, *layer[1:], length)
+    blocks = np.empty((len(runs), len(Block._fields)))
+    _blocks(np.fromiter(numbers, float, len(numbers)).reshape(-1, 8), blocks)
+    return blocks
+
+
+def blocks_in(table: Floats) -> Iterator[Block]:
+    return (Block._make(row.tolist()) for row in table)
 
 
 @inline

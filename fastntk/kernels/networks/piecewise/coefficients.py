@@ -15,7 +15,7 @@ from fastntk.kernels.networks import jets
 from fastntk.kernels.networks.network import Network
 from fastntk.kernels.networks.piecewise import cuts as branch_cuts
 from fastntk.kernels.networks.piecewise import scales
-from fastntk.kernels.networks.piecewise.block import blocks_of
+from fastntk.kernels.networks.piecewise.block import blocks_in
 from fastntk.kernels.networks.piecewise.local import local
 from fastntk.kernels.networks.piecewise.scales import Sources
 from fastntk.kernels.networks.piecewise.series import compose
@@ -35,15 +35,18 @@ class NetworkCoefficients(Coefficients):
 
     last_by_series = limits.ORDER_BY_SERIES
 
-    def __init__(self, network: Network) -> None:
-        self._network, self._depth, self._blocks = network, network.depth, blocks_of(network)
+    def __init__(self, network: Network, blocks: Floats) -> None:
+        self._network, self._depth, self._blocks = network, network.depth, blocks
         self.passes = self._depth + 1
         self._lead = 2 * network.input_bias_var / network.input_var  # R − 1
-        self._symmetric = self._depth < 2 or not self._blocks[0].orthogonal_factor  # as for abs
+        # N₀ is a multiple of Σ₀, plus β² and this constant. If that is negative, R is above 3.
+        self._constant = network.input_bias_var * (network.input.bias_gain - network.input.gain)
+        is_even = self._depth < 2 or not next(blocks_in(blocks)).orthogonal_factor  # as for abs
+        self._symmetric = is_even and (self._constant >= 0 or not self._depth)
         self._jumps: tuple[int, Floats] | None = None  # the first node, and the table from it on
         self._make_parts()
         if not self._symmetric:
-            self._place_seam(_MISSED / (self._blocks[0].clearance + math.log1p(self._lead)))
+            self._place_seam(_MISSED / (next(blocks_in(blocks)).clearance + math.log1p(self._lead)))
 
     def _place_seam(self, least: float) -> None:
         """A block that leaves −1 near ±1 puts more branch points as near to −R, off the cut."""
@@ -59,15 +62,19 @@ class NetworkCoefficients(Coefficients):
     def _make_parts(self) -> None:
         """Split a symmetric kernel into its even and its odd part, so that nothing cancels."""
         network, beta = self._network, self._network.beta
-        if not (self._symmetric and self._depth and beta):
-            whole = scales.make(network, blocks=self._blocks)
+        if not (self._symmetric and self._depth and (beta or self._constant)):
+            whole = scales.make(network, self._blocks)
             mantissa, exponent = float(whole.unit.mantissa), float(whole.unit.exponent)
             self._parts = [branch_cuts.Part(whole, float(self._symmetric), (mantissa, mantissa))]
             self._exponents = [exponent, exponent]
             self.may_overflow = bool(whole.top.exponent > 1000)
             return
+        first = network.input
+        network = network._replace(input=first._replace(bias_gain=first.gain))
+        constant = math.hypot(beta, math.sqrt(self._constant / first.beta_gain))
         even, odd = (
-            scales.make(network, x) for x in (Sources(1.0, 0.0, beta), Sources(0.0, beta, 0.0))
+            scales.make(network, self._blocks, x)
+            for x in (Sources(1.0, 0.0, beta), Sources(0.0, constant, 0.0))
         )
         units = [float(even.unit.exponent), float(odd.unit.exponent)]
         self._parts, self._exponents = [], [max(units)] * 2 if self._lead else units
@@ -113,16 +120,19 @@ class NetworkCoefficients(Coefficients):
         """
         gaps, kinks = (
             1 / np.maximum(bounds.ladder(stop), 1),
-            sum(x.kink * x.length for x in self._blocks),
+            sum(x.kink * x.length for x in blocks_in(self._blocks)),
         )
         shares = (gaps + kinks * np.sqrt(gaps / 2)) / -math.expm1(-1)
-        return np.tile(np.log(shares) + scales.make(self._network).top.log(), (2, 1))
+        return np.tile(np.log(shares) + scales.make(self._network, self._blocks).top.log(), (2, 1))
 
     def seconds(self, length: int) -> float:
         return super().seconds(self.stage(length - 1, length))
 
     def bound(self, n: int, method: str) -> float:
-        is_plain = all((x.growth, x.share, x.clearance) == (1, 1, 1) for x in self._blocks)
+        is_plain = all(
+            (x.growth, x.share, x.clearance, x.gain) == (1, 1, 1, 1)
+            for x in blocks_in(self._blocks)
+        )
         if is_plain and not self._network.has_random_biases:  # which rounds nothing systematically
             return super().bound(n, method)
         composed = method == "series" or (self.seam > Coefficients.seam and n < self.seam)

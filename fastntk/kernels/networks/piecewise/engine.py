@@ -5,23 +5,26 @@ from fastntk.coefficients import Coefficients
 from fastntk.gram.surface import Surface
 from fastntk.kernels.networks.network import Network
 from fastntk.kernels.networks.piecewise import scales
+from fastntk.kernels.networks.piecewise.block import table_of
 from fastntk.kernels.networks.piecewise.coefficients import NetworkCoefficients
 from fastntk.kernels.networks.piecewise.gram import Gram
 
 
 class PiecewiseEngine:
+    has_derivatives = True
+
     def __init__(self, network: Network) -> None:
-        self._network = network
+        self._network, self._blocks = network, table_of(network)
 
     def coefficients(self) -> Coefficients:
-        return NetworkCoefficients(self._network)
+        return NetworkCoefficients(self._network, self._blocks)
 
     def trace(self) -> Scaled:
-        return scales.make(self._network).top
+        return scales.make(self._network, self._blocks).top
 
     def surface(self, unit: int = 0) -> Surface:
-        gram = Gram(self._network, unit)
-        return Surface(gram.on_sphere, gram.diagonal, gram.entries)
+        gram = Gram(self._network, self._blocks, unit)
+        return Surface(lambda u: gram.on_sphere(u), gram.diagonal, gram.entries)
 
     def unit_near(self, trace: Scaled) -> int:
         return int(trace.exponent // 2)

@@ -3,13 +3,14 @@
 import numpy as np
 
 from fastntk._numerics import multiprecision
+from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Big, Floats
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import NEAR, Tile
 from fastntk.kernels.networks.network import COMPLEX_STEP, Network
 from fastntk.kernels.networks.piecewise import scales
-from fastntk.kernels.networks.piecewise.block import blocks_of
+from fastntk.kernels.networks.piecewise.block import Block, blocks_in
 from fastntk.kernels.networks.piecewise.gram_biased import Walk
 from fastntk.kernels.networks.piecewise.values import Values, in_unit
 
@@ -32,9 +33,22 @@ def _one_length(network: Network, left: Rows, right: Rows) -> float | None:
 class Gram:
     """All results are divided by 4^unit."""
 
-    def __init__(self, network: Network, unit: int) -> None:
-        self._network, self._unit, self._is_biased = network, unit, network.has_random_biases
-        self.on_sphere = Values(network, unit)
+    def __init__(self, network: Network, blocks: Floats, unit: int) -> None:
+        self._network, self._blocks, self._unit = network, blocks, unit
+        self._is_biased = network.has_random_biases
+
+    @cached
+    def on_sphere(self) -> Values:
+        return Values(self._network, self._blocks, self._unit)
+
+    @cached
+    def _without_biases(self) -> tuple[Values, float]:
+        """The kernel with no biases, and what they add to any K(x, x)."""
+        network, blocks = self._network, self._blocks.copy()
+        of_biases = in_unit(scales.make(network.for_length(0.0), blocks).top, self._unit)
+        blocks[:, Block._fields.index("bias_var")] = 0.0
+        network = network._replace(input=network.input._replace(bias_var=0.0), beta=0.0)
+        return Values(network, blocks, self._unit), of_biases
 
     def _beside_zeros(self, by_log: str | None = None) -> float:
         """Return N(x, 0), or a derivative of it, if there are no random biases.
@@ -45,7 +59,7 @@ class Gram:
 
         def value(weights_times: Big) -> Big:
             total = big.mpf(1)
-            for (layer, length), block in zip(network.runs, blocks_of(network), strict=True):
+            for (layer, length), block in zip(network.runs, blocks_in(self._blocks), strict=True):
                 growth = big.mpf(block.growth) + block.growth_rest
                 branch = growth * (1 - (big.mpf(block.kink) + block.kink_rest) / 2) - layer.skip
                 d = layer.skip + branch * weights_times
@@ -65,22 +79,29 @@ class Gram:
             if not points.norm.all():
                 found[points.norm == 0] = self._beside_zeros()
             return found
-        of_rows = Values(network.without_biases(), self._unit).diagonal(points.norm)
-        of_biases = in_unit(scales.make(network._replace(input_var=0.0)).top, self._unit)
+        values, of_biases = self._without_biases
+        of_rows = values.diagonal(points.norm)
         with np.errstate(over="ignore"):  # the first layer's variance must fit too
             fits = points.norm**2 * network.input_var < 1e307
             return np.where(fits, of_rows + of_biases, np.inf)
 
     def entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
-        network, values, x, y, walk = self._network, self.on_sphere, left.norm, right.norm, None
+        network, x, y = self._network, left.norm, right.norm
         near = min(_NEAR_PER_LAYER * (network.depth + 1), NEAR)
-        if self._is_biased and not by_log and (length := _one_length(network, left, right)):
-            values = Values(network._replace(input_var=network.input_var * length**2), self._unit)
-            x, y = np.ones(len(x)), np.ones(len(y))
-        elif self._is_biased or by_log not in (None, "beta"):
-            walk = Walk(network, self._unit, left, right, by_log)
-        # Without random biases, the derivative by log β is twice the term B alone.
-        x, y = (values.amplitudes(norms * (not by_log)) for norms in (x, y))
+        length = _one_length(network, left, right) if self._is_biased and not by_log else None
+        walk = None
+        if length is None and (self._is_biased or by_log not in (None, "beta")):
+            walk = Walk(network, self._blocks, self._unit, left, right, by_log)
+        else:
+            values = (
+                Values(network.for_length(length), self._blocks, self._unit)
+                if length
+                else self.on_sphere
+            )
+            # Without random biases, the derivative by log β is twice the term B alone.
+            x, y = (
+                values.amplitudes(np.ones(len(z)) if length else z * (not by_log)) for z in (x, y)
+            )
         has_zeros = not (self._is_biased or (left.norm.all() and right.norm.all()))
         at_zeros = self._beside_zeros(by_log) if has_zeros else 0.0
 

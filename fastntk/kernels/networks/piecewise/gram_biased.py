@@ -7,7 +7,8 @@ this layer's bias. Then the correlation of two rows takes the step
 
 whose last term is a sum of two squares. It is formed from the difference of the rows' squared
 lengths, so rows that a large bias makes nearly parallel keep the digits of their angle. N is
-carried over √(M M′), where M is p with β² added to every bias, and so stays moderate too.
+carried over Γ·√(M M′), where Γ is the largest gain, and M is p with each bias raised to τ/Γ if that
+is more. So it stays moderate too.
 
 With complex numbers the same code gives derivatives, by a step along the imaginary axis.
 """
@@ -27,12 +28,25 @@ from fastntk.gram.rows import Rows
 from fastntk.gram.tile import LANES, Tile, filled
 from fastntk.kernels.networks.network import COMPLEX_STEP, NOT_ZERO, Network
 from fastntk.kernels.networks.piecewise import layer
-from fastntk.kernels.networks.piecewise.block import blocks_of
+from fastntk.kernels.networks.piecewise.block import Block
 from fastntk.kernels.networks.piecewise.layer import State, Step
 
 # In a layer's unit, a row's p is (length·amplitude)² + earlier + latest, where the last two come
 # from the biases before this layer and from its own. The fields "all" give M likewise.
-_HISTORY = ("amplitude", "earlier", "all_earlier", "latest", "all_latest", "share", "kink", "rest")
+# The last two are the gain over Γ, and τ/Γ over M's latest part.
+_HISTORY = (
+    "amplitude",
+    "earlier",
+    "all_earlier",
+    "latest",
+    "all_latest",
+    "share",
+    "kink",
+    "rest",
+    "gain",
+    "constant",
+)
+_TUNED = ("input_var", "weight_var", "bias_var", "beta")
 
 
 class _Shares(NamedTuple):
@@ -43,7 +57,7 @@ class _Shares(NamedTuple):
     fresh: Any  # sin φ
     dropped: Any  # 1 less the root of M from the layer before
     weight: Any  # p from the layer before
-    source: Any  # this layer's bias and β²
+    source: Any  # this layer's own part of M
     per_square: Any  # no root: the part of p that a unit of the squared length makes
 
 
@@ -75,12 +89,12 @@ def _mismatch(x: _Shares, y: _Shares, apart: Any) -> Any:
 
 
 @inline
-def _start(gap: Any, x: _Shares, y: _Shares, apart: Any) -> State:
+def _start(gains: Any, gap: Any, x: _Shares, y: _Shares, apart: Any) -> State:
     retained, obtuse, mismatch = x.retained * y.retained, 0.0 - gap, _mismatch(x, y, apart)
     to_one = retained * choose(obtuse, 2.0 + gap, gap) + mismatch
     to_minus_one = retained * obtuse + mismatch + 2.0 * x.fresh * y.fresh
     cosine = choose(obtuse, -1.0, 1.0) - gap
-    tangent = x.weight * y.weight * cosine + x.source * y.source
+    tangent = (gains[0] * x.weight) * y.weight * cosine + (gains[1] * x.source) * y.source
     return State(
         layer.gap_of(to_one, to_minus_one, choose(obtuse, to_one - 1.0, 0.0)),
         Sum(0.0 - tangent, like(tangent, 0.0)),
@@ -90,9 +104,9 @@ def _start(gap: Any, x: _Shares, y: _Shares, apart: Any) -> State:
 @inline
 def _advance(block: Any, state: State, x: _Shares, y: _Shares, apart: Any, tangent: bool) -> State:
     """The shortfall is −N here, as the ceiling is 0. Factors near 1 are applied as increments."""
-    weight, dropped = x.weight * y.weight, x.dropped + y.dropped - x.dropped * y.dropped
-    share, kink, kink_rest = block
-    constant = 0.0 - (weight * share + x.source * y.source)
+    share, kink, kink_rest, (gain, own) = block
+    weight, dropped = (gain * x.weight) * y.weight, x.dropped + y.dropped - x.dropped * y.dropped
+    constant = 0.0 - (weight * share + (own * x.source) * y.source)
     state = State(state.gap, add(state.shortfall, 0.0 - dropped * state.shortfall.total))
     step = Step(share, kink, kink_rest, 1.0, 1.0, 1.0, 0.0, weight, constant)
     gap, shortfall = layer.advance(step, state, tangent)
@@ -115,7 +129,8 @@ def _walk(history: Any, down: Any, across: Any, gaps: Any, tangent: bool) -> Non
         y, y_error = load(across, j, LANES), load(across, width + j, LANES)
         for k in range(len(history)):
             now = history[k]
-            block = now["share"], now["kink"], now["rest"].real
+            gains = now["gain"].real, now["constant"].real
+            block = now["share"], now["kink"], now["rest"].real, gains
             for i in range(0, len(x), LANES):
                 for field, values in enumerate(_shares(load(x, i, LANES), now)):
                     store(t[field], i, values)
@@ -124,7 +139,7 @@ def _walk(history: Any, down: Any, across: Any, gaps: Any, tangent: bool) -> Non
                 row = _Shares(t[0, i], t[1, i], t[2, i], t[3, i], t[4, i], t[5, i], t[6, i])
                 apart = ((x[i] - y) + (x_error[i] - y_error)) * (x[i] + y)
                 if k == 0:
-                    state = _start(load(gaps, i * width + j, LANES), row, columns, apart)
+                    state = _start(gains, load(gaps, i * width + j, LANES), row, columns, apart)
                 else:
                     state = layer.read(states, i * LANES)
                     state = _advance(block, state, row, columns, apart, tangent)
@@ -134,54 +149,97 @@ def _walk(history: Any, down: Any, across: Any, gaps: Any, tangent: bool) -> Non
             store(gaps, i * width + j, 0.0 - shortfall.total if tangent else 1.0 - gap.total)
 
 
-def _history(network: Network, by_log: str | None) -> tuple[Any, Any]:
-    """Return a row for each layer, and the logarithm of the last unit, which grows with them."""
+@inline
+def _shrunk(x: Sum, lost: Any, log_growth: Any) -> Sum:
+    """Return x·(1 + lost), by an increment while that is small."""
+    if lost.real > -0.5:
+        return add(Sum(x.total, x.error * (1 + lost)), x.total * lost)
+    return Sum((x.total + x.error) * np.exp(log_growth), 0 * lost)
 
-    def step(name: str) -> Any:
-        return 0.0 if by_log is None else 1j * COMPLEX_STEP * (by_log == name)
 
-    def biases(bias_var: float) -> Any:
-        bias = bias_var * (1 + step("bias_var"))
-        return np.array([bias, bias + network.beta**2 * (1 + 2 * step("beta"))])
+@jit
+def _lay_out(blocks: Floats, line: Any, gains: tuple[float, float], steps: Any, rows: Any) -> Any:
+    """Fill a row for each layer, and return the logarithm of the last unit as two parts.
 
-    rows = np.zeros((network.depth + 1, len(_HISTORY)), complex if by_log else float)
-    amplitudes, earlier, latest, constants = rows[:, 0], rows[:, 1:3], rows[:, 3:5], rows[:, 5:]
-    amplitudes[0] = math.sqrt(network.input_var) * (1 + step("input_var") / 2)
-    latest[0], log_unit, last = biases(network.input_bias_var), 0.0, 0
-    for block in blocks_of(network):
-        rate = math.log(block.growth) + block.growth_rest / block.growth
-        logs = np.arange(1, block.length + 1) * (rate + block.share * step("weight_var"))
-        run = slice(last + 1, last + 1 + block.length)
-        change = step("weight_var") * (1 - block.share)
-        constants[run] = block.share * (1 + change), block.kink * (1 + change), block.kink_rest
-        powers = np.exp(-logs if rate > 0 else logs)
-        own = biases(block.bias_var) * np.exp(-log_unit)
-        amplitudes[run] = amplitudes[last] * (1 if rate > 0 else np.exp(logs / 2))
-        earlier[run] = (earlier[last] + latest[last]) * (1 if rate > 0 else powers[:, None])
-        earlier[run][1:] += np.outer(np.cumsum(powers[:-1]), own)
-        latest[run] = own * (powers[:, None] if rate > 0 else 1)
-        log_unit, last = log_unit + logs[-1] * (rate > 0), last + block.length
-    return named(rows, _HISTORY), log_unit
+    The unit grows and shrinks with the variance, but never below 1. `steps` are the imaginary
+    steps in input_var, weight_var, bias_var and β, and `gains` are Γ and β²/Γ.
+    """
+    (input_var, bias_var, _, gain, bias_gain, _), (most_gain, of_beta) = line, gains
+    zero = 0 * steps[0]
+    log_unit = log_fall = earlier = all_earlier = Sum(zero, zero)
+    run, left, rate, share, kink, kink_rest = 0, 1.0, 0.0, 0.0, 0.0, 0.0
+    latest = all_latest = zero
+    for k in range(len(rows)):
+        if not left:
+            growth, growth_rest, share, kink, kink_rest, _, bias_var = blocks[run, :7]
+            gain, bias_gain, _, left = blocks[run, 7:]
+            rate, run = math.log(growth) + growth_rest / growth, run + 1
+        row, left, log_growth = rows[k], left - 1, rate + share * steps[1]
+        earlier, all_earlier = add(earlier, latest), add(all_earlier, all_latest)
+        if (log_unit.total + log_growth).real >= 0:
+            log_unit = add(log_unit, log_growth)
+        else:
+            log_fall, lost = (
+                add(log_fall, log_growth),
+                math.expm1(rate) + math.exp(rate) * share * steps[1],
+            )
+            earlier, all_earlier = (
+                _shrunk(earlier, lost, log_growth),
+                _shrunk(all_earlier, lost, log_growth),
+            )
+        bias, change = bias_var * (1 + steps[2]), 1 + steps[1] * (1 - share)
+        constant, scale = (
+            of_beta * (1 + 2 * steps[3]),
+            np.exp(-log_unit.total) * (1 - log_unit.error),
+        )
+        in_m = bias * max(bias_gain / most_gain, 1) + constant
+        latest, all_latest = bias * scale, in_m * scale
+        fall = np.exp(log_fall.total / 2) * (1 + log_fall.error / 2)
+        row["amplitude"] = math.sqrt(input_var) * (1 + steps[0] / 2) * fall
+        row["earlier"], row["all_earlier"] = (
+            earlier.total + earlier.error,
+            all_earlier.total + all_earlier.error,
+        )
+        row["latest"], row["all_latest"] = latest, all_latest
+        row["share"], row["kink"], row["rest"] = share * change, kink * change, kink_rest
+        row["gain"] = gain / most_gain
+        row["constant"] = (bias * bias_gain / most_gain + constant) / (in_m + NOT_ZERO)
+    return log_unit.total, log_unit.error
 
 
 class Walk:
     """The entries over 4^unit, or their derivatives by the logarithm of a parameter."""
 
     def __init__(
-        self, network: Network, unit: int, left: Rows, right: Rows, by_log: str | None
+        self,
+        network: Network,
+        blocks: Floats,
+        unit: int,
+        left: Rows,
+        right: Rows,
+        by_log: str | None,
     ) -> None:
         self._tangent, self._by_log = network.tangent, by_log
         kind = complex if by_log else float
         self._left = np.array([left.norm, pairs.norm_errors(left)], kind)
-        self._right = np.array([right.norm, pairs.norm_errors(right)], kind)
-        with np.errstate(under="ignore", over="ignore"):
-            self._history, log_unit = _history(network, by_log)
-            self._root_unit = np.exp(log_unit / 2)
+        self._right = (
+            self._left if right is left else np.array([right.norm, pairs.norm_errors(right)], kind)
+        )
+        steps = (
+            np.array([1j * COMPLEX_STEP * (by_log == name) for name in _TUNED])
+            if by_log
+            else np.zeros(4)
+        )
+        most_gain = blocks[:, Block._fields.index("gain")].max(initial=network.input.gain)
+        self._history = named(np.empty((network.depth + 1, len(_HISTORY)), kind), _HISTORY)
+        gains = most_gain, network.beta**2 / most_gain
+        log_unit, error = _lay_out(blocks, (*network.input,), gains, steps, self._history)
+        log_root = (log_unit + error) / 2
         if unit:
             big = multiprecision.precise()
-            growths = [(big.mpf(x.growth) + x.growth_rest, x.length) for x in blocks_of(network)]
-            square = big.fprod(max(growth, 1) ** length for growth, length in growths)
-            self._root_unit = float(big.ldexp(big.sqrt(square), -unit))
+            log_root = float((big.mpf(log_unit) + error) / 2 - unit * big.ln2)
+        with np.errstate(under="ignore", over="ignore"):
+            self._root_unit = np.exp(log_root) * math.sqrt(most_gain if network.tangent else 1)
 
     def _sizes(self, lengths: Floats) -> Any:
         last, prefix = self._history[-1], "all_" if self._tangent else ""

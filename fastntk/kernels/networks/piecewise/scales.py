@@ -22,7 +22,7 @@ from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import helper, inline, jit
 from fastntk._runtime.types import Floats
 from fastntk.kernels.networks.network import Network
-from fastntk.kernels.networks.piecewise.block import Block, blocks_of
+from fastntk.kernels.networks.piecewise.block import blocks_in
 
 _FIELDS = [
     "share",  # these three are the block's
@@ -36,8 +36,8 @@ _FIELDS = [
     "ceiling",  # root·N_{k−1}(1), in the shortfall's unit
     "weight",  # what a gap adds to the shortfall
     "at_zero_keep",  # at_zero's earlier unit over its new one
-    "variance",  # q_{k−1}, in at_zero's unit
-    "bias",  # b + β², in at_zero's unit
+    "variance",  # gain·q_{k−1}, in at_zero's unit
+    "bias",  # τ, in at_zero's unit
     "coupling",  # root times at_zero's earlier unit, in the shortfall's unit
 ]
 _LAYER = np.dtype([(name, np.float64) for name in _FIELDS])
@@ -47,7 +47,7 @@ class Sources(NamedTuple):
     """N is linear in what its recursion adds, so a part of N is named by the terms it keeps."""
 
     signal: float  # 1 with Σ₀ and every B, and 0 without
-    first_beta: float  # the β of N₀
+    first_beta: float  # the β of N₀, before its gain
     later_beta: float
 
 
@@ -81,20 +81,29 @@ def _inverse(x: Wide) -> Wide:
     return wide(dd.divide(dd.of(1.0), Double(x.high, x.low)), -x.exponent)
 
 
+@helper
+def _constant(of_bias: float, beta: float, beta_gain: float) -> Wide:
+    """Return τ."""
+    return plus(_of(of_bias), times(times(_of(beta), _of(beta)), _of(beta_gain)))
+
+
 @jit
 def _lay_out(
     layers: Any,
     blocks: Floats,
-    variances: tuple[float, float],
+    line: tuple[float, float, float, float, float, float],
     sources: tuple[float, float, float],
     tangent: bool,
     out: Floats,
 ) -> None:
     """Fill the rows, and write the three units to `out`. All else is over G_k."""
-    (input_var, bias_var), (signal, first_beta, later_beta) = variances, sources
+    (input_var, bias_var, _, gain, bias_gain, beta_gain), (signal, first_beta, later_beta) = (
+        line,
+        sources,
+    )
     start = variance = plus(_of(input_var), _of(bias_var))
-    bias, own = _of(bias_var), _of(signal)
-    first = plus(times(own, bias), times(_of(first_beta), _of(first_beta)))
+    bias, own = _of(bias_var), _of(signal * gain)
+    first = _constant(signal * bias_gain * bias_var, first_beta, beta_gain)
     ceiling, signal_start = plus(times(own, _of(input_var)), first), times(own, start)
     power = step = back = source = _of(1.0)
     run, left, share, kink, kink_rest = 0, 0.0, 0.0, 0.0, 0.0
@@ -104,10 +113,13 @@ def _lay_out(
     row["weight"], row["bias"] = _in_unit(signal_start, sigma), _in_unit(first, tau)
     for k in range(1, len(layers)):
         if not left:
-            growth, growth_rest, share, kink, kink_rest, _, bias_var, left = blocks[run]
+            growth, growth_rest, share, kink, kink_rest, _, bias_var = blocks[run, :7]
+            gain, bias_gain, beta_gain, left = blocks[run, 7:]
+            own = _of(signal * gain)
+            signal_start = times(own, start)
             step, run = wide(Double(growth, growth_rest), 0.0), run + 1
             back, inverse = _inverse(step), _inverse(power)
-            source = plus(times(own, _of(bias_var)), times(_of(later_beta), _of(later_beta)))
+            source = _constant(signal * bias_gain * bias_var, later_beta, beta_gain)
             bias, source = times(_of(bias_var), inverse), times(source, inverse)
         row, left = layers[k], left - 1
         row["share"], row["kink"], row["kink_rest"] = share, kink, kink_rest
@@ -135,17 +147,18 @@ def _lay_out(
         out[0, i], _, out[1, i] = times(relative, power)
 
 
-def make(
-    network: Network, sources: Sources | None = None, blocks: list[Block] | None = None
-) -> Plan:
+def make(network: Network, blocks: Floats, sources: Sources | None = None) -> Plan:
     """Return the plan of the kernel, or of the part of it that some `Sources` give."""
-    blocks, units = blocks or blocks_of(network), np.empty((2, 3))
-    layers, table = (
-        np.empty(network.depth + 1, _LAYER),
-        np.array([*map(tuple, blocks)], float, ndmin=2),
-    )
+    layers, units = np.empty(network.depth + 1, _LAYER), np.empty((2, 3))
     signal, first_beta, later_beta = sources or (1.0, network.beta, network.beta)
-    variances = network.input_var, network.input_bias_var
-    _lay_out(layers, table, variances, (signal, first_beta, later_beta), network.tangent, units)
+    _lay_out(
+        layers, blocks, (*network.input,), (signal, first_beta, later_beta), network.tangent, units
+    )
     top, unit, origin_unit = map(Scaled, units[0], units[1])
-    return Plan(layers, blocks[0].orthogonal_factor if blocks else 0.0, top, unit, origin_unit)
+    return Plan(
+        layers,
+        next(blocks_in(blocks)).orthogonal_factor if len(blocks) else 0.0,
+        top,
+        unit,
+        origin_unit,
+    )

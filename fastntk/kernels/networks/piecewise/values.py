@@ -54,16 +54,16 @@ def _shortfalls(network: Network, terms: list[tuple[Plan, float]], gaps: Floats)
 class Values:
     """The kernel as amplitude(x)·amplitude(y)·A + B, where A is near 1 whatever its size."""
 
-    def __init__(self, network: Network, unit: int) -> None:
+    def __init__(self, network: Network, blocks: Floats, unit: int) -> None:
         beta = network.beta
         apart = beta and not network.has_random_biases
-        main = scales.make(network, Sources(1.0, 0.0, 0.0) if apart else None)
+        main = scales.make(network, blocks, Sources(1.0, 0.0, 0.0) if apart else None)
         own_unit = int(main.top.exponent // 2)
         self._shift = own_unit - unit
         terms = [(main, in_unit(main.unit, own_unit))]
         self.tops = in_unit(main.top, own_unit), 0.0
         if apart:
-            of_beta = scales.make(network, Sources(0.0, beta, beta))
+            of_beta = scales.make(network, blocks, Sources(0.0, beta, beta))
             terms.append((of_beta, in_unit(of_beta.unit, unit)))
             self.tops = self.tops[0], in_unit(of_beta.top, unit)
         self.profile = Profile(self.tops, functools.partial(_shortfalls, network, terms))

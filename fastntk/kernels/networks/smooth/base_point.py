@@ -69,10 +69,11 @@ def _step(mix: Mixture, q: float, covariance: float, gap: float) -> Any:
 def _walk(network: Network, exact: list[float] | None) -> BasePoints | None:
     """Without the `exact` variances, give up once the layers magnify their rounding errors."""
     layers: Any = network.layers
-    covariance = tangent = network.input_bias_var
-    q = top = network.input_var + covariance
+    covariance, tangent = network.input_bias_var, network.first_tangent(0.0)
+    q, top = network.input_var + covariance, network.first_tangent(1.0)
     gap, gap_exponent = math.frexp(network.input_var)
-    of_beta = top_of_beta = magnified = 1.0
+    of_beta = top_of_beta = network.input.beta_gain
+    magnified = 1.0
     at_zero, at_one, exponent, excess = [], [], 0, 0
     for k, layer in enumerate([*layers, layers[-1]]):
         if not q <= limits.SMOOTH_VARIANCE:
@@ -93,7 +94,7 @@ def _walk(network: Network, exact: list[float] | None) -> BasePoints | None:
         q, top = advance(layer, ones, q, top, signal=unit)
         of_beta = advance(layer, zeros, 0.0, of_beta, source=1.0, signal=0.0)[1]
         top_of_beta = advance(layer, ones, 0.0, top_of_beta, source=unit, signal=0.0)[1]
-        if top_of_beta > 2.0**_HUGE:
+        if max(top_of_beta, top) > 2.0**_HUGE:
             top, top_of_beta, excess = top / 2.0**_HUGE, top_of_beta / 2.0**_HUGE, excess + _HUGE
         gap, shift = math.frexp(gap * (layer.skip + w * mean))
         gap_exponent += shift

@@ -125,8 +125,10 @@ def integrands(
     scale, s = network.input_var * float(singularity.radius), _NODES * 2.0 ** -octaves[:, None]
     zero, offset, exponent = Halves(0 * s, 0 * s), -scale * np.expm1(-s), -octaves[:, None]
     line, unit = Halves(network.input_bias_var + 0 * s, scale - offset), np.ldexp(1.0, exponent)
-    sigma = tangent = _Jet(line, zero + scale, zero, unit)
-    of_beta = _Jet(zero + 1.0, zero, zero, unit)
+    sigma, gain = _Jet(line, zero + scale, zero, unit), network.input.gain
+    trained = Halves(network.first_tangent(0 * s), gain * line.odd)
+    tangent = _Jet(trained, zero + gain * scale, zero, unit)
+    of_beta = _Jet(zero + network.input.beta_gain, zero, zero, unit)
     stages: Any = list(zip(network.layers, singularity.edges, strict=True))
     for layer, edge in track(stages, "layers"):
         sigma.value = _anchored(sigma.value, edge.size * edge.rho, offset)

@@ -56,6 +56,8 @@ def _entries(stack: gram.Stack, left: Rows, right: Rows, by_log: str | None) -> 
 
 
 class SmoothEngine:
+    has_derivatives = True
+
     def __init__(self, network: Network) -> None:
         self._network = network
 

@@ -8,6 +8,7 @@ leaves in doubt are computed in double-double, or if that is too short, in mpmat
 """
 
 import math
+from types import SimpleNamespace
 from typing import Any, cast
 
 import numpy as np
@@ -41,7 +42,7 @@ class Stack:
         self.network, self.depth, self.unit = network, network.depth, unit
         self.activation = cast(Smooth, network.runs[0].layer.activation)
         self.mixture = self.activation.mixture
-        given = [(network.input_var, network.input_bias_var, 0), *(x[1:] for x in network.layers)]
+        given = [network.input, *(x[1:] for x in network.layers)]
         shifts = -2 * unit * np.arange(self.depth + 1) // self.depth
         with np.errstate(under="ignore"):
             damping, signal = np.ldexp(1.0, np.diff(shifts, prepend=0)), np.ldexp(1.0, shifts)
@@ -92,15 +93,16 @@ class Side:
         _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
         distinct = self.lengths[firsts]
         variances = np.zeros((len(layers), len(distinct)), layers["noise"].dtype)
-        tops = np.empty((3, len(distinct)), variances.dtype)
+        tops = np.zeros((3, len(distinct)), variances.dtype)
         with np.errstate(all="ignore"):
-            variances[0] = distinct**2 * first["weight_var"] + first["bias_var"]
+            fields = SimpleNamespace(**{name: first[name] for name in pairs.FIELDS})
+            variances[0], tops[0] = advance(fields, (distinct**2, 0), 0, 0, fields.source)
             variances[0] *= 1 + first["noise"]
         variances = variances if given is None else given[:, firsts]
 
         def run(span: slice) -> None:
             part, count = filled(variances[:, span]), span.stop - span.start
-            found = np.empty((3, part.shape[1]), part.dtype)
+            found = filled(tops[:, span])
             pairs.orbits(mixture, layers, given is not None, part, found)
             variances[:, span], tops[:, span] = part[:, :count], found[:, :count]
 
@@ -184,8 +186,8 @@ class Entries:
         cosines = lib.array(np.copysign(1, gaps)) - np.where(abs(gaps) > _SAME, gaps, 0)
         first, rows = self._layers[0], self._layers[1:]
         q = lengths * lengths * network.input_var + network.input_bias_var
-        covariance = lengths[i] * lengths[j] * cosines * network.input_var + network.input_bias_var
-        total = covariance + float(first["source"])
+        products = lengths[i] * lengths[j] * cosines
+        covariance, total = advance(network.input, (products, 0), 0, 0, float(first["source"]))
         for layer, row in zip(
             network.layers, rows[["damping", "source", "signal"]].tolist(), strict=True
         ):

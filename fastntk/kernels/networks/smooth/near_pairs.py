@@ -85,8 +85,8 @@ def walk(
     for j in range(0, width, LANES):
         for i in range(height):
             gap, other = load(gaps, i * width + j, LANES), load(lengths[1], j, LANES)
-            covariance, determinant = pairs.start(layers[0], lengths[0][i], other, gap)
-            total, zero = covariance + layers[0].source, like(gap, 0.0)
+            covariance, determinant, total = pairs.start(layers[0], lengths[0][i], other, gap)
+            zero = like(gap, 0.0)
             errors, lost = Errors(zero, zero), zero
             for k in range(len(starts) - 1):
                 layer, span = layers[k + 1], (starts[k], starts[k + 1])

@@ -23,7 +23,7 @@ from fastntk.kernels.networks.network import NOT_ZERO
 # The fields of a layer's row, which are real or complex. Row 0 is the input layer. N is carried in
 # a unit that is `damping` times less than the last, and `signal` and `source` are 1 and β² in it.
 # `noise` is an imaginary part for the variance, which shows how later layers magnify its errors.
-FIELDS = ("weight_var", "bias_var", "skip", "damping", "signal", "source", "rounding", "noise")
+FIELDS = (*network.Input._fields, "damping", "signal", "source", "rounding", "noise")
 
 _advance = inline(network.advance)
 
@@ -49,7 +49,7 @@ def magnified(layer: Any, slope: Any, bend: Any, tangent: Any, errors: Errors) -
     factor = layer.weight_var * magnitude(slope)
     of_slope = layer.weight_var * bend * errors.covariance * magnitude(tangent)
     inherited = ((layer.skip + factor) * errors.tangent + of_slope) * layer.damping
-    own = factor * errors.covariance * layer.signal
+    own = factor * errors.covariance * (layer.signal * layer.gain)
     return Errors((layer.skip + factor) * errors.covariance, inherited + own)
 
 
@@ -57,12 +57,13 @@ def magnified(layer: Any, slope: Any, bend: Any, tangent: Any, errors: Errors) -
 def orbits(mix: Mixture, layers: Any, given: bool, variances: Any, tops: Any) -> None:
     """From the variances' first row, write the others unless they are `given`.
 
-    `tops` gets rows of N(x, x), and of the `Errors` that `walk` would make beside the diagonal.
+    `tops` has N₀(x, x) in its first row. It gets N(x, x), and rows of the `Errors` that `walk`
+    would make beside the diagonal.
     """
     width = tops.shape[1]
     for j in range(0, width, LANES):
         q = load(variances, j, LANES)
-        tangent, zero = q + layers[0].source, like(q, 0.0)
+        tangent, zero = load(tops, j, LANES), like(q, 0.0)
         errors = Errors(zero, zero)
         for k in range(1, len(variances)):
             found = moments(mix, q, q, q, zero)
@@ -81,13 +82,14 @@ def orbits(mix: Mixture, layers: Any, given: bool, variances: Any, tops: Any) ->
 
 
 @inline
-def start(first: Any, x: Any, y: Any, gap: Any) -> tuple[Any, Any]:
-    """Return Σ₀ and its determinant, for rows of these lengths."""
+def start(first: Any, x: Any, y: Any, gap: Any) -> tuple[Any, Any, Any]:
+    """Return Σ₀, its determinant and N₀, for rows of these lengths."""
     obtuse, size = 0.0 - gap, first.weight_var * x * y
     cosine, versine = choose(obtuse, -1.0, 1.0) - gap, choose(obtuse, 2.0 + gap, gap)
     square_sine = versine * choose(obtuse, obtuse, 2.0 - gap)
     distance = first.weight_var * (x - y) * (x - y) + 2.0 * size * versine
-    return size * cosine + first.bias_var, size * size * square_sine + first.bias_var * distance
+    covariance, tangent = step(first, (x * y * cosine, 0.0), 0.0, 0.0)
+    return covariance, size * size * square_sine + first.bias_var * distance, tangent
 
 
 @inline
@@ -128,8 +130,7 @@ def walk(
     for j in range(0, width, LANES):
         for i in range(height):
             gap, other = load(gaps, i * width + j, LANES), load(y, j, LANES)
-            covariance, determinant = start(layers[0], x[i], other, gap)
-            total = covariance + layers[0].source
+            covariance, determinant, total = start(layers[0], x[i], other, gap)
             for k in range(len(starts) - 1):
                 p, q = down[i, k], load(across, k * width + j, LANES)
                 if k:

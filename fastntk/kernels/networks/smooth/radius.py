@@ -97,41 +97,45 @@ class Singularity(NamedTuple):
     laws: tuple[Geometric, Geometric]
 
 
+def _handed_on(stages: list[_Stage], covariance: Big, edges: list[Edge]) -> Big:
+    """Return the factor by which the layers after the singular one multiply a singular term."""
+    factor = 1
+    for stage in stages:
+        rho = covariance / stage.size
+        edges.append(Edge(float(stage.variance), float(stage.size), float(rho), float(1 - rho)))
+        moments = stage.moments(rho / (1 - rho * rho) ** 0.5)
+        covariance, factor = advance(stage.layer, moments, covariance, factor, signal=0)
+    return factor
+
+
 def singularity(network: Network) -> Singularity:
     """In the singular layer 2π·D ≈ w·A·(2κ(1 − u/R))^−ν, where κ = R·dρ/du."""
     big, bias = multiprecision.context(_BITS), network.input_bias_var
     stages, places, radius = _thresholds(big, network, exact_variances(big, network, big.mpf(1)))
     radius, singular = max(radius, 1 + big.mpf(_NEAREST)), places.index(None)
-    slope = radius * network.input_var  # R·dΣ/du
-    covariance, edges = slope + bias, []
-    parts = [covariance, big.mpf(1)]  # N at β = 0 and for a β of 1; later, their singular terms
-    for k, (stage, x) in enumerate(zip(stages, places, strict=True)):
-        rho = covariance / stage.size if k > singular else stage.covariance(x) / stage.size
+    slope, edges = radius * network.input_var, []  # R·dΣ/du
+    parts = [network.first_tangent(radius), big.mpf(network.input.beta_gain)]  # β = 0, and per β²
+    for stage, x in zip(stages[: singular + 1], places, strict=False):
+        rho = stage.covariance(x) / stage.size
         edges.append(Edge(float(stage.variance), float(stage.size), float(rho), float(1 - rho)))
-        if k == singular:
-            (power, height) = stage.layer.activation.singularity(stage.size)
-            kappa = slope / stage.size
-            strength = (
-                stage.layer.weight_var
-                * height
-                / (2 * big.pi * (2 * kappa) ** power * big.gamma(power))
-            )
-            parts = [strength * (parts[0] if network.tangent else slope), strength * parts[1]]
-            covariance = stage.most
-            continue
-        moments = stage.moments(x if k < singular else rho / big.sqrt(1 - rho * rho))
-        step = functools.partial(advance, stage.layer, moments, rho * stage.size)
-        adds = k < singular
-        covariance, slope = step(slope, signal=0)
-        parts = [step(parts[0], signal=int(adds))[1], step(parts[1], source=int(adds), signal=0)[1]]
-    parts[1] *= big.mpf(network.beta) ** 2
-    constants = [parts[0] + parts[1]] * 2
-    is_odd = not any(stage.layer.activation.linear for stage in stages)
-    mirrored = not bias if len(stages) == 1 else is_odd and not network.has_random_biases
-    if mirrored:  # −R is as singular as R
-        constants = [2 * parts[is_odd], 2 * parts[not is_odd]]
+        if x is not None:
+            step = functools.partial(advance, stage.layer, stage.moments(x), 0)
+            slope = step(slope, signal=0)[1]
+            parts = [step(parts[0])[1], step(parts[1], source=1, signal=0)[1]]
+    (power, height), kappa = stage.layer.activation.singularity(stage.size), slope / stage.size
+    strength = (
+        stage.layer.weight_var * height / (2 * big.pi * (2 * kappa) ** power * big.gamma(power))
+    )
+    own = strength * (parts[0] if network.tangent else slope)
+    of_beta, later = strength * parts[1] * big.mpf(network.beta) ** 2, stages[singular + 1 :]
+    right, left = _handed_on(later, stage.most, edges), 0
+    is_odd = not stage.layer.activation.linear
+    if not (bias or any(x.layer.bias_var for x in stages[:singular])) and (is_odd or not singular):
+        left = _handed_on(later, 2 * stage.layer.bias_var - stage.most, [])  # −R is singular too
+    with_own, with_beta = right + left, right - left  # in the parity of the activation's curve
+    constants = [own * with_own + of_beta * with_beta, own * with_beta + of_beta * with_own]
     least_bias = min(x for x in (1, bias, *(layer.bias_var for layer, _ in network.runs)) if x)
     settled = 80 + max(float(big.ln(kappa / least_bias)), 0.0)
     exponent = power - (1 if network.tangent else 2)
-    even, odd = (Geometric(multiprecision.scaled(c), exponent, radius, settled) for c in constants)
-    return Singularity(radius, edges, (even, odd))
+    laws = [Geometric(multiprecision.scaled(c), exponent, radius, settled) for c in constants]
+    return Singularity(radius, edges, (laws[is_odd], laws[not is_odd]))

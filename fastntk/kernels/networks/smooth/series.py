@@ -3,7 +3,7 @@
 Let `rise` be Σ less its value at a base point, and let `change` be D less its value D₀ there, which
 the activation gives. Σ′ is multiplied by D and integrated, so that every term is positive:
 
-    branch = ∫ (D₀ + change)·rise′        N ← branch + (skip + D₀ + change)·N + β²
+    branch = ∫ (D₀ + change)·rise′        N ← gain·branch + (skip + D₀ + change)·N + τ
 
 N is carried in two parts, one without β and one for a β of 1.
 """
@@ -28,14 +28,15 @@ def compose(
     change_of: Callable[[Any, BasePoint, Series], Series],
 ) -> Scaled:
     """Return the kernel's series, given that of Σ₀ less its constant term."""
-    tangent, of_beta = rise, rise.times(0.0)
+    tangent, of_beta = rise.times(network.input.gain), rise.times(0.0)
     for layer, origin in track(list(zip(network.layers, origins, strict=False)), "layers"):
         change, factor = change_of(layer, origin, rise), layer.skip + origin.factor
         branch = rise.times(origin.factor) + (change @ rise.derivative()).integral()
         rise = (branch + rise if layer.skip else branch).tidy()
         if network.tangent:
             inherited = tangent.times(factor) + change.times(origin.tangent, origin.exponent)
-            tangent = (branch + inherited + change @ tangent).tidy()
+            trained = branch if layer.gain == 1 else branch.times(layer.gain)
+            tangent = (trained + inherited + change @ tangent).tidy()
         if network.beta:
             inherited = of_beta.times(factor) + change.times(origin.of_beta)
             of_beta = (inherited + change @ of_beta).tidy()
@@ -51,7 +52,7 @@ def compose(
 
 def vanishing_parity(network: Network) -> int | None:
     """Return the parity whose coefficients are zero from order 2 on, if there is one."""
-    if network.has_random_biases or network.beta:
+    if network.beta or network.input_bias_var or any(x.bias_var for x in network.layers[:-1]):
         return None
     activations: Any = [layer.activation for layer, _ in network.runs]
     if network.depth == 1:

@@ -50,15 +50,20 @@ def deepest_with_default(network: Network) -> int:
     big = multiprecision.precise()
     square_beta = big.mpf(network.beta) ** 2
 
-    def traces(layer: Any) -> Iterator[Big]:
+    def traces(layers: list[Any]) -> Iterator[Big]:
         q = big.mpf(network.input_var) + network.input_bias_var
-        tangent = q + square_beta
-        while q < limits.SMOOTH_VARIANCE:
+        tangent = network.first_tangent(big.one, square_beta)
+        for layer in layers:
+            if q >= limits.SMOOTH_VARIANCE:
+                return
             moments = layer.activation.diagonal_moments(big, q)
             q, tangent = advance(layer, moments, q, tangent, square_beta)
             yield tangent if network.tangent else q
 
-    rounded: Any = network.runs[0].layer
-    exact = rounded._replace(weight_var=1 / rounded.activation.mean_square(big, big.mpf(1)))
+    rounded = network.layers
+    weights = {
+        x: 1 / x.mean_square(big, big.one) for x in {run.layer.activation for run in network.runs}
+    }
+    exact = [layer._replace(weight_var=weights[layer.activation]) for layer in rounded]
     pairs = zip(range(network.depth), traces(exact), traces(rounded), strict=False)
     return next((k for k, x, y in pairs if abs(y / x - 1) > _MOVED), network.depth)
