@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fastntk.kernels.matern import Matern
     from fastntk.kernels.networks import NNGP, NTK
     from fastntk.kernels.networks.activations.own import Activation
+    from fastntk.kernels.networks.phases import Phase, edge_of_chaos, phase
     from fastntk.kernels.polynomial import Polynomial
     from fastntk.learning.curve import LearningCurve, learning_curve
     from fastntk.learning.data import DataCurve, data_curve
@@ -40,15 +41,18 @@ __all__ = [
     "LearningCurve",
     "Matern",
     "Model",
+    "Phase",
     "Polynomial",
     "Report",
     "TrainingCurve",
     "__version__",
     "compare",
     "data_curve",
+    "edge_of_chaos",
     "fit",
     "learning_curve",
     "multiplicities",
+    "phase",
     "reference",
     "stable_density",
     "training_curve",
@@ -60,6 +64,9 @@ _SUBMODULES = ("campaign", "extend", "paper", "plots", "reference", "sklearn")
 _HOMES = {
     "Activation": "kernels.networks.activations.own",
     "Asymptotics": "spectrum.asymptotics",
+    "Phase": "kernels.networks.phases",
+    "phase": "kernels.networks.phases",
+    "edge_of_chaos": "kernels.networks.phases",
     "Kernel": "kernels.base",
     "Formula": "kernels.formula",
     "Polynomial": "kernels.polynomial",
