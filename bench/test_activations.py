@@ -12,7 +12,7 @@ PEER_ROWS = 250
 
 def network(name):
     """A name's row would remember its fits, so each call gets an `Activation` of its own."""
-    activation = Activation(ROWS[name].function, ROWS[name].kinks)
+    activation = Activation(ROWS[name].function.f, ROWS[name].function.kinks)
     return NTK(3, activation=activation, weight_var=1.5, bias_var=0.1)
 
 

@@ -49,3 +49,20 @@ def test_gram_on_the_sphere(race):
     x /= np.linalg.norm(x, axis=1, keepdims=True)
     measure = "the same on rows of length 1, depth 1,000 over depth 3"
     race.over(measure, lambda: biased(1000).gram(x), lambda: biased(3).gram(x))
+
+
+@pytest.mark.parametrize("depth", [10, 100, 1000])
+@pytest.mark.parametrize("what", ["`taylor(10**6)`", "Gram matrix of 500 × 64"])
+def test_layers_that_differ(race, depth, what):
+    draws = np.random.default_rng(0)
+    weights, biases = (
+        draws.uniform(*x, depth + k).tolist() for k, x in enumerate([(1.9, 2.1), (0, 0.2)])
+    )
+    x = draws.standard_normal((500, 64)) / 8
+
+    def work(weight_var, bias_var):
+        kernel = NTK(depth, weight_var=weight_var, bias_var=bias_var)
+        return kernel.taylor(10**6) if "taylor" in what else kernel.gram(x)
+
+    measure = f"{what} with variances for each of {depth:,} layers, over equal ones"
+    race.over(measure, lambda: work(weights, biases), lambda: work(2.01, 0.1))

@@ -30,8 +30,11 @@ def main(path, points=21):
         weights, biases = np.linspace(*ranges[0], points), np.geomspace(*ranges[1], points)
         shares = [[informative_share(name, w, b) for w in weights] for b in biases]
         filled = ax.contourf(weights, biases, shares, np.arange(-8, 1.1, 0.5), extend="both")
-        for x, phase, colour in ((0.15, "ordered", "white"), (0.85, "chaotic", "black")):
-            ax.text(x, 0.6, phase, color=colour, ha="center", transform=ax.transAxes)
+        edge = [fastntk.edge_of_chaos(name, b) for b in biases]
+        ax.plot(edge, biases, "r--", label="edge_of_chaos")
+        for x, phase in ((0.12, "ordered"), (0.85, "chaotic")):
+            ax.text(x, 0.6, phase, ha="center", transform=ax.transAxes, backgroundcolor="white")
+        ax.legend(loc="lower right")
         ax.set(yscale="log", xlabel="weight_var", ylabel="bias_var")
         ax.set_title(f"NTK of {DEPTH} {name} layers, dim = {DIM}")
     figure.colorbar(filled, label="log₁₀ of the trace in degree 1 over degree 0")
