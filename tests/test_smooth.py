@@ -21,7 +21,7 @@ from support import (
     load,
 )
 
-from fastntk import NNGP, NTK, ExpPower, Laplace, compare, reference
+from fastntk import NNGP, NTK, ExpPower, Formula, Laplace, compare, reference
 from fastntk._numerics import multiprecision, precise_arrays
 from fastntk._numerics.scaled import Scaled
 from fastntk.gram import pairs, rows
@@ -420,3 +420,9 @@ def test_double_double_arrays_against_mpmath():
             for v in map(mpmath.mpf, x)
         )
         assert abs(mpmath.fsum(terms) - float(found.high) - float(found.low)) < 1e-29
+
+
+def test_a_huge_variance_with_a_bias_gives_nearly_a_step():
+    found = NNGP(1, activation="tanh", weight_var=1, input_var=1e12, bias_var=1e12).taylor(200)
+    step = Formula(lambda u, m: 2 * m.asin((1 + u) / 2) / m.pi).taylor(200)
+    assert_relative(found, step, 1e-8)
