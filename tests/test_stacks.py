@@ -83,6 +83,7 @@ def test_other_libraries_keywords_get_our_spelling():
         NTK(1, bias_var=2, input_var=0.01, **STANDARD),  # which here is negative
         NTK(3, activation="abs", bias_var=0.01, residual=True, **STANDARD),
         NTK(3, 1, activation=["abs", "relu", "relu"], bias_var=[1e-4, 0, 1, 0], **STANDARD),
+        NTK(4, 2, bias_var=[0, 0, 0, 0.5, 0]),  # a row of zeros has no variance at first
         NTK(4, 0.5, bias_var=0.25, input_var=9, layer_norm=True, norm_eps=0.125),
         NTK(2, 0.5, activation="erf", bias_var=0.1, layer_norm=True, **STANDARD),
         NTK(2, 0.5, activation=["gelu", "erf"], weight_var=[3, 0.5], bias_var=[0, 0.2, 0]),
@@ -149,3 +150,9 @@ def test_scikit_learn_tunes_each_entry_of_a_list():
         up, down = (kernel.clone_with_theta(kernel.theta + x)(POINTS) for x in (move, -move))
         np.testing.assert_allclose(gradient[..., k], (up - down) / (2 * step), atol=1e-7)
     assert "weight_var=[2, 2]" in repr(kernel)
+
+
+def test_a_row_of_zeros_beside_a_very_long_one():
+    kernel, points = NTK(3, 1, bias_var=[0, 0, 1, 0]), np.array([[1e90, 0], [0, 0]])
+    assert_against_mpmath(kernel, points)
+    assert_relative(kernel.diag(points), kernel.gram(points).diagonal(), 1e-14)

@@ -83,7 +83,12 @@ class Gram:
         of_rows = values.diagonal(points.norm)
         with np.errstate(over="ignore"):  # the first layer's variance must fit too
             fits = points.norm**2 * network.input_var < 1e307
-            return np.where(fits, of_rows + of_biases, np.inf)
+            found = np.where(fits, of_rows + of_biases, np.inf)
+        if network.beta and not (network.input_bias_var or points.norm.all()):
+            zeros = slice(first := int(points.norm.argmin()), first + 1)
+            tile = Tile.multiply(points, zeros, points, zeros)
+            found[points.norm == 0] = self.entries(points, points, None).of(tile)[0, 0]
+        return found
 
     def entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
         network, x, y = self._network, left.norm, right.norm

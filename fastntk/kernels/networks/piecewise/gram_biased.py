@@ -82,7 +82,7 @@ def _shares(length: Any, history: Any) -> _Shares:
 @inline
 def _mismatch(x: _Shares, y: _Shares, apart: Any) -> Any:
     """Return 1 − cos(φ − φ′), for squared lengths that are so far `apart`."""
-    change = x.fresh * x.fresh * (y.per_square * apart)  # of sin²φ
+    change = (x.fresh * x.fresh * y.per_square) * apart  # of sin²φ
     sines = change / (x.fresh + y.fresh + NOT_ZERO)
     cosines = change / (x.retained + y.retained + NOT_ZERO)
     return (sines * sines + cosines * cosines) * 0.5
@@ -117,11 +117,11 @@ def _advance(block: Any, state: State, x: _Shares, y: _Shares, apart: Any, tange
 
 
 @jit
-def _walk(history: Any, down: Any, across: Any, gaps: Any, tangent: bool) -> None:
+def _walk(history: Any, down: Any, across: Any, gaps: Any, tangent: bool, unbiased: int) -> None:
     """Turn a tile of gaps into N/√(M M′) or into c, a strip of LANES columns at a time.
 
     `down` and `across` have the lengths as their first row, and their rounding errors as the
-    second.
+    second. In the first `unbiased` layers, a row of zeros counts as orthogonal to every row.
     """
     (height, width), (x, x_error) = gaps.shape, (down[0], down[1])
     states, t = np.empty((layer.ROWS, height * LANES), x.dtype), np.empty((7, len(x)), x.dtype)
@@ -143,6 +143,12 @@ def _walk(history: Any, down: Any, across: Any, gaps: Any, tangent: bool) -> Non
                 else:
                     state = layer.read(states, i * LANES)
                     state = _advance(block, state, row, columns, apart, tangent)
+                if k < unbiased:
+                    is_live = choose(x[i], y, 0.0)
+                    gap = Sum(
+                        choose(is_live, state.gap.total, 1.0), choose(is_live, state.gap.error, 0.0)
+                    )
+                    state = State(gap, state.shortfall)
                 layer.write(states, i * LANES, state)
         for i in range(height):
             gap, shortfall = layer.read(states, i * LANES)
@@ -238,6 +244,8 @@ class Walk:
         if unit:
             big = multiprecision.precise()
             log_root = float((big.mpf(log_unit) + error) / 2 - unit * big.ln2)
+        has_zeros = not (left.norm.all() and right.norm.all())
+        self._unbiased = int((self._history["latest"] != 0).argmax()) if has_zeros else 0
         with np.errstate(under="ignore", over="ignore"):
             self._root_unit = np.exp(log_root) * math.sqrt(most_gain if network.tangent else 1)
 
@@ -249,7 +257,7 @@ class Walk:
     def entries(self, tile: Tile, near: float) -> Floats:
         down, across = filled(self._left[:, tile.rows]), filled(self._right[:, tile.columns])
         values, (x, y) = tile.gaps(near).astype(self._left.dtype, copy=False), tile.norms()
-        _walk(self._history, down, across, values, self._tangent)
+        _walk(self._history, down, across, values, self._tangent, self._unbiased)
         with np.errstate(under="ignore"):
             values *= self._sizes(x)[:, None]
             values *= self._sizes(y)
