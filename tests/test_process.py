@@ -288,3 +288,20 @@ with journal.resume(sys.argv[1], 0), ProcessPoolExecutor(1, fork) as pool:
         finally:
             parent.kill()
             os.kill(worker, signal.SIGKILL)
+
+
+def test_a_pipe_without_greek_letters_gets_their_names():
+    settings = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run([*COMMAND, "kernels"], capture_output=True, env=settings, check=True)
+    assert "exp(-||x - y||/sigma)" in done.stdout.decode("cp1252")
+
+
+@pytest.mark.parametrize(("is_watched", "lines"), [(True, 1), (False, 0)])
+def test_python_tells_a_person_once_that_it_compiles(tmp_path, is_watched, lines):
+    code = f"""
+import io, sys, fastntk
+sys.stderr = io.StringIO()
+sys.stderr.isatty = lambda: {is_watched}
+fastntk.multiplicities(30, 20, log=True), fastntk.Polynomial([1, 1])(0.5)
+print(sys.stderr.getvalue().count("compiling"))"""
+    assert int(python(code, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})) == lines

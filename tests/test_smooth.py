@@ -423,6 +423,6 @@ def test_double_double_arrays_against_mpmath():
 
 
 def test_a_huge_variance_with_a_bias_gives_nearly_a_step():
-    found = NNGP(1, activation="tanh", weight_var=1, input_var=1e12, bias_var=1e12).taylor(200)
+    found = NNGP(1, activation="tanh", weight_var=1, input_var=1e12, bias_var=[1e12, 0]).taylor(200)
     step = Formula(lambda u, m: 2 * m.asin((1 + u) / 2) / m.pi).taylor(200)
     assert_relative(found, step, 1e-8)

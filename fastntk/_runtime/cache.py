@@ -21,6 +21,7 @@ from typing import Any
 import llvmlite
 import numba
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
 
 _SEAL_BYTES = 32
 NEVER_COMPILED = (  # and imported by nothing that is
@@ -68,7 +69,7 @@ class Cache(caching.NullCache):  # type: ignore[misc]
         return packer, Path(packer.locator.get_cache_path(), name)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        rtsys.initialize(context)  # Numba's own cache also loads its compiler, which takes long
         try:
             packer, path = self._locate(signature, context.codegen())
             stored = path.read_bytes()

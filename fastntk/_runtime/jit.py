@@ -2,9 +2,10 @@
 
 import contextlib
 import functools
+import gc
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import numba
@@ -12,7 +13,7 @@ import numpy as np
 from numba.core import compiler_lock, event
 from numba.extending import overload
 
-from fastntk._runtime import interrupts
+from fastntk._runtime import interrupts, progress
 from fastntk._runtime.cache import Cache
 from fastntk._runtime.linking import ForCallersOnly, ForPython
 
@@ -41,10 +42,24 @@ _HELPER = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": ForCallersOn
 _INLINED = _HELPER | {"forceinline": True}
 
 
+@contextlib.contextmanager
+def _uncollected() -> Iterator[None]:
+    """The compiler makes many lasting objects, and looking for garbage among them is slow."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def _compile(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(**_OPTIONS | options, pipeline_class=ForPython)(function)
     dispatcher._cache = Cache(function)
-    dispatcher._compile_for_args = interrupts.deferred()(dispatcher._compile_for_args)
+    dispatcher._compile_for_args = interrupts.deferred()(
+        _uncollected()(dispatcher._compile_for_args)
+    )
     return cast(Function, dispatcher)
 
 
@@ -102,15 +117,23 @@ def is_compiling() -> bool:
     return bool(_LOCK.is_locked())
 
 
+class _Listener(event.Listener):  # type: ignore[misc]
+    """Calls a function when the first of ours that is not in the cache starts to compile."""
+
+    def __init__(self, announce: Callable[[], None]) -> None:
+        self._once = functools.cache(announce)
+
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("fastntk."):
+            self._once()
+
+    def on_end(self, _: Any) -> None:
+        """Numba requires the method; the end is not announced."""
+
+
 def announcing(announce: Callable[[], None]) -> contextlib.AbstractContextManager[Any]:
     """Call `announce` once, if something that is not in the cache compiles within the block."""
-    once = functools.cache(announce)
+    return cast(Any, event.install_listener("numba:compile", _Listener(announce)))  # type: ignore[no-any-return]
 
-    class Listener(event.Listener):  # type: ignore[misc]
-        def on_start(self, _: Any) -> None:
-            once()
 
-        def on_end(self, _: Any) -> None:
-            """Numba requires the method; the end is not announced."""
-
-    return cast(Any, event.install_listener("numba:compile", Listener()))  # type: ignore[no-any-return]
+event.register("numba:compile", _Listener(progress.tell_of_compiling))

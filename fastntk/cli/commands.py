@@ -8,12 +8,13 @@ import math
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from concurrent.futures import as_completed
 from pathlib import Path
 from typing import Any
 
 import fastntk
 from fastntk._arguments import checks, limits, parameters
-from fastntk._runtime import extras
+from fastntk._runtime import extras, machine, progress
 from fastntk.cli import streams
 from fastntk.kernels import registry
 from fastntk.tables import contents, files, formats
@@ -162,8 +163,20 @@ def kernels(args: Namespace) -> None:
                 if default in (None, dataclasses.MISSING)
                 else f"; by default {parameters.text(default)}"
             )
-            print(f"  {name:12}{allowed}{usual}")
+            print(f"  {name:18}{allowed}{usual}")
     print("Each also takes normalized=true, for K(x, y)/sqrt(K(x, x) K(y, y)).")
+
+
+def compile(args: Namespace) -> None:
+    from fastntk.cli import executors, rehearsals
+
+    count = len(rehearsals.ALL)
+    jobs = machine.cores() if args.jobs is None else checks.whole("--jobs", args.jobs, 1, 1024)
+    with executors.processes(min(jobs, count)) as pool:
+        running = as_completed([pool.submit(rehearsals.run, k) for k in range(count)])
+        for done in progress.track(running, "compiling", count):
+            done.result()
+    print("Everything is compiled.")
 
 
 def _refuse(args: Namespace, names: str, reason: str) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import multiprocessing
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, ProcessPoolExecutor
 from typing import Any
@@ -13,10 +14,12 @@ from fastntk.cli import streams, worker
 
 _PATIENCE = 4  # seconds to wait for a scheduler
 _MOST_JOBS = 1024
+_MOST_ON_WINDOWS = 61  # that Python can wait for there
 
 
 @contextlib.contextmanager
-def _processes(jobs: int) -> Iterator[Executor]:
+def processes(jobs: int) -> Iterator[Executor]:
+    jobs = min(jobs, _MOST_ON_WINDOWS) if sys.platform == "win32" else jobs
     share, spawn = max(machine.thread_count() // jobs, 1), multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(jobs, spawn, worker.start, (share,)) as pool:
         try:
@@ -96,4 +99,4 @@ def choose(
         return _cluster(scheduler.strip())
     if jobs is None or checks.whole("--jobs", jobs, 1, _MOST_JOBS) == 1:
         return contextlib.nullcontext()
-    return _processes(jobs)
+    return processes(jobs)

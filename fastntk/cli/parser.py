@@ -23,7 +23,7 @@ def build() -> argparse.ArgumentParser:
     about = "Coefficients, spectra and learning curves of neural tangent kernels and their kin."
     epilog = (
         f"A kernel is one word, such as {', '.join(registry.examples())}; `fastntk kernels` lists "
-        "their parameters. Whole numbers may be typed 1000000, 1e6, 1_000_000 or 10^6."
+        "their parameters. Whole numbers may be typed 1000000, 1e6 or 1_000_000."
     )
     parser = _Parser(prog="fastntk", description=about, epilog=epilog)
     parser.add_argument("--version", action="version", version=f"fastntk {__version__}")
@@ -77,6 +77,9 @@ def build() -> argparse.ArgumentParser:
     logarithms = "write natural logarithms, which also hold values beyond the range of float64"
 
     command("kernels", "list the families of kernels and their parameters")
+
+    add = command("compile", "compile everything now, so that nothing has to wait for it later")
+    whole(add, "--jobs", "N", "compile in N processes (default: one for each core)")
 
     add = command("table", "write the Maclaurin coefficients, one column for each kernel")
     kernels(add, "+")

@@ -32,7 +32,7 @@ def _run(argv: Sequence[str] | None) -> int:
     if sys.stderr and sys.stderr.isatty():
         progress.display.set(_bar)
     output: Any = streams.Output(sys.stdout or io.StringIO())
-    notice = "compiling for first use; this takes a few seconds"
+    notice, progress.is_quiet = progress.COMPILING, True
     try:
         with contextlib.redirect_stdout(output), jit.announcing(lambda: streams.say(notice)):
             command = getattr(commands, arguments.command.replace("-", "_"))
@@ -69,6 +69,7 @@ def script() -> NoReturn:
     for stop in (getattr(signal, name, signal.SIGTERM) for name in ("SIGINT", "SIGTERM", "SIGHUP")):
         if signal.getsignal(stop) != signal.SIG_IGN:  # as under nohup
             signal.signal(stop, _stop)
+    streams.spell_out_missing_letters()
     # Numba makes a great many lasting objects. Collecting among them, on the way in and again on
     # the way out, would take a third of a short run.
     gc.set_threshold(200_000)

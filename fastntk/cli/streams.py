@@ -1,12 +1,16 @@
 """The standard streams, which may be closed, full, or lose their reader."""
 
+import codecs
 import contextlib
 import errno
+import io
 import os
 import sys
+import unicodedata
 from collections.abc import Iterator
 from typing import Any, TextIO
 
+_SIGNS = {"−": "-", "‖": "||", "√": "sqrt", "≤": "<=", "≥": ">=", "ℓ": "l"}
 _NO_READER = (errno.EPIPE, errno.EINVAL)  # Windows reports the second
 
 
@@ -48,3 +52,19 @@ def say(message: object) -> None:
     if sys.stderr:
         with contextlib.suppress(OSError):
             print("fastntk:", *str(message).split(), file=sys.stderr, flush=True)
+
+
+def _in_plain_letters(error: Any) -> tuple[str, int]:
+    letter = error.object[error.start]
+    words = unicodedata.name(letter, "").split()
+    if words[:1] == ["GREEK"]:
+        return words[-1].title() if letter.isupper() else words[-1].lower(), error.start + 1
+    return _SIGNS.get(letter) or ascii(letter)[1:-1], error.start + 1
+
+
+def spell_out_missing_letters() -> None:
+    """A pipe on Windows has an encoding without Greek letters or a true minus."""
+    codecs.register_error("fastntk", _in_plain_letters)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and stream.encoding.lower() != "utf-8":
+            stream.reconfigure(errors="fastntk")

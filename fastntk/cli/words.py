@@ -45,7 +45,7 @@ def whole(word: str) -> int:
             return int(number)
     except (ArithmeticError, ValueError):
         pass
-    raise ArgumentTypeError(f"must be a whole number, such as 1000, 1e6 or 10^6, not {word!r}")
+    raise ArgumentTypeError(f"must be a whole number, such as 1000 or 1e6, not {word!r}")
 
 
 def one_of_several(word: str) -> int:

@@ -5,6 +5,8 @@ import os
 import signal
 import threading
 
+from fastntk._runtime import progress
+
 _THREAD_SETTINGS = ("NUMBA", "OMP", "OPENBLAS", "MKL")
 
 
@@ -17,5 +19,6 @@ def _end_with_parent() -> None:
 def start(threads: int) -> None:
     """Keep to a share of the cores, leave Ctrl-C to the parent, and do not outlive it."""
     os.environ.update({f"{library}_NUM_THREADS": str(threads) for library in _THREAD_SETTINGS})
+    progress.is_quiet = True
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()

@@ -1,0 +1,122 @@
+"""Small calls that between them compile every function, for `fastntk compile`.
+
+They run side by side and share the cache on the disk. So neighbours in `ALL` have little code in
+common, and the longest come first.
+"""
+
+import numpy as np
+from scipy import sparse
+
+import fastntk
+from fastntk import NNGP, NTK, ExpPower, Kernel, Laplace, Matern
+from fastntk._runtime.types import Floats
+
+
+def _rows(count: int = 20) -> Floats:
+    """Some of them are nearly parallel."""
+    angles = np.geomspace(1e-6, 3, count)
+    return np.column_stack([np.cos(angles), np.sin(angles)]) * np.linspace(1, 2, count)[:, None]
+
+
+def _matrices(kernel: Kernel, *tuned: str) -> None:
+    rows = _rows()
+    kernel.gram(rows, sparse.csr_array(rows))
+    kernel.normalized().gram(rows)
+    kernel(np.linspace(-1, 1, 3))
+    for name in tuned:
+        kernel._gram_derivative(rows, name, np.empty((len(rows), len(rows))))
+
+
+def _orders(kernel: Kernel, last: int = 3000) -> None:
+    for log in (False, True):
+        kernel.taylor(last, log=log)
+        kernel.coefficient([1, last], log=log)
+        kernel.coefficient(1, log=log)
+        kernel.coefficient(last, log=log)
+
+
+def _spectra(kernel: Kernel, degree: int = 300) -> None:
+    kernel.eigenvalues(3, degree)
+    kernel.eigenvalues(8, 8, domain="cube")
+    kernel.remainder(10)
+    kernel.remainder(10, dim=3)
+
+
+def _relu_and_learning() -> None:
+    kernel = NTK(3, 1, bias_var=1e-3)
+    _orders(kernel)
+    _spectra(kernel)
+    fastntk.learning_curve(kernel, 8, [10, 1e6], {1: 1}, noise=0.1)
+    for rate in (None, 0.1):
+        fastntk.training_curve(kernel, 8, 100, [1, 1000], {1: 1}, learning_rate=rate)
+
+
+def _smooth_matrices() -> None:
+    _matrices(NTK(2, activation="tanh"), "weight_var")
+    _matrices(NTK(30, activation="gelu", weight_var=4))
+
+
+def _any_matrices() -> None:
+    _matrices(NTK(1, activation="elu"))
+    NNGP(1, activation="relu2")(np.linspace(-1, 1, 1000))
+
+
+def _long_series() -> None:
+    for order in (100, 10**5):
+        NTK(3).taylor(order, "series")
+
+
+def _exponential_powers() -> None:
+    for kernel in (Laplace(), ExpPower(1.9, 0.01), ExpPower(2), ExpPower(0.1)):
+        _orders(kernel, 10**4)
+        kernel.taylor(10**4, "series", log=True)
+    fastntk.compare(Laplace(), ExpPower(0.5), domain="euclidean")
+    fastntk.stable_density(0.5, [0.1, 1, 1e3])
+
+
+def _relu_matrices() -> None:
+    _matrices(NTK(2, 1), "beta")
+    _matrices(NTK(2, bias_var=0.1), "bias_var")
+    NTK(1).gram(_rows(200))
+
+
+def _any_tables() -> None:
+    _orders(NTK(2, activation="elu", bias_var=0.1))
+    _spectra(NTK(1, 1, activation="relu6", input_var=9), degree=10)
+
+
+def _smooth_tables() -> None:
+    _orders(kernel := NTK(5, activation="erf", bias_var=0.1))
+    _spectra(kernel)
+    _spectra(NTK(2, activation="tanh", bias_var=0.1), degree=10)
+    NTK(2, activation="sigmoid", input_var=1e-3, bias_var=1).taylor(100, log=True)
+    NTK(2, activation="tanh", input_var=1e6, bias_var=1e6).taylor(3)
+
+
+def _others() -> None:
+    polynomial = fastntk.Polynomial([1, 1])
+    for kernel in (Matern(0.8), Matern(1.5), Laplace(), ExpPower(0.5)):
+        _matrices(kernel, "sigma")
+    _matrices(polynomial)
+    for kernel in (Matern(0.8), Laplace() * Laplace(2) + polynomial):
+        _orders(kernel)
+        _spectra(kernel)
+    for dim in (None, 3):
+        fastntk.compare(NTK(2), Laplace(), dim)
+
+
+ALL = (
+    _relu_and_learning,
+    _smooth_matrices,
+    _any_matrices,
+    _long_series,
+    _relu_matrices,
+    _exponential_powers,
+    _any_tables,
+    _smooth_tables,
+    _others,
+)
+
+
+def run(place: int) -> None:
+    ALL[place]()
