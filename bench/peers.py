@@ -234,3 +234,16 @@ def _jax_by_quadrature(points, depth, activation, weight_var, bias_var):
 def jax_by_quadrature(*arguments):
     """Take each layer's means by Gauss–Hermite on 25 × 25 nodes, as neural-tangents does."""
     return _jax_by_quadrature(*arguments).block_until_ready()
+
+
+def numpy_ntk(points, others, depth, beta):
+    """Take the recursion of the default network as most people write it."""
+    norms = np.outer(*(np.sqrt(np.einsum("ij,ij->i", x, x)) for x in (points, others)))
+    covariance = points @ others.T
+    tangent = covariance + beta**2
+    for _ in range(depth):
+        cosine = np.clip(covariance / norms, -1, 1)
+        kappa0 = 1 - np.arccos(cosine) / np.pi
+        covariance = norms * (cosine * kappa0 + np.sqrt(1 - cosine * cosine) / np.pi)
+        tangent = covariance + tangent * kappa0 + beta**2
+    return tangent

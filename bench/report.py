@@ -31,6 +31,7 @@ SECTIONS = [
     "spectrum",
     "ordinary",
     "gram",
+    "small",
     "training",
     "campaign",
 ]

@@ -65,5 +65,5 @@ def test_against_scikit_learn(race):
 def test_memory(race, rows, offset):
     data = f"x = numpy.random.default_rng(0).standard_normal((4000, 784)); x += {offset}"
     idle, peak = race.peak(f"{data}; k = fastntk.NTK(3, 0.1); k.gram(x[:200])", "k.gram(x)")
-    extra = (peak - idle - 8 * 4000 * (4000 + 784)) / 1e6
-    race.record(f"peak memory beyond the result and one copy, {rows} rows", extra, " MB")
+    extra = (peak - idle - 8 * 4000 * 4000) / 1e6
+    race.record(f"peak memory beyond the result, {rows} rows", extra, " MB")

@@ -14,7 +14,7 @@ from fastntk.kernels import registry
 
 LAYERS = [
     "cli",
-    "campaign extend plots sklearn tables",
+    "campaign extend plots rehearsals sklearn tables",
     "learning paper rkhs validation",
     "reference",
     "kernels",
@@ -76,7 +76,7 @@ def test_only_campaigns_and_the_paper_name_a_family():
         for module, name in imports()
         if name[:2] == ["fastntk", "kernels"] and name[2] in homes
     }
-    assert users == {"__init__", "campaign", "kernels", "paper", "plots"}
+    assert users == {"__init__", "campaign", "kernels", "paper", "plots", "rehearsals"}
     for module, tree in MODULES.items():
         if module[0] in ("cli", "campaign", "coefficients", "gram", "rkhs", "spectrum", "tables"):
             spoken = {getattr(node, "attr", getattr(node, "value", 0)) for node in ast.walk(tree)}

@@ -90,6 +90,19 @@ def test_a_polynomial_has_a_polynomial_kernel():
     assert compare(kernel, fastntk.Polynomial([0, 1, 0, 1])).relation == "equal"
 
 
+@pytest.mark.parametrize("hermite", [lambda x, m: x * x - 1, lambda x, m: x**3 - 3 * x])
+def test_a_hermite_polynomial_gives_one_power(hermite):
+    kernel = NNGP(1, activation=Activation(hermite), weight_var=0.5)
+    table = kernel.taylor(5)
+    assert np.count_nonzero(table) == 1
+    assert compare(kernel, fastntk.Polynomial(np.sign(table))).relation == "equal"
+
+
+def test_two_layers_of_hermite_polynomials():
+    kernel = NTK(2, activation=Activation(lambda x, m: x * x - 1), weight_var=0.5)
+    assert_relative(kernel.taylor(6), [0, 0, 0, 0, 7, 0, 0], 1e-14)
+
+
 def test_an_unknown_smooth_law_decides_only_against_a_power():
     kernel = NTK(1, 1, activation=KNOWN["tanh"])
     assert compare(kernel, fastntk.Laplace()).relation == "smaller"

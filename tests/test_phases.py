@@ -52,6 +52,7 @@ def test_a_faint_bias_keeps_its_digits():
         (("abs", 1, 0.1), Phase(math.inf, 1)),
         (("tanh", 0.5), Phase(0, 0.5)),
         (("elu", 3), Phase(math.inf, 1.5)),
+        (("relu2", 0.5), Phase(0, 0)),
         (("relu2", 1), Phase(math.inf, math.inf)),
         (("step", 2, 0.5), Phase(1.5, math.inf)),
         ((Activation(lambda x, m: m.exp(x)), 1), Phase(math.inf, math.inf)),

@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from support import assert_against_mpmath, assert_entries, assert_relative
+from support import assert_against_mpmath, assert_entries, assert_logs, assert_relative
 
 import fastntk
 from fastntk import NNGP, NTK, Activation, compare, reference
@@ -101,11 +101,10 @@ def test_other_libraries_keywords_get_our_spelling():
 def test_against_mpmath(kernel):
     assert fastntk.validate(kernel, 40, dim=3, degree=3)
     assert_against_mpmath(kernel, POINTS)
-    if reference.functions.model_of(kernel).affordable() == math.inf:
+    if kernel._expansion.has_tail and reference.functions.model_of(kernel).affordable() == math.inf:
         orders = [10**4, 10**9 + 1]
         exact = reference.coefficient(kernel, orders, 14)
-        logs = [float(fastntk._numerics.multiprecision.precise().ln(x)) for x in exact]
-        np.testing.assert_allclose(kernel.coefficient(orders, log=True), logs, 1e-15, 1e-12)
+        assert_logs(kernel.coefficient(orders, log=True), exact, 1e-12)
 
 
 def test_a_smooth_layer_hands_a_kink_on():

@@ -26,7 +26,8 @@ from numba.core.runtime import rtsys
 _SEAL_BYTES = 32
 NEVER_COMPILED = (  # and imported by nothing that is
     *("campaign", "cli", "reference", "rkhs", "tables"),
-    *("__main__.py", "extend.py", "paper.py", "plots.py", "sklearn.py", "validation.py"),
+    *("__main__.py", "extend.py", "paper.py", "plots.py"),
+    *("rehearsals.py", "sklearn.py", "validation.py"),
 )
 
 

@@ -2,10 +2,9 @@
 
 import contextlib
 import functools
-import gc
 import inspect
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
@@ -13,7 +12,7 @@ import numpy as np
 from numba.core import compiler_lock, event
 from numba.extending import overload
 
-from fastntk._runtime import interrupts, progress
+from fastntk._runtime import garbage, interrupts, progress
 from fastntk._runtime.cache import Cache
 from fastntk._runtime.linking import ForCallersOnly, ForPython
 
@@ -42,23 +41,11 @@ _HELPER = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": ForCallersOn
 _INLINED = _HELPER | {"forceinline": True}
 
 
-@contextlib.contextmanager
-def _uncollected() -> Iterator[None]:
-    """The compiler makes many lasting objects, and looking for garbage among them is slow."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 def _compile(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(**_OPTIONS | options, pipeline_class=ForPython)(function)
     dispatcher._cache = Cache(function)
     dispatcher._compile_for_args = interrupts.deferred()(
-        _uncollected()(dispatcher._compile_for_args)
+        garbage.uncollected()(dispatcher._compile_for_args)
     )
     return cast(Function, dispatcher)
 

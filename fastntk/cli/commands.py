@@ -168,7 +168,8 @@ def kernels(args: Namespace) -> None:
 
 
 def compile(args: Namespace) -> None:
-    from fastntk.cli import executors, rehearsals
+    from fastntk import rehearsals
+    from fastntk.cli import executors
 
     count = len(rehearsals.ALL)
     jobs = machine.cores() if args.jobs is None else checks.whole("--jobs", args.jobs, 1, 1024)

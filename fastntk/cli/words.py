@@ -95,7 +95,9 @@ def _build(text: str) -> "Kernel":
     for item in filter(str.strip, listed.split(",")):
         key, equals, value = map(str.strip, item.partition("="))
         if not equals:
-            raise ValueError(f"{key!r} is not name=value (and decimals take a point, not a comma)")
+            raise ValueError(
+                f"{key!r} is not name=value (decimals take a point, not a comma, and lists a /)"
+            )
         if not (parameter := offered.get(parameters.bare(_spelled_out(key)))):
             parameters.refuse_foreign(family, [key])
             known = ", ".join(parameter.name for parameter in offered.values())

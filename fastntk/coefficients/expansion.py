@@ -31,7 +31,7 @@ class Expansion:
         """`trace` gives K(1), which shows what a table leaves out."""
         self.source, self.has_tail = source, source.last >= source.seam
         self.by_table = not self.has_tail or source.has_dear_tail
-        self.trace = trace if self.by_table else None
+        self.trace = trace
         self.last_jets: tuple[Floats | None, Jets | None] = None, None  # of `caps`, with their t
         self.rests: dict[int, Floats] = {}  # those of `bounds`, by the table's length
         self._head, self._panels = _NOTHING, panels.NONE

@@ -97,6 +97,11 @@ def _tiling(left: Rows, right: Rows, entries: Entries) -> tuple[int, float]:
     return min(_SIDE, max(math.isqrt(int(_TILE_WORK / cost)) // LANES, 1) * LANES), cost
 
 
+def _even(count: int, most: int) -> int:
+    """Return a side of at most about `most` that cuts so many rows into tiles of one size."""
+    return math.ceil(count / math.ceil(count / most) / LANES) * LANES
+
+
 def times(points: Rows, entries: Entries, vectors: Floats) -> Floats:
     """Return the Gram matrix times some columns, from tiles that are not kept."""
     spans, total = points.spans(_tiling(points, points, entries)[0]), np.zeros_like(vectors)
@@ -135,7 +140,12 @@ def fill(out: Any, left: Rows, right: Rows, entries: Entries) -> None:
                 target[columns, rows] = _transposed(values)[:width, :height]
             target[rows, columns] = values[:, :width]
 
-    down, across = left.spans(side), right.spans(side)
+    down = left.spans(_even(len(left), side))
+    across = (
+        down
+        if symmetric
+        else right.spans(_even(len(right), side * side // max(down[0].stop, LANES)))
+    )
     tiles = min(_BAND, 16 * _TILE_WORK / (cost * side * side))
     for band in track(threads.spans(0, len(down), int(tiles / max(len(across), 1)) + 1), "rows"):
         places = [

@@ -1,6 +1,6 @@
-"""Users' data as checked float64 rows: the one copy of the input that a Gram matrix needs."""
+"""Users' data as checked float64 rows: the input itself if that will do, and else one copy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from fastntk.gram.data import checked_copy, is_sparse
 _SAFE = 2.0**400  # rows whose length is within this factor of 1 can be multiplied as they are
 _LARGEST = 1e300
 _BLOCK = 1 << 17  # entries in hand at a time
+_PLAIN_SUM = 1024  # squares; more are added by halves, to keep their digits
 
 
 class Storage(NamedTuple):
@@ -34,6 +35,7 @@ class Rows:
     inverse: Floats  # 1/length, and 0 for a row of zeros
     scale: Floats  # powers of two, nearly always 1
     norm: Floats  # length·scale
+    known: dict[Any, Any] = field(default_factory=dict)  # what kernels have made of the rows
 
     def __len__(self) -> int:
         return len(self.length)
@@ -70,16 +72,14 @@ def _blocks(matrix: Any, most: int) -> list[slice]:
     return blocks
 
 
-def _centre(matrices: list[Floats]) -> None:
-    """Move the origin into the data along each axis where Sterbenz's lemma makes it exact."""
+def _centre(matrices: list[Floats]) -> Floats:
+    """Return an origin in the data along each axis where Sterbenz's lemma makes that exact."""
     low = np.min([matrix.min(axis=0, initial=np.inf) for matrix in matrices], axis=0)
     high = np.max([matrix.max(axis=0, initial=-np.inf) for matrix in matrices], axis=0)
     with np.errstate(all="ignore"):
         middle = low / 2 + high / 2
         exact = np.isfinite(middle) & (abs(high - low) <= abs(middle) / 2)
-    if exact.any():
-        for matrix in matrices:
-            matrix -= np.where(exact, middle, 0.0)
+    return np.where(exact, middle, 0.0)
 
 
 def _entries(matrix: Any, i: int) -> Floats:
@@ -104,33 +104,49 @@ def _rescale(name: str, i: int, row: Floats) -> float:
     return scale
 
 
-def _measure(name: str, matrix: Any) -> Rows:
+def _lengths(matrix: Any) -> Floats:
+    if isinstance(matrix, np.ndarray) and matrix.shape[1] <= _PLAIN_SUM:
+        return np.asarray(np.sqrt(np.einsum("ij,ij->i", matrix, matrix)))
+    return np.asarray(np.sqrt((matrix * matrix).sum(axis=1)))
+
+
+def _measure(name: str, matrix: Any, is_ours: bool) -> Rows:
     count = matrix.shape[0]
     length, scale = np.empty(count), np.ones(count)
+
+    def measure(span: slice) -> None:
+        with np.errstate(all="ignore"):
+            length[span] = _lengths(matrix[span])
+
+    threads.for_each(measure, _blocks(matrix, count))
     with np.errstate(all="ignore"):
-        for span in _blocks(matrix, count):
-            block = matrix[span]
-            length[span] = np.sqrt((block * block).sum(axis=1))
-            if (unsafe := ~((length[span] > 1 / _SAFE) & (length[span] < _SAFE))).any():
-                unsafe &= (block != 0).sum(axis=1) > 0
-            for i in (span.start + np.flatnonzero(unsafe)).tolist():
-                row = _entries(matrix, i)
-                scale[i] = _rescale(name, i, row)
-                length[i] = np.sqrt((row * row).sum())
-        inverse = np.divide(1.0, length, out=np.zeros_like(length), where=length > 0)
+        for i in np.flatnonzero(~((length > 1 / _SAFE) & (length < _SAFE))).tolist():
+            if _entries(matrix, i).any():
+                matrix, is_ours = matrix if is_ours else matrix.copy(), True
+                scale[i] = _rescale(name, i, _entries(matrix, i))
+                length[i] = _lengths(matrix[i : i + 1])[0]
+        inverse = np.divide(1.0, length, out=np.zeros(count), where=length > 0)
         return Rows(name, matrix, length, inverse, scale, length * scale)
+
+
+def _matrix(name: str, data: Any) -> Any:
+    """Return the data itself if compiled code can take it as it is."""
+    is_ready = type(data) is np.ndarray and data.dtype == np.float64 and data.ndim == 2
+    return data if is_ready and data.flags.carray else checked_copy(name, data)
 
 
 def read(x: Any, y: Any = None, centre: bool = False) -> tuple[Rows, Rows]:
     """Return the rows of X and of Y, which are one object if there is no Y."""
-    matrices = {"X": checked_copy("X", x)}
+    matrices = {"X": _matrix("X", x)}
     if y is not None and y is not x:
-        matrices["Y"] = checked_copy("Y", y)
+        matrices["Y"] = _matrix("Y", y)
         (x_count, x_width), (y_count, y_width) = (matrix.shape for matrix in matrices.values())
         if x_width != y_width and (x_count or x_width) and (y_count or y_width):
             raise ValueError(f"X and Y must be equally wide, not {x_width} and {y_width} columns")
     labels.check(x, y)
-    if centre and all(isinstance(m, np.ndarray) and len(m) for m in matrices.values()):
-        _centre(list(matrices.values()))
-    rows = [_measure(name, matrix) for name, matrix in matrices.items()]
+    is_dense = centre and all(isinstance(m, np.ndarray) and len(m) for m in matrices.values())
+    if is_dense and (origin := _centre(list(matrices.values()))).any():
+        for name, m in matrices.items():
+            matrices[name] = np.subtract(m, origin, out=None if m is x or m is y else m)
+    rows = [_measure(name, m, m is not x and m is not y) for name, m in matrices.items()]
     return rows[0], rows[-1]

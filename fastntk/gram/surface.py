@@ -76,7 +76,7 @@ def normalised(over_trace: Surface) -> Surface:
                 values *= x[tile.rows, None]
                 values *= tile.across(y)
             np.clip(values, -1, 1, out=values)
-            if right is left and tile.rows == tile.columns:
+            if tile.is_diagonal():
                 np.fill_diagonal(values, np.sign(x[tile.rows]))
             return values
 

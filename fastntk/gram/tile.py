@@ -89,7 +89,11 @@ class Tile:
     def multiply(cls, left: Rows, rows: slice, right: Rows, columns: slice) -> Self:
         height, width = rows.stop - rows.start, columns.stop - columns.start
         products = np.empty((height, -(-width // LANES) * LANES))
-        if left.dense and right.dense:
+        if left.dense and right.dense and height <= LANES < width:  # the fewer rows are repacked
+            turned = np.empty((width, LANES))
+            dense.products(right.matrix[columns], left.matrix[rows], turned)
+            products[:, :width], products[:, width:] = turned.T[:height], 0
+        elif left.dense and right.dense:
             dense.products(left.matrix[rows], right.matrix[columns], products)
         else:
             products[:, :width] = sparse.products(left, rows, right, columns)
@@ -108,6 +112,9 @@ class Tile:
     def _inverses(self) -> tuple[Floats, Floats]:
         return self.left.inverse[self.rows], self.across(self.right.inverse)
 
+    def is_diagonal(self) -> bool:
+        return self.right is self.left and self.rows == self.columns
+
     def _roughness(self) -> float:
         """Return how much larger than usual the inner products' rounding errors may be."""
         both_dense = self.left.dense and self.right.dense
@@ -119,7 +126,11 @@ class Tile:
     def gaps(self, near: float = NEAR) -> Floats:
         """Return the gaps; those of angles within `near` of 0 or π come from the rows."""
         limit, gaps = 1 - math.cos(min(near * self._roughness(), 1.0)), np.empty_like(self.products)
-        if not _to_gaps(self.products, *self._inverses(), limit, gaps):
+        count = _to_gaps(self.products, *self._inverses(), limit, gaps)
+        if self.is_diagonal() and count == np.count_nonzero(live := self.left.length[self.rows]):
+            np.fill_diagonal(gaps, np.where(live, _LEAST_GAP / 2, 1.0))  # each row against itself
+            return gaps
+        if not count:
             return gaps
         i, j = np.divmod(np.flatnonzero(abs(gaps) < limit), gaps.shape[1])
         x, y = self.left.length[self.rows][i], self.right.length[self.columns][j]
@@ -138,7 +149,10 @@ class Tile:
     def distances(self) -> Floats:
         """Return the distances, each to its own relative accuracy."""
         close, distances = min(_CLOSE * self._roughness(), 0.5), np.empty_like(self.products)
-        if _to_distances(self.products, *self._inverses(), *self.norms(), close, distances):
+        count = _to_distances(self.products, *self._inverses(), *self.norms(), close, distances)
+        if self.is_diagonal() and count == np.count_nonzero(self.left.length[self.rows]):
+            np.fill_diagonal(distances, 0.0)
+        elif count:
             i, j = np.divmod(np.flatnonzero(distances < 0), distances.shape[1])
             x, y = self.left.scale[self.rows][i], self.right.scale[self.columns][j]
             size, _ = self._residuals(i, j, y / x)

@@ -42,7 +42,7 @@ def _triangle(big: Any, h: Big, b: Big) -> Big:
         return big.erf(h / big.sqrt(2)) * big.erf(b / big.sqrt(2)) / 4 - _triangle(big, b, h)
     x, power, total = h * h / 2, b / h, big.zero
     square, poisson, rest = -power * power, big.exp(-x), -big.expm1(-x)
-    if abs(poisson) * big.exp(abs(x * square)) < big.eps:
+    if abs(poisson) * big.exp(max(big.re(x * square), 0)) < big.eps:
         return big.atan(power) / (2 * big.pi)
     last, size = 2 * abs(x), big.mag(x) + big.mag(power)
     for j in itertools.count(1):

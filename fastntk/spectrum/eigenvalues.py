@@ -113,6 +113,11 @@ class Eigenvalues:
             return self._fars[parity][1]
         constant = math.lgamma(self.dim / 2) - math.log(math.pi) / 2 - math.log(2)
 
+        if trace := self.expansion.trace:  # W falls, so its first value times K(1) is a bound
+            most = constant + math.log(2) - (self.dim - 1) / 2 * math.log(self._end / 2)
+            if float(trace().log()) + most < beside - 40:
+                return -math.inf
+
         def log_integrand(_: Integers, log_n: Floats) -> Floats:
             mass = self.expansion.log_mass(log_n.ravel(), parity).reshape(log_n.shape)
             return mass + constant - (self.dim - 1) / 2 * (log_n - math.log(2))

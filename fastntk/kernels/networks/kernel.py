@@ -30,8 +30,7 @@ _BIAS_VARIANCES = Real(limits.BIAS_VAR_MIN, limits.VARIANCE_MAX, tuned=(1e-5, 1e
 _EPSILONS = Real(limits.BIAS_VAR_MIN, limits.VARIANCE_MAX, or_zero=True)
 _NORM_EPS = 1e-5
 _HARMLESS = math.log(1e8)  # a magnification that leaves a rounding far below 1e-6
-_STEP = 2.0**-10  # in a parameter's logarithm, for its derivative
-_DIFFERENCES = {-2: 1 / 12, -1: -8 / 12, 1: 8 / 12, 2: -1 / 12}
+_STEP = 2.0**-18  # in a parameter's logarithm, for its derivative
 
 Numbers = float | tuple[float, ...]
 
@@ -183,8 +182,7 @@ class _Network(Kernel):
             )
             return engine_for_rows(network, engine_for(network)).surface()
 
-        weights = [weight / _STEP for weight in _DIFFERENCES.values()]
-        return surface.weighted([moved(steps) for steps in _DIFFERENCES], weights)
+        return surface.weighted([moved(1), moved(-1)], [0.5 / _STEP, -0.5 / _STEP])
 
     def _over_trace(self) -> Surface:
         if not (unit := self._row_engine.unit_near(self._top)):
@@ -230,7 +228,7 @@ class NTK(_Network):
         Add each block to its input.
     layer_norm : bool
         Before each activation, divide by the root of `norm_eps` plus the layer's variance. There is
-        no trained gain. It takes up to 1,000 layers, and no skip connections.
+        no trained gain. It takes at most 1,000 layers, and no skip connections.
     norm_eps : float
     parameterization : {"ntk", "standard"}
         With "standard", as in PyTorch, the variances are only those of the initial weights. Then

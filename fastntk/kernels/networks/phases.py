@@ -31,7 +31,7 @@ _BIASES = Real(limits.BIAS_VAR_MIN, limits.VARIANCE_MAX, or_zero=True)
 _FIRST_STEP, _LONGER = 0.125, 1.4
 _FURTHEST = math.log(1e31)  # a float's weight or bias puts no fixed point further from 1
 _ROUNDING = 2.0**-112  # of a mean square
-_LIMITS = 1e-60, 1e50, 1e60  # variances that stand for 0, and two that show a limit at infinity
+_LIMITS = 1e50, 1e60  # variances that show a limit at infinity, and whose reciprocals show one at 0
 _CRITICAL = 1e-9  # how near 1 χ must be, where it is very sensitive to the weight
 
 
@@ -85,13 +85,13 @@ def _first_zero(function: Callable[[Big], Big], way: int) -> Big | None:
 def _slope_square(row: Nonlinearity, q: Big) -> Big:
     """Return E[φ′²], or its limit at a variance of 0 or inf."""
     big = multiprecision.precise()
-    if q < math.inf:
-        return row.diagonal_moments(big, big.mpf(max(q, _LIMITS[0])))[1]
+    if 0 < q < math.inf:
+        return row.diagonal_moments(big, big.mpf(q))[1]
     try:
-        near, far = (_slope_square(row, x) for x in _LIMITS[1:])
+        near, far = (_slope_square(row, x if q else 1 / x) for x in _LIMITS)
     except RangeError:  # as it grows too fast to be followed
         return big.inf
-    return big.inf if far > 1.001 * near else far
+    return big.inf if far > 1.001 * near else big.zero if far < 0.999 * near else far
 
 
 def _phase(row: Nonlinearity, w: float, b: float) -> Phase:

@@ -39,8 +39,8 @@ class Function:
             value = big.inf
         except (TypeError, AttributeError, ValueError, OverflowError) as error:
             raise ValueError(
-                f"the activation fails on the mpmath number x = {float(x):.6g}: {error}. That is "
-                f"also what happens if it drops to float64; {samples.USE_M}"
+                f"the activation fails on the mpmath number x = {float(x):.6g}: {error}. Use "
+                f"Python's own min, max and abs, and otherwise {samples.USE_M}"
             ) from error
         if type(value) is not big.mpf:
             try:

@@ -51,9 +51,9 @@ def _change(dual: Dual, first: Floats, origin: BasePoint, rise: Steep, mixing: f
     inner = rise.terms / origin.gap
     logs, ends = inner.log(), not inner.mantissa[-2:].any()
     given = np.array([first[2], first[3] + logs[1:3].max()])
-    floor = (
-        -math.inf if ends else given[given > -np.inf].min(initial=0) + logs[logs > -np.inf].min()
-    )
+    given, floor = given[given > -np.inf], -math.inf
+    if len(given) and not ends:
+        floor = given.min() + logs[logs > -np.inf].min()
     gap, count = float(origin.gap.value()), len(inner)
     whole = origin.covariance + gap
     terms = dual.about(origin.covariance / whole, gap / whole, count + 1, Floor(floor, mixing))

@@ -25,6 +25,8 @@ from fastntk.series import jets
 _TOLERANCE = 3e-15  # of a term of order m, times max(m, 100)
 _SHARED_OUT = 80.0  # the logarithm below which an h_j² has no share in a term that floats resolve
 _SHIFTED = 4, 2500  # h_j for each term, and in addition, past which the double integral is quicker
+_BY_DESIGN = 16  # h_j that may have been made to cancel
+_DIP, _ZERO = 1e-8, 1e-64  # of the next square of its parity: one is in doubt, or is 0
 _DIGITS = 52  # bits of an h_j that the least term needs
 _MOST_FOR_JETS = 1 << 17  # h_j of a smooth activation
 
@@ -84,13 +86,24 @@ class Dual:
 
     @memoised
     def _squares(self, count: int, floor: float) -> tuple[Floats, Floats]:
-        """Return the h_j², and their errors. h_0 may be a rounding, as SELU's is."""
+        """Return the h_j², and their errors.
+
+        The first few may have been made to cancel: SELU's h_0 to a rounding, and those of a Hermite
+        polynomial altogether.
+        """
         terms, noise, _ = self._floats.series(0.0, 1.0, count, floor / self.variance)
         squares = terms.sum(axis=0) * self.variance
         noise = np.where(self._vanishes(count), 0.0, noise * math.sqrt(self.variance))
         if not self._vanishes(1)[0]:
             mean = precise.mean_and_mean_square(self.shape, self.exact_variance)[0]
             squares[0], noise[0] = mean**2, 0.0
+        own, following = squares[:-2][:_BY_DESIGN], squares[2:][:_BY_DESIGN]
+        if len(dips := np.flatnonzero(own[1:] < _DIP * following[1:]) + 1):
+            log = math.log(self.mean_square / following[dips].min() / _ZERO)
+            if found := self.precise_squares(_BY_DESIGN, log):
+                dips = dips[dips < len(found.terms)]
+                squares[dips], noise[dips] = found.terms[dips].value(), 0.0
+        own[own < _ZERO * following] = 0.0
         with np.errstate(under="ignore"):
             return squares, noise * (2 * np.sqrt(squares) + noise)
 

@@ -25,11 +25,16 @@ _CHUNK = 1 << 15  # cosines at a time
 
 
 def _side(network: Network, points: Rows) -> gram.Side:
-    return gram.Side(network, points.norm, pairs.norm_errors(points))
+    if network not in points.known:
+        points.known[network] = gram.Side(
+            network, points.name, points.norm, pairs.norm_errors(points)
+        )
+    side: gram.Side = points.known[network]
+    return side
 
 
 def _values(network: Network, u: Floats) -> Floats:
-    row = gram.Side(network, np.ones(1), np.zeros(1))
+    row = gram.Side(network, "the sphere", np.ones(1), np.zeros(1))
     entries = gram.Entries(row, row, len(u))
     for span in threads.spans(0, len(u), _CHUNK):
         first = np.zeros(span.stop - span.start, np.int64)
@@ -48,7 +53,7 @@ def _entries(network: Network, left: Rows, right: Rows, by_log: str | None) -> E
 
     def of(tile: Tile) -> Floats:
         gaps, width = tile.gaps(), tile.columns.stop - tile.columns.start
-        is_diagonal = is_symmetric and tile.rows == tile.columns
+        is_diagonal = tile.is_diagonal()
         i, j = np.nonzero(np.tri(len(gaps), width, 0 if is_diagonal else width, bool))
         gaps[i, j] = entries.of(gaps[i, j], i + tile.rows.start, j + tile.columns.start)
         if is_diagonal:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastntk._arguments import limits
 from fastntk._numerics import multiprecision
 from fastntk._runtime.jit import jit
 from fastntk._runtime.progress import track
@@ -18,7 +19,6 @@ from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.general import closed_pairs, pairs, precise
 from fastntk.kernels.networks.general.pairs import ABOVE, BELOW, SLOPE
 from fastntk.kernels.networks.general.patches import Group, Patches, Wanted
-from fastntk.kernels.networks.general.sphere import check_variance
 from fastntk.kernels.networks.network import Layer, Network, advance
 from fastntk.kernels.networks.smooth.variances import exact_variances
 
@@ -89,9 +89,9 @@ def _parts(layer: Layer, roots: Floats, norms: Floats) -> Floats:
 class Side:
     """The rows of X or of Y, by their lengths: their σ in every layer, and K(x, x)."""
 
-    def __init__(self, network: Network, lengths: Floats, errors: Floats) -> None:
+    def __init__(self, network: Network, name: str, lengths: Floats, errors: Floats) -> None:
         """`errors` are what rounding has left out of the lengths."""
-        self.network, self.lengths, self.errors = network, lengths, errors
+        self.network, self._name, self.lengths, self.errors = network, name, lengths, errors
         with np.errstate(all="ignore"):
             unstable = (self._follow({}) > _MAGNIFIED) & (self.roots[-1] > 0)
             if unstable.any():
@@ -122,7 +122,12 @@ class Side:
                 self.factors[k] = np.where(sizes > 0, 1 / sizes, 0.0)
                 roots, magnified = roots * self.factors[k], np.zeros(len(roots))
                 tangent = tangent * self.factors[k] * self.factors[k]
-            check_variance(roots.max() ** 2, k, least=0)
+            if not (fits := roots**2 <= limits.SMOOTH_VARIANCE).all():
+                raise ValueError(
+                    f"{self._name} must have rows whose variance stays below "
+                    f"{limits.SMOOTH_VARIANCE:.0e} in every layer, but row {fits.argmin()} does "
+                    "not; use shorter rows, or a smaller weight_var"
+                )
             inputs, places, groups = _inputs(layer.activation, np.maximum(roots, _HOMOGENEOUS))
             norms, means, (power, _) = _norms(layer.activation, roots, inputs)
             parts = _parts(layer, roots, norms[0])

@@ -18,7 +18,8 @@ _FAINTEST = 1e-280  # Gaussian mean
 _FIRST_TERMS = 4
 
 
-def check_variance(variance: float, layer: int, least: float = limits.GENERAL_VARIANCE_MIN) -> None:
+def _check_variance(variance: float, layer: int) -> None:
+    least = limits.GENERAL_VARIANCE_MIN
     if not least <= variance <= limits.SMOOTH_VARIANCE:
         way = "larger" if variance < least else "smaller"
         limit = f"above {least:.0e}" if variance < least else f"below {limits.SMOOTH_VARIANCE:.0e}"
@@ -34,7 +35,7 @@ class Sphere:
         self.layers: list[tuple[Layer, Dual]] = []
         q = big.mpf(network.input_var) + network.input_bias_var
         for k, layer in enumerate(track(network.layers, "variances")):
-            check_variance(float(q), k)
+            _check_variance(float(q), k)
             activation: Any = layer.activation
             self.layers.append((layer, dual := dual_of(activation, q)))
             if not dual.mean_square > _FAINTEST:

@@ -26,7 +26,10 @@ _CHUNK = 1 << 24  # nanoseconds of work on cosines at a time
 
 
 def _side(stack: gram.Stack, points: Rows) -> gram.Side:
-    return gram.Side(stack, points.name, points.norm, pairs.norm_errors(points))
+    if stack not in points.known:
+        points.known[stack] = gram.Side(stack, points.name, points.norm, pairs.norm_errors(points))
+    side: gram.Side = points.known[stack]
+    return side
 
 
 def _values(stack: gram.Stack, u: Floats) -> Floats:

@@ -8,14 +8,18 @@ import numpy as np
 from scipy import sparse
 
 import fastntk
-from fastntk import NNGP, NTK, ExpPower, Kernel, Laplace, Matern
 from fastntk._runtime.types import Floats
+from fastntk.kernels.base import Kernel
+from fastntk.kernels.exp_power import ExpPower, Laplace
+from fastntk.kernels.matern import Matern
+from fastntk.kernels.networks import NNGP, NTK
 
 
 def _rows(count: int = 20) -> Floats:
     """Some of them are nearly parallel."""
     angles = np.geomspace(1e-6, 3, count)
-    return np.column_stack([np.cos(angles), np.sin(angles)]) * np.linspace(1, 2, count)[:, None]
+    lengths = np.linspace(1, 2, count)
+    return np.column_stack([lengths * np.cos(angles), lengths * np.sin(angles)])
 
 
 def _matrices(kernel: Kernel, *tuned: str) -> None:
@@ -67,7 +71,12 @@ def _long_series() -> None:
 
 
 def _exponential_powers() -> None:
-    for kernel in (Laplace(), ExpPower(1.9, 0.01), ExpPower(2), ExpPower(0.1)):
+    for kernel in (
+        Laplace(),
+        ExpPower(1.9, 0.01),
+        ExpPower(2),
+        ExpPower(0.1),
+    ):
         _orders(kernel, 10**4)
         kernel.taylor(10**4, "series", log=True)
     fastntk.compare(Laplace(), ExpPower(0.5), domain="euclidean")
@@ -94,8 +103,14 @@ def _smooth_tables() -> None:
 
 
 def _others() -> None:
+    kernel: Kernel
     polynomial = fastntk.Polynomial([1, 1])
-    for kernel in (Matern(0.8), Matern(1.5), Laplace(), ExpPower(0.5)):
+    for kernel in (
+        Matern(0.8),
+        Matern(1.5),
+        Laplace(),
+        ExpPower(0.5),
+    ):
         _matrices(kernel, "sigma")
     _matrices(polynomial)
     for kernel in (Matern(0.8), Laplace() * Laplace(2) + polynomial):
