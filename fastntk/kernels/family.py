@@ -161,9 +161,10 @@ class Family(ABC):
         return super().__new__(cls)
 
     def __post_init__(self) -> None:
+        given = self.__dict__
         for name, allowed, default, _ in parameters.of(type(self)):
-            if (value := getattr(self, name)) is not default or type(value) is int:
-                self.__dict__[name] = allowed.check(name, value)
+            if (value := given[name]) is not default or type(value) is int:
+                given[name] = allowed.check(name, value)
 
     def parameters(self) -> dict[str, Any]:
         """Return the arguments that make this kernel."""
@@ -219,5 +220,6 @@ class Family(ABC):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A parameter that the pickle's release did not have takes its default."""
-        self.__dict__.update(state)
+        defaults = {p.name: p.default for p in parameters.of(type(self)) if not p.required}
+        self.__dict__.update(defaults | state)
         self.__post_init__()

@@ -53,13 +53,15 @@ class _Network(Kernel):
     _overflow_remedy = "a smaller weight_var"
     _foreign_names = foreign.ADVICE
     _tangent: ClassVar[bool]
+    _activations: ClassVar[tuple[Nonlinearity, ...]]  # of each kernel: for each layer, or for all
 
     def __post_init__(self) -> None:
         super().__post_init__()
         given = self.__dict__
         for name in stack.LISTED:
-            if type(given.get(name)) is tuple:
+            if type(given[name]) is tuple:
                 given[name] = stack.checked_list(name, given[name], self.depth)
+        given["_activations"] = stack.activations(self.activation, self.slope)
         given["slope"] = stack.slopes(self._activations)
         self._check_combination()
         if self.weight_var is None:
@@ -72,11 +74,12 @@ class _Network(Kernel):
                 )
 
     def _check_combination(self) -> None:
-        deepest, cause = stack.deepest(self._activations), text(self.activation)
+        deepest, cause = stack.deepest(self._activations), self.activation
         if self.layer_norm and deepest > limits.NORMALISED_DEPTH:
             deepest, cause = limits.NORMALISED_DEPTH, "layer_norm"
         if self.depth > deepest:
-            checks.whole("depth", self.depth, 0, deepest, past=f"; that is the limit for {cause}")
+            past = f"; that is the limit for {text(cause)}"
+            checks.whole("depth", self.depth, 0, deepest, past=past)
         if self.layer_norm and self.residual:
             raise ValueError("layer_norm is not supported together with residual")
         if self.norm_eps != _NORM_EPS and not self.layer_norm:
@@ -90,14 +93,9 @@ class _Network(Kernel):
         for activation in self._activations if self._tangent and self.depth else ():
             if (place := activation.jump()) is not None:
                 raise ValueError(
-                    f"activation {cause} jumps at x = {place:g}, so its derivative has no mean "
-                    "square and the network has no NTK; its NNGP exists"
+                    f"activation {text(self.activation)} jumps at x = {place:g}, so its "
+                    "derivative has no mean square and the network has no NTK; its NNGP exists"
                 )
-
-    @cached
-    def _activations(self) -> tuple[Nonlinearity, ...]:
-        """One for each layer, or one for all."""
-        return stack.activations(self.activation, self.slope)
 
     @property
     def _default_weight(self) -> Numbers:
@@ -106,7 +104,7 @@ class _Network(Kernel):
 
     @cached
     def _network(self) -> Network:
-        return stack.network(self._activations, self._tangent, self.parameters())
+        return stack.network(self._activations, self._tangent, self.__dict__)
 
     def _deepest_with_default(self) -> int:
         instability = max([x.instability for x in self._activations])

@@ -65,19 +65,22 @@ def checked_list(name: str, entries: tuple[Any, ...], depth: int) -> Any:
 
 
 def _by_layer(*values: Any) -> Any:
-    """Yield each layer's entries of some parameters, or those of all layers once."""
-    count = max(len(listed(value)) for value in values)
-    return zip(
-        *(x if type(x) is tuple else itertools.repeat(x, count) for x in values), strict=True
-    )
+    """Return each layer's entries of some parameters, or those of all layers once."""
+    if tuple not in map(type, values):
+        return [values]
+    lists = (x if type(x) is tuple else itertools.repeat(x) for x in values)
+    return list(zip(*lists, strict=False))
+
+
+def _row(name: Named, slope: float | None) -> Nonlinearity:
+    row = catalogue.ROWS[name] if isinstance(name, str) else name._general
+    return row if slope is None else row.with_slope(slope)
 
 
 def activations(named: Any, slope: Any) -> tuple[Nonlinearity, ...]:
     """Return one for each layer, or one for all."""
-    known, pairs = {}, list(_by_layer(named, slope))
-    for name, own in set(pairs):
-        row = catalogue.ROWS[name] if isinstance(name, str) else name._general
-        known[name, own] = row if own is None else row.with_slope(own)
+    pairs = _by_layer(named, slope)
+    known = {pair: _row(*pair) for pair in set(pairs)}
     if slope is not None and all(row.slope is None for row in known.values()):
         raise ValueError("slope needs activation='leaky_relu'")
     return tuple([known[pair] for pair in pairs])
@@ -85,14 +88,17 @@ def activations(named: Any, slope: Any) -> tuple[Nonlinearity, ...]:
 
 def slopes(rows: tuple[Nonlinearity, ...]) -> Any:
     """Return the parameter `slope` in its one form, in which a layer that has none has 0."""
+    if len(rows) == 1:
+        return rows[0].slope
     given = {row.slope for row in rows} - {None}
     return tuple([row.slope or 0.0 for row in rows]) if len(given) > 1 else next(iter(given), None)
 
 
 def deepest(rows: tuple[Nonlinearity, ...]) -> int:
     """Different activations, other than ReLU's kin, have the limit of the engine of any."""
-    most = min([row.deepest for row in rows])
-    return most if most == limits.DEPTH or len(set(rows)) == 1 else limits.TABLED_DEPTH
+    if len(rows) == 1 or all(row.deepest == limits.DEPTH for row in rows):
+        return rows[0].deepest
+    return limits.TABLED_DEPTH
 
 
 def _trained(weight_var: float, bias_var: float, width: float) -> tuple[float, float, float]:

@@ -15,7 +15,7 @@ from fastntk.kernels.networks import jets
 from fastntk.kernels.networks.network import Network
 from fastntk.kernels.networks.piecewise import cuts as branch_cuts
 from fastntk.kernels.networks.piecewise import scales
-from fastntk.kernels.networks.piecewise.block import blocks_in
+from fastntk.kernels.networks.piecewise.block import Block, blocks_in
 from fastntk.kernels.networks.piecewise.local import local
 from fastntk.kernels.networks.piecewise.scales import Sources
 from fastntk.kernels.networks.piecewise.series import compose
@@ -38,15 +38,17 @@ class NetworkCoefficients(Coefficients):
     def __init__(self, network: Network, blocks: Floats) -> None:
         self._network, self._depth, self._blocks = network, network.depth, blocks
         self.passes = self._depth + 1
-        self._lead = 2 * network.input_bias_var / network.input_var  # R − 1
+        line = network.input
+        self._lead = 2 * line.bias_var / line.weight_var  # R − 1
         # N₀ is a multiple of Σ₀, plus β² and this constant. If that is negative, R is above 3.
-        self._constant = network.input_bias_var * (network.input.bias_gain - network.input.gain)
-        is_even = self._depth < 2 or not next(blocks_in(blocks)).orthogonal_factor  # as for abs
+        self._constant = line.bias_var * (line.bias_gain - line.gain)
+        first = Block._make(blocks[0].tolist() if self._depth else [0.0] * len(Block._fields))
+        is_even = self._depth < 2 or not first.orthogonal_factor  # as for abs
         self._symmetric = is_even and (self._constant >= 0 or not self._depth)
         self._jumps: tuple[int, Floats] | None = None  # the first node, and the table from it on
         self._make_parts()
         if not self._symmetric:
-            self._place_seam(_MISSED / (next(blocks_in(blocks)).clearance + math.log1p(self._lead)))
+            self._place_seam(_MISSED / (first.clearance + math.log1p(self._lead)))
 
     def _place_seam(self, least: float) -> None:
         """A block that leaves −1 near ±1 puts more branch points as near to −R, off the cut."""

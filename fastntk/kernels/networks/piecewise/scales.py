@@ -22,7 +22,7 @@ from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import helper, inline, jit
 from fastntk._runtime.types import Floats
 from fastntk.kernels.networks.network import Network
-from fastntk.kernels.networks.piecewise.block import blocks_in
+from fastntk.kernels.networks.piecewise.block import Block
 
 _FIELDS = [
     "share",  # these three are the block's
@@ -41,6 +41,7 @@ _FIELDS = [
     "coupling",  # root times at_zero's earlier unit, in the shortfall's unit
 ]
 _LAYER = np.dtype([(name, np.float64) for name in _FIELDS])
+_ORTHOGONAL = Block._fields.index("orthogonal_factor")
 
 
 class Sources(NamedTuple):
@@ -157,7 +158,7 @@ def make(network: Network, blocks: Floats, sources: Sources | None = None) -> Pl
     top, unit, origin_unit = map(Scaled, units[0], units[1])
     return Plan(
         layers,
-        next(blocks_in(blocks)).orthogonal_factor if len(blocks) else 0.0,
+        blocks.item(0, _ORTHOGONAL) if len(blocks) else 0.0,
         top,
         unit,
         origin_unit,

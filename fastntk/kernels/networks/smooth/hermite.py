@@ -55,7 +55,7 @@ def _log_squares(activation: Tabled, q: float, orders: Floats) -> Floats:
     below = np.ceil((depth + np.sqrt(depth * (depth + 8))) / 2 / step).astype(np.int64)
     counts = below + np.ceil(np.log1p(np.sqrt(2 * depth) + depth) / step).astype(np.int64)
     starts, of = np.cumsum(counts) - counts, np.repeat(np.arange(len(nu)), counts)
-    y: Floats = (np.arange(len(of)) - (starts + below)[of]) * step[of]  # from the peak
+    y = np.asarray((np.arange(len(of)) - (starts + below)[of]) * step[of], float)  # from the peak
     with np.errstate(under="ignore"):
         terms = np.exp(-y - square[of] * _past_tangent(2 * y) / 2 - fall[of] * _past_tangent(y))
         terms *= activation.transform(peak[of] * np.exp(y))
