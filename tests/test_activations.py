@@ -57,7 +57,8 @@ def test_known_entries(case):
 @pytest.mark.parametrize("case", DATA["coefficients"][5::2], ids=case_name)
 def test_the_reference_has_the_known_values(case):
     kernel, known = kernel_of(case), dict(zip(case["n"], case["value"], strict=True))
-    orders = [n for n in (0, 1, 2, 5, 10**6 + 1) if n in known]
+    far = [] if isinstance(kernel.activation, tuple) else [10**6 + 1]  # with tanh, no closed form
+    orders = [n for n in (0, 1, 2, 5, *far) if n in known]
     assert_relative(
         np.array(reference.coefficient(kernel, orders, 16), float),
         [known[n] for n in orders],

@@ -81,7 +81,9 @@ def test_every_kind_of_kernel_is_drawn():
     names = {"Sum", "Product", "Normalized", "Polynomial", "Formula", *registry.names()}
     assert {type(kernel).__name__ for kernel in kernels} == names
     networks = [Draws(str(case), [fastntk.NTK]).kernel() for case in range(500)]
-    assert len({network.activation for network in networks}) == 18
+    assert len({x.activation for x in networks if isinstance(x.activation, str)}) == 18
+    for word in ("layer_norm", "norm_eps", "standard", "width", "residual", "/"):
+        assert any(word in str(network) for network in networks)
 
 
 def test_every_kind_of_check_is_made(local):

@@ -14,7 +14,7 @@ from typing import Any
 
 import fastntk
 from fastntk._arguments import checks, limits, parameters
-from fastntk._runtime import extras, machine, progress
+from fastntk._runtime import extras, jit, machine, progress
 from fastntk.cli import streams
 from fastntk.kernels import registry
 from fastntk.tables import contents, files, formats
@@ -171,12 +171,19 @@ def compile(args: Namespace) -> None:
     from fastntk import rehearsals
     from fastntk.cli import executors
 
+    lost: list[bool] = []
     count = len(rehearsals.ALL)
     jobs = machine.cores() if args.jobs is None else checks.whole("--jobs", args.jobs, 1, 1024)
     with executors.processes(min(jobs, count)) as pool:
         running = as_completed([pool.submit(rehearsals.run, k) for k in range(count)])
         for done in progress.track(running, "compiling", count):
             done.result()
+    with jit.announcing(lambda: lost.append(True)):
+        fastntk.Polynomial([1, 1])(0.5)
+    if lost:
+        raise OSError(
+            "the compiled code could not be kept; set NUMBA_CACHE_DIR to a writable folder"
+        )
     print("Everything is compiled.")
 
 

@@ -105,7 +105,7 @@ def _context(bits: float, q: Big) -> Any:
 
 
 def _rule_for_means(shape: Shape, q: Big) -> tuple[Any, Big, Rule]:
-    """Return it after its context and √q."""
+    """Return a context, √q in it, and the rule."""
     width, count = math.sqrt(q), BITS // _BITS_A_NODE + 1
     reach = shape.reach(width, depth=BITS * math.log(2))
     edges, big = _panel_edges(shape, width, reach, reach / 2, count), _context(BITS + 16, q)

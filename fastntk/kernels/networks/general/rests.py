@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from fastntk._numerics import multiprecision
-from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.types import Floats
+from fastntk._runtime.types import Big, Floats
 from fastntk.coefficients import Coefficients, bounds
+from fastntk.kernels.networks.general.precise import Squares
 from fastntk.kernels.networks.general.sphere import Sphere
 from fastntk.kernels.networks.network import advance
 
@@ -39,57 +39,60 @@ class ByJets:
         return np.asarray(np.where(places >= 0, found, np.inf).min(axis=0))
 
 
-def by_truncation(sphere: Sphere, stop: int, log: float) -> Floats:
-    """Return them at `bounds.ladder(stop)` if there is no kink, by cutting each dual off where
-    e^−log of it is left, or where a table of that length would.
+def _log_values(sphere: Sphere, cut: list[Squares]) -> Floats:
+    """Return the logarithm of the kernel of the polynomials at each of the radii, or inf."""
+    network, source = sphere.network, sphere.network.beta**2
+    covariance = np.log(network.input_var * np.exp(_LOG_RADII) + network.input_bias_var)
+    tangent = np.log(network.first_tangent(np.exp(_LOG_RADII), source))
+    for (layer, dual), (squares, _) in zip(sphere.layers, cut, strict=True):
+        j, cosine = np.arange(float(len(squares))), covariance - math.log(dual.variance)
+        terms = squares.log() + math.log(layer.weight_var) + np.outer(cosine, j)
+        constant = advance(layer, (0, 0), 0, 0, source)[1]
+        bias, skip, constant = np.log([layer.bias_var, layer.skip, constant])
+        product = np.logaddexp.reduce(terms, axis=1)
+        factor = np.logaddexp(np.logaddexp.reduce(terms + np.log(j), axis=1) - covariance, skip)
+        trained = np.logaddexp(product + math.log(layer.gain), constant)
+        tangent = np.logaddexp(trained, factor + tangent)
+        covariance = np.logaddexp(skip + covariance, np.logaddexp(product, bias))
+        covariance[covariance > _HUGE] = np.nan
+    return np.nan_to_num(tangent if network.tangent else covariance, nan=np.inf)
 
-    The kernel P of the polynomials has rests below P(r)/rⁿ for every r > 1. What the cuts take
-    away has positive coefficients too, and goes through the layers by their slopes at u = 1.
-    """
+
+def _removed(sphere: Sphere, cut: list[Squares]) -> Big:
+    """Return a bound on what the cuts take from K(1), by the layers' slopes there."""
     network, big = sphere.network, multiprecision.precise()
-    n, beta = bounds.ladder(stop), big.mpf(network.beta) ** 2
-    with np.errstate(all="ignore"):
-        covariance = np.logaddexp(
-            math.log(network.input_var) + _LOG_RADII, np.log(network.input_bias_var)
+    source = big.mpf(network.beta) ** 2
+    top, lost, lost_tangent = network.first_tangent(big.one, source), big.zero, big.zero
+    for (layer, dual), (_, rest) in zip(sphere.layers, cut, strict=True):
+        means, q = dual.mean_squares.sum(axis=0).tolist(), dual.exact_variance
+        slope, bend, order = means[1], means[2], len(means) - 1
+        # Σ j·h_j² over the rest, by Hölder's inequality with the last derivative that is known
+        moment = (2 * q) ** order * means[-1] + (2 * order) ** order * rest
+        of_slope = rest * (moment / rest) ** (big.one / order) / q + bend * lost
+        unbiased, moments = (
+            layer._replace(bias_var=0.0, beta_gain=1.0),
+            (rest + slope * lost, slope),
         )
-        tangent = np.log(network.first_tangent(np.exp(_LOG_RADII), float(beta)))
-        top, lost, lost_tangent = network.first_tangent(big.one, beta), big.zero, big.zero
-        for (layer, dual), (origin, _) in zip(sphere.layers, sphere.origins, strict=False):
-            count = min(2 * stop * origin.variance / float(origin.gap.value()), _MOST_SQUARES)
-            if (squares := dual.precise_squares(int(count), log)) is None:
-                return np.full(len(n), np.inf)
-            w, q, j = layer.weight_var, dual.exact_variance, np.arange(float(len(squares.terms)))
-            powers = (squares.terms * Scaled.of(w)).log() + np.outer(covariance - math.log(q), j)
-            bias, skip = np.log([layer.bias_var, layer.skip])
-            product = np.logaddexp.reduce(powers, axis=1)
-            constant = np.log(advance(layer, (0, 0), 0, 0, float(beta))[1])
-            trained = np.logaddexp(product + math.log(layer.gain), constant)
-            factor = np.logaddexp(
-                np.logaddexp.reduce(powers + np.log(j), axis=1) - covariance, skip
-            )
-            tangent = np.logaddexp(trained, factor + tangent).clip(max=_HUGE)
-            covariance = np.logaddexp(skip + covariance, np.logaddexp(product, bias))
-            covariance[covariance > _HUGE] = np.nan
+        of_factor = layer.weight_var * of_slope * top
+        lost, lost_tangent = advance(unbiased, moments, lost, lost_tangent, of_factor)
+        top = advance(layer, (dual.mean_square, slope), 0, top, source)[1]
+    return lost_tangent if network.tangent else lost
 
-            squares_by_order = dual.mean_squares.sum(axis=0).tolist()
-            slope, bend, order = squares_by_order[1], squares_by_order[2], len(squares_by_order) - 1
-            # Σ j·h_j² over the rest, by Hölder's inequality with the last derivative that is known
-            moment = (
-                2**order * squares_by_order[-1] * q**order + (2 * order) ** order * squares.rest
-            )
-            rest_of_slope = squares.rest * (moment / squares.rest) ** (big.one / order) / q
-            lost_moments = squares.rest + slope * lost, slope
-            lost_factor = w * (rest_of_slope + bend * lost)
-            unbiased = layer._replace(bias_var=0.0, beta_gain=1.0)
-            lost, lost_tangent = advance(
-                unbiased, lost_moments, lost, lost_tangent, lost_factor * top
-            )
-            top = advance(layer, (dual.mean_square, slope), 0, top, beta)[1]
-        kept = np.where(
-            np.isnan(covariance) | (tangent >= _HUGE),
-            np.inf,
-            tangent if network.tangent else covariance,
-        )
-        chernoff = (kept - np.outer(n, _LOG_RADII)).min(axis=1)
-        removed = float(big.ln(lost_tangent if network.tangent else lost))
-        return np.asarray(np.logaddexp(chernoff, removed))
+
+def by_truncation(sphere: Sphere, stop: int, log: float) -> Floats:
+    """Return the bounds at `bounds.ladder(stop)` for a network without kinks.
+
+    Each dual is cut off where e^−log of it is left, or where a table of that length would cut it.
+    The kernel P of those polynomials has rests below P(r)/rⁿ for every r > 1, and what the cuts
+    take away has positive coefficients too.
+    """
+    n, cut = bounds.ladder(stop), []
+    for (_, dual), (origin, _) in zip(sphere.layers, sphere.origins, strict=False):
+        count = min(2 * stop * origin.variance / float(origin.gap.value()), _MOST_SQUARES)
+        if (squares := dual.precise_squares(int(count), log)) is None:
+            return np.full(len(n), np.inf)
+        cut.append(squares)
+    with np.errstate(all="ignore"):
+        kept = (_log_values(sphere, cut) - np.outer(n, _LOG_RADII)).min(axis=1)
+        removed = float(multiprecision.precise().ln(_removed(sphere, cut)))
+        return np.asarray(np.logaddexp(kept, removed))
