@@ -29,6 +29,7 @@ _PLACES = {
     "traces": "degree",
     "Gram": "entry",
     "constants": "the constant",
+    "training": "time",
 }
 _HOPELESS = 1e300  # stands for an infinite error, which JSON cannot hold
 
@@ -137,6 +138,12 @@ def check_eigenvalues(kernel: Kernel, dim: int, exact: list[Big]) -> Check:
     logs = kernel.eigenvalues(dim, len(exact) - 1, log=True)
     errors, bounds = _log_errors(logs, exact, interpolation.bound(dim, len(exact) - 1))
     return summarise("eigenvalues", errors, bounds, range(len(exact)))
+
+
+def check_cube(kernel: Kernel, dim: int, degree: int) -> Check:
+    exact = reference.eigenvalues(kernel, dim, degree, FEWER_DIGITS, domain="cube")
+    errors, bounds = _log_errors(kernel.eigenvalues(dim, degree, True, domain="cube"), exact, 1e-11)
+    return summarise("eigenvalues on the cube", errors, bounds, range(degree + 1))
 
 
 def check_remainders(kernel: Kernel, dim: int | None, terms: list[Big], digits: int) -> Check:

@@ -5,15 +5,17 @@ import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from support import COMMAND, free_address, python, wait_for
 
 import fastntk
 from fastntk import campaign, cli
-from fastntk.campaign import comparisons, runner
+from fastntk.campaign import comparisons, curves, runner
 from fastntk.campaign.draws import Draws
 from fastntk.cli import executors
 from fastntk.kernels import registry
+from fastntk.learning import flow
 
 pytestmark = pytest.mark.slow
 
@@ -89,6 +91,7 @@ def test_every_kind_of_kernel_is_drawn():
 def test_every_kind_of_check_is_made(local):
     kinds = {check["kind"] for record in local[0].records for check in record["checks"]}
     assert kinds >= {"remainders", "traces", "constants of compare"}
+    assert kinds >= {"eigenvalues on the cube", "test errors in training"}
     assert kinds >= {"float32 Gram entries", "sparse Gram entries"}
 
 
@@ -213,3 +216,11 @@ def test_an_unreachable_scheduler_gets_one_line():
     (message,) = done.stderr.splitlines()
     assert done.returncode == 2
     assert "cannot be reached" in message
+
+
+@pytest.mark.parametrize("seed", ["flow", "steps 1"])
+def test_a_wrong_training_curve_is_found(seed, monkeypatch):
+    kernel, errors = fastntk.NTK(2, 0.1), flow.errors
+    assert [check.ok for check in curves.check(kernel, Draws(seed))] == [True, True]
+    monkeypatch.setattr(flow, "errors", lambda *task: np.array(errors(*task)) * (1 + 1e-7))
+    assert [check.ok for check in curves.check(kernel, Draws(seed))] == [False, False]

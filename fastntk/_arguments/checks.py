@@ -205,3 +205,8 @@ def memory(size: int, what: str, remedy: str) -> None:
             f"{what} needs {size / 1e9:,.2f} GB of memory, and {free / 1e9:,.2f} GB is free; "
             + remedy
         )
+
+
+def cube(dim: int, degree: int) -> None:
+    whole("dim", dim, 2, limits.CUBE_DIM, past="; that is the limit for the cube")
+    whole("degree", degree, 0, dim, past="; the cube has no degree above its dim")

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastntk import reference, validation
 from fastntk._runtime.version import __version__
-from fastntk.campaign import comparisons
+from fastntk.campaign import comparisons, curves
 from fastntk.campaign.draws import LOG_SAFE, Draws
 from fastntk.kernels.base import Kernel
 from fastntk.rkhs import compare
@@ -74,6 +74,11 @@ def run_case(
         if degree is not None:
             checks += _spectrum(kernel, dim, degree)
         checks += _comparison(kernel, draws, None if degree is None else dim)
+        corners, degree = draws.cube(kernel)
+        if degree is not None:
+            checks.append(validation.check_cube(kernel, corners, degree))
+        if abs(kernel.trace(log=True)) < LOG_SAFE and draws.random() < 0.5:
+            checks += curves.check(kernel, draws)
     except (OSError, MemoryError, ImportError):
         raise
     except Exception as error:

@@ -125,10 +125,17 @@ class Draws(Random):
     def sphere(self, kernel: Kernel) -> tuple[int, int | None]:
         """Draw a dimension, and a last degree if the kernel has eigenvalues there."""
         dim = self.weighted((1, 2), (1, 3), (4, int(self.spread(4, limits.DIM))))
+        return self._degree(kernel, dim, "sphere")
+
+    def cube(self, kernel: Kernel) -> tuple[int, int | None]:
+        most = max(limits.CUBE_DIM / kernel._expansion.source.passes, 30)
+        return self._degree(kernel, int(self.spread(2, min(most, limits.CUBE_DIM))), "cube")
+
+    def _degree(self, kernel: Kernel, dim: int, domain: str) -> tuple[int, int | None]:
         effort = min(max(math.sqrt(kernel._expansion.source.passes) / 3, 1), 6)
-        degree = int(self.spread(3, 100 / effort))
+        degree = int(min(self.spread(3, 100 / effort), dim if domain == "cube" else math.inf))
         try:
-            logs = kernel.eigenvalues(dim, degree, log=True)
+            logs = kernel.eigenvalues(dim, degree, log=True, domain=domain)
         except ValueError:
             return dim, None
         lost = (logs.max() - logs > _CANCELLED_DIGITS / effort * math.log(10)) & np.isfinite(logs)

@@ -12,7 +12,7 @@ from fastntk._arguments import checks, limits
 from fastntk._runtime.types import Floats
 from fastntk.gram import lazy, matrix, rows
 from fastntk.kernels.family import Family
-from fastntk.spectrum import asymptotics, cube
+from fastntk.spectrum import asymptotics
 from fastntk.spectrum.asymptotics import Asymptotics
 
 _ROUNDING = 1e-12  # how far past ±1 a float64 cosine may have been pushed
@@ -274,7 +274,7 @@ class Kernel(Family):
         dim, degree, log = checks.dim(dim), checks.degree(degree), checks.flag("log", log)
         self._require("eigenvalues")
         if checks.choice("domain", domain, limits.SPECTRA) == "cube":
-            cube.check(dim, degree)
+            checks.cube(dim, degree)
             logs = self._log_on_cube(dim, degree)
         else:
             logs = self._log_eigenvalues(dim, degree)

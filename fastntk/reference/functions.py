@@ -69,8 +69,10 @@ def coefficient(kernel: Kernel, n: Any, digits: int = 50) -> Big:
     return np.array([found[order] for order in orders], object).reshape(given.shape).tolist()
 
 
-def eigenvalues(kernel: Kernel, dim: int, degree: int, digits: int = 50) -> list[Big]:
-    """Return λ_0 … λ_degree by quadrature, for a degree up to 1,000.
+def eigenvalues(
+    kernel: Kernel, dim: int, degree: int, digits: int = 50, *, domain: str = "sphere"
+) -> list[Big]:
+    """Return λ_0 … λ_degree by quadrature, or on the cube by a sum, for a degree up to 1,000.
 
     Examples
     --------
@@ -82,8 +84,11 @@ def eigenvalues(kernel: Kernel, dim: int, degree: int, digits: int = 50) -> list
         "degree", degree, 0, limits.REFERENCE_DEGREE, past="; that is mpmath's limit"
     )
     kernel._require("eigenvalues")
+    if on_cube := checks.choice("domain", domain, limits.SPECTRA) == "cube":
+        checks.cube(dim, degree)
     zeros = [model.vanishes(n) for n in range(degree + 1)]
-    return [export(x, digits) for x in quadrature.eigenvalues(model.value, zeros, dim, digits)]
+    found = quadrature.eigenvalues(model.value, zeros, dim, digits, on_cube)
+    return [export(x, digits) for x in found]
 
 
 def remainder(kernel: Kernel, n: int, dim: int | None = None, digits: int = 50) -> Big:

@@ -1,4 +1,4 @@
-"""Eigenvalues as the integrals that define them, with as many digits as those cancel."""
+"""Eigenvalues as the means that define them, with as many digits as those cancel."""
 
 import math
 from collections.abc import Callable
@@ -34,8 +34,26 @@ def _integrals(
     return trapezoid(big, integrand, -_SPAN, _SPAN, digits + 1)
 
 
+def _on_cube(big: Any, value: Callable[[Any, Big], Big], dim: int, degree: int) -> list[Big]:
+    """Return E|K| and E[K·P_k] over the corners, where j signs differ from the first corner's."""
+    sums = [big.zero] * (degree + 2)
+    for j in range(dim + 1):
+        signs = [0, 1]  # Krawtchouk's recurrence, for C(d, k)·P_k
+        for k in range(degree):
+            signs.append(((dim - 2 * j) * signs[-1] - (dim - k + 1) * signs[-2]) // (k + 1))
+        term = big.ldexp(value(big, big.mpf(2 * j) / dim) * math.comb(dim, j), -dim)
+        sums[0] += abs(term)
+        for k, sign in enumerate(signs[1:]):
+            sums[k + 1] += term * sign / math.comb(dim, k)
+    return sums
+
+
 def eigenvalues(
-    value: Callable[[Any, Big], Big], zeros: list[bool], dim: int, digits: int
+    value: Callable[[Any, Big], Big],
+    zeros: list[bool],
+    dim: int,
+    digits: int,
+    on_cube: bool = False,
 ) -> list[Big]:
     """Return λ_ℓ for each entry of `zeros`, which says whether it is known to vanish."""
     degree = len(zeros) - 1
@@ -43,7 +61,11 @@ def eigenvalues(
     lost = math.log10(math.comb(degree + dim - 1, degree)) + 2 * math.log10(degree + 1)
     while True:
         big = context(digits + lost + _GUARD)
-        size, *integrals = _integrals(big, value, dim, degree, digits)
+        size, *integrals = (
+            _on_cube(big, value, dim, degree)
+            if on_cube
+            else _integrals(big, value, dim, degree, digits)
+        )
         results = [big.mpf(0) if zero else x for zero, x in zip(zeros, integrals, strict=True)]
         live = [abs(x) for zero, x in zip(zeros, results, strict=True) if not zero]
         lost = float(big.log10(size / max(min(live, default=size), size * big.eps)))

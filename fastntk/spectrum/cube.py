@@ -13,7 +13,6 @@ import math
 
 import numpy as np
 
-from fastntk._arguments import checks, limits
 from fastntk._numerics.elementary import LN2, shifted
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import jit
@@ -23,11 +22,6 @@ from fastntk.coefficients import Expansion, bounds, caps
 _MIXED = 37.0  # −log of how far the walk may be from its limit
 _CONVERGED, _TRUSTED = 1e-13, 3e-12  # the bound on the rest, and the error of its value, over μ_k
 _NONE = -1e300  # the exponent of a zero
-
-
-def check(dim: int, degree: int) -> None:
-    checks.whole("dim", dim, 2, limits.CUBE_DIM, past="; that is the limit for the cube")
-    checks.whole("degree", degree, 0, dim, past="; the cube has no degree above its dim")
 
 
 @jit

@@ -8,7 +8,6 @@ import numpy as np
 from fastntk._arguments import checks, limits
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats
-from fastntk.spectrum import cube
 from fastntk.spectrum.weights import log_multiset
 
 _EXACT_BYTES = 1 << 28  # of all the counts together
@@ -60,7 +59,7 @@ def multiplicities(dim: int, degree: int, log: bool = False, *, domain: str = "s
     dim, degree = checks.dim(dim), checks.degree(degree)
     log = checks.flag("log", log)
     if checks.choice("domain", domain, limits.SPECTRA) == "cube":
-        cube.check(dim, degree)
+        checks.cube(dim, degree)
         counts = [math.comb(dim, k) for k in range(degree + 1)]
         return np.array(list(map(math.log, counts))) if log else _exact(counts)
     sizes = logs(dim, np.arange(degree + 1.0))
