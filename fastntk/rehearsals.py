@@ -50,6 +50,7 @@ def _relu_and_learning() -> None:
     kernel = NTK(3, 1, bias_var=1e-3)
     _orders(kernel)
     _spectra(kernel)
+    kernel.gram(np.ones((1, 100)))
     fastntk.learning_curve(kernel, 8, [10, 1e6], {1: 1}, noise=0.1)
     for rate in (None, 0.1):
         fastntk.training_curve(kernel, 8, 100, [1, 1000], {1: 1}, learning_rate=rate)

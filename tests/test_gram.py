@@ -136,6 +136,15 @@ def test_many_tiles_and_bands_into_a_memmap(order, tmp_path, monkeypatch):
     np.testing.assert_allclose(Laplace().gram(points[:300], points), out[:300], rtol=0, atol=1e-12)
 
 
+@pytest.mark.parametrize("width", [63, 64, 1025, 2051])
+@pytest.mark.parametrize("counts", [(1, 1), (1, 39), (4, 17), (5, 17), (38, 3), (3, 2)])
+def test_inner_products_of_a_few_rows(width, counts):
+    x, y = (np.random.default_rng(n).integers(-99, 99, (n, width)).astype(float) for n in counts)
+    left, right = gram.rows.read(x, y)
+    tile = gram.tile.Tile.multiply(left, slice(0, len(x)), right, slice(0, len(y)))
+    assert (tile.products[:, : len(y)] == x @ y.T).all()
+
+
 @pytest.mark.parametrize("width", [1, 3, 4, 255, 257, 784])
 def test_inner_products_at_every_ragged_edge(width, monkeypatch):
     x, y = (np.random.default_rng(n).integers(-99, 99, (n, width)).astype(float) for n in (199, 37))

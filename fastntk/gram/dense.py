@@ -7,12 +7,13 @@ do not depend on the number of threads.
 
 import numpy as np
 
-from fastntk._runtime.jit import inline, jit, unsigned
+from fastntk._runtime.jit import inline, jit, jit_sums, unsigned
 from fastntk._runtime.simd import REGISTER, Vector, load, repeat, store, transpose
 from fastntk._runtime.types import Floats
 
 _WIDTH = 2 * REGISTER  # six rows of this many sums leave just enough registers for the factors
 _RUN = 256  # terms added in registers; so many columns of _WIDTH rows stay in the L1 cache
+_FEW, _LONG = 4, 64  # so few rows of so many columns would leave most of a panel's lanes idle
 
 
 @inline
@@ -39,8 +40,7 @@ def _put(out: Floats, i: int, j: int, sums: Vector, onto_earlier: bool) -> None:
 
 
 @jit
-def products(x: Floats, y: Floats, out: Floats) -> None:
-    """Set out = x·yᵀ. Its rows are whole vectors, and y's last row repeats to fill them."""
+def _by_panels(x: Floats, y: Floats, out: Floats) -> None:
     width, last, panel = x.shape[1], len(x) - 1, np.empty((_RUN, _WIDTH))
     runs = max(-(-width // _RUN), 1)
     for run in range(runs):
@@ -66,3 +66,28 @@ def products(x: Floats, y: Floats, out: Floats) -> None:
                 _put(out, i + 3, j, sum3, run > 0)
                 _put(out, i + 4, j, sum4, run > 0)
                 _put(out, i + 5, j, sum5, run > 0)
+
+
+@jit_sums
+def _by_rows(x: Floats, y: Floats, out: Floats) -> None:
+    """Read x once and in order, four rows at a time, as memory sets the pace."""
+    out[:], last = 0.0, len(x) - 1
+    for i in range(0, len(x), 4):
+        a, b, c, d = x[i], x[min(i + 1, last)], x[min(i + 2, last)], x[min(i + 3, last)]
+        for j in range(len(y)):
+            for start in range(0, len(a), 4 * _RUN):
+                sum0 = sum1 = sum2 = sum3 = 0.0
+                for k in range(unsigned(start), unsigned(min(start + 4 * _RUN, len(a)))):
+                    sum0 += a[k] * y[j, k]
+                    sum1 += b[k] * y[j, k]
+                    sum2 += c[k] * y[j, k]
+                    sum3 += d[k] * y[j, k]
+                sums = sum0, sum1, sum2, sum3
+                for step in range(min(4, len(x) - i)):
+                    out[i + step, j] += sums[step]
+
+
+def products(x: Floats, y: Floats, out: Floats) -> None:
+    """Set out = x·yᵀ. Its rows are whole vectors, and what fills them up is finite."""
+    is_thin = len(y) <= _FEW and y.shape[1] >= _LONG
+    (_by_rows if is_thin else _by_panels)(x, y, out)

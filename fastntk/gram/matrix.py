@@ -99,7 +99,9 @@ def _tiling(left: Rows, right: Rows, entries: Entries) -> tuple[int, float]:
 
 def _even(count: int, most: int) -> int:
     """Return a side of at most about `most` that cuts so many rows into tiles of one size."""
-    return math.ceil(count / math.ceil(count / most) / LANES) * LANES
+    tiles = math.ceil(count / most)
+    tiles += tiles > 3 and tiles % 2  # for two cores, as a thin matrix has just one row of tiles
+    return math.ceil(count / tiles / LANES) * LANES
 
 
 def times(points: Rows, entries: Entries, vectors: Floats) -> Floats:
@@ -140,11 +142,11 @@ def fill(out: Any, left: Rows, right: Rows, entries: Entries) -> None:
                 target[columns, rows] = _transposed(values)[:width, :height]
             target[rows, columns] = values[:, :width]
 
-    down = left.spans(_even(len(left), side))
+    down = left.spans(_even(len(left), side * side // min(max(len(right), LANES), side)))
     across = (
         down
         if symmetric
-        else right.spans(_even(len(right), side * side // max(down[0].stop, LANES)))
+        else right.spans(_even(len(right), side * side // min(max(len(left), LANES), side)))
     )
     tiles = min(_BAND, 16 * _TILE_WORK / (cost * side * side))
     for band in track(threads.spans(0, len(down), int(tiles / max(len(across), 1)) + 1), "rows"):

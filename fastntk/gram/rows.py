@@ -12,7 +12,7 @@ from fastntk.gram.data import checked_copy, is_sparse
 
 _SAFE = 2.0**400  # rows whose length is within this factor of 1 can be multiplied as they are
 _LARGEST = 1e300
-_BLOCK = 1 << 17  # entries in hand at a time
+_BLOCK, _UNCOPIED = 1 << 17, 1 << 20  # entries in hand at a time, with and without a copy
 _PLAIN_SUM = 1024  # squares; more are added by halves, to keep their digits
 
 
@@ -56,17 +56,19 @@ class Rows:
 
     def spans(self, most: int) -> list[slice]:
         """Cut the rows into runs of at most so many, and fewer where they store many entries."""
-        return threads.spans(0, len(self), most) if self.dense else _blocks(self.matrix, most)
+        if self.dense:
+            return threads.spans(0, len(self), most)
+        return _blocks(self.matrix, most, _BLOCK)
 
 
-def _blocks(matrix: Any, most: int) -> list[slice]:
-    """Cut the rows into runs of at most `most` rows and, unless a row is longer, _BLOCK entries."""
+def _blocks(matrix: Any, most: int, entries: int) -> list[slice]:
+    """Cut the rows into runs of at most so many rows and, unless a row is longer, entries."""
     count, width = matrix.shape
     if not is_sparse(matrix):
-        return threads.spans(0, count, max(1, min(most, _BLOCK // max(width, 1))))
+        return threads.spans(0, count, max(1, min(most, entries // max(width, 1))))
     blocks, start, ends = [], 0, matrix.indptr.astype(np.int64)
     while start < count:
-        stop = int(ends.searchsorted(ends[start] + _BLOCK, "right")) - 1
+        stop = int(ends.searchsorted(ends[start] + entries, "right")) - 1
         blocks.append(slice(start, min(max(stop, start + 1), start + most)))
         start = blocks[-1].stop
     return blocks
@@ -104,8 +106,12 @@ def _rescale(name: str, i: int, row: Floats) -> float:
     return scale
 
 
+def _is_plain(matrix: Any) -> bool:
+    return isinstance(matrix, np.ndarray) and matrix.shape[1] <= _PLAIN_SUM
+
+
 def _lengths(matrix: Any) -> Floats:
-    if isinstance(matrix, np.ndarray) and matrix.shape[1] <= _PLAIN_SUM:
+    if _is_plain(matrix):
         return np.asarray(np.sqrt(np.einsum("ij,ij->i", matrix, matrix)))
     return np.asarray(np.sqrt((matrix * matrix).sum(axis=1)))
 
@@ -118,7 +124,8 @@ def _measure(name: str, matrix: Any, is_ours: bool) -> Rows:
         with np.errstate(all="ignore"):
             length[span] = _lengths(matrix[span])
 
-    threads.for_each(measure, _blocks(matrix, count))
+    blocks = _blocks(matrix, count, _UNCOPIED if _is_plain(matrix) else _BLOCK)
+    threads.for_each(measure, blocks)
     with np.errstate(all="ignore"):
         for i in np.flatnonzero(~((length > 1 / _SAFE) & (length < _SAFE))).tolist():
             if _entries(matrix, i).any():
