@@ -8,6 +8,7 @@ can see.
 """
 
 import contextlib
+import functools
 import hashlib
 import importlib.resources
 import pickle
@@ -51,6 +52,12 @@ def _fingerprint() -> bytes:
 _AS_IMPORTED = _fingerprint()
 
 
+@functools.lru_cache(maxsize=1)
+def _is_unedited(modules: int) -> bool:
+    """Say whether the source is as it was; that matters anew when more `modules` are imported."""
+    return _fingerprint() == _AS_IMPORTED
+
+
 def _seal(name: str, content: bytes) -> bytes:
     return hashlib.sha256(_AS_IMPORTED + name.encode() + content).digest()
 
@@ -85,7 +92,7 @@ class Cache(caching.NullCache):  # type: ignore[misc]
         with contextlib.suppress(OSError, RuntimeError, ValueError):
             packer, path = self._locate(signature, compiled.codegen)
             # A module imported after an edit must not be stored under the earlier source's seal.
-            if not packer.check_cachable(compiled) or _fingerprint() != _AS_IMPORTED:
+            if not packer.check_cachable(compiled) or not _is_unedited(len(sys.modules)):
                 return
             packer.locator.ensure_cache_path()
             content = serialize.dumps(packer.reduce(compiled))

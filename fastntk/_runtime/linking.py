@@ -3,7 +3,7 @@
 Numba optimises every function and turns it into machine code, and then does both again in each
 caller, which gets a copy. For a function that Python never calls, the first time is wasted, and
 that is a third of the wait on first use. The wrapper that unpacks Python's arguments is optimised
-twice as well. These pipelines leave that out.
+twice as well, though it is all calls. These pipelines leave that out.
 """
 
 from types import SimpleNamespace
@@ -13,11 +13,20 @@ from numba.core import codegen, compiler
 
 
 class _Lean(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def add_ir_module(self, module: Any) -> None:
+        if module.name == "wrapper":
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.attributes.add("noinline")
+                    function.attributes.add("optnone")
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         """A function's own passes stay, as some loops vectorise only after them."""
         module.data_layout = self._codegen._data_layout
         if module.name != "wrapper":
-            super()._optimize_functions(module)
+            defined = [function for function in module.functions if not function.is_declaration]
+            super()._optimize_functions(SimpleNamespace(functions=defined))
 
 
 class _Unfinished(_Lean):
