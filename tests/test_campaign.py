@@ -218,7 +218,7 @@ def test_an_unreachable_scheduler_gets_one_line():
     assert "cannot be reached" in message
 
 
-@pytest.mark.parametrize("seed", ["flow", "steps 1"])
+@pytest.mark.parametrize("seed", ["4", "5"], ids=["flow", "steps"])
 def test_a_wrong_training_curve_is_found(seed, monkeypatch):
     kernel, errors = fastntk.NTK(2, 0.1), flow.errors
     assert [check.ok for check in curves.check(kernel, Draws(seed))] == [True, True]

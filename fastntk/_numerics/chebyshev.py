@@ -1,10 +1,11 @@
 """Fitting polynomials at Chebyshev's points, and evaluating them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial, chebyshev
+from numpy.polynomial import chebyshev
 
 from fastntk._runtime.cached import cached
 from fastntk._runtime.jit import inline
@@ -23,8 +24,13 @@ def horner(coefficients: Any, x: Any) -> Any:
 
 def economised(series: Sequence[float], terms: int) -> tuple[float, ...]:
     """Shorten a Maclaurin series to its Chebyshev approximation on [0, 1], for `horner`."""
-    short = Polynomial(series).convert([0, 1], Chebyshev).truncate(terms)
-    return tuple(short.convert([-1, 1], Polynomial).coef[::-1].tolist())
+    powers = np.zeros(terms)
+    for j in reversed(range(terms)):  # xᵏ has the coefficient 2·C(2k, k − j)/4ᵏ of T_j(2x − 1)
+        size = math.fsum(c * math.comb(2 * k, k - j) / 4**k for k, c in enumerate(series[j:], j))
+        for k in range(j + 1):
+            twice = 2 * j * math.comb(j + k, 2 * k) * 4**k // (j + k) if j else 1
+            powers[k] += (-1) ** (j - k) * twice * size
+    return tuple(powers[::-1].tolist())
 
 
 def points(count: int, bits: int) -> Floats:

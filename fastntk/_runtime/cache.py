@@ -95,7 +95,9 @@ class Cache(caching.NullCache):  # type: ignore[misc]
             if not packer.check_cachable(compiled) or not _is_unedited(len(sys.modules)):
                 return
             packer.locator.ensure_cache_path()
-            content = serialize.dumps(packer.reduce(compiled))
+            # The callees' environments go unused, and loading them imports much of the compiler.
+            *parts, _environments = packer.reduce(compiled)
+            content = serialize.dumps((*parts, ()))
             partial = path.with_suffix(f".{secrets.token_hex(8)}")
             try:
                 partial.write_bytes(_seal(path.name, content) + content)
