@@ -82,10 +82,15 @@ def of_tail(expansion: Expansion, n: Floats) -> Floats:
     return rests
 
 
+def shares_of(expansion: Expansion, stop: int, trace: Scaled) -> tuple[Floats, Floats]:
+    """Return a table over K(1), and the bound on each term's relative error."""
+    first, last = (expansion.source.bound(n, "auto") for n in (0, stop))
+    return (expansion.first(stop) / trace).value(), np.linspace(first, last, stop)
+
+
 def _missing(expansion: Expansion, stop: int, trace: Scaled) -> tuple[float, bool]:
     """Return a bound on K(1) less the table's sum, and whether that is above its own error."""
-    source, shares = expansion.source, (expansion.first(stop) / trace).value()
-    errors = np.linspace(source.bound(0, "auto"), source.bound(stop, "auto"), stop)
+    shares, errors = shares_of(expansion, stop, trace)
     lack, error = 1 - shares.sum(), float(shares @ errors + errors[0])
     return math.log(max(lack, 0) + error) + float(trace.log()), lack > error
 
@@ -106,9 +111,8 @@ def _past_table(expansion: Expansion, stop: int, n: Floats) -> Floats:
     source, most, is_visible = expansion.source, np.inf, False
     if expansion.trace:
         most, is_visible = _missing(expansion, stop, expansion.trace())
-    if (
-        is_visible and stop > _SHORT_TABLES[0] and source.seconds(stop) > _PATIENCE / 20
-    ):  # then dearer moments would tell little more
+    is_dear = stop > _SHORT_TABLES[0] and source.seconds(stop) > _PATIENCE / 20
+    if is_visible and is_dear:  # then dearer moments would tell little more
         return np.minimum(rests_at(expansion, _SHORT_TABLES[0], n), most)
     if (own := source.log_rests(stop)) is not None:
         return np.fmin(own[:, -len(n) :], most)

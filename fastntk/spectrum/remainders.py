@@ -80,8 +80,7 @@ class Remainders:
         """Return K(1) less the first terms, and NaN where that would lose too many digits."""
         expansion, source, count = self._expansion, self._expansion.source, int(n.max()) + 1
         if dim is None:
-            shares = (expansion.first(count) / self._trace).value()
-            errors = np.linspace(source.bound(0, "auto"), source.bound(count, "auto"), count)
+            shares, errors = bounds.shares_of(expansion, count, self._trace)
         else:
             degrees = np.arange(float(count))
             logs = tabled.logs(expansion, dim, degrees)
@@ -95,7 +94,7 @@ class Remainders:
     def _within_table(self, n: Floats, dim: int | None, stop: int) -> Floats:
         """Return NaN where what the table leaves out may count, and is not known well enough."""
         logs = self._summed(Expansion(TableRemainders(self._expansion.first(stop))), n, dim)
-        rests = bounds.log_rests(self._expansion, stop)[:, bounds.ladder(stop) == stop]
+        rests = bounds.rests_at(self._expansion, stop, np.array([stop]))
         found = np.where(rests.max() <= logs + math.log(bound(dim) / 100), logs, np.nan)
         near = np.isnan(found) & (logs > -np.inf) & (tabled.reaches(stop, dim, n) if dim else True)
         if near.any():
