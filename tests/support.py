@@ -18,6 +18,11 @@ EPS = np.finfo(float).eps
 COMMAND = [sys.executable, "-m", "fastntk"]
 
 
+def softsign(x, m):
+    """Stored pickles name this function."""
+    return x / (1 + abs(x))
+
+
 def load(name):
     return json.loads((ROOT / "tests" / "data" / f"{name}.json").read_text())
 

@@ -266,7 +266,7 @@ def test_bad_input_gets_one_line_and_leaves_nothing(run, line, named, tmp_path):
 )
 def test_a_missing_extra_says_how_to_install_it(run, module, line, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
-    assert run(line, status=2)[1].endswith(f"pip install '.[{extra}]'\n")
+    assert run(line, status=2)[1].endswith(f'pip install ".[{extra}]"\n')
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import pickle
 import mpmath
 import numpy as np
 import pytest
-from support import assert_against_mpmath, assert_entries, assert_relative
+from support import assert_against_mpmath, assert_entries, assert_relative, softsign
 
 import fastntk
 from fastntk import NNGP, NTK, Activation, compare, reference
@@ -22,10 +22,6 @@ KNOWN = {
     "softplus": Activation(lambda x, m: m.log(1 + m.exp(x))),
 }
 POINTS = np.array([[0.5, 0.25], [0.5, 0.25 + 1e-7], [-0.5, -0.25], [3, -2], [1e-40, 0], [0, 0]])
-
-
-def softsign(x, m):
-    return x / (1 + abs(x))
 
 
 def assert_same_logs(found, exact, bound):

@@ -11,14 +11,15 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 from sklearn.base import clone
-from support import ROOT, assert_relative
+from support import ROOT, assert_relative, softsign
 
 import fastntk
 from fastntk import NNGP, NTK, ExpPower, Laplace, campaign, cli
 from fastntk import sklearn as adapters
 
 STORED = ROOT / "tests" / "data" / "0.1.0"
-LATER = STORED.parent / "0.2.0"
+LATER, THIRD = STORED.parent / "0.2.0", STORED.parent / "0.3.0"
+ROWS = np.array([[1.0, 0.5], [-0.25, 1.0], [0.5, -1.5], [2.0, 0.25], [-1.0, -1.0], [0.1, 0.7]])
 COMMANDS = {  # by file, with the bound on its values
     "0.1.0/table": ("table ntk:depth=4,beta=1 laplace --order 70", 1e-13),
     "0.1.0/spectrum": (
@@ -33,6 +34,16 @@ COMMANDS = {  # by file, with the bound on its values
         "learning-curve ntk:depth=3,beta=0.1,normalized=true laplace --dim 8 --samples 100 "
         "--target 1=1,2=0.5 --noise 0.01",
         1e-8,
+    ),
+    "0.3.0/training": (
+        "training-curve ntk:depth=2,activation=relu/elu,weight_var=2/1.5 laplace --dim 8 "
+        "--samples 100 --times 100 --target 1=1,2=0.5 --noise 0.01 --learning-rate 0.1",
+        1e-8,
+    ),
+    "0.3.0/cube": (
+        "spectrum ntk:depth=2,layer_norm=true,parameterization=standard,width=64 --dim 6 "
+        "--degree 6 --domain cube",
+        1e-11,
     ),
 }
 READERS = {
@@ -155,8 +166,52 @@ def test_the_results_that_release_0_2_0_pickled():
         assert abs(number - 3 / (2 * mpmath.pi)) < 1e-19
 
 
-def test_a_campaign_of_release_0_2_0_is_read_whole():
-    lines = (LATER / "campaign.jsonl").read_text().splitlines()
-    summary = campaign.read(LATER / "campaign.jsonl")
+@pytest.mark.parametrize("folder", [LATER, THIRD], ids=lambda folder: folder.name)
+def test_a_later_campaign_is_read_whole(folder):
+    lines = (folder / "campaign.jsonl").read_text("utf-8").splitlines()
+    summary = campaign.read(folder / "campaign.jsonl")
     assert summary.records == list(map(json.loads, lines))
     assert str(summary).startswith(f"{len(lines)} kernels, 0 failed")
+
+
+def networks_of_0_3_0():
+    stack = {"activation": ["leaky_relu", "tanh"], "slope": 0.2, "bias_var": [0.1, 0.2, 0]}
+    return [
+        NTK(2, activation="elu", bias_var=0.1),
+        NNGP(1, activation=fastntk.Activation(softsign, kinks=[0])),
+        NTK(2, 0.5, weight_var=[2, 1.5], **stack),
+        NTK(2, layer_norm=True, norm_eps=1e-3, parameterization="standard", width=[64, 32]),
+        adapters.NTK(2, weight_var=[2, 1.5], bias_var=0.1, layer_norm=True),
+    ]
+
+
+def results_of_0_3_0():
+    kernel = NTK(2, bias_var=0.1)
+    return [
+        fastntk.fit(kernel, ROWS, ROWS[:, 0], ridge=1e-3),
+        fastntk.learning_curve(kernel, 8, [10, 100], {1: 1, 2: 0.5}),
+        fastntk.training_curve(kernel, 8, 100, [1, 10], {1: 1, 2: 0.5}),
+        fastntk.data_curve(kernel, ROWS, ROWS[:, 0], [2, 4]),
+        fastntk.phase("tanh", 1.5, 0.05),
+    ]
+
+
+def test_the_networks_that_release_0_3_0_pickled():
+    stored, made = pickle.loads((THIRD / "kernels.pickle").read_bytes()), networks_of_0_3_0()
+    assert stored == made
+    assert list(map(repr, stored)) == list(map(repr, made))
+    for then, now in zip(stored[:-1], made, strict=False):
+        assert (then.taylor(5) == now.taylor(5)).all()
+    assert (clone(stored[-1]).bounds == made[-1].bounds).all()
+
+
+@pytest.mark.skipif(np.__version__ < "1.26.1", reason="it cannot open the arrays of NumPy 2")
+def test_the_results_that_release_0_3_0_pickled():
+    stored, made = pickle.loads((THIRD / "results.pickle").read_bytes()), results_of_0_3_0()
+    predictions = (results[0].predict(ROWS + 1, time=[1, np.inf]) for results in (stored, made))
+    assert_relative(*predictions, 1e-10)
+    for then, now in zip(stored[1:4], made[1:4], strict=True):
+        assert list(vars(then)) == list(vars(now))
+        assert_relative(then.error, now.error, 1e-8)
+    assert_relative(stored[1].by_degree[2], made[1].by_degree[2], 1e-8)
+    assert_relative(stored[4].chi, made[4].chi, 1e-12)

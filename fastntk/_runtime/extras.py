@@ -11,5 +11,5 @@ def require(module: str, extra: str) -> Any:
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
             f"{module.partition('.')[0]} is not installed; "
-            f"in fastntk's source folder, run: pip install '.[{extra}]'"
+            f'in your clone of fastntk, run: pip install ".[{extra}]"'
         ) from error
