@@ -247,3 +247,14 @@ def test_scikit_learn_has_gradients():
 def test_relu_imports_none_of_this():
     code = "import sys, fastntk; fastntk.NTK(4, 1).taylor(1000); print(*sys.modules)"
     assert "networks.general" not in python(code)
+
+
+@pytest.mark.parametrize(("bias_var", "seam"), [(8e-6, 128), (4.8e-6, 512)])
+def test_a_parity_that_only_a_faint_bias_gives(bias_var, seam):
+    """The two cuts nearly cancel there, so the panels must bear noise, or the seam move out."""
+    kernel = NNGP(1, activation="step", bias_var=bias_var, input_var=1.93)
+    assert kernel._expansion.source.seam == seam
+    orders = [seam - 2, seam, seam + 2, 10**5]
+    exact = np.array(reference.coefficient(kernel, orders, 16), float)
+    assert_relative(kernel.taylor(10**5)[orders], exact, 1e-12)
+    assert kernel.remainder(10) > kernel.remainder(1000) > 0

@@ -35,6 +35,7 @@ _LATEST_SEAM = 1 << 15
 _CHEAP_SEAM = 3072
 _NO_SEAM = 1 << 14
 _TAIL_BOUND = 1e-12
+_NOISE_OF_CANCELLING = 2e-17  # a rounding, as the panels allow 16 times the noise
 _SHALLOW = 10  # layers, past which the bounds grow in proportion
 _STAGES = (128, 256, 512, *STAGES[1:])
 _SURE = 0.7  # of the logarithm by which a table falls, that the bound on its rests aims at
@@ -83,6 +84,7 @@ class GeneralCoefficients(Coefficients):
             )
         else:
             self._tail, self.seam, self.last = tail, int(tail.seam), limits.ORDER
+            self.noise = max(self.noise, _NOISE_OF_CANCELLING * tail.cancelled)
             self.has_dear_tail = self.seam > _CHEAP_SEAM
         self.last_by_series = min(self.last, limits.TABLED_ORDER)
 

@@ -32,7 +32,7 @@ _GONE = 60.0  # n·t, past which a jump like t⁷ adds nothing
 _UNSEEN = 44.0  # n·t at the first node past a branch point that the cuts leave out
 _CROWDED = 38.0  # the logarithm by which nodes come nearer to an end than its scale
 _HALVINGS = 56  # of a bracket around a branch point
-_MOST_CANCELLED = 2000.0  # between the two cuts
+_MOST_CANCELLED = 1000.0  # between the two cuts; a faint bias makes that less at later orders
 _FAINTEST = 1e-180  # jump, over K(1)
 _SETTLED = 2.0**100  # the least n from which the law may stand in
 _FAR_NODES = 14
@@ -61,7 +61,10 @@ def _far_rule() -> tuple[Floats, Floats]:
 
 
 class Tail:
-    """Its `seam` is inf if the cuts cannot give the coefficients to their bound."""
+    """Its `seam` is inf if the cuts cannot give the coefficients to their bound.
+
+    The cuts' sum is smaller than either by a factor of up to `cancelled`.
+    """
 
     def __init__(self, sphere: Sphere, both: tuple[Law, Law], latest: int) -> None:
         self._sphere, self._laws = sphere, both
@@ -72,7 +75,7 @@ class Tail:
         floor = math.log(sphere.trace * _FAINTEST)
         in_range = [(floor - law.constant.log()) / float(law.exponent + 1) for law in powers]
         self._last = math.exp(np.min([*in_range, math.log(FAR) + 1]))
-        self.seam = math.inf
+        self.seam, self.cancelled = math.inf, 1.0
         if self._last >= _SETTLED:
             with np.errstate(all="ignore"):
                 self._lay_out(latest)
@@ -137,13 +140,21 @@ class Tail:
             rule = np.hstack(stretches)
             rule = rule[:, rule[0] < _GONE / seam]
             self._cuts[1] = rule, self._walk(-1, rule[0]).jumps
-        right, left = self._masses(np.geomspace(seam, self._last, 100))
+        n = np.geomspace(seam, self._last, 100)
+        cancelled = self._cancelled(n)
+        clear = np.flatnonzero(np.append(True, ~(cancelled < _MOST_CANCELLED)))[-1]
+        if clear < len(n) and (seam := seam_from(min(n[clear], 2 * latest))) <= latest:
+            self.seam, self.cancelled = seam, cancelled[clear:].max()
+
+    def _cancelled(self, n: Floats) -> Floats:
+        """Return by what factor the cuts' sum is smaller than the first, in either parity."""
+        (right, left), factors = self._masses(n), np.ones(len(n))
         for parity, law in enumerate(self._laws):
-            totals = right + (-1) ** parity * left
-            sizes = np.where(totals != 0, abs(right), 0).sum(axis=0)
-            if not (law.vanishes or (_MOST_CANCELLED * totals.sum(axis=0) > sizes).all()):
-                return
-        self.seam = seam
+            if not law.vanishes:
+                totals = right + (-1) ** parity * left
+                sizes = np.where(totals != 0, abs(right), 0).sum(axis=0)
+                factors = np.maximum(factors, sizes / np.maximum(totals.sum(axis=0), 0))
+        return factors
 
     def _masses(self, n: Floats) -> Floats:
         """Return what each cut adds to n·a_n, for each piece."""
