@@ -258,3 +258,16 @@ def test_a_parity_that_only_a_faint_bias_gives(bias_var, seam):
     exact = np.array(reference.coefficient(kernel, orders, 16), float)
     assert_relative(kernel.taylor(10**5)[orders], exact, 1e-12)
     assert kernel.remainder(10) > kernel.remainder(1000) > 0
+
+
+def test_no_long_tables_are_tried_for_a_constant_over_coefficients_that_swing(monkeypatch):
+    swinging, smooth = (NNGP(1, activation=name, bias_var=0.1) for name in ("hard_tanh", "sin"))
+    tried = []
+    lengths = fastntk.coefficients.bounds.lengths
+    monkeypatch.setattr(
+        "fastntk.coefficients.bounds.lengths", lambda x: (tried.append(n) or n for n in lengths(x))
+    )
+    found = fastntk.compare(smooth, swinging)
+    assert (found.relation, max(tried)) == ("smaller", 128)
+    with pytest.raises(ValueError, match="swing"):
+        float(found.a_in_b)

@@ -1,5 +1,6 @@
 """The ratios whose suprema are inclusion constants, and which of them decides a comparison."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -129,9 +130,9 @@ class TableRatio(Ratio):
         self.limits = _log_limits(a, b)
         self.grid = np.empty(0)
         self._pair = (a, b)
-        self._logs = logs
+        self._logs = functools.cache(logs)
         self._short = min(a, b, key=lambda expansion: expansion.source.last)
-        self.head = logs(next(bounds.lengths(self._short)))
+        self.head = self._logs(next(bounds.lengths(self._short)))
 
     def curve(self, x: Floats, parity: int) -> Floats:
         return np.full(len(x), np.nan)
@@ -151,6 +152,7 @@ class TableRatio(Ratio):
         limit = np.fmax(sign * self.limits, -np.inf).max()
         if limit == np.inf:
             return super().supremum(sign)
+        above, below = (expansion.source for expansion in self._pair[::sign])
         for stop in bounds.lengths(self._short):
             self.head = max(self.head, self._logs(stop), key=len)
             bound = super().supremum(sign)
@@ -160,9 +162,11 @@ class TableRatio(Ratio):
                 break
             if self._most_from(len(self.head), stop, sign) <= bound.log:
                 return bound
+            if below.swings and not (above.ends(0) and above.ends(1)):  # no table gives it a floor
+                break
         reason = self._short.source.why_no_further
-        if self._pair[::sign][1].source.swings:
-            reason += ", whose coefficients swing, so that no one constant may serve every dim"
+        if below.swings:
+            reason = f"{below.why_no_further}, and coefficients that swing with no known floor"
         return Bound(math.nan, math.nan, refusal=reason)
 
 
