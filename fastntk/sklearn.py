@@ -109,8 +109,8 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
         return np.asarray(getattr(kernel, name) * np.ones(np.size(getattr(self, name))))
 
     def _hyperparameter(self, name: str) -> Any:
-        value, bounds = self._entries(self._plain, name).min(), getattr(self, f"{name}_bounds")
-        given = getattr(self, name)
+        entries, bounds = self._entries(self._plain, name), getattr(self, f"{name}_bounds")
+        value, given = entries.min(), getattr(self, name)
         fixed = isinstance(bounds, str) and bounds == "fixed"
         if fixed or (isinstance(bounds, _DefaultBounds) and not np.all(given)):
             return base.Hyperparameter(name, "numeric", "fixed")
@@ -120,7 +120,7 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
                 f"{name}_bounds={bounds} cannot be used from {name}={value}, which has no "
                 f'logarithm to tune; start {name} within them, or pass {name}_bounds="fixed"'
             )
-        return base.Hyperparameter(name, "numeric", bounds, np.size(given))
+        return base.Hyperparameter(name, "numeric", bounds, len(entries))
 
     @property
     def theta(self) -> Floats:

@@ -28,6 +28,7 @@ KERNELS = [
     NTK(2, 0.5, activation="tanh", weight_var=1.5, bias_var=0.2, input_var=3.0),
     NNGP(2, activation="softplus", weight_var=1.5, bias_var=0.2, input_var=0.3),
     NNGP(3, activation="abs", bias_var=0.3, weight_var_bounds=(0.1, 10)),
+    NNGP(2, activation=["relu", "abs"], bias_var=0.3, weight_var_bounds=(0.1, 10)),
     Laplace(0.5),
     ExpPower(0.4, 2),
     ExpPower(1.5, gamma_bounds="fixed"),

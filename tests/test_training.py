@@ -147,3 +147,15 @@ def test_the_command_and_the_picture(capsys, tmp_path):
         [KERNEL, Laplace()], 8, 100, 1e4, TARGET, ax=Figure().subplots()
     )
     assert len(ax.lines) == 5
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--samples 10.000 --times 10", "decimal mark or a thousands mark"),
+        ("--samples 100 --times 1e20 --learning-rate 0.1", "times must be a number from 1 to 1e15"),
+    ],
+)
+def test_the_command_refuses(words, message, capsys):
+    assert cli.main(f"training-curve laplace --dim 8 --target 1=1 {words}".split()) == 2
+    assert message in capsys.readouterr().err

@@ -207,6 +207,11 @@ def memory(size: int, what: str, remedy: str) -> None:
         )
 
 
+def amount(name: str, value: object) -> float:
+    """Check a ridge or a noise."""
+    return real(name, value, 0, 1e300)
+
+
 def cube(dim: int, degree: int) -> None:
     whole("dim", dim, 2, limits.CUBE_DIM, past="; that is the limit for the cube")
     whole("degree", degree, 0, dim, past="; the cube has no degree above its dim")

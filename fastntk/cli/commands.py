@@ -173,7 +173,7 @@ def compile(args: Namespace) -> None:
 
     lost: list[bool] = []
     count = len(rehearsals.ALL)
-    jobs = machine.cores() if args.jobs is None else checks.whole("--jobs", args.jobs, 1, 1024)
+    jobs = machine.cores() if args.jobs is None else executors.checked_jobs(args.jobs)
     with executors.processes(min(jobs, count)) as pool:
         running = as_completed([pool.submit(rehearsals.run, k) for k in range(count)])
         for done in progress.track(running, "compiling", count):

@@ -97,6 +97,10 @@ def choose(
         if not scheduler.strip():
             raise ValueError("--scheduler must be an address, such as tcp://127.0.0.1:8786")
         return _cluster(scheduler.strip())
-    if jobs is None or checks.whole("--jobs", jobs, 1, _MOST_JOBS) == 1:
+    if jobs is None or checked_jobs(jobs) == 1:
         return contextlib.nullcontext()
     return processes(jobs)
+
+
+def checked_jobs(jobs: int) -> int:
+    return checks.whole("--jobs", jobs, 1, _MOST_JOBS)

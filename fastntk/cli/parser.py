@@ -115,7 +115,7 @@ def build() -> argparse.ArgumentParser:
     kernels(add, "+")
     add("--dim", type=words.dim, metavar="D", help=ambient, required=True)
     size = "the size of the training set, or inf"
-    add("--samples", type=words.size, metavar="N", help=size, required=True)
+    add("--samples", type=words.samples, metavar="N", help=size, required=True)
     add(
         "--times",
         type=words.size,

@@ -142,6 +142,11 @@ def size(word: str) -> float:
         return real(word)
 
 
+def samples(word: str) -> float:
+    """Read a `size`, but not one like 10.000, whose mark may be of either kind."""
+    return whole(word) if _AMBIGUOUS.fullmatch(_plain(word)) else size(word)
+
+
 def powers(word: str) -> list[tuple[int, float]]:
     """Read powers by degree, as in 1=1,2=0.5."""
     pairs = []

@@ -67,10 +67,14 @@ def check_samples(samples: ArrayLike) -> Floats:
     return checks.reals("samples", samples, 1, limits.SAMPLES)
 
 
+def spaced(first: float, last: float) -> Floats:
+    return np.geomspace(first, last, 1 + math.ceil(_PER_DECADE * math.log10(last / first)))
+
+
 def sizes_up_to(samples: Any) -> Floats:
     """Return whole sample sizes from 1, spaced evenly in the logarithm."""
     last = checks.real("samples", samples, 1, limits.SAMPLES)
-    return np.unique(np.geomspace(1, last, 1 + math.ceil(_PER_DECADE * math.log10(last))).round())
+    return np.unique(spaced(1, last).round())
 
 
 def check_target(target: Any) -> tuple[Floats, Floats]:
@@ -141,8 +145,7 @@ def learning_curve(
     """
     kernel, dim, sizes = check_kernel("kernel", kernel), checks.dim(dim), check_samples(samples)
     wanted, powers = check_target(target)
-    ridge = checks.real("ridge", ridge, 0, _LARGEST)
-    noise = checks.real("noise", noise, 0, _LARGEST)
+    ridge, noise = checks.amount("ridge", ridge), checks.amount("noise", noise)
     check = checks.flag("check", check)
     spectra, log_ridge = kernel._spectra(dim), math.log(ridge) if ridge else -math.inf
     degrees = wanted.astype(int).tolist()

@@ -65,7 +65,8 @@ def data_curve(
     kernel, X, y, ridge
         As for `fit`.
     samples : int or array_like
-        Sizes of the training set, from 1 to four times the rows.
+        Sizes of the training set, from 1 to four times the rows; with fewer than 8 rows, to one
+        less than their number.
     seed : int
         That of the shuffle.
 
@@ -76,7 +77,7 @@ def data_curve(
     >>> bool(curve.error[0] > 100 * curve.error[1]), curve.extrapolated
     (True, array([False, False,  True]))
     """
-    kernel, ridge = check_kernel("kernel", kernel), checks.real("ridge", ridge, 0, 1e300)
+    kernel, ridge = check_kernel("kernel", kernel), checks.amount("ridge", ridge)
     rows, sizes = inputs.points("X", X), checks.wholes("samples", samples, limits.SAMPLES)
     count = rows.shape[0]
     labels = inputs.labels(y, count).reshape(count, -1)

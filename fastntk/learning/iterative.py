@@ -95,7 +95,7 @@ def _conjugate_gradients(
 def solve(
     kernel: Kernel, rows: Any, labels: Floats, ridge: float, gram_times: Operator
 ) -> tuple[Floats, int]:
-    """Return α and the number of steps. Without a ridge, equal rows share their labels' mean."""
+    """Return α and the steps taken. Without a ridge, equal dense rows share their labels' mean."""
     kept, weights = np.arange(len(labels)), np.zeros_like(labels)
     if not (ridge or is_sparse(rows)):
         _, kept, groups = np.unique(rows + 0.0, axis=0, return_index=True, return_inverse=True)

@@ -170,4 +170,4 @@ def fit(kernel: Kernel, X: Any, y: Any, ridge: float = 0) -> Model:
     >>> fastntk.fit(fastntk.Laplace(), [[0.0], [1.0]], [3.0, 5.0]).predict([[1.0]]).round(6)
     array([5.])
     """
-    return Model(check_kernel("kernel", kernel), X, y, checks.real("ridge", ridge, 0, 1e300))
+    return Model(check_kernel("kernel", kernel), X, y, checks.amount("ridge", ridge))

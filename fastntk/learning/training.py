@@ -17,7 +17,6 @@ from fastntk.spectrum.record import Spectra
 
 _RANGE = 1e100  # of a time, in units of one over the largest eigenvalue; training has ended by then
 _MOST_STEPS = 10**15
-_PER_DECADE = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +42,9 @@ class TrainingCurve:
 
 def times_up_to(last: Any, are_steps: bool) -> Floats:
     """Return times that are spaced evenly in the logarithm, from 1 or over two decades."""
-    last = checks.real("times", last, 1 if are_steps else 1e-290, 1e300)
-    first = 1 if are_steps else min(1, last / 100)
-    times = np.geomspace(first, last, 1 + math.ceil(_PER_DECADE * math.log10(last / first)))
+    least, most = (1, _MOST_STEPS) if are_steps else (1e-290, 1e300)
+    last = checks.real("times", last, least, most)
+    times = curve.spaced(1 if are_steps else min(1, last / 100), last)
     return np.unique(times.round()) if are_steps else times
 
 
@@ -58,7 +57,7 @@ def _problem(
     """
     wanted, powers = target
     if n == math.inf:
-        logs = spectra.logs(int(wanted.max(initial=1)) + 1)
+        logs = spectra.logs(int(wanted.max(initial=1)))
         unit = logs.max()
         learned = np.exp(logs[wanted.astype(np.int64)] - unit)
         return flow.Problem(np.ones(1), np.zeros(1), 0.0, 0.0, learned, powers, noise), unit
@@ -130,7 +129,7 @@ def training_curve(
         if checks.scalar(samples) == math.inf
         else checks.real("samples", samples, 1, limits.SAMPLES, "a number from 1 to 1e12, or inf")
     )
-    ridge, noise = checks.real("ridge", ridge, 0, 1e300), checks.real("noise", noise, 0, 1e300)
+    ridge, noise = checks.amount("ridge", ridge), checks.amount("noise", noise)
     if learning_rate is None:
         given, step = checks.reals("times", times, 0, math.inf), 1.0
     else:

@@ -1,1 +1,1 @@
-"""Mercer eigenvalues on the sphere, from any kernel's coefficients, and their multiplicities."""
+"""Mercer eigenvalues on the sphere or the cube, from any kernel's coefficients."""

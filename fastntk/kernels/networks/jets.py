@@ -1,4 +1,4 @@
-"""A network's jets, for the engines whose kernels may have no tail.
+"""A network's jets, for all engines.
 
 Near ±1 a correlation has no digits left, and a chaotic network magnifies what it lacks. So the
 layers carry `below` = q − Σ and `above` = q + Σ, which each engine gives as sums of positive terms.

@@ -64,9 +64,9 @@ class Network(NamedTuple):
     def input_bias_var(self) -> float:
         return self.input.bias_var
 
-    def first_tangent(self, product: Any, source: Any = 0.0, signal: Any = 1.0) -> Any:
-        """Return N₀ at x·y = product, with the other arguments as in `advance`."""
-        return advance(self.input, (product, 0), 0, 0, source, signal)[1]
+    def first_tangent(self, product: Any, source: Any = 0.0) -> Any:
+        """Return N₀ at x·y = product, with `source` as in `advance`."""
+        return advance(self.input, (product, 0), 0, 0, source)[1]
 
     def for_length(self, length: float) -> Self:
         """Return the network that gives on the unit sphere what this does for rows of a length."""

@@ -102,7 +102,7 @@ def deepest(rows: tuple[Nonlinearity, ...]) -> int:
 
 
 def _trained(weight_var: float, bias_var: float, width: float) -> tuple[float, float, float]:
-    """Return the gains of the standard parameterization, in which t = width and τ = 1 + β²."""
+    """Return the standard parameterization's gains: t = width, and τ = β², plus 1 with a bias."""
     return width / weight_var, 1 / bias_var if bias_var else 1.0, 1.0
 
 

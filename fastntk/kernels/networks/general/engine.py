@@ -89,5 +89,5 @@ class GeneralEngine:
         return _surface(self._network)
 
     def unit_near(self, trace: Scaled) -> int:
-        """The variances cannot be scaled, and their limits keep K(1) in range."""
+        """The variances cannot be scaled, so a K(1) out of range is refused."""
         return 0

@@ -20,7 +20,7 @@ from fastntk.kernels.networks.general import closed_pairs, pairs, precise
 from fastntk.kernels.networks.general.pairs import ABOVE, BELOW, SLOPE
 from fastntk.kernels.networks.general.patches import Group, Patches, Wanted
 from fastntk.kernels.networks.network import Layer, Network, advance
-from fastntk.kernels.networks.smooth.variances import exact_variances
+from fastntk.kernels.networks.smooth.variances import check_rows, exact_variances
 
 _HOMOGENEOUS = 2.0**-64  # σ, below which an activation is a power of x on either side
 _RANGE = 1.5  # of log σ, that one set of cells serves
@@ -122,12 +122,7 @@ class Side:
                 self.factors[k] = np.where(sizes > 0, 1 / sizes, 0.0)
                 roots, magnified = roots * self.factors[k], np.zeros(len(roots))
                 tangent = tangent * self.factors[k] * self.factors[k]
-            if not (fits := roots**2 <= limits.SMOOTH_VARIANCE).all():
-                raise ValueError(
-                    f"{self._name} must have rows whose variance stays below "
-                    f"{limits.SMOOTH_VARIANCE:.0e} in every layer, but row {fits.argmin()} does "
-                    "not; use shorter rows, or a smaller weight_var"
-                )
+            check_rows(self._name, roots**2 <= limits.SMOOTH_VARIANCE)
             inputs, places, groups = _inputs(layer.activation, np.maximum(roots, _HOMOGENEOUS))
             norms, means, (power, _) = _norms(layer.activation, roots, inputs)
             parts = _parts(layer, roots, norms[0])

@@ -95,8 +95,7 @@ def derivatives(cells: Cells, x: Floats) -> Floats:
 def nodes_between(edges: Floats, widest: Floats | float) -> tuple[Floats, Floats]:
     """Return nodes and weights of panels that fill each interval evenly, and are no wider."""
     pieces = np.maximum(np.ceil(np.diff(edges) / widest), 1).astype(np.int64)
-    places = np.append(0, pieces.cumsum())
-    ends = np.interp(np.arange(places[-1] + 1), places, edges)
+    ends = precise.split(edges, pieces)
     halves = np.diff(ends)[:, None] / 2
     return (ends[:-1, None] + halves * (1 + NODES)).ravel(), (halves * WEIGHTS).ravel()
 

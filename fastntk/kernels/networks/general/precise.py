@@ -15,7 +15,7 @@ import numpy as np
 from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.progress import track
-from fastntk._runtime.types import Big
+from fastntk._runtime.types import Big, Floats, Integers
 from fastntk.kernels.networks.general.shape import Shape
 
 BITS = 128  # of the variances, as one may be within a float's rounding of an unstable point
@@ -53,13 +53,18 @@ def legendre(count: int, bits: int) -> tuple[Any, Any]:
     return x, (2 * one**4) // (sine_square * slope * slope)
 
 
+def split(edges: Floats, pieces: Integers) -> Floats:
+    """Return the edges after each interval is cut into so many equal pieces."""
+    places = np.append(0, pieces.cumsum())
+    return np.asarray(np.interp(np.arange(places[-1] + 1), places, edges))
+
+
 def _panel_edges(shape: Shape, root: float, reach: float, band: float, count: int) -> list[float]:
     """Return values of x. No panel leaves a cell, or holds over count/2 radians of the band."""
     end = root * reach
     edges = np.unique(shape.fine.cells(2 * root, end).edges.clip(-end, end))
     pieces = np.ceil(np.diff(edges) / root * band / (count / 2)).astype(np.int64)
-    places = np.append(0, pieces.cumsum())
-    return list(np.interp(np.arange(places[-1] + 1), places, edges).tolist())
+    return list(split(edges, pieces).tolist())
 
 
 def _by_panels(big: Any, edges: list[float], root: Big, count: int, bits: int) -> Rule:

@@ -23,7 +23,7 @@ from fastntk.gram.tile import LANES, filled
 from fastntk.kernels.networks.activations.smooth import Smooth, Tabled
 from fastntk.kernels.networks.network import COMPLEX_STEP, Network, advance
 from fastntk.kernels.networks.smooth import near_pairs, pairs, sampled
-from fastntk.kernels.networks.smooth.variances import exact_orbit
+from fastntk.kernels.networks.smooth.variances import check_rows, exact_orbit
 
 _ROUNDING = 3e-16  # of a correlation or a variance, in one layer
 _TRUSTED = 3e-13  # the most that the estimate of an error may be
@@ -39,7 +39,7 @@ class Stack:
     """A network as compiled code takes it, with its results in the unit 4^unit."""
 
     def __init__(self, network: Network, unit: int) -> None:
-        self.network, self.depth, self.unit = network, network.depth, unit
+        self.network, self.depth = network, network.depth
         self.activation = cast(Smooth, network.runs[0].layer.activation)
         self.mixture = self.activation.mixture
         given = [network.input, *(x[1:] for x in network.layers)]
@@ -74,12 +74,7 @@ class Side:
         """`errors` are what rounding has left out of the lengths."""
         self.stack, self.lengths, self.errors = stack, lengths, errors
         noisy, _ = self.orbits(stack.noisy_rows)
-        if not (fits := (noisy.real <= limits.SMOOTH_VARIANCE).all(axis=0)).all():
-            raise ValueError(
-                f"{name} must have rows whose variance stays below {limits.SMOOTH_VARIANCE:.0e} in "
-                f"every layer, but row {fits.argmin()} does not; use shorter rows, or a smaller "
-                "weight_var"
-            )
+        check_rows(name, (noisy.real <= limits.SMOOTH_VARIANCE).all(axis=0))
         self.variances = noisy.real.copy()
         self._mend((abs(noisy.imag) / (noisy.real + 1e-300)).max(axis=0) / COMPLEX_STEP)
         tangents, of_covariance, of_tangent = self.orbits(stack.rows(), self.variances)[1]

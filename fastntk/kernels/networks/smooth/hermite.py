@@ -219,10 +219,9 @@ def moments(activation: Tabled, q: float, count: int) -> Scaled:
         )
     )
     steps = np.union1d(np.arange(count), np.rint(count * sparse))
-    j, m = bool(activation.linear) + 2 * steps, np.arange(1.0, count)[:, None]
-    with np.errstate(divide="ignore"):
-        log_binomials = np.log(np.maximum(j - m + 1, 0) / m).cumsum(axis=0)
-    terms = log_binomials + _log_squares(activation, q, j) + np.log(_MARGIN * np.gradient(steps))
+    j = bool(activation.linear) + 2 * steps
+    terms = log_binomials(j, count) + _log_squares(activation, q, j)
+    terms += np.log(_MARGIN * np.gradient(steps))
     tops = terms.max(axis=1)
     logs = tops + np.log(np.exp(terms - tops[:, None]).sum(axis=1))
     return Scaled.exp(np.append(-np.inf, logs))
@@ -263,3 +262,10 @@ def local(
     return Local(
         np.where(is_acute, falls, rises), constant + np.where(is_acute, rises, falls), slope
     )
+
+
+def log_binomials(n: Floats, count: int) -> Floats:
+    """Return log C(n, m), with a row for each m from 1 to count − 1."""
+    m = np.arange(1.0, count)[:, None]
+    with np.errstate(divide="ignore"):
+        return np.asarray(np.log(np.maximum(n - m + 1, 0) / m).cumsum(axis=0))

@@ -96,7 +96,7 @@ def start(first: Any, x: Any, y: Any, gap: Any) -> tuple[Any, Any, Any]:
 def by_series(
     linear: float, tables: Any, i: int, j: int, span: tuple[int, int], covariance: Any, cosine: Any
 ) -> tuple[Any, Any]:
-    """Entry `start` of the tables holds the means, and the later ones the g_j that are not 0."""
+    """The span's first entry of the tables holds the means, and the others the g_j not 0."""
     (x, y), (first, stop) = tables, span
     square, width = cosine * cosine, y.shape[1]
     slope = integral = like(cosine, 0.0)

@@ -75,10 +75,8 @@ class TabledCoefficients(Coefficients):
         count = min(stop // 2, _MOST_MOMENTS)
         rise = Steep.line(count, *math.frexp(self._network.input_var))
         moments = compose(self._network, tops, rise, self._change_at_one).log()
-        m = np.arange(1.0, count)[:, None]
-        with np.errstate(divide="ignore"):
-            log_binomials = np.log(np.maximum(n - m + 1, 0) / m).cumsum(axis=0)
-        return np.tile((moments[1:, None] - log_binomials).min(axis=0), (2, 1))
+        by_moment = moments[1:, None] - hermite.log_binomials(n, count)
+        return np.tile(by_moment.min(axis=0), (2, 1))
 
     def jets(self, t: Floats, counts: Integers) -> Jets | None:
         layers: Any = self._network.layers

@@ -1,4 +1,4 @@
-"""A smooth network's variances in mpmath.
+"""A network's variances in mpmath, and their limits.
 
 GELU and SiLU have an unstable fixed point, which is where their default `weight_var` puts unit
 rows. There each layer magnifies the rounding errors of those before it.
@@ -12,12 +12,21 @@ import numpy as np
 
 from fastntk._arguments import limits
 from fastntk._numerics import multiprecision
-from fastntk._runtime.types import Big, Floats
+from fastntk._runtime.types import Big, Flags, Floats
 from fastntk.kernels.networks.activations.mixture import mean_square
 from fastntk.kernels.networks.network import COMPLEX_STEP, NOT_ZERO, Network, advance
 
 _BITS = 128  # as a variance may be within a float's rounding of an unstable point
 _MOVED = 1e-6  # of K(1), by the rounding of the default weight_var
+
+
+def check_rows(name: str, fits: Flags) -> None:
+    if not fits.all():
+        raise ValueError(
+            f"{name} must have rows whose variance stays below {limits.SMOOTH_VARIANCE:.0e} in "
+            f"every layer, but row {fits.argmin()} does not; use shorter rows, or a smaller "
+            "weight_var"
+        )
 
 
 def exact_variances(big: Any, network: Network, square_length: Big) -> list[Big]:
