@@ -19,6 +19,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 ROOT = Path(__file__).resolve().parent.parent
+METHOD = "## How it is measured"  # the one part of the page that is not written from here
 MARK = "<!-- The rest is written by bench/report.py. -->"
 SECTIONS = [
     "tables",
@@ -45,11 +46,35 @@ PACKAGES = [
     "scikit-learn",
     "scikit-ntk",
 ]
+SUMMARY = {  # the start of a measure's name, and what the summary calls it
+    "`NTK(4, 1)`, order 100,": "100 coefficients, against python-flint",
+    "`NTK(4, 1)`, order 100,000,": "100,000 coefficients, against python-flint",
+    "degrees 0 … 1,000 at dim 100": "1,000 eigenvalues, against Gauss–Gegenbauer quadrature",
+    "depth 3, 64 columns, against `jax": "A ReLU Gram matrix of 4,000 rows, against `jax.jit`",
+    "Gram matrix, 200 × 64: ReLU,": "One of 200 rows, against `jax.jit`",
+    "elu, Gram matrix, 2,000 × 64": "An ELU Gram matrix of 2,000 rows, against quadrature in JAX",
+    "one row against": "One row against 10,000 long ones, against NumPy",
+    "fit on 8,000": "Fit and predict on 8,000 rows, against `jax.jit`",
+    "a new process": "A new process up to its first table, over the time of `import numba`",
+    "the README's command, with": "The README's first command, with its compilation",
+}
+
+
+def result(figure):
+    return f"{float(format(figure['value'], '.3g')):,g}{figure['unit']}"
 
 
 def row(figure):
-    value = f"{float(format(figure['value'], '.3g')):,g}"
-    return f"| {figure['measure']} | {value}{figure['unit']} | {figure['detail']} |"
+    return f"| {figure['measure']} | {result(figure)} | {figure['detail']} |"
+
+
+def summary(run):
+    figures = [x for section in run.values() for x in section if "measure" in x]
+    lines = ["| In short | |", "|---|---|"]
+    for start, words in SUMMARY.items():
+        found = next(figure for figure in figures if figure["measure"].startswith(start))
+        lines.append(f"| {words} | {result(found)} |")
+    return "\n".join(lines)
 
 
 def tables(run):
@@ -95,8 +120,9 @@ def main():
             subprocess.run(command, cwd=ROOT, check=True)
         run = json.loads(path.read_text("utf-8"))
     page = ROOT / "docs" / "performance.md"
-    introduction = page.read_text("utf-8").partition(MARK)[0]
-    page.write_text(f"{introduction}{MARK}\n\n{tables(run)}", "utf-8")
+    method = page.read_text("utf-8").partition(METHOD)[2].partition(MARK)[0]
+    text = f"# Performance\n\n{summary(run)}\n\n{METHOD}{method}{MARK}\n\n{tables(run)}"
+    page.write_text(text, "utf-8")
     picture(run).savefig(ROOT / "docs" / "img" / "time.png", dpi=110)
 
 

@@ -1,8 +1,11 @@
 """Small calls, and the start of a process"""
 
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import peers
@@ -11,6 +14,7 @@ from sklearn.gaussian_process import kernels
 
 from fastntk import NTK, Laplace, Matern
 
+ROOT = Path(__file__).resolve().parent.parent
 X = np.random.default_rng(0).standard_normal((200, 64)) / 8
 ON_DEVICE = peers.jnp.asarray(X)
 BIASED = {"weight_var": 2.0, "bias_var": 0.1}
@@ -84,3 +88,30 @@ def test_compiling_everything(race, tmp_path):
 
     two, one = (race.once(compiling(jobs), f"--jobs {jobs}") for jobs in "21")
     race.over("`fastntk compile` on two cores, over one", two, one)
+
+
+EXAMPLE = """
+import fastntk
+k = fastntk.NTK(depth=4, beta=1)
+k.taylor(10**6), k.coefficient(10**15), k.eigenvalues(3, 2), k.gram([[1, 0], [0, 1]])
+fastntk.learning_curve(k, 8, [100, 1e6], {1: 1, 2: 0.5}, noise=0.01)
+fastntk.compare(k, fastntk.Laplace())
+"""
+
+
+def test_the_first_run(race, tmp_path):
+    """The peer is release 0.2.0, from the clone's history."""
+    archive = tmp_path / "peer.zip"
+    subprocess.run(["git", "archive", "-o", archive, "f0b2990", "fastntk"], cwd=ROOT, check=True)
+    shutil.unpack_archive(archive, tmp_path)
+
+    def cold(source):
+        cache = tempfile.mkdtemp(dir=tmp_path)
+        run("-P", "-c", EXAMPLE, PYTHONPATH=str(source), NUMBA_CACHE_DIR=cache)
+
+    turns = [
+        (race.once(lambda: cold(ROOT)), race.once(lambda: cold(tmp_path), "0.2.0"))
+        for _ in range(3)
+    ]
+    measure = 'the README\'s calls under "In Python" with nothing compiled, over release 0.2.0'
+    race.over(measure, *np.min(turns, axis=0))

@@ -36,7 +36,7 @@ def main(path):
         print(f"{kernel}: a fifth of the first error at t = {fifth:.0f}, at last {errors[-1]:.4f}")
     left.set_title("The theory, on the sphere of R^8")
     right.set(xlabel="time", ylabel="test error", title="1,000 handwritten digits")
-    left.legend(fontsize="x-small", loc="upper right")
+    left.legend(fontsize="x-small", loc="lower left")
     figure.savefig(path, dpi=110)
 
 
