@@ -19,6 +19,8 @@ from support import (
 
 import fastntk
 from fastntk import NNGP, NTK, Laplace, Matern, cli, compare, reference
+from fastntk.reference import kinked
+from fastntk.reference.tools import context
 
 DATA = load("layers")
 NAMES = ("elu", "selu", "relu2", "step", "hard_tanh", "relu6", "sin", "mish", "gelu_tanh")
@@ -271,3 +273,17 @@ def test_no_long_tables_are_tried_for_a_constant_over_coefficients_that_swing(mo
     assert (found.relation, max(tried)) == ("smaller", 128)
     with pytest.raises(ValueError, match="swing"):
         float(found.a_in_b)
+
+
+@slow
+def test_the_reference_where_a_far_kink_alone_gives_the_odd_orders():
+    """They rise by 20 digits before they fall, which a circle's aliases must not show."""
+    kernel = NNGP(1, activation="relu6", input_var=0.5, weight_var=2)
+    exact = np.array(reference.taylor(kernel, 9, 16), float)
+    assert_relative(exact[3], math.exp(-72) * 72 / (12 * math.pi), 1e-15)
+    assert_relative(kernel.taylor(9), exact, 1e-12)
+
+
+def test_the_references_triangle_keeps_its_digits_far_off_the_real_line():
+    found = [kinked._triangle(big, big.mpf(12), big.mpc(12, 11)) for big in map(context, (20, 200))]
+    assert abs(found[0] / found[1] - 1) < 1e-19

@@ -28,6 +28,15 @@ def _below(big: Any, size: Big, values: list[Big]) -> float:
     return float(big.log10(size / max(least, size * big.eps)))
 
 
+def _rises(table: list[Big], function: Function) -> bool:
+    """Say whether the last coefficient of a parity is far above an earlier one."""
+    live = (
+        [abs(x) for n, x in enumerate(table) if n % 2 == k and not function.vanishes(n)]
+        for k in (0, 1)
+    )
+    return any(sizes[-1] > 1e4 * min(sizes) for sizes in live if sizes)
+
+
 def taylor(function: Function, order: int, digits: int) -> list[Big]:
     """Return a_0 … a_order, from a circle."""
     points, aliasing, lost = max(64, 1 << order.bit_length()), digits + 8, function.smallness(order)
@@ -38,9 +47,11 @@ def taylor(function: Function, order: int, digits: int) -> list[Big]:
         table[0] = big.re(function.value(big, big.zero))  # which may be far below its alias
         live = [value for n, value in enumerate(table) if not function.vanishes(n)]
         found = _below(big, abs(function.value(big, big.mpf(1))), live)
-        if found <= lost + _GUARD / 2:
+        if _rises(table, function) and aliasing < digits + 4 + found:  # so aliases may be larger
+            aliasing = digits + 8 + math.ceil(found)
+        elif found <= lost + _GUARD / 2:
             return [big.mpf(0) if function.vanishes(n) else x for n, x in enumerate(table)]
-        lost = found if found < lost + digits else 2 * found
+        lost = max(found if found < lost + digits else 2 * found, lost)
 
 
 def _parabolas(

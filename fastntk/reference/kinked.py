@@ -40,18 +40,19 @@ def _triangle(big: Any, h: Big, b: Big) -> Big:
         return big.zero
     if abs(b) > abs(h):
         return big.erf(h / big.sqrt(2)) * big.erf(b / big.sqrt(2)) / 4 - _triangle(big, b, h)
-    x, power, total = h * h / 2, b / h, big.zero
-    square, poisson, rest = -power * power, big.exp(-x), -big.expm1(-x)
-    if abs(poisson) * big.exp(max(big.re(x * square), 0)) < big.eps:
-        return big.atan(power) / (2 * big.pi)
-    last, size = 2 * abs(x), big.mag(x) + big.mag(power)
-    for j in itertools.count(1):
-        total += power * rest / (2 * j - 1)
-        power, poisson = power * square, poisson * x / j
-        rest -= poisson
-        if big.mag(power * (poisson if j > last else 1)) < min(size, 0) - big.prec:
-            break
-    return total / (2 * big.pi)
+    x = h * h / 2
+    if big.exp(max(big.re(-b * b / 2), 0) - big.re(x)) < big.eps:
+        return big.atan(b / h) / (2 * big.pi)
+    with big.extraprec(int(1.5 * (abs(x) - big.re(x)))):  # Poisson's terms cancel if x is complex
+        power, total, last = b / h, big.zero, 2 * abs(x)
+        square, poisson, rest = -power * power, big.exp(-x), -big.expm1(-x)
+        least = min(big.mag(x) + big.mag(power), 0) - big.prec
+        for j in itertools.count(1):
+            total += power * rest / (2 * j - 1)
+            power, poisson = power * square, poisson * x / j
+            rest -= poisson
+            if big.mag(power * (poisson if j > last else 1)) < least:
+                return total / (2 * big.pi)
 
 
 class _Quadrants:
