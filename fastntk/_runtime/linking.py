@@ -12,6 +12,17 @@ from typing import Any
 from numba.core import codegen, compiler
 
 
+class _Definitions:
+    """A module without its mere declarations, for each of which Numba would set up its passes."""
+
+    def __init__(self, module: Any) -> None:
+        self._module = module
+        self.functions = [function for function in module.functions if not function.is_declaration]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._module, name)
+
+
 class _Lean(codegen.JITCodeLibrary):  # type: ignore[misc]
     def add_ir_module(self, module: Any) -> None:
         if module.name == "wrapper":
@@ -25,8 +36,7 @@ class _Lean(codegen.JITCodeLibrary):  # type: ignore[misc]
         """A function's own passes stay, as some loops vectorise only after them."""
         module.data_layout = self._codegen._data_layout
         if module.name != "wrapper":
-            defined = [function for function in module.functions if not function.is_declaration]
-            super()._optimize_functions(SimpleNamespace(functions=defined))
+            super()._optimize_functions(_Definitions(module))
 
 
 class _Unfinished(_Lean):

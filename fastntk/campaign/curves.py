@@ -36,6 +36,8 @@ def check(kernel: Kernel, draws: Random) -> Iterator[Check]:
     time, rate = draws.spread(1e-3, 1e7), None
     try:
         unit = kernel.eigenvalues(dim, 1).max()  # λ_(k+2) is at most λ_k
+        if unit == 0:  # below the least float, where no time is long enough
+            return
         if draws.random() < 0.3:  # no eigenvalue of the Gram matrix is above this one's inverse
             most = 1 / (2 + (2 * kernel.trace() / unit + ridge) / samples)
             time, rate = int(draws.spread(1, 100)), most * draws.spread(0.01, 1.9)
