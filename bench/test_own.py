@@ -38,14 +38,10 @@ def test_a_formula(race):
     )
 
 
-@pytest.mark.parametrize(
-    ("nu", "rows", "again"),
-    [(1.5, 4000, False), (0.8, 4000, False), (1.5, 200, False), (1.5, 200, True)],
-)
-def test_matern(race, nu, rows, again):
+@pytest.mark.parametrize(("nu", "rows"), [(1.5, 4000), (0.8, 4000), (1.5, 200)])
+def test_matern(race, nu, rows):
     def ours():
-        if not again:
-            matern._profile.cache_clear()
+        matern._profile.cache_clear()
         Matern(nu).gram(x)
 
     x = np.random.default_rng(0).standard_normal((rows, 64)) / 8
@@ -54,5 +50,4 @@ def test_matern(race, nu, rows, again):
         f"Matérn's Gram matrix, ν = {nu}, {rows:,} × 64, against scikit-learn's",
         ours,
         lambda: theirs.Matern(nu=nu)(x),
-        "with the polynomials kept from an earlier call at this ν" * again,
     )
