@@ -8,6 +8,16 @@ import gc
 from collections.abc import Iterator
 
 
+def _skip_young_generations() -> None:
+    """Count all objects as old, or the next allocation would start a search through them.
+
+    What the compiler has left then waits for the next full collection.
+    """
+    if not gc.get_freeze_count():  # what the program has frozen must stay so
+        gc.freeze()
+        gc.unfreeze()
+
+
 @contextlib.contextmanager
 def uncollected() -> Iterator[None]:
     was_on = gc.isenabled()
@@ -16,4 +26,5 @@ def uncollected() -> Iterator[None]:
         yield
     finally:
         if was_on:
+            _skip_young_generations()
             gc.enable()
