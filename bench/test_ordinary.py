@@ -1,6 +1,9 @@
 """Ordinary requests, each on a new kernel"""
 
 import random
+import re
+import subprocess
+import sys
 import time
 
 import numpy as np
@@ -9,6 +12,7 @@ from sklearn.datasets import load_digits, load_iris
 
 from fastntk import NNGP, NTK, ExpPower, Formula, Laplace, compare
 from fastntk.kernels.networks.activations.catalogue import ROWS
+from fastntk.kernels.networks.activations.general import General
 from fastntk.kernels.networks.smooth import variances
 
 LINE, IRIS, PIXELS = np.linspace(-3, 3, 200)[:, None], load_iris().data, load_digits().data / 16
@@ -17,6 +21,8 @@ DATA = {
     "pixel": PIXELS[:100] / 8,
     "duplicated": np.vstack([IRIS[:40], IRIS[:30], IRIS[:30].astype(np.float32)]) / 4,
 }
+GENERAL = [name for name, row in ROWS.items() if isinstance(row, General)]
+PARTICULAR = [name for name in ROWS if name not in GENERAL]  # with methods of their own
 WIDE, NARROW = (2, 2), (2, 0.002)
 
 
@@ -76,20 +82,21 @@ def test_a_hard_request(race, name):
     race.over(measure, afresh, lambda: NTK(4, 1).eigenvalues(3, 1000))
 
 
-def network(draws):
-    return draws.choice([NTK, NTK, NNGP])(
+def network(draws, names):
+    name = draws.choice(names)
+    return draws.choice([NTK, NTK, NNGP] if ROWS[name].jump() is None else [NNGP])(
         draws.choice([1, 2, 3, 5, 10, 20, 30, 50]),
-        activation=draws.choice(list(ROWS)),
+        activation=name,
         weight_var=draws.uniform(0.5, 4),
         bias_var=draws.choice([0, draws.uniform(0, 0.1), draws.uniform(0, 1)]),
         residual=draws.random() < 0.3,
     )
 
 
-def request(seed):
+def request(seed, names):
     """Return a call that a researcher would type, and its text."""
     draws = random.Random(seed)
-    a, b = network(draws), draws.choice([network(draws), Laplace()])
+    a, b = network(draws, names), draws.choice([network(draws, names), Laplace()])
     kernel = draws.choices([a, a + b, a * b], [6, 1, 1])[0]
     dim, degree = draws.choice([2, 3, 5, 8, 16, 32, 100, 784]), draws.randint(10, 50)
     name, arguments = draws.choice(
@@ -103,10 +110,11 @@ def request(seed):
     return lambda: getattr(kernel, name)(*given), f"({kernel!r}).{name}{arguments}"
 
 
-def run(seeds):
+def run(count, names):
     """Return the time of each request, its text, and its refusal if there is one."""
     outcomes = []
-    for call, text in map(request, seeds):
+    for seed in range(count):
+        call, text = request(seed, names)
         start, refusal = time.perf_counter(), ""
         try:
             call()
@@ -116,12 +124,20 @@ def run(seeds):
     return outcomes
 
 
-def test_three_hundred_requests(race):
+@pytest.mark.parametrize(
+    ("count", "names"), [(300, PARTICULAR), (40, GENERAL)], ids=["particular", "general"]
+)
+def test_seeded_requests(race, count, names):
+    subprocess.run([sys.executable, "-m", "fastntk", "compile"], capture_output=True, check=True)
     outcomes = []
-    run(range(300))  # which compiles what they need
-    race.once(lambda: outcomes.extend(run(range(300))))
+    race.once(lambda: outcomes.extend(run(count, names)))
     times, refused = [x[0] for x in outcomes], [x for x in outcomes if x[2]]
-    reasons = "; ".join(refusal for *_, refusal in refused)
-    race.record("300 seeded requests: the share that is refused", len(refused) / 3, "%", reasons)
+    reasons = "; ".join(sorted({re.split("[,;]", refusal)[0] for *_, refusal in refused}))
+    race.record(
+        f"{count} seeded requests to depth 50, of {', '.join(names)}: the share that is refused",
+        100 * len(refused) / count,
+        "%",
+        reasons,
+    )
     race.record("their median time", 1e3 * np.median(times), " ms")
     race.record("the slowest", max(times), " s", f"`{max(outcomes)[1]}`")
