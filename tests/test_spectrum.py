@@ -143,3 +143,17 @@ def test_refusals():
         multiplicities(10**6, 10**5)
     with pytest.raises(ValueError, match="sigma"):
         Laplace(1e-9).eigenvalues(3, 3)
+
+
+@pytest.mark.parametrize(
+    ("gamma", "sigma", "dim"),
+    [
+        (2.1868582588451986e-05, 1.3392099289677622e-07, 76),
+        (1.2372974481111748e-04, 1.817585481560808e-07, 73),
+        (4.906704809610837e-04, 5.472846414766147e-08, 81),
+    ],
+)
+def test_huge_logarithms_that_come_from_the_farthest_orders(gamma, sigma, dim):
+    kernel = ExpPower(gamma, sigma)
+    exact = [float(mpmath.log(x)) for x in reference.eigenvalues(kernel, dim, 1, 30)]
+    np.testing.assert_array_max_ulp(kernel.eigenvalues(dim, 1, log=True), exact, 2)

@@ -35,6 +35,7 @@ class ExpPowerCoefficients(Coefficients):
 
     def __init__(self, gamma: float, sigma: float) -> None:
         self._a = a = gamma / 2
+        self._sigma = sigma
         high, low, *self._first = _height(a, sigma)
         self._c = Double(high, low)
         if a == 1:
@@ -64,7 +65,9 @@ class ExpPowerCoefficients(Coefficients):
     def far(self, log_n: Floats, law: Law) -> Scaled:
         if self._a == 1:
             return law.mass(log_n)
-        return stable.mass_density(self._a, Scaled.exp(log_n - math.log(self._c.high) / self._a))
+        # t = n/c^(1/a), with no rounding of log c, which the density's logarithm would magnify
+        t = Scaled.exp(log_n) * stable.stretch(self._a, self._sigma) / Scaled.of(2.0)
+        return stable.mass_density(self._a, t)
 
     def log_radii(self) -> Floats:
         return panels.NONE.log_radii
