@@ -43,16 +43,16 @@ def check(kernel: Kernel, draws: Random) -> Iterator[Check]:
             time, rate = int(draws.spread(1, 100)), most * draws.spread(0.01, 1.9)
         if not (found := _modes(kernel, dim, time * (rate or 1))):
             return
-        given = (time, rate / unit) if rate else (time / unit, None)
+        times, learning_rate = (time, rate / unit) if rate else (time / unit, None)
         curve = fastntk.training_curve(
             kernel,
             dim,
             samples,
-            given[0],
+            times,
             target,
             ridge * unit,
             noise,
-            learning_rate=given[1],
+            learning_rate=learning_rate,
             check=False,
         )
     except ValueError:  # as where the kernel has no spectrum
@@ -60,7 +60,7 @@ def check(kernel: Kernel, draws: Random) -> Iterator[Check]:
     error, train_error = training.errors(
         training.Task(*found, samples, target, ridge, noise), time, rate
     )
-    first, place = math.fsum(target.values()) + noise, [f"{given[0]:.3g}"]
+    first, place = math.fsum(target.values()) + noise, [f"{times:.3g}"]
     missed = (curve.error - error) / max(error, _LEAST * first)
     yield summarise("test errors in training", [missed], 1e-8, place)
     missed = (curve.train_error - train_error) / first

@@ -97,6 +97,12 @@ def _tiling(left: Rows, right: Rows, entries: Entries) -> tuple[int, float]:
     return min(_SIDE, max(math.isqrt(int(_TILE_WORK / cost)) // LANES, 1) * LANES), cost
 
 
+def _spans(rows: Rows, others: Rows, side: int) -> list[slice]:
+    """Cut the rows for tiles of about side² entries, which are longer if the others are few."""
+    breadth = min(max(len(others), LANES), side)
+    return rows.spans(_even(len(rows), side * side // breadth))
+
+
 def _even(count: int, most: int) -> int:
     """Return a side of at most about `most` that cuts so many rows into tiles of one size."""
     tiles = math.ceil(count / most)
@@ -142,12 +148,8 @@ def fill(out: Any, left: Rows, right: Rows, entries: Entries) -> None:
                 target[columns, rows] = _transposed(values)[:width, :height]
             target[rows, columns] = values[:, :width]
 
-    down = left.spans(_even(len(left), side * side // min(max(len(right), LANES), side)))
-    across = (
-        down
-        if symmetric
-        else right.spans(_even(len(right), side * side // min(max(len(left), LANES), side)))
-    )
+    down = _spans(left, right, side)
+    across = down if symmetric else _spans(right, left, side)
     tiles = min(_BAND, 16 * _TILE_WORK / (cost * side * side))
     for band in track(threads.spans(0, len(down), int(tiles / max(len(across), 1)) + 1), "rows"):
         places = [
