@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import EPS, assert_relative
 
-from fastntk._numerics import chebyshev, elementary
+from fastntk._numerics import chebyshev, elementary, precise_arrays
 from fastntk._numerics import double_double as dd
 from fastntk._runtime.simd import choose, fma, load, sqrt, store
 
@@ -66,3 +66,15 @@ def test_doubled_exponentials_and_logarithms():
             found = mpmath.ldexp(mpmath.mpf(power.high) + power.low, int(power.exponent))
             assert abs(found / mpmath.exp(exact) - 1) < 1e-31 * max(high, 2)
             assert abs(mpmath.fsum(log(x)) - mpmath.ln(exact)) < 1e-31 * max(abs(math.log(high)), 2)
+
+
+def test_double_double_arrays_against_mpmath():
+
+    lib, x = precise_arrays.DOUBLE_DOUBLE, np.array([1e-9, -0.3, 1, 7, 1e12])
+    found = (lib.atan(lib.array(x) / 3) * lib.sqrt(2 - lib.array(x) / 1e13) - 1 / lib.pi).sum(0)
+    with mpmath.workdps(50):
+        terms = (
+            mpmath.atan(v / 3) * mpmath.sqrt(2 - v / 10**13) - 1 / mpmath.pi
+            for v in map(mpmath.mpf, x)
+        )
+        assert abs(mpmath.fsum(terms) - float(found.high) - float(found.low)) < 1e-29

@@ -6,7 +6,8 @@ from support import EPS, assert_relative, series_bound
 
 import fastntk
 from fastntk import series
-from fastntk.series import cutoffs, transform
+from fastntk._numerics.scaled import Scaled
+from fastntk.series import composition, cutoffs, transform
 
 ONE = 1 << 200
 
@@ -78,3 +79,16 @@ def test_transform_gives_values_at_the_roots_of_i(length):
 @pytest.mark.parametrize("kernel", [fastntk.NTK(3, 0.7), fastntk.NNGP(40)], ids=str)
 def test_composition_by_every_method(kernel):
     assert_relative(kernel.taylor(1500, "series"), kernel.taylor(1500), series_bound(range(1501)))
+
+
+@pytest.mark.parametrize("steepness", [0, 30])
+def test_general_composition(steepness):
+    """x/(1 − x) composed with z/(3 − 2z) is z/(3 − 3z), also where floats cannot hold the terms."""
+    n = np.arange(200.0)
+    inner = Scaled.of(np.append(0, (2 / 3) ** n[1:] / 2), -steepness * n)
+    result = composition.compose(Scaled.of(np.minimum(n, 1)), inner)
+    assert_relative(
+        Scaled(result.mantissa, result.exponent + steepness * n).value(),
+        np.minimum(n, 1) / 3,
+        1e-13,
+    )
