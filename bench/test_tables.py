@@ -12,7 +12,7 @@ import pytest
 from scipy import special
 
 from fastntk import NNGP, NTK, ExpPower
-from fastntk._runtime import threads
+from fastntk._runtime import allowance
 
 FAMILIES = {
     "NTK(4, 1)": (lambda: NTK(4, 1), lambda n: peers.flint_network(n, 4, 1), 10**5),
@@ -50,9 +50,9 @@ def test_against_flint(race, name, order):
 def test_against_filling_memory(race, kernel, monkeypatch):
     ours, full = lambda: copy.copy(kernel).taylor(10**8), functools.partial(np.full, 10**8 + 1, 1.0)
     measure = f"`{kernel!r}`, order 1e8, over `numpy.full`"
-    race.over(measure, ours, full, f"{threads.COUNT} threads against one")
+    race.over(measure, ours, full, f"{allowance.MOST} threads against one")
     if kernel == NTK(4, 1):
-        monkeypatch.setattr(threads, "COUNT", 1)
+        monkeypatch.setattr(allowance, "MOST", 1)
         race.over("the same, on one thread each", ours, full)
 
 

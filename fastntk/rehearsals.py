@@ -9,6 +9,7 @@ from scipy import sparse
 
 import fastntk
 from fastntk._runtime.types import Floats
+from fastntk.gram.operator import GramOperator
 from fastntk.kernels.base import Kernel
 from fastntk.kernels.exp_power import ExpPower, Laplace
 from fastntk.kernels.matern import Matern
@@ -88,6 +89,7 @@ def _relu_matrices() -> None:
     _matrices(NTK(2, 1), "beta")
     _matrices(NTK(2, bias_var=0.1), "bias_var")
     NTK(1).gram(_rows(200))
+    GramOperator(NTK(1), _rows(200)).times(np.ones((200, 5)))
 
 
 def _any_tables() -> None:

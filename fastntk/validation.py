@@ -30,6 +30,8 @@ _PLACES = {
     "Gram": "entry",
     "constants": "the constant",
     "training": "time",
+    "predictions": "time and row",
+    "leave-one-out": "ridge",
 }
 _HOPELESS = 1e300  # stands for an infinite error, which JSON cannot hold
 

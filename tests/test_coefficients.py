@@ -18,7 +18,7 @@ from support import (
 )
 
 from fastntk import NNGP, NTK, ExpPower, Laplace, paper, reference
-from fastntk._runtime import threads
+from fastntk._runtime import allowance
 from fastntk.campaign.draws import Draws
 from fastntk.coefficients import expansion
 from fastntk.kernels.exp_power import cut
@@ -119,7 +119,7 @@ def test_an_order_has_the_same_bits_however_it_is_asked_for(kernel, log, monkeyp
     orders = np.random.default_rng(0).integers(0, 10**6, (100, 50)) >> np.arange(50) % 16
     used = copy.copy(kernel)  # which keeps what it has computed
     for count in (1, 3):
-        monkeypatch.setattr(threads, "COUNT", count)
+        monkeypatch.setattr(allowance, "MOST", count)
         assert [used.coefficient(n, log) for n in orders[count].tolist()] == [*table[orders[count]]]
         assert (copy.copy(kernel).coefficient(orders, log) == table[orders]).all()
         for start, stop in [(0, 10), (3, 50), (127, 129), (128, 129), (131, 999), (77777, 900001)]:

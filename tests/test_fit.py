@@ -8,6 +8,7 @@ import mpmath
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from matplotlib.figure import Figure
 from scipy import sparse
 from support import load
@@ -147,6 +148,29 @@ def test_conjugate_gradients_that_stall_name_a_ridge():
 def test_refusals(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_every_entry_point_reads_rows_through_the_same_checks():
+    square = xr.DataArray(X[:4], dims=("point", "feature"), coords={"feature": list("abcd")})
+    model = pickle.loads(pickle.dumps(fit(KERNEL, square, Y[:4])))
+    close(model.predict(square), Y[:4])
+    for method in (model.predict, model.covariance):
+        for new, message in [
+            (square.T, "X and Z must both have their points along the first dimension"),
+            (square.T.chunk(2), "X and Z must both have their points along the first dimension"),
+            (square[:, ::-1], "X and Z must have the same columns"),
+            ([square[0], square[1, ::-1]], "the same columns in one order"),
+            ([[1, 1, 1, 1], [1e200, 1, 1, 1]], "for Z it overflows at row 1"),
+        ]:
+            with pytest.raises(ValueError, match=message):
+                method(new)
+    mixed = [pd.Series(X[0], list("abcd")), pd.Series(X[1], list("dcba"))]
+    turned = xr.DataArray(X[:4], dims=("output", "point"))
+    for learn in (fit, lambda *task: data_curve(*task, 1)):
+        with pytest.raises(ValueError, match="rows of X must have the same columns"):
+            learn(KERNEL, mixed, [1, 2])
+        with pytest.raises(ValueError, match="X and y must both have their points along"):
+            learn(KERNEL, square, turned)
 
 
 def test_a_curve_on_data_against_fresh_rows():

@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from support import assert_against_mpmath, assert_entries, is_dear, kernel_of, load
 
 from fastntk import NNGP, NTK, ExpPower, Laplace, gram, reference
-from fastntk._runtime import threads
+from fastntk._runtime import allowance
 from fastntk.campaign.draws import Draws
 
 KERNELS = [NTK(3, 0.5), NNGP(2), ExpPower(0.1), Laplace(300)]
@@ -153,7 +153,7 @@ def test_inner_products_at_every_ragged_edge(width, monkeypatch):
     assert (tile.products[:, :37] == x @ y.T).all()
     matrices = []
     for count in (1, 3):
-        monkeypatch.setattr(threads, "COUNT", count)
+        monkeypatch.setattr(allowance, "MOST", count)
         matrices.append(NTK(3, 1).gram(x / 7))
     assert (matrices[0] == matrices[1]).all()
 
@@ -169,7 +169,7 @@ def test_float32_is_rounded_once_with_no_float64_copy(kernel):
     tracemalloc.stop()
     assert matrix.dtype == np.float32
     assert (matrix == rounded).all()
-    assert peak < 1.2 * matrix.nbytes + 2e6 * threads.COUNT
+    assert peak < 1.2 * matrix.nbytes + 2e6 * allowance.MOST
 
 
 def test_zero_rows_keep_it_positive_semidefinite_and_no_rows_give_no_entries():

@@ -43,7 +43,7 @@ def _a_large_computer(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(48), raising=False)
     monkeypatch.setattr(machine, "_MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr(machine, "_GROUPS", tmp_path)
-    for name in [name for name in os.environ if name.startswith(("SLURM", "NUMBA_NUM"))]:
+    for name in [name for name in os.environ if name.startswith(("SLURM", "NUMBA_NUM", "OMP_NUM"))]:
         monkeypatch.delenv(name)
 
 

@@ -16,7 +16,7 @@ import pytest
 from support import COMMAND, python, wait_for
 
 import fastntk
-from fastntk._runtime import threads
+from fastntk._runtime import allowance, threads
 from fastntk.campaign import journal
 
 pytestmark = pytest.mark.slow
@@ -183,7 +183,7 @@ threading.Thread(target=late).start()"""
 
 
 def test_work_goes_on_where_no_thread_can_start_and_a_helper_passes_its_error_on(monkeypatch):
-    monkeypatch.setattr(threads, "COUNT", 2)
+    monkeypatch.setattr(allowance, "MOST", 2)
     monkeypatch.setattr(threads, "_pool", threads._Pool())
     with mock.patch.object(threading.Thread, "start", side_effect=RuntimeError):
         threads.for_each((done := []).append, range(5))

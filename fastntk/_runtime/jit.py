@@ -99,6 +99,15 @@ def interpreted(function: Function) -> Function:
     return cast(Function, cast(Any, function).py_func)
 
 
+def thread_limit() -> int | None:
+    """Return the limit that `numba.set_num_threads` has put on the calling thread, if any."""
+    try:
+        numba.threading_layer()
+    except ValueError:  # Numba has started no threads, and asking for their number would start them
+        return None
+    return int(numba.get_num_threads())
+
+
 def is_compiling() -> bool:
     """Say whether this thread is inside Numba's compiler, which may swallow an exception."""
     return bool(_LOCK.is_locked())

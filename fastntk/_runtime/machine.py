@@ -5,9 +5,10 @@ import math
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 _MEMBERSHIP, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+_NEGLIGIBLE = 1 << 20  # bytes that are not worth the question
 _NO_LIMIT = (OSError, ValueError, KeyError)  # a file or variable that is absent, or says "max"
 
 
@@ -58,7 +59,24 @@ def free_memory() -> int:
         used = psutil.Process().memory_info()
         mapped = getattr(used, "shared", 0)  # pages of files, as of a memmap, can be given back
         free.append(megabytes * 2**20 - (used.rss - mapped))
+    free.extend(_room_under_ulimit(psutil))
     return max(int(min(free)), 0)
+
+
+def has_room(size: float) -> bool:
+    """Say whether so many more bytes can be taken."""
+    return size < _NEGLIGIBLE or size <= free_memory()
+
+
+def _room_under_ulimit(psutil: Any) -> Iterator[int]:
+    """Yield what `ulimit -v` and `ulimit -d` leave. They count pages that were never touched."""
+    if not hasattr(psutil, "RLIMIT_AS"):  # only Linux and FreeBSD enforce them
+        return
+    process = psutil.Process()
+    for resource, usage in ((psutil.RLIMIT_AS, "vms"), (psutil.RLIMIT_DATA, "data")):
+        limit, _ = process.rlimit(resource)
+        if limit != psutil.RLIM_INFINITY:
+            yield limit - getattr(process.memory_info(), usage)
 
 
 def _slurm(name: str) -> int:
@@ -80,7 +98,13 @@ def cores() -> int:
     return min(count for count in counts if count > 0)
 
 
+def threads_asked_by(library: str) -> int | None:
+    """Return the number in a variable such as OMP_NUM_THREADS, or the first if it lists some."""
+    outermost = os.environ.get(f"{library}_NUM_THREADS", "").partition(",")[0].strip()
+    return max(int(outermost), 1) if outermost.isdecimal() else None
+
+
 def thread_count() -> int:
-    """Return the number of threads that NUMBA_NUM_THREADS asks for, or else one for each core."""
-    asked = os.environ.get("NUMBA_NUM_THREADS", "").strip()
-    return max(int(asked), 1) if asked.isdecimal() else cores()
+    """Return what NUMBA_NUM_THREADS asks for, or else one for each core, within OMP_NUM_THREADS."""
+    available = cores()
+    return threads_asked_by("NUMBA") or min(threads_asked_by("OMP") or available, available)

@@ -1,4 +1,4 @@
-"""The one place that knows the threads.
+"""The one place that starts threads.
 
 They are daemons of our own, because a `ThreadPoolExecutor` takes no more work once the main thread
 has ended, while other threads may still be computing.
@@ -12,19 +12,20 @@ from collections.abc import Callable, Iterable
 from queue import SimpleQueue
 from typing import Generic, TypeVar
 
-from fastntk._runtime import machine
+from fastntk._runtime import allowance
 
 Item = TypeVar("Item")
-
-COUNT = machine.thread_count()
 
 
 class _Job(Generic[Item]):
     """Items that any number of threads take from, until none is left or one has failed."""
 
-    def __init__(self, work: Callable[[Item], object], items: deque[Item]) -> None:
-        self._work, self._items = work, items
-        self._helping, self._changed = 0, threading.Condition()
+    def __init__(self, work: Callable[[Item], object], items: deque[Item], limit: int) -> None:
+        self._work = work
+        self._items = items
+        self._limit = limit  # the caller's allowance of threads, which its helpers inherit
+        self._helping = 0
+        self._changed = threading.Condition()
         self._errors: list[BaseException] = []
 
     def _drain(self) -> None:
@@ -42,7 +43,8 @@ class _Job(Generic[Item]):
         with self._changed:
             self._helping += 1
         try:
-            self._drain()
+            with allowance.fixed(self._limit):
+                self._drain()
         except BaseException as error:
             self._errors.append(error)
         with self._changed:
@@ -92,9 +94,10 @@ def for_each(work: Callable[[Item], object], items: Iterable[Item], threaded: bo
     An error or Ctrl-C stops the others after the item each has in hand, so keep items short.
     """
     queue = deque(items)
-    if threaded and COUNT > 1 and len(queue) > 1:
-        job = _Job(work, queue)
-        _pool.offer(job.assist, min(COUNT, len(queue)) - 1)
+    limit = allowance.threads() if threaded and len(queue) > 1 else 1
+    if limit > 1:
+        job = _Job(work, queue, limit)
+        _pool.offer(job.assist, min(limit, len(queue)) - 1)
         job.lead()
     else:
         for item in queue:

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastntk import reference, validation
 from fastntk._runtime.version import __version__
-from fastntk.campaign import comparisons, curves
+from fastntk.campaign import comparisons, curves, fits
 from fastntk.campaign.draws import LOG_SAFE, Draws
 from fastntk.kernels.base import Kernel
 from fastntk.rkhs import compare
@@ -79,6 +79,8 @@ def run_case(
             checks.append(validation.check_cube(kernel, corners, degree))
         if abs(kernel.trace(log=True)) < LOG_SAFE and draws.random() < 0.5:
             checks += curves.check(kernel, draws)
+        if abs(kernel.trace(log=True)) < LOG_SAFE:
+            checks += fits.check(kernel, draws)
     except (OSError, MemoryError, ImportError):
         raise
     except Exception as error:

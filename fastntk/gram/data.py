@@ -24,24 +24,45 @@ def _columns(table: Any) -> Any:
     return table.iter_columns() if hasattr(table, "iter_columns") else iter(table.columns)
 
 
+def _first_rounded(integers: Any) -> int | None:
+    """Return an entry of an array of whole numbers that float64 would round."""
+    chunks: Any = np.nditer(integers, ["buffered", "external_loop"])
+    for some in chunks:
+        sizes = abs(some).astype(np.uint64)
+        odd_parts = sizes // np.maximum(sizes & -sizes, 1)
+        if len(rounded := some[odd_parts >= np.uint64(_WHOLE)]):
+            return int(rounded[0])
+    return None
+
+
+def _first_rounded_among(objects: Any) -> int | None:
+    integers = (int(x) for x in objects if isinstance(x, numbers.Integral))
+    return next((x for x in integers if int(float(x)) != x), None)
+
+
 def _numbers(name: str, given: Any) -> Any:
     """Return an array of a real type, whose integers float64 does not round."""
     array = checks.numeric(name, given, booleans=True)
     were_floats = getattr(getattr(given, "dtype", None), "kind", "") == "f"
-    if not were_floats and array.size and max(float(array.max()), -float(array.min())) >= _WHOLE:
-        large = abs(array.astype(np.float64)) >= _WHOLE
-        listed = given if isinstance(given, list | tuple) else np.asarray(given)
-        originals = np.array(listed, object)
-        for x in originals[large]:
-            if isinstance(x, numbers.Integral) and int(float(x)) != int(x):
-                raise ValueError(
-                    f"{name} holds the integer {checks.shown(x)}, which float64 would round; "
-                    "subtract an offset, or convert it to float yourself"
-                )
+    if were_floats or not array.size or max(float(array.max()), -float(array.min())) < _WHOLE:
+        return array
+    if array.dtype.kind in "iu":
+        rounded = _first_rounded(array)
+    else:  # a mixture, whose integers the conversion has hidden
+        originals = np.array(
+            given if isinstance(given, list | tuple) else np.asarray(given), object
+        )
+        rounded = _first_rounded_among(originals[abs(array.astype(np.float64)) >= _WHOLE])
+    if rounded is not None:
+        raise ValueError(
+            f"{name} holds the integer {checks.shown(rounded)}, which float64 would round; "
+            "subtract an offset, or convert it to float yourself"
+        )
     return array
 
 
-def _empty(name: str, shape: tuple[int, ...]) -> Any:
+def empty(name: str, shape: tuple[int, ...]) -> Any:
+    """Return room for a copy of some rows."""
     checks.memory(8 * math.prod(shape), f"a float64 copy of {name}", "pass fewer rows at a time")
     return np.empty(shape)
 
@@ -50,7 +71,7 @@ def checked_copy(name: str, data: Any) -> Any:
     """Return a table of real numbers as a new float64 matrix, dense or CSR."""
     if hasattr(data, "shape") and hasattr(data, "columns"):
         # As a whole, a table would be cast to one type, in which even dates are numbers.
-        matrix = _empty(name, data.shape)
+        matrix = empty(name, data.shape)
         for j, column in enumerate(_columns(data)):
             matrix[:, j] = _numbers(name, column)
         return matrix
@@ -62,7 +83,7 @@ def checked_copy(name: str, data: Any) -> Any:
         hint = "; for a single point use reshape(1, -1)" if data.ndim == 1 else ""
         raise ValueError(f"{name} must have 2 axes, one point to a row, not {data.ndim}{hint}")
     if isinstance(data, np.ndarray):
-        matrix = _empty(name, data.shape)
+        matrix = empty(name, data.shape)
         with np.errstate(over="ignore"):
             matrix[:] = data
         return matrix

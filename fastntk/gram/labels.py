@@ -3,6 +3,8 @@
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 
 def _is_xarray(data: Any) -> bool:
     return hasattr(data, "coords") and hasattr(data, "dims")
@@ -11,9 +13,9 @@ def _is_xarray(data: Any) -> bool:
 def _own_labels(data: Any) -> list[Any] | None:
     if hasattr(data, "column_names"):  # Arrow, whose `columns` are the data
         return list(data.column_names)
-    if _is_xarray(data):
+    if _is_xarray(data) and data.dims:
         axis = data.dims[-1]
-        return list(data.coords[axis].values.tolist()) if axis in data.coords else None
+        return list(np.asarray(data.coords[axis]).tolist()) if axis in data.coords else None
     if hasattr(data, "columns"):  # pandas, Polars, Dask
         return list(data.columns)
     if hasattr(data, "_fields"):  # a named tuple as a row
@@ -30,28 +32,59 @@ def _agree(first: list[Any], second: list[Any]) -> bool:
     return set(enumerate(first)) == set(enumerate(second))  # by hash, as pandas.NA has no truth
 
 
-def _check_dimensions(x: Any, y: Any) -> None:
+def _dimensions(data: Any) -> tuple[Any, ...]:
     """xarray pairs dimensions by name, so its users do not expect their order to count."""
-    ours, theirs = (tuple(data.dims) if _is_xarray(data) else () for data in (x, y))
+    return tuple(data.dims) if _is_xarray(data) else ()
+
+
+def _check_dimensions(x: Any, y: Any, other: str) -> None:
+    ours, theirs = _dimensions(x), _dimensions(y)
     if len(ours) == len(theirs) == 2 and (ours[0] == theirs[1] or ours[1] == theirs[0]):
         raise ValueError(
-            f"X and Y must both have their points along the first dimension, but X has {ours} and "
-            f"Y has {theirs}; transpose one of them"
+            f"X and {other} must both have their points along the first dimension, but X has "
+            f"{ours} and {other} has {theirs}; transpose one of them"
+        )
+
+
+def check_outputs(x: Any, y: Any) -> None:
+    """Refuse labels y whose dimension names say that they do not run along the rows of X."""
+    ours, theirs = _dimensions(x), _dimensions(y)
+    if (
+        len(ours) == 2
+        and theirs
+        and theirs[0] != ours[0]
+        and (ours[0] in theirs or theirs[0] == ours[1])
+    ):
+        raise ValueError(
+            f"X and y must both have their points along the first dimension, but X has {ours} and "
+            f"y has {theirs}; transpose one of them"
         )
 
 
 def header(data: Any) -> Any:
-    """Return what `check` needs of a table, so that the table itself need not be kept."""
+    """Return what the checks need of a table, so that the table itself need not be kept."""
     first = data[0] if isinstance(data, list | tuple) and len(data) else data
-    found = _own_labels(first)
-    return None if found is None else SimpleNamespace(columns=found)
+    columns = _own_labels(first)
+    if _is_xarray(data):
+        coords = {} if columns is None else {data.dims[-1]: np.fromiter(columns, object)}
+        return SimpleNamespace(dims=tuple(data.dims), coords=coords)
+    return None if columns is None else SimpleNamespace(columns=columns)
+
+
+def check_rows(name: str, data: Any) -> None:
+    """Refuse a list of rows whose columns are labelled differently."""
+    _check_columns({name: data})
 
 
 def check(x: Any, y: Any, other: str = "Y") -> None:
-    """Refuse tables, or rows of a list, whose columns are labelled differently."""
-    _check_dimensions(x, y)
+    """Refuse two tables, or rows of lists, whose columns are labelled differently."""
+    _check_dimensions(x, y, other)
+    _check_columns({"X": x, other: y})
+
+
+def _check_columns(tables: dict[str, Any]) -> None:
     first = None
-    for name, data in (("X", x), (other, y)):
+    for name, data in tables.items():
         for part in data if isinstance(data, list | tuple) else [data]:
             labels = None if type(part) in (list, tuple) else _own_labels(part)
             if labels is not None and first is None:
@@ -60,5 +93,5 @@ def check(x: Any, y: Any, other: str = "Y") -> None:
                 if owner == name:
                     raise ValueError(f"the rows of {name} must have the same columns in one order")
                 raise ValueError(
-                    f"X and {other} must have the same columns in one order; use {other}[X.columns]"
+                    f"X and {name} must have the same columns in one order; use {name}[X.columns]"
                 )

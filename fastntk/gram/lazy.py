@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastntk._runtime import extras
+from fastntk._runtime import allowance, extras
 from fastntk.gram import labels
 from fastntk.gram.data import checked_copy
 
@@ -52,16 +52,18 @@ def _block(xs: Any, x_start: Any, ys: Any, y_start: Any, gram: Any, symmetric: b
     """Each block above the diagonal is its mirror image's transpose, so symmetry stays exact."""
     (x,), (y,) = xs, ys  # the chunks of a row, which is never cut
     try:
-        if symmetric and x_start == y_start and x.shape == y.shape:
-            return gram(x)
-        return gram(y, x).T if symmetric and x_start < y_start else gram(x, y)
+        with allowance.fixed(1):  # Dask decides how many blocks are computed at once
+            if symmetric and x_start == y_start and x.shape == y.shape:
+                return gram(x)
+            return gram(y, x).T if symmetric and x_start < y_start else gram(x, y)
     except ValueError as error:
         starts = " and ".join(map(str, dict.fromkeys([*x_start, *y_start])))
         raise ValueError(f"in the chunks that start at rows {starts}: {error}") from None
 
 
 def _diagonal(x: Any, diag: Any) -> Any:
-    return diag(x)
+    with allowance.fixed(1):
+        return diag(x)
 
 
 def _shared(method: Callable[..., Any]) -> Any:

@@ -1,5 +1,6 @@
 """A whole Gram matrix from its tiles. Of a symmetric one only the lower half is computed."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastntk._arguments import checks
-from fastntk._runtime import threads
+from fastntk._runtime import allowance, threads
 from fastntk._runtime.jit import jit
 from fastntk._runtime.progress import track
 from fastntk._runtime.simd import load, store, transpose
 from fastntk._runtime.types import Floats
+from fastntk.gram import dense
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import LANES, Tile
 
@@ -19,6 +21,7 @@ _SIDE = 192  # of a tile: it and its companion stay near the L2 cache
 _TILE_WORK = 1 << 26  # nanoseconds for one tile, at most, so that Ctrl-C is heard
 _COLUMNS_A_NANOSECOND = 16
 _BAND = 1024  # tiles between steps of the progress bar, if they are quick
+_STRIPS_A_THREAD = 4  # partial products in hand at a time
 
 
 class Entries(NamedTuple):
@@ -92,8 +95,8 @@ def _mirror(square: Floats) -> None:
 
 def _tiling(left: Rows, right: Rows, entries: Entries) -> tuple[int, float]:
     """Return the side of a tile, and the cost of an entry with its product."""
-    dense = left.dense and right.dense
-    cost = entries.cost + dense * left.matrix.shape[1] / _COLUMNS_A_NANOSECOND
+    is_dense = left.dense and right.dense
+    cost = entries.cost + is_dense * left.matrix.shape[1] / _COLUMNS_A_NANOSECOND
     return min(_SIDE, max(math.isqrt(int(_TILE_WORK / cost)) // LANES, 1) * LANES), cost
 
 
@@ -110,26 +113,62 @@ def _even(count: int, most: int) -> int:
     return math.ceil(count / tiles / LANES) * LANES
 
 
-def times(points: Rows, entries: Entries, vectors: Floats) -> Floats:
+def _tile_times(tile: Floats, vectors: Floats) -> Floats:
+    """Return vectors·tileᵀ. BLAS would start threads of its own inside ours."""
+    out = np.empty((len(tile), -(-len(vectors) // LANES) * LANES))
+    padded = np.zeros((len(vectors), tile.shape[1]))
+    padded[:, : vectors.shape[1]] = vectors
+    dense.products(tile, padded, out)
+    return out[:, : len(vectors)].T
+
+
+def times(points: Rows, entries: Entries, columns: Floats) -> Floats:
     """Return the Gram matrix times some columns, from tiles that are not kept."""
-    spans, total = points.spans(_tiling(points, points, entries)[0]), np.zeros_like(vectors)
-    strips: dict[int, Floats] = {}
+    spans = points.spans(_tiling(points, points, entries)[0])
+    vectors = np.ascontiguousarray(columns.T)
+    strips: dict[int, Floats] = {}  # what each row of tiles, with its mirror image, adds
 
     def multiply(i: int) -> None:
-        rows, strip = spans[i], np.zeros_like(vectors[: spans[i].stop])
-        for columns in spans[: i + 1]:
-            values = entries.of(Tile.multiply(points, rows, points, columns))
-            values = values[: rows.stop - rows.start, : columns.stop - columns.start]
-            strip[rows] += values @ vectors[columns]
-            if columns != rows:
-                strip[columns] += values.T @ vectors[rows]
+        own = spans[i]
+        strip = np.zeros_like(vectors[:, : own.stop])
+        for other in spans[: i + 1]:
+            values = entries.of(Tile.multiply(points, own, points, other))
+            width = other.stop - other.start
+            values[:, width:] = 0
+            strip[:, own] += _tile_times(values, vectors[:, other])
+            if other != own:
+                strip[:, other] += _tile_times(_transposed(values)[:width], vectors[:, own])
         strips[i] = strip
 
-    for some in threads.spans(0, len(spans), 4 * threads.COUNT):
+    total = np.zeros_like(vectors)
+    for some in threads.spans(0, len(spans), _STRIPS_A_THREAD * allowance.threads()):
         threads.for_each(multiply, reversed(range(some.start, some.stop)))
         for i in sorted(strips):  # so that the threads' order changes no bit
-            total[: spans[i].stop] += strips.pop(i)
-    return total
+            total[:, : spans[i].stop] += strips.pop(i)
+    return total.T
+
+
+def lower_bands(points: Rows, entries: Entries, height: int) -> list[Floats]:
+    """Return the lower triangle in bands of about so many rows, in Fortran's order.
+
+    A band ends with its square block on the diagonal, whose upper triangle means nothing.
+    """
+    spans = _spans(points, points, _tiling(points, points, entries)[0])
+    bands = []
+    for _, grouped in itertools.groupby(spans, lambda span: span.start // height):
+        own = list(grouped)
+        first = own[0].start
+        turned = np.zeros((own[-1].stop, own[-1].stop - first))
+
+        def finish(place: tuple[slice, slice], first: int = first, out: Floats = turned) -> None:
+            other, span = place
+            values = entries.of(Tile.multiply(points, other, points, span))
+            out[other, span.start - first : span.stop - first] = values[:, : span.stop - span.start]
+
+        places = [(other, span) for span in own for other in spans if other.start <= span.start]
+        threads.for_each(finish, places)
+        bands.append(turned.T)
+    return bands
 
 
 def fill(out: Any, left: Rows, right: Rows, entries: Entries) -> None:

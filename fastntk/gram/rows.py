@@ -8,7 +8,7 @@ import numpy as np
 from fastntk._runtime import threads
 from fastntk._runtime.types import Floats, Integers
 from fastntk.gram import labels
-from fastntk.gram.data import checked_copy, is_sparse
+from fastntk.gram.data import checked_copy, empty, is_sparse
 
 _SAFE = 2.0**400  # rows whose length is within this factor of 1 can be multiplied as they are
 _LARGEST = 1e300
@@ -142,6 +142,12 @@ def _matrix(name: str, data: Any) -> Any:
     return data if is_ready and data.flags.carray else checked_copy(name, data)
 
 
+def named(name: str, data: Any) -> Rows:
+    """Return the rows of one table, which errors will call by this name."""
+    matrix = _matrix(name, data)
+    return _measure(name, matrix, matrix is not data)
+
+
 def read(x: Any, y: Any = None, centre: bool = False) -> tuple[Rows, Rows]:
     """Return the rows of X and of Y, which are one object if there is no Y."""
     matrices = {"X": _matrix("X", x)}
@@ -154,6 +160,7 @@ def read(x: Any, y: Any = None, centre: bool = False) -> tuple[Rows, Rows]:
     is_dense = centre and all(isinstance(m, np.ndarray) and len(m) for m in matrices.values())
     if is_dense and (origin := _centre(list(matrices.values()))).any():
         for name, m in matrices.items():
-            matrices[name] = np.subtract(m, origin, out=None if m is x or m is y else m)
+            out = empty(name, m.shape) if m is x or m is y else m
+            matrices[name] = np.subtract(m, origin, out=out)
     rows = [_measure(name, m, m is not x and m is not y) for name, m in matrices.items()]
     return rows[0], rows[-1]

@@ -14,7 +14,7 @@ from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, Expansion, laws
-from fastntk.gram import surface
+from fastntk.gram import space, surface
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
@@ -99,6 +99,32 @@ class Family(ABC):
 
     def _normalised(self) -> surface.Surface:
         return surface.normalised(self._over_trace())
+
+    def _relative_diagonal(self, points: Rows) -> Floats:
+        """Return K(x, x)/K(1)."""
+        return self._over_trace().diagonal(points)
+
+    def _finite_orders(self, parity: int) -> list[int] | None:
+        """Return the orders of one parity whose coefficients are not zero, if they are so few."""
+        law = self._expansion.laws[parity]
+        return self._orders_below(law.last + 1, parity) if isinstance(law, laws.Finite) else None
+
+    def _orders_below(self, stop: int, parity: int) -> list[int]:
+        mantissas = self._expansion.head(stop).mantissa
+        return [n for n in range(parity, stop, 2) if mantissas[n]]
+
+    def _space(self) -> space.Space:
+        """Return the functions that it can fit, or more. On the sphere its series says which."""
+        if type(self)._diagonal is not Family._diagonal:
+            return space.EVERYTHING
+        terms = []
+        for parity in (space.EVEN, space.ODD):
+            orders = self._finite_orders(parity)
+            if orders is None:
+                terms.append(space.Term(parity, math.inf, None))
+            else:
+                terms += map(space.monomials, orders)
+        return space.with_radial(terms, space.norm_to(0))
 
     def _log_eigenvalues(self, dim: int, degree: int) -> Floats:
         return interpolation.all_logs(self._expansion, dim, degree)

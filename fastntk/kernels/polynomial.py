@@ -12,7 +12,7 @@ from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
 from fastntk.coefficients.interface import seam_from
 from fastntk.coefficients.laws import Finite, Law
-from fastntk.gram import pairs
+from fastntk.gram import pairs, space
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
@@ -100,6 +100,9 @@ class Polynomial(Kernel):
     def _diagonal(self, points: Rows) -> Floats:
         with np.errstate(over="ignore", under="ignore"):
             return self._values(points.norm**2)
+
+    def _space(self) -> space.Space:
+        return space.union(space.monomials(n) for n, x in enumerate(self.coefficients) if x)
 
     def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
         is_steep = len(self.coefficients) > _STEEP

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from fastntk._arguments import checks, limits
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Floats
+from fastntk.gram.operator import GramOperator
 from fastntk.kernels.base import Kernel, check_kernel
 from fastntk.learning import inputs
-from fastntk.learning.direct import Direct
+from fastntk.learning.solvers import Direct
 
 _FURTHEST = 4  # times the rows at hand; beyond, a power law misses real curves by up to half
 _FEWEST = 8  # rows, from which a power law is drawn
@@ -48,7 +49,7 @@ def _measured(
     squares = np.empty(count)
     for start in range(0, count, n + 1):
         block = slice(first := min(start, count - n - 1), first + n + 1)
-        residuals = Direct(kernel, rows[block], ridge).left_out(labels[block])
+        residuals = Direct(GramOperator(kernel, rows[block]), ridge).left_out(labels[block])
         squares[start : block.stop] = np.mean(residuals[start - first :] ** 2, axis=1)
     return float(squares.mean()), float(squares.std(ddof=1)) / math.sqrt(count)
 
@@ -80,7 +81,7 @@ def data_curve(
     kernel, ridge = check_kernel("kernel", kernel), checks.amount("ridge", ridge)
     rows, sizes = inputs.points("X", X), checks.wholes("samples", samples, limits.SAMPLES)
     count = rows.shape[0]
-    labels = inputs.labels(y, count).reshape(count, -1)
+    labels = inputs.labels(y, count, X).reshape(count, -1)
     checks.whole("the number of rows of X", count, 2, limits.SAMPLES)
     most = _FURTHEST * count if count >= _FEWEST else count - 1
     for size in sizes.ravel().tolist():

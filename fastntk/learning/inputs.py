@@ -6,6 +6,7 @@ import numpy as np
 
 from fastntk._arguments import checks
 from fastntk._runtime.types import Floats
+from fastntk.gram import labels as column_labels
 from fastntk.gram import lazy
 from fastntk.gram.data import checked_copy, is_sparse
 
@@ -14,6 +15,7 @@ _LARGEST = 1e150  # label, whose square must fit
 
 def points(name: str, given: Any) -> Any:
     """Return rows in memory, as a finite float64 matrix that is dense or CSR."""
+    column_labels.check_rows(name, given)
     matrix = checked_copy(name, given.compute() if lazy.is_lazy(given) else given)
     bad = np.flatnonzero(~np.isfinite(matrix.data if is_sparse(matrix) else matrix))
     if len(bad):
@@ -26,8 +28,9 @@ def points(name: str, given: Any) -> Any:
     return matrix
 
 
-def labels(y: Any, count: int) -> Floats:
-    """Return a vector, or a matrix with a column for each output."""
+def labels(y: Any, count: int, X: Any = None) -> Floats:
+    """Return a vector, or a matrix with a column for each output. X may be its `header`."""
+    column_labels.check_outputs(X, y)
     y = y.compute() if lazy.is_lazy(y) else y
     values = checked_copy("y", y) if hasattr(y, "columns") else y.toarray() if is_sparse(y) else y
     found: Floats = checks.numeric("y", values, booleans=True).astype(np.float64)

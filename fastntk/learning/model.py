@@ -1,21 +1,27 @@
 """`fit`, and what it returns."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastntk._arguments import checks
-from fastntk._runtime import machine, threads
+from fastntk._runtime import allowance, machine, threads
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
-from fastntk.gram import labels, lazy, matrix, rows
+from fastntk.gram import labels, lazy, rows
+from fastntk.gram.operator import DaskOperator, GramOperator
 from fastntk.kernels.base import Kernel, check_kernel
-from fastntk.learning import inputs, iterative
-from fastntk.learning.direct import Direct
+from fastntk.learning import covariance, inputs
+from fastntk.learning.solvers import Direct, coincidences, conditioning, iterative
 
-_BAND = 1 << 23  # entries between new rows and the training rows, in hand at a time
+_BAND = 1 << 22  # entries between new rows and the training rows, in hand at a time
+_WEIGHT_COPIES = 4  # that a solver holds at once
+_CONVERGED = np.array([math.inf])
+_NOT_STORED = ("_direct", "_operator", "_final_weights", "loo_error")  # as they are made again
 
 
 class Model:
@@ -32,37 +38,60 @@ class Model:
     """
 
     def __init__(self, kernel: Kernel, X: Any, y: Any, ridge: float) -> None:
-        self.kernel, self.ridge = kernel, ridge
+        self.kernel = kernel
+        self.ridge = ridge
         self.steps: int | None = None
-        self._rows, self._header = inputs.points("X", X), labels.header(X)
-        self._labels = inputs.labels(y, self._rows.shape[0])
-        self._columns = self._labels.reshape(len(self._labels), -1)
-        kernel.diag(self._rows)  # which refuses the rows that it cannot take
-        if lazy.is_lazy(X) or 16 * len(self._labels) ** 2 > machine.free_memory():
-            times = self._on_cluster(X) if lazy.is_lazy(X) else self._by_tiles()
-            self._weights, self.steps = iterative.solve(
-                kernel, self._rows, self._columns, ridge, times
-            )
+        self._rows = inputs.points("X", X)
+        self._header = labels.header(X)
+        self._labels = inputs.labels(y, self._rows.shape[0], self._header)
+        columns = self._labels.reshape(len(self._labels), -1)
+        # Each output is counted in a power of two near its size, so that its weights stay in range.
+        self._units: Any = np.ldexp(1.0, np.frexp(abs(columns).max(axis=0))[1])
+        self._columns = columns / self._units
+        self._fitted: Floats | None = None  # the predictions at X, if conjugate gradients ran
+        self._operator.diagonal  # noqa: B018  (which refuses the rows that the kernel cannot take)
+        if lazy.is_lazy(X):
+            each = np.arange(len(self._labels))
+            self._iterate(DaskOperator(kernel, self._rows, kernel.gram(X), each))
+        elif not self._fits_in_memory():
+            self._iterate(self._operator)
 
-    def _on_cluster(self, X: Any) -> iterative.Operator:
-        gram = self.kernel.gram(X)
-        return lambda vectors: (gram @ vectors).compute()
+    def _fits_in_memory(self) -> bool:
+        """Say whether the whole Gram matrix would take at most half of the free memory."""
+        return machine.has_room(2 * 8 * len(self._labels) ** 2)
 
-    def _by_tiles(self) -> iterative.Operator:
-        points, _ = rows.read(self._rows, centre=self.kernel.stationary)
-        entries = self.kernel._entries(points, points, None)
-        return lambda vectors: matrix.times(points, entries, vectors)
+    def _iterate(self, operator: GramOperator) -> None:
+        """Solve by conjugate gradients. If they stall, a factorisation may still succeed."""
+        with allowance.for_blas():
+            solution = iterative.solve(operator, self.ridge, self._columns)
+        if solution is not None:
+            self._weights, self._fitted, self.steps = solution
+            return
+        if self._fits_in_memory():
+            with contextlib.suppress(ValueError):
+                self._weights_at(_CONVERGED)
+                return
+        raise iterative.refusal(operator, self.ridge)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the factorisations, which are far larger than the data."""
-        return {name: value for name, value in vars(self).items() if name != "_direct"}
+        return {name: value for name, value in vars(self).items() if name not in _NOT_STORED}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Supply what a pickle of release 0.3.0 lacks."""
+        vars(self).update({"_units": 1.0, "_fitted": None})
+        vars(self).update({name: state[name] for name in state if name not in _NOT_STORED})
 
     def __repr__(self) -> str:
         return f"<Model of {self.kernel!r} on {len(self._labels):,} rows, ridge = {self.ridge:g}>"
 
     @cached
+    def _operator(self) -> GramOperator:
+        return GramOperator(self.kernel, self._rows)
+
+    @cached
     def _direct(self) -> Direct:
-        return Direct(self.kernel, self._rows, self.ridge)
+        return Direct(self._operator, self.ridge)
 
     def _in_memory(self, what: str) -> Direct:
         if self.steps is not None:
@@ -72,13 +101,51 @@ class Model:
             )
         return self._direct
 
-    def _checked(self, Z: Any, time: ArrayLike) -> tuple[Any, Floats]:
-        new, times = inputs.points("Z", Z), checks.reals("time", time, 0, math.inf)
+    def _new_rows(self, Z: Any) -> Any:
+        labels.check(self._header, Z, "Z")
+        new = inputs.points("Z", Z)
         width = self._rows.shape[1]
         if new.shape[1] != width and new.shape != (0, 0):
             raise ValueError(f"Z must have the {width} columns of X, not {new.shape[1]}")
-        labels.check(self._header, Z, "Z")
-        return new, times
+        return new
+
+    @contextlib.contextmanager
+    def _naming_bad_rows(self, new: Any, *kernels: Kernel) -> Iterator[None]:
+        """`gram` would call a row that it refuses one of X or Y, and count within a band."""
+        try:
+            yield
+        except ValueError:
+            for kernel in kernels:
+                kernel._checked_diagonal(rows.named("Z", new), np.dtype(np.float64))
+            raise
+
+    @cached
+    def _final_weights(self) -> Floats:
+        if self.steps is not None:
+            return self._weights
+        with allowance.for_blas():
+            return np.asarray(self._direct.weights(self._columns, _CONVERGED)[0])
+
+    def _weights_at(self, times: Floats) -> Floats:
+        """Return the weights as a matrix, with the outputs of each time side by side."""
+        if np.isinf(times).all():
+            return np.tile(self._final_weights, len(times))
+        weights = self._in_memory("a finite time").weights(self._columns, times)
+        return np.moveaxis(weights, 0, 1).reshape(len(self._labels), -1)
+
+    def _mend_training_rows(self, new: Any, times: Floats, predictions: Floats) -> None:
+        """Take the predictions at rows of X from the solver.
+
+        At a row far longer than others, the terms of Θ_ZX·α are far larger than their sum.
+        """
+        places = coincidences.first_equal(self._rows, new)
+        is_known = places >= 0
+        if is_known.any() and self.steps is None:
+            predictions[:, is_known] = self._direct.fitted(self._columns, times)[
+                :, places[is_known]
+            ]
+        elif self._fitted is not None:
+            predictions[:, is_known] = self._fitted[places[is_known]]
 
     def predict(self, Z: Any, time: ArrayLike = math.inf) -> Floats:
         """Return the predictions at the rows of Z, after training for some time.
@@ -96,15 +163,25 @@ class Model:
         >>> model.predict([[1.0], [2.0]], time=[0, 1, 1000]).round(3)[:, 0]
         array([0.   , 5.023, 5.   ])
         """
-        new, times = self._checked(Z, time)
-        if self.steps is not None and np.isinf(times).all():
-            weights = np.broadcast_to(self._weights, (times.size, *self._weights.shape))
-        else:
-            weights = self._in_memory("a finite time").weights(self._columns, times.ravel())
-        found = np.empty((times.size, new.shape[0], self._columns.shape[1]))
-        for span in threads.spans(0, new.shape[0], _BAND // len(self._labels) + 1):
-            found[:, span] = self.kernel.gram(new[span], self._rows) @ weights
-        return found.reshape(*times.shape, new.shape[0], *self._labels.shape[1:])
+        new = self._new_rows(Z)
+        times = checks.reals("time", time, 0, math.inf)
+        count, outputs = self._columns.shape
+        columns = times.size * outputs
+        in_bands = min(_BAND, new.shape[0] * max(count, columns))
+        size = 8 * (columns * (new.shape[0] + _WEIGHT_COPIES * count) + 2 * in_bands)
+        checks.memory(size, "the prediction", "use fewer rows of Z, or fewer times")
+        predictions = np.empty((times.size, new.shape[0], outputs))
+        with allowance.for_blas(), self._naming_bad_rows(new, self.kernel):
+            weights = self._weights_at(times.ravel())
+            for band in threads.spans(0, new.shape[0], _BAND // max(count, columns) + 1):
+                values = self.kernel.gram(new[band], self._rows) @ weights
+                predictions[:, band] = values.reshape(len(values), times.size, outputs).swapaxes(
+                    0, 1
+                )
+            if predictions.size and conditioning.is_graded(self._operator.diagonal):
+                self._mend_training_rows(new, times.ravel(), predictions)
+        predictions *= self._units
+        return predictions.reshape(*times.shape, new.shape[0], *self._labels.shape[1:])
 
     def covariance(self, Z: Any, time: ArrayLike = math.inf, prior: Kernel | None = None) -> Floats:
         """Return the covariance between the predictions at the rows of Z, for each output alike.
@@ -126,27 +203,20 @@ class Model:
         array([[1., 2.],
                [2., 4.]])
         """
-        (new, times), direct = self._checked(Z, time), self._in_memory("the covariance")
-        kernel = self.kernel if prior is None else check_kernel("prior", prior)
-        checks.memory(8 * times.size * new.shape[0] ** 2, "the covariance", "use fewer rows of Z")
-        across, own = self.kernel.gram(self._rows, new), kernel.gram(new)
-        if prior is not None:
-            between, within = kernel.gram(self._rows, new), kernel.gram(self._rows)
-        found = np.empty((times.size, *own.shape))
-        for out, t in zip(found, times.ravel().tolist(), strict=True):
-            if prior is None:
-                half = across.T @ direct.weights(across, np.array([2 * t]))[0] / 2
-            else:
-                weights = direct.weights(across, np.array([t]))[0]
-                half = weights.T @ (between - within @ weights / 2)
-            out[:] = own - (half + half.T)
-            np.fill_diagonal(out, np.maximum(out.diagonal(), 0))  # as rounding may take it below
-        return found.reshape(*times.shape, *own.shape)
+        new = self._new_rows(Z)
+        times = checks.reals("time", time, 0, math.inf)
+        solver = self._in_memory("the covariance")
+        before = self.kernel if prior is None else check_kernel("prior", prior)
+        with allowance.for_blas(), self._naming_bad_rows(new, self.kernel, before):
+            matrices = covariance.of(solver, self.kernel, prior, self._rows, new, times.ravel())
+        return matrices.reshape(*times.shape, *matrices.shape[1:])
 
     @cached
     def loo_error(self) -> float:
         """The mean squared error at time = inf of each row, under the fit to all the others."""
-        return float(np.mean(self._in_memory("loo_error").left_out(self._columns) ** 2))
+        with allowance.for_blas():
+            residuals = self._in_memory("loo_error").left_out(self._columns) * self._units
+        return float(np.mean(residuals**2))
 
 
 def fit(kernel: Kernel, X: Any, y: Any, ridge: float = 0) -> Model:

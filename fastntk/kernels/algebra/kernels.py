@@ -13,7 +13,7 @@ from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, Expansion
-from fastntk.gram import surface
+from fastntk.gram import space, surface
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.kernels.algebra.products import ProductCoefficients
@@ -163,6 +163,9 @@ class Sum(_Composite):
         shares = [float((trace / total).value()) for trace in self._traces()]
         return surface.weighted([part._over_trace() for part in self.parts], shares)
 
+    def _space(self) -> space.Space:
+        return space.union(*(part._space() for part in self.parts))
+
     def _log_eigenvalues(self, dim: int, degree: int) -> Floats:
         def of(part: Kernel, degrees: Floats) -> Floats:
             return part._log_eigenvalues(dim, int(degrees.max()))[degrees.astype(np.int64)]
@@ -221,6 +224,10 @@ class Product(_Composite):
     def _normalised(self) -> surface.Surface:
         return surface.multiplied([part._normalised() for part in self.parts], self.powers)
 
+    def _space(self) -> space.Space:
+        functions: space.Space = self._multiplied([x._space() for x in self.parts], space.product)
+        return functions
+
 
 @frozen
 class Normalized(_Composite):
@@ -269,6 +276,12 @@ class Normalized(_Composite):
 
     def _surface(self) -> surface.Surface:
         return self._unit_surface
+
+    def _space(self) -> space.Space:
+        inner = self.kernel._space()
+        if space.homogeneity(inner) is not None:
+            return space.with_radial(inner, space.norm_to(0))
+        return space.scaled(inner, self.kernel._relative_diagonal, -0.5)
 
     def _gram_derivative(self, X: Any, name: str, out: Floats) -> None:
         self.kernel._gram_derivative(X, name, out)

@@ -21,6 +21,7 @@ from fastntk.kernels.formula.function import FROM_M, Function, check_unchanged, 
 from fastntk.kernels.registry import frozen
 from fastntk.kernels.samples import check_signature, name_of
 
+_POLYNOMIAL = 64  # so many zeros after so many orders are taken for the end of a series
 _SAME = 140  # a gap below 2^−140 is only the rounding of a row against itself
 _EDGES = (0, 2, 4, 8, 16, 32, 64, _SAME)  # of the stretches that are fitted, in −log₂ gap
 _NARROWEST = 2.0**-6
@@ -142,6 +143,13 @@ class Formula(Kernel):
                 f"inside; {FROM_M}"
             )
         return multiprecision.scaled(top.real)
+
+    def _finite_orders(self, parity: int) -> list[int] | None:
+        """No law says that a formula is a polynomial. Its table ends early if it is one."""
+        if self._expansion.has_tail:
+            return super()._finite_orders(parity)
+        orders = self._orders_below(2 * _POLYNOMIAL, parity)
+        return orders if max(orders, default=0) < _POLYNOMIAL else None
 
     def _at(self, gaps: Floats) -> Floats:
         values = self._profile.values(gaps)

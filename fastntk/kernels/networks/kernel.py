@@ -15,9 +15,10 @@ from fastntk.coefficients import Coefficients
 from fastntk.gram import surface
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
+from fastntk.gram.space import Space
 from fastntk.gram.surface import Surface
 from fastntk.kernels.base import Kernel
-from fastntk.kernels.networks import foreign, stack
+from fastntk.kernels.networks import foreign, space, stack
 from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.activations.own import Activation
 from fastntk.kernels.networks.engine import Engine, engine_for, engine_for_rows
@@ -165,6 +166,13 @@ class _Network(Kernel):
         ):
             return self._by_differences(name, place).entries(left, right, None)
         return self._plain.entries(left, right, by_log)
+
+    def _space(self) -> Space:
+        return self._functions
+
+    @cached
+    def _functions(self) -> Space:
+        return space.of(self._network, self._relative_diagonal)
 
     def _by_differences(self, name: str, place: str) -> Surface:
         """Return the derivative by the logarithm of a parameter, or of one entry of its list."""

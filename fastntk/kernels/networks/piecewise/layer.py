@@ -7,7 +7,7 @@ layer is a small increment to a compensated sum, so that rounding errors do not 
 from typing import Any, NamedTuple
 
 from fastntk._numerics.compensated import Sum, add
-from fastntk._runtime import threads
+from fastntk._runtime import allowance, threads
 from fastntk._runtime.jit import inline, jit
 from fastntk._runtime.progress import track
 from fastntk._runtime.simd import choose, load, store
@@ -97,7 +97,7 @@ def walk(network: Network, layers: Any, states: Any) -> None:
     if count * len(layers) < _WORK // 64:
         _walk(layers[1:], states, 0, count, tangent)
         return
-    share = min(-(-count // (LANES * threads.COUNT)) * LANES, 1024)
+    share = min(-(-count // (LANES * allowance.threads())) * LANES, 1024)
     for some in track(threads.spans(1, len(layers), max(_WORK // count, 1)), "layers"):
 
         def advance_points(points: slice, some: slice = some) -> None:

@@ -1,0 +1,261 @@
+"""Hard systems for `fit`: rows of very different scale, dependent rows, and close ones."""
+
+import math
+
+import dask.array as da
+import numpy as np
+import pytest
+from scipy import linalg, sparse
+
+import fastntk
+from fastntk import NNGP, NTK, ExpPower, Formula, Laplace, Matern, Polynomial, fit
+from fastntk._runtime import machine
+from fastntk.gram import matrix
+from fastntk.learning.solvers import cholesky, direct, resolvent
+from fastntk.reference import regression
+
+RANDOM = np.random.default_rng(0)
+PLAIN = RANDOM.integers(-64, 64, (9, 3)) / 16  # whose multiples below are exact
+LINE = np.arange(-4, 5)[:, None] / 2
+MIRRORED = np.vstack([PLAIN[:5, :2], -PLAIN[:5, :2]])
+WAYS = ["arrays", "sparse", "dask"]
+
+
+def given(way, rows):
+    rows = np.array(rows, float)
+    return {"arrays": np.array, "sparse": sparse.csr_array, "dask": da.from_array}[way](rows)
+
+
+def with_cell(rows, value):
+    rows = rows.copy()
+    rows[2, 1] = value
+    return rows
+
+
+def assert_as_in_mpmath(kernel, rows, ridge, times=(0.3, 1e4, math.inf), bound=1e-9):
+    """Hold each prediction to its own size, or to the labels' where that is more."""
+    random = np.random.default_rng(len(rows))
+    y = random.standard_normal(len(rows))
+    everywhere = np.vstack([rows, random.standard_normal((2, rows.shape[1]))])
+    gram = fastntk.reference.gram(kernel, everywhere, regression.DIGITS)
+    exact, model = regression.Regression(gram, y, ridge), fit(kernel, rows, y, ridge)
+    for time, predicted in zip(times, model.predict(everywhere, times), strict=True):
+        true = np.array(exact.predictions(time), float)
+        np.testing.assert_allclose(predicted, true, rtol=bound, atol=bound, err_msg=f"{time=}")
+    assert model.loo_error == pytest.approx(float(exact.loo_error()), rel=bound)
+    iterated = fit(kernel, da.from_array(rows, (4, -1)), y, ridge)
+    assert iterated.steps
+    np.testing.assert_allclose(iterated.predict(everywhere), true, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_the_rows_beside_an_outlier_are_fitted(way):
+    model = fit(NTK(2), given(way, [[1, 0], [0, 1], [1e8, 1e8]]), [1, 2, 3])
+    np.testing.assert_allclose(model.predict([[1, 0], [0, 1], [1e8, 1e8]]), [1, 2, 3], rtol=1e-9)
+
+
+@pytest.mark.parametrize("ridge", [0, 0.01])
+@pytest.mark.parametrize(
+    ("kernel", "rows"),
+    [
+        (NTK(2), with_cell(PLAIN, 1e8)),
+        (NTK(3, bias_var=0.1), with_cell(PLAIN, -1e15)),
+        (NNGP(1), PLAIN * 10.0 ** np.arange(-8, 9, 2)[:, None]),
+        (NTK(0, beta=1), with_cell(PLAIN, 1e9)),
+        (Polynomial([1, 1, 1]), with_cell(PLAIN[:, :2], 1e8)),
+        (NTK(2), with_cell(PLAIN, 1e8)[[0, 1, 2, 2, 3, 1]]),
+        (NTK(2), np.vstack([PLAIN[:4], 2.0**30 * PLAIN[:1], 2.0**-30 * PLAIN[1:2]])),
+    ],
+    ids=["cell", "biases", "all scales", "linear", "quadratic", "twice", "proportional"],
+)
+def test_rows_of_very_different_scale(kernel, rows, ridge):
+    assert_as_in_mpmath(kernel, rows, ridge)
+
+
+@pytest.mark.parametrize("ridge", [0, 1e-13])
+@pytest.mark.parametrize(
+    ("kernel", "rows"),
+    [
+        (Laplace(), PLAIN[[0, 1, 1, 2, 3, 3, 3]]),
+        (NTK(2), np.vstack([PLAIN[:4], 3 * PLAIN[:2], -PLAIN[:2], 0 * PLAIN[:1]])),
+        (NTK(3, activation="abs"), MIRRORED),
+        (NTK(1), MIRRORED),
+        (NTK(1, beta=1), LINE),
+        (NTK(2, beta=1), LINE),
+        (NTK(2, beta=1).normalized(), LINE),
+        (NTK(2, layer_norm=True, norm_eps=0.5), LINE),
+        (NTK(2, layer_norm=True, norm_eps=0), LINE[LINE[:, 0] != 0]),
+        ((NNGP(2) + 1) ** 2, LINE),
+        (NTK(2, activation="erf"), MIRRORED),
+        (NNGP(1, activation="gelu"), MIRRORED),
+        (Polynomial([0, 0, 1]), PLAIN),
+        (Polynomial([1, 1]).normalized() + 2 * NTK(0), PLAIN[:, :2]),
+        (NTK(0, beta=1), np.column_stack([np.eye(3)[[0, 0, 0, 1, 1, 1, 1, 2]], PLAIN[:8, 0]])),
+        (Polynomial([1, 1, 1]), PLAIN[:, :1] * np.arange(1, 30)),
+    ],
+    ids=lambda x: str(x) if callable(x) else "",
+)
+def test_dependent_rows_give_the_limit_of_a_vanishing_ridge(kernel, rows, ridge):
+    assert_as_in_mpmath(kernel, rows, ridge, times=(1e20, math.inf), bound=1e-8)
+
+
+ANGLES = np.linspace(0, 2 * np.pi, 41)  # whose ends, and whose opposites, agree but for rounding
+CIRCLE = np.column_stack([np.cos(ANGLES), np.sin(ANGLES)])
+
+
+@pytest.mark.parametrize(
+    ("kernel", "rows"),
+    [
+        (Laplace(), CIRCLE),
+        (NTK(1), CIRCLE),
+        (NTK(2), np.vstack([CIRCLE, 0.7 * CIRCLE])),
+        (Polynomial([1, 1, 1, 1]), CIRCLE),
+        (Formula(lambda u, m: (1 + u) ** 2), CIRCLE),
+        (NTK(1, activation="tanh", input_var=9), CIRCLE[::4]),
+        (NNGP(2, activation="relu2"), np.linspace(-3, 3, 30)[:, None]),
+        (NNGP(1, activation=fastntk.Activation(lambda x, m: x**3 + x * x)), CIRCLE),
+    ],
+    ids=lambda x: str(x)[:30] if callable(x) else "",
+)
+def test_rows_that_are_dependent_but_for_rounding(kernel, rows):
+    y = np.exp(rows[:, 0])
+    gram = kernel.gram(rows)
+    closest = gram @ np.linalg.pinv(gram, 1e-11, hermitian=True) @ y
+    np.testing.assert_allclose(fit(kernel, rows, y).predict(rows), closest, atol=1e-8)
+
+
+def test_a_row_that_the_others_barely_determine_is_left_out():
+    assert fit(Polynomial([1, 1]), [[0], [1e-5], [1]], [1, 1.00001, 2]).loo_error < 1e-20
+
+
+def test_conjugate_gradients_refuse_a_matrix_that_is_singular_in_float64():
+    line = np.linspace(0, 1e-4, 5)[:, None]
+    with pytest.raises(ValueError, match="ill-conditioned"):
+        fit(ExpPower(2), given("dask", line), 1e4 * line)
+
+
+def test_parallel_rows_that_the_kernel_tells_apart_are_kept():
+    rows = [[1, 0], [1, 1e-21], [1, 0], [1, 1]]
+    model = fit(NNGP(10, activation="step", weight_var=2), rows, [0, 1, 1, 3])
+    np.testing.assert_allclose(model.predict(rows), [0.5, 1, 0.5, 3], rtol=1e-9)
+    nanoseconds = 1.7e18 + 256 * np.array([[0], [1], [1], [5]])
+    model = fit(Laplace(1000), nanoseconds, [0, 1, 2, 3])
+    np.testing.assert_allclose(model.predict(nanoseconds), [0, 1.5, 1.5, 3], atol=1e-9)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(
+    "kernel",
+    [ExpPower(2), Matern(2.5), Laplace(), NTK(2, bias_var=1), NNGP(2), Polynomial([1] * 5)],
+    ids=str,
+)
+def test_close_rows_are_interpolated_or_refused(kernel, way):
+    y, refusals = np.array([0, 1, 0, 1, 0]), 0
+    columns = [np.linspace(0, 10.0**-k, 5) for k in (0, 1, 2, 4, 8, 12, 16, 30)]
+    columns += [1.7 * 10.0**k + 60 * np.arange(5) for k in (9, 12, 15)]  # Unix times
+    for column in columns:
+        rows = np.column_stack([column, np.ones(5)])
+        try:
+            predicted = fit(kernel, given(way, rows), y).predict(rows)
+        except ValueError as error:
+            refusals += "ill-conditioned" in str(error)
+        else:
+            np.testing.assert_allclose(predicted, y, atol=1e-4)
+    assert 0 < refusals < len(columns)
+
+
+def test_a_column_in_huge_units_does_not_make_rows_proportional():
+    rows = np.column_stack([1.7e18 + 1e9 * np.arange(9), PLAIN])
+    for kernel in (NTK(2), NTK(0)):
+        with pytest.raises(ValueError, match=r"ill-conditioned.*standardise"):
+            fit(kernel, rows, PLAIN[:, 0]).predict(rows)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(("scale", "size"), [(1, 1e-170), (1e-100, 1e148), (1e100, 1e-300)])
+def test_labels_and_rows_of_any_size(way, scale, size):
+    y = np.column_stack([PLAIN[:, 0] ** 2, 0 * PLAIN[:, 0], PLAIN[:, 1]])
+    sizes = np.array([size, 1, 1])
+    predicted = fit(NTK(2), given(way, scale * PLAIN), y * sizes).predict(scale * (PLAIN + 1))
+    np.testing.assert_allclose(predicted / sizes, fit(NTK(2), PLAIN, y).predict(PLAIN + 1), 1e-7)
+
+
+def test_conjugate_gradients_give_the_least_squares_fit_of_a_finite_rank():
+    model = fit(NTK(0, beta=1), given("dask", [[0], [1], [2]]), [0, 1, 0])
+    assert model.steps
+    np.testing.assert_allclose(model.predict([[0], [1], [2], [7]]), 1 / 3, rtol=1e-12)
+
+
+def test_a_factorisation_takes_over_where_conjugate_gradients_stall():
+    line, y = np.linspace(0, 3, 60)[:, None], RANDOM.standard_normal(60)
+    model = fit(ExpPower(2), given("dask", line), y, 1e-10)
+    assert model.steps is None
+    assert (model.predict(line) == fit(ExpPower(2), line, y, 1e-10).predict(line)).all()
+
+
+@pytest.mark.parametrize("outputs", [1, 5, 37])
+def test_the_product_by_tiles(outputs):
+    rows, columns = RANDOM.standard_normal((450, 3)), RANDOM.standard_normal((450, outputs))
+    for kernel in (NTK(2, 1), Laplace()):
+        product = fastntk.gram.operator.GramOperator(kernel, rows).times(columns)
+        np.testing.assert_allclose(product, kernel.gram(rows) @ columns, atol=1e-11)
+
+
+@pytest.mark.parametrize("count", [1, 31, 32, 33, 100])
+@pytest.mark.parametrize("way", ["arrays", "sparse"])
+def test_cholesky_across_the_ends_of_bands(count, way, monkeypatch):
+    monkeypatch.setattr(matrix, "_SIDE", 16)
+    monkeypatch.setattr(cholesky, "BAND", 32)
+    monkeypatch.setattr(cholesky, "_WIDTH", 7)
+    rows = np.random.default_rng(count).standard_normal((count + 3, 3))
+    rows[-3:] = rows[[0, count // 2, 0]]
+    y, ridge = np.sin(3 * rows[:, :2]) + np.arange(count + 3)[:, None] % 2, 1e-6
+    inverse = np.linalg.inv(Laplace().gram(rows) + ridge * np.eye(count + 3))
+    model = fit(Laplace(), given(way, rows), y, ridge)
+    expected = Laplace().gram(rows + 1, rows) @ inverse @ y
+    np.testing.assert_allclose(model.predict(rows + 1), expected, atol=1e-8)
+    residuals = inverse @ y / inverse.diagonal()[:, None]
+    assert model.loo_error == pytest.approx(np.mean(residuals**2), rel=1e-7)
+
+
+def test_lapack_sees_no_more_than_a_band(monkeypatch):
+    """Its threaded Cholesky corrupts the heap on large matrices, and `dsyevd` overflows."""
+    sizes, dpotrf = [], linalg.lapack.dpotrf
+    monkeypatch.setattr(
+        linalg.lapack, "dpotrf", lambda a, **flags: sizes.append(len(a)) or dpotrf(a, **flags)
+    )
+    rows = RANDOM.standard_normal((cholesky.BAND + 300, 8))
+    predicted = fit(NTK(3, bias_var=0.1), rows, rows[:, 0]).predict(rows[::50])
+    np.testing.assert_allclose(predicted, rows[::50, 0], atol=1e-9)
+    assert len(sizes) == 2
+    assert max(sizes) < cholesky.BAND + matrix._SIDE
+    assert 1 + 6 * (n := direct._MOST_EIGENVECTORS) + 2 * n**2 < 2**31
+
+
+@pytest.mark.parametrize("lacking", ["room", "rows"])
+def test_finite_times_without_eigenvectors(lacking, monkeypatch):
+    rows, new = RANDOM.standard_normal((200, 3)), RANDOM.standard_normal((4, 3))
+    kernel, times = NTK(2, 1), [0, *np.geomspace(1e-6, 1e7, 25), math.inf]
+
+    def results():
+        model = fit(kernel, rows, np.sin(rows[:, :2]), 1e-3)
+        return model.predict(new, times), model.covariance(new, times[::9], kernel.nngp())
+
+    expected = results()
+    if lacking == "room":
+        monkeypatch.setattr(machine, "free_memory", lambda: 24 * 200**2)
+    else:
+        monkeypatch.setattr(direct, "_MOST_EIGENVECTORS", 199)
+    monkeypatch.setattr(linalg, "eigh", None)
+    for ours, theirs in zip(results(), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-8)
+
+
+def test_the_series_of_the_resolvent_holds_at_every_eigenvalue():
+    values, durations = np.geomspace(1e-30, 1e30, 2000)[:, None], np.geomspace(1, 15.99, 9) / 2
+    (shift,) = set(resolvent.shifts(durations))
+    labels = resolvent.equivalent_labels(
+        lambda b: b / (values + shift), shift, np.ones_like(values), durations
+    )
+    exact = -np.expm1(-durations[:, None, None] * values) / values
+    np.testing.assert_allclose(labels / (values + shift), exact, rtol=2e-13)
