@@ -134,6 +134,16 @@ def test_conjugate_gradients_refuse_a_matrix_that_is_singular_in_float64():
         fit(ExpPower(2), given("dask", line), 1e4 * line)
 
 
+@pytest.mark.parametrize("tiny", [1e-7, 1e-13, 1e-20, 1e-60])
+def test_a_tiny_row_beside_zero_counts(tiny):
+    rows, y = [[0], [tiny], [1], [2]], [0, 1, 0, 0]
+    with pytest.raises(ValueError, match="ill-conditioned"):
+        fit(Polynomial([1, 1, 1, 1]), rows, y).predict(rows)
+    # Without the last row, the line through the other two misses it by 1/tiny.
+    error = fit(Polynomial([1, 1]), rows[:3], y[:3]).loo_error
+    assert error == pytest.approx((tiny**-2 + 1 + (1 - tiny) ** -2) / 3, rel=1e-10)
+
+
 def test_parallel_rows_that_the_kernel_tells_apart_are_kept():
     rows = [[1, 0], [1, 1e-21], [1, 0], [1, 1]]
     model = fit(NNGP(10, activation="step", weight_var=2), rows, [0, 1, 1, 3])

@@ -18,6 +18,7 @@ _NEW_ROWS = 2
 _WIDEST = 1e40  # ratio of two K(x, x) that the reference's digits allow
 _ENTRY = 1e-12  # the bound of the Gram entries, which the condition number magnifies
 _LEAST = 1e-9  # what the quicker methods may lose where the system is benign
+_MOST = 1e-3  # what a system that is not refused may lose
 _ORDINARY = 1e9  # a condition number up to which a refusal is a fault
 _MOST_PASSES = 30  # over a series; deeper kernels take the reference too long at its digits
 
@@ -67,6 +68,10 @@ def _task(kernel: Kernel, draws: Random) -> _Task | None:
     return _Task(rows, labels, ridge, draws.spread(0.1, 1e6) / typical)
 
 
+def _bound(condition: float) -> float:
+    return min(_LEAST + _ENTRY * condition, _MOST)
+
+
 def check(kernel: Kernel, draws: Random) -> Iterator[Check]:
     """Check the predictions at a finite time and at the end, and the leave-one-out error."""
     is_quick = kernel._expansion.has_tail and longest_row(kernel) >= 10
@@ -85,7 +90,6 @@ def check(kernel: Kernel, draws: Random) -> Iterator[Check]:
         if condition < _ORDINARY:
             raise
         return
-    bound = min(_LEAST + _ENTRY * condition, 1e-3)
     errors, places = [], []
     for time, predicted in zip(times, predictions, strict=True):
         for row, (value, size) in enumerate(
@@ -93,6 +97,9 @@ def check(kernel: Kernel, draws: Random) -> Iterator[Check]:
         ):
             errors.append((predicted[row] - value) / size if size else predicted[row])
             places.append([f"{time:.3g}", row])
-    yield summarise("predictions", errors, bound, places)
-    true = exact.loo_error()
-    yield summarise("leave-one-out errors", [loo_error / true - 1], 10 * bound, [task.ridge])
+    yield summarise("predictions", errors, _bound(condition), places)
+    # Where leaving a row out makes the rest nearly dependent, their features' condition counts.
+    hardest = max(float(exact.condition(without=row)) for row in range(len(task.labels)))
+    bound = 10 * _bound(max(condition, math.sqrt(hardest)))
+    error = loo_error / exact.loo_error() - 1
+    yield summarise("leave-one-out errors", [error], bound, [task.ridge])

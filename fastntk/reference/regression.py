@@ -55,9 +55,10 @@ class Regression:
         new = [norm * self._big.sqrt(self._gram[i, i]) for i in range(count, self._gram.rows)]
         return [max(abs(x), largest) for x in predictions[:count]] + new
 
-    def condition(self) -> Big:
+    def condition(self, without: int | None = None) -> Big:
         """Return that of the system scaled to a unit diagonal, less its exact null space."""
-        big, trained = self._big, [i for i in range(len(self._labels)) if self._gram[i, i]]
+        big = self._big
+        trained = [i for i in range(len(self._labels)) if self._gram[i, i] and i != without]
         if not trained:
             return big.one
         matrix, _ = self._system(trained)
