@@ -25,6 +25,8 @@ from fastntk.learning.solvers.rank import Block
 
 _AGREEMENT = 1e-11  # of the kernel's entries with a dependency, over their size
 _BAND = 1 << 20  # Gram entries in hand at a time
+_TRIFLING = 1e8  # multiplications, which take a few hundredths of a second
+_QR_SLOWNESS = 50  # of pivoted QR against Cholesky's method, on a square matrix
 _NO_PAIRS = np.empty((0, 2), np.int64)
 
 
@@ -36,12 +38,22 @@ class Dependencies(NamedTuple):
     merged: Integers  # pairs of rows, one to a line, that count as equal and differ by rounding
 
 
+class Search(NamedTuple):
+    """How hard to look."""
+
+    at_any_cost: bool  # whether to compare polynomial features where that costs more than solving
+    by_largest: bool  # as in `Coincidences`; for columns whose typical entry is next to nothing
+
+
+SEARCHES = Search(False, False), Search(True, False), Search(True, True)  # in the order of need
+
+
 def _block(features: Features, chosen: Integers) -> Block | None:
     block = rank.dependent_rows(features.of(chosen))
     return block and Block(chosen[block.dependent], chosen[block.independent], block.multiples)
 
 
-def _blocks(features: Features, distinct: Integers, thorough: bool) -> Iterator[Block | None]:
+def _blocks(features: Features, distinct: Integers, at_any_cost: bool) -> Iterator[Block | None]:
     infinite = [term for term in features.terms if term not in features.finite]
     lines = features.lines[distinct]
     counts = np.bincount(lines)
@@ -50,10 +62,13 @@ def _blocks(features: Features, distinct: Integers, thorough: bool) -> Iterator[
     chosen, lines = distinct[~is_apart], lines[~is_apart]
     if len(chosen) < 2:
         return
-    polynomials = features.polynomial_count()
-    if features.finite and (thorough or polynomials < len(chosen)):
-        width = min(2 * polynomials, 2 * len(features.finite) * len(chosen))
-        width += len(infinite) * len(chosen)
+    width = min(2 * features.polynomial_count(), 2 * len(features.finite) * len(chosen))
+    width += len(infinite) * len(chosen)
+    work = len(chosen) * width * min(len(chosen), width)
+    is_cheap = features.polynomial_count() < len(chosen) and (
+        work < max(_TRIFLING, len(distinct) ** 3 / _QR_SLOWNESS)
+    )
+    if features.finite and (at_any_cost or is_cheap):
         remedy = "use fewer rows, or a ridge"
         checks.memory(8 * rank.COPIES * len(chosen) * width, "finding the rank", remedy)
         yield _block(features, chosen)
@@ -108,20 +123,16 @@ def none(count: int) -> Dependencies:
     return Dependencies(np.arange(count), None, _NO_PAIRS)
 
 
-def find(operator: GramOperator, thorough: bool = False) -> Dependencies:
-    """Return those among an operator's rows.
-
-    A `thorough` search is for where the usual one has left the matrix singular. It compares
-    polynomial features even if they outnumber the rows, which is dear and seldom finds anything. It
-    also measures each column by its largest entry, as the typical one may be next to nothing.
-    """
-    coincidences, each = Coincidences(operator.rows, by_largest=thorough), np.arange(len(operator))
+def find(operator: GramOperator, search: Search) -> Dependencies:
+    """Return those among an operator's rows."""
+    coincidences = Coincidences(operator.rows, search.by_largest)
+    each = np.arange(len(operator))
     first, functions = coincidences.equal_but_for_rounding(), operator.space()
     blocks = []
     if functions != space.EVERYTHING:
         features = Features(operator.rows, coincidences, functions)
         distinct = np.flatnonzero((first == each) & (operator.diagonal > 0))
-        blocks = [block for block in _blocks(features, distinct, thorough) if block]
+        blocks = [block for block in _blocks(features, distinct, search.at_any_cost) if block]
     dependencies = _assembled(operator, first, blocks)
     if dependencies.combinations is None:
         return dependencies

@@ -93,7 +93,7 @@ class Direct:
         with np.errstate(all="ignore"):
             conditions: Floats = values[-1] / (values[0] + 1 / durations)
         if (conditions[is_finite] > HARMLESS).any():
-            has_zeros = len(self._reductions.usual.kept) < len(values)
+            has_zeros = self._reductions.has_dependent_rows()
             if not (has_zeros or conditioning.is_graded(self._operator.diagonal)):
                 return is_finite & (conditions <= WORST)
         return conditions <= HARMLESS

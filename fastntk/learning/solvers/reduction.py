@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from fastntk._runtime.cached import cached
+from fastntk._runtime.cached import cached, memoised
 from fastntk._runtime.types import Floats
 from fastntk.gram.data import is_sparse
 from fastntk.gram.operator import GramOperator
@@ -155,21 +155,23 @@ class Reductions:
     def __init__(self, operator: GramOperator) -> None:
         self._operator = operator
 
-    @cached
-    def usual(self) -> Reduction:
-        return _of(dependencies.find(self._operator))
+    @memoised
+    def _by(self, search: dependencies.Search) -> Reduction:
+        return _of(dependencies.find(self._operator, search))
 
-    @cached
-    def _thorough(self) -> Reduction:
-        return _of(dependencies.find(self._operator, thorough=True))
+    def has_dependent_rows(self) -> bool:
+        """Say whether the quickest search finds any."""
+        return len(self._by(dependencies.SEARCHES[0]).kept) < len(self._operator)
 
     def worth_trying(self, ridge: float) -> Iterator[Reduction]:
         """Yield different ones, the likeliest to give a well-conditioned system first."""
         count = len(self._operator)
         if ridge * conditioning.HARMLESS <= self._operator.diagonal.sum():
-            yield self.usual
-            if len(self._thorough.kept) < len(self.usual.kept):
-                yield self._thorough
-            if not ridge or len(self.usual.kept) == count:
+            least = count + 1
+            for search in dependencies.SEARCHES:
+                if len((reduction := self._by(search)).kept) < least:
+                    least = len(reduction.kept)
+                    yield reduction
+            if not (ridge and self.has_dependent_rows()):
                 return
         yield Reduction(dependencies.none(count))
