@@ -69,7 +69,7 @@ def _used_columns(matrix: Any) -> Any:
 def _dense_sizes(matrix: Floats, by_largest: bool) -> Floats:
     """Return the largest size in each column, or else the median of those that are not 0."""
     if by_largest:
-        return np.maximum(matrix.max(axis=0), -matrix.min(axis=0))
+        return np.asarray(np.maximum(matrix.max(axis=0), -matrix.min(axis=0)))
     sizes = np.sort(abs(matrix[:: len(matrix) // _SAMPLED_ROWS + 1]), axis=0)
     zeros = np.count_nonzero(sizes == 0, axis=0)
     return np.asarray(sizes[(zeros + len(sizes) - 1) // 2, np.arange(matrix.shape[1])])

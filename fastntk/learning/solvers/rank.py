@@ -59,7 +59,8 @@ def _expressed(table: Table, independent: Integers, dependent: Integers) -> Bloc
 
 def _exchanged(block: Block) -> tuple[Integers, Integers]:
     """Return the independent and the dependent rows, once far larger ones have been swapped in."""
-    dependent, independent, multiples = (part.copy() for part in block)
+    dependent, independent = block.dependent.copy(), block.independent.copy()
+    multiples = block.multiples.copy()
     while True:
         i, j = np.unravel_index(abs(multiples).argmax(), multiples.shape)
         pivot = multiples[i, j]
