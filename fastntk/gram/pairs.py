@@ -117,3 +117,51 @@ def residuals(
             for part in spans(0, len(i), 1 + _WORK // (longest + 1))
         ]
     )
+
+
+@inline
+def _across(x: Floats, y: Floats, out: Floats) -> float:
+    """Return the length of the part of x across y, to its own relative accuracy.
+
+    With y_p the largest entry, each x_k·y_p − y_k·x_p is a difference of exact products. Those make
+    a vector with no p-th entry, so taking away its part along y cancels little.
+    """
+    pivot = 0
+    for k in range(len(y)):
+        pivot = k if abs(y[k]) > abs(y[pivot]) else pivot
+    along = square = largest = 0.0
+    for k in range(len(y)):
+        product = y[k] * x[pivot]
+        out[k] = (fma(x[k], y[pivot], -product) - fma(y[k], x[pivot], -product)) / y[pivot]
+        along += out[k] * y[k]
+        square += y[k] * y[k]
+        largest = max(largest, abs(out[k]))
+    if not largest:
+        return 0.0
+    total = 0.0
+    for k in range(len(y)):
+        total += (out[k] / largest - along / largest / square * y[k]) ** 2
+    return largest * math.sqrt(total)
+
+
+@jit
+def _measure_across(
+    left: Storage, right: Storage, i: Integers, j: Integers, longest: int
+) -> Floats:
+    lengths, room = np.empty(len(i)), np.empty((3, longest))
+    for k in range(len(i)):
+        x, y = _align(left, i[k], right, j[k], room)
+        lengths[k] = _across(x, y, room[2])
+    return lengths
+
+
+def sines(left: Rows, rows: slice, right: Rows, columns: slice, i: Integers, j: Integers) -> Floats:
+    """Return those of the angles between left[rows][i] and right[columns][j], however small.
+
+    They are 0 for parallel rows. No row may be zero.
+    """
+    x, y = left.storage(rows), right.storage(columns)
+    longest = sum(side.width or int(np.diff(side.starts).max(initial=0)) for side in (x, y))
+    parts = spans(0, len(i), 1 + _WORK // (longest + 1))
+    lengths = np.hstack([_measure_across(x, y, i[part], j[part], longest) for part in parts])
+    return np.asarray(lengths * left.inverse[rows][i])
