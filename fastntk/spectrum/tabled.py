@@ -24,6 +24,7 @@ from fastntk.spectrum.weights import any_log_weight, log_sum, log_weighted_sum, 
 _CONVERGED = 1e-12  # the bound on the rest of a table's sum, over the sum
 _TRUSTED = 5e-12  # the error of the caps' part, likewise
 _SLACK = 30.0  # the logarithm by which the bound on the later orders may overstate them
+_FAINT_SLACK = 600.0  # likewise, all that floats allow
 _LARGEST_DIM = 1000  # in more dimensions, the caps are too small to count
 _LONGEST = 1 << 14  # table; the caps of a longer one would take many seconds
 _WORK = 1 << 24  # terms of the table's sums at a time
@@ -126,36 +127,42 @@ def reaches(stop: int, dim: int, degrees: Floats) -> Flags:
 
 
 def _with_caps(
-    expansion: Expansion, stop: int, dim: int, degrees: Floats, sums: Floats, most: Floats
+    expansion: Expansion, stop: int, dim: int, degrees: Floats, sums: Floats, least: Floats
 ) -> Floats:
-    if (found := of_caps(expansion, stop, dim, degrees, np.maximum(sums, most - _SLACK))) is None:
+    if (found := of_caps(expansion, stop, dim, degrees, least)) is None:
         return sums * np.nan
     totals = np.exp(sums - found.unit.log()) + found.values
     good = found.errors <= _TRUSTED * totals
     return np.log(np.where(good, totals, np.nan)) + found.unit.log()
 
 
-def _from_table(expansion: Expansion, stop: int, dim: int, degrees: Floats) -> Floats:
+def _from_table(expansion: Expansion, stop: int, dim: int, degrees: Floats, slack: float) -> Floats:
     sums = log_sums(expansion, stop, dim, degrees)
     most = _log_left_out(expansion, stop, dim, degrees)
     found = np.where(most <= sums + math.log(_CONVERGED), sums, np.nan)
     if (near := np.isnan(found) & reaches(stop, dim, degrees)).any():
+        least = np.maximum(sums[near], most[near] - slack)
         with np.errstate(under="ignore"):
-            found[near] = _with_caps(expansion, stop, dim, degrees[near], sums[near], most[near])
+            found[near] = _with_caps(expansion, stop, dim, degrees[near], sums[near], least)
     return found
 
 
-def logs(expansion: Expansion, dim: int, degrees: Floats) -> Floats:
+def logs(expansion: Expansion, dim: int, degrees: Floats, slack: float = _SLACK) -> Floats:
     """Return log λ_ℓ from ever longer tables, or NaN where none is enough."""
     found = np.full(len(degrees), np.nan)
     for parity in filter(expansion.source.ends, range(2)):
         stop, chosen = int(expansion.laws[parity].reach(0)) + 1, degrees % 2 == parity
         found[chosen] = log_sums(expansion, stop, dim, degrees[chosen])
+    for chosen, part in expansion.source.faint_parts(degrees):
+        if (chosen := chosen & np.isnan(found)).any():  # whose mass may lie far past any table
+            found[chosen] = logs(Expansion(part), dim, degrees[chosen], _FAINT_SLACK)
     lengths = bounds.lengths(expansion)
     while np.isnan(found).any() and (stop := next(lengths, 0)):
         todo = np.flatnonzero(np.isnan(found) & (degrees < stop))
         for span in threads.spans(0, len(todo), max(_WORK // stop, 16)):
-            found[todo[span]] = batch = _from_table(expansion, stop, dim, degrees[todo[span]])
+            found[todo[span]] = batch = _from_table(
+                expansion, stop, dim, degrees[todo[span]], slack
+            )
             if np.isnan(batch[-2:]).any():  # and the higher degrees need a longer table still
                 break
     return found
