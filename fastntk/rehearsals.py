@@ -63,6 +63,7 @@ def _smooth_matrices() -> None:
 
 def _any_matrices() -> None:
     _matrices(NTK(1, activation="elu"))
+    NNGP(1, activation="step").gram(np.eye(2))
     NNGP(1, activation="relu2")(np.linspace(-1, 1, 1000))
 
 
@@ -93,6 +94,7 @@ def _relu_matrices() -> None:
 def _any_tables() -> None:
     _orders(NTK(2, activation="elu", bias_var=0.1))
     _spectra(NTK(1, 1, activation="relu6", input_var=9), degree=10)
+    NTK(1, activation="relu6", input_var=0.01).taylor(3)
 
 
 def _smooth_tables() -> None:

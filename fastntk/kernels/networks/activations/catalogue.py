@@ -6,7 +6,7 @@ from fastntk._runtime.types import Big
 from fastntk.coefficients.laws import Entire, Stretched
 from fastntk.kernels.networks.activations import closed, logistic
 from fastntk.kernels.networks.activations.base import Nonlinearity
-from fastntk.kernels.networks.activations.general import General, Sine
+from fastntk.kernels.networks.activations.general import General, Sine, Step
 from fastntk.kernels.networks.activations.piecewise import LeakyRelu, PiecewiseLinear
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772  # PyTorch's, as floats
@@ -33,7 +33,7 @@ ROWS: dict[str, Nonlinearity] = {
     "elu": General(_elu, kinks=[0]),
     "selu": General(lambda x, m: _SELU_SCALE * _elu(x, m, _SELU_ALPHA), kinks=[0]),
     "relu2": General(lambda x, m: max(x, 0) ** 2, kinks=[0]),
-    "step": General(lambda x, m: x > 0, kinks=[0]),
+    "step": Step(lambda x, m: x > 0, kinks=[0]),
     "hard_tanh": General(lambda x, m: min(max(x, -1), 1), kinks=[-1, 1]),
     "relu6": General(lambda x, m: min(max(x, 0), 6), kinks=[0, 6]),
     "sin": Sine(lambda x, m: m.sin(x), law=Entire),

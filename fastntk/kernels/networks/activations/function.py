@@ -15,8 +15,12 @@ def _sample_points(big: Any) -> list[Big]:
 
 
 class Function:
-    def __init__(self, f: samples.InMpmath, kinks: Sequence[float] = ()) -> None:
-        self.f, self.kinks = f, tuple(kinks)
+    def __init__(
+        self, f: samples.InMpmath, kinks: Sequence[float] = (), is_own: bool = False
+    ) -> None:
+        self.f = f
+        self.kinks = tuple(kinks)
+        self.is_own = is_own  # a user's, which must be searched for narrow features
 
     @cached
     def samples(self) -> tuple[str, ...]:

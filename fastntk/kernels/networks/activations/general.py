@@ -14,8 +14,11 @@ from fastntk.kernels.samples import InMpmath
 class General(Nonlinearity):
     deepest = limits.TABLED_DEPTH
 
-    def __init__(self, f: InMpmath, kinks: Sequence[float] = (), law: type[Law] = Rapid) -> None:
-        self.function, self.law = Function(f, kinks), law
+    def __init__(
+        self, f: InMpmath, kinks: Sequence[float] = (), law: type[Law] = Rapid, is_own: bool = False
+    ) -> None:
+        self.function = Function(f, kinks, is_own)
+        self.law = law
 
     def mean_square(self, big: Any, q: Big) -> Big:
         from fastntk.kernels.networks.general import precise
@@ -29,6 +32,10 @@ class General(Nonlinearity):
 
     def jump(self) -> float | None:
         return self.shape.jump if self.function.kinks else None
+
+
+class Step(General):
+    """1 for x > 0, and else 0. Its Gram entries have a closed form."""
 
 
 class Sine(General):

@@ -37,7 +37,7 @@ class Activation:
         if len(listed) > limits.KINKS:
             raise ValueError(f"kinks must have at most {limits.KINKS} entries, not {len(listed)}")
         places = [checks.real("kinks", x, -limits.KINK, limits.KINK) + 0.0 for x in listed]
-        self._general = General(f, np.unique(places).tolist())
+        self._general = General(f, np.unique(places).tolist(), is_own=True)
         self._identity = f, self.kinks, self._general.function.samples
 
     @property
@@ -66,6 +66,6 @@ class Activation:
         return {"f": self.f, "kinks": self.kinks, "samples": self._general.function.samples}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._general = General(state["f"], state["kinks"])
+        self._general = General(state["f"], state["kinks"], is_own=True)
         self._general.function.__dict__["samples"] = state["samples"]
         self._identity = self.f, self.kinks, self._general.function.samples

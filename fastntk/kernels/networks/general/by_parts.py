@@ -25,7 +25,7 @@ from fastntk._runtime.jit import helper, inline, jit, jit_sums
 from fastntk._runtime.simd import fma, load, repeat, store
 from fastntk._runtime.types import Floats, Integers
 from fastntk.kernels.networks.general import panels
-from fastntk.kernels.networks.general.cells import FINE, Cells
+from fastntk.kernels.networks.general.cells import ORDERS, Cells
 from fastntk.kernels.networks.general.panels import ORDER, RADIANS
 from fastntk.kernels.networks.general.shape import Shape
 
@@ -218,13 +218,11 @@ class ByParts:
     def __init__(self, shape: Shape, root: float) -> None:
         self._shape, self.root = shape, root
         self._mirrored = np.union1d(shape.jumps_by_parity[0], [0.0])
-        self._own_reach = shape.reach(root)
+        self._own_reach = min(shape.reach_of_derivatives(root), _DENSITY_REACH)
         places = self._mirrored[self._mirrored < _DENSITY_REACH * root]
         self._furthest = places.max() / root  # kink that counts
         self._reach = min(max(self._own_reach, math.hypot(self._furthest, 9)), _DENSITY_REACH)
-        self._cells = shape.fine.cells(
-            2 * root, root * math.hypot(self._reach, self._own_reach + 4)
-        )
+        self._cells = shape.cells(2 * root, root * math.hypot(self._reach, self._own_reach + 4))
         self._edges = np.union1d(self._cells.edges, -self._cells.edges)
         end = root * self._reach
         x, weights = panels.nodes_between(
@@ -232,7 +230,7 @@ class ByParts:
         )
         weights *= panels.normal(x, root)
         right, left = (panels.derivatives(self._cells, way * x) for way in (1, -1))
-        left *= (-1.0) ** np.arange(FINE.orders)[:, None]
+        left *= (-1.0) ** np.arange(ORDERS)[:, None]
         with np.errstate(under="ignore"):
             self._sizes = (abs(right) + abs(left)) @ weights
             # E[(φ⁽ʳ⁾)²] of the even and the odd part
@@ -240,7 +238,7 @@ class ByParts:
 
     def _plan(self, width: float, count: int, floor: float) -> tuple[Plan, Floats]:
         """Return it with the noise in each h_m/s, whose square need not be known below `floor`."""
-        shape, orders, m = self._shape, FINE.orders, np.arange(float(count))
+        shape, orders, m = self._shape, ORDERS, np.arange(float(count))
         jumps = shape.jumps[:, :orders]
         at_kinks = np.append(0.0, panels.normal(shape.kinks, self.root) @ abs(jumps))
         parts, fronts, kink_sizes = _choose_parts(self._sizes, at_kinks, width, count)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastntk._runtime.types import Floats
 from fastntk.kernels.networks.activations.base import Nonlinearity
-from fastntk.kernels.networks.activations.general import Sine
+from fastntk.kernels.networks.activations.general import Sine, Step
 from fastntk.kernels.networks.activations.piecewise import PiecewiseLinear
 from fastntk.kernels.networks.general.pairs import NORM, ROOT, SLOPE_NORM
 from fastntk.kernels.networks.piecewise.local import local
@@ -54,7 +54,21 @@ class OfPiecewiseLinear:
         return np.column_stack([x / self._square for x in (np.maximum(below, 0), above, slope)])
 
 
-def of(activation: Nonlinearity) -> OfSine | OfPiecewiseLinear | None:
+class OfStep:
+    """E[φφ] = (π − θ)/2π. It has no NTK, so its slopes mean nothing."""
+
+    def with_norms(self, roots: Floats) -> Floats:
+        ones = np.ones(len(roots))
+        return np.column_stack([roots, ones * math.sqrt(0.5), ones, ones / 2, 0 * ones])
+
+    def moments(self, x: Floats, y: Floats, angles: Floats, is_far: bool) -> Floats:
+        below = 1 - angles / math.pi if is_far else angles / math.pi
+        return np.column_stack([below, 2 - below, 0 * below])
+
+
+def of(activation: Nonlinearity) -> OfSine | OfPiecewiseLinear | OfStep | None:
+    if isinstance(activation, Step):
+        return OfStep()
     if isinstance(activation, PiecewiseLinear):
         return OfPiecewiseLinear(activation.left_slope)
     return OfSine() if isinstance(activation, Sine) else None

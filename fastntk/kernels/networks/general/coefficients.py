@@ -14,16 +14,16 @@ from fastntk._arguments import limits
 from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached, memoised
-from fastntk._runtime.types import Floats, Integers
+from fastntk._runtime.types import Flags, Floats, Integers
 from fastntk.coefficients import Coefficients, bounds, panels
 from fastntk.coefficients.interface import OVERLAP
 from fastntk.coefficients.laws import Law, Power
 from fastntk.kernels.networks import jets
-from fastntk.kernels.networks.general import laws, rests
+from fastntk.kernels.networks.general import faint, laws, rests
 from fastntk.kernels.networks.general.dual import Dual, Floor
 from fastntk.kernels.networks.general.sphere import Sphere
 from fastntk.kernels.networks.general.tail import Tail
-from fastntk.kernels.networks.network import Network, Run
+from fastntk.kernels.networks.network import Network
 from fastntk.kernels.networks.smooth.base_point import BasePoint
 from fastntk.kernels.networks.smooth.series import compose
 from fastntk.kernels.networks.smooth.tabled import STAGES
@@ -126,23 +126,28 @@ class GeneralCoefficients(Coefficients):
 
     def jets(self, t: Floats, counts: Integers) -> Jets | None:
         """One layer's parts go apart, as a far kink may be all that one of them has."""
-        network, count = self._network, int(counts.max())
+        count = int(counts.max())
 
-        def through(network: Network, part: int | None = None) -> Jets | None:
+        def through(network: Network, part: int | None) -> Jets | None:
             def at(k: int, below: Floats, above: Floats) -> jets.Local:
                 return self._sphere.layers[k][1].local(below, above, count, part)
 
             return jets.through(network, at, t, count)
 
-        if network.depth > 1 or network.input_bias_var or network.beta:
-            return through(network)
-        layer = network.runs[0].layer
-        halves = layer._replace(skip=0.0), layer._replace(bias_var=0.0)
-        found = [through(network._replace(runs=(Run(x, 1),)), k) for k, x in enumerate(halves)]
+        pieces = [through(*piece) for piece in faint.pieces(self._network)]
+        if len(pieces) == 1:
+            return pieces[0]
         unit = multiprecision.scaled(self._sphere.trace)
         zeros = np.zeros((count, len(t)))
-        even, odd = (zeros if x is None else x.right * (x.unit / unit).value() for x in found)
+        even, odd = (zeros if x is None else x.right * (x.unit / unit).value() for x in pieces)
         return Jets(even + odd, even - odd, unit, parts=np.array([even, odd]))
+
+    @cached
+    def _faint(self) -> list[faint.Faint]:
+        return [faint.Faint(self, self._sphere, piece) for piece in faint.pieces(self._network)]
+
+    def faint_parts(self, degrees: Floats) -> list[tuple[Flags, Coefficients]]:
+        return [(part.serves(degrees), part) for part in self._faint]
 
     @cached
     def _by_jets(self) -> rests.ByJets:

@@ -5,7 +5,9 @@ Taylor series of K about some point. Floats are tried first, and whole numbers w
 those would show.
 """
 
+import functools
 import math
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +20,8 @@ from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.activations.general import Sine
 from fastntk.kernels.networks.general import precise, shift
 from fastntk.kernels.networks.general.by_parts import ByParts
-from fastntk.kernels.networks.general.cells import FINE
+from fastntk.kernels.networks.general.cells import ERROR, ORDERS
+from fastntk.kernels.networks.general.far_kinks import FarKinks
 from fastntk.kernels.networks.jets import Local
 from fastntk.series import jets
 
@@ -27,6 +30,9 @@ _SHARED_OUT = 80.0  # the logarithm below which an h_j² has no share in a term 
 _SHIFTED = 4, 2500  # h_j for each term, and in addition, past which the double integral is quicker
 _BY_DESIGN = 16  # h_j that may have been made to cancel
 _DIP, _ZERO = 1e-8, 1e-64  # of the next square of its parity: one is in doubt, or is 0
+_MEAN_NOISE = 2.0 ** (8 - precise.BITS)  # of h_0, over √K(1)
+_MOST_SHIFTED = 2e9  # h_j² of far kinks times terms, which take a few seconds
+_DEEPER = 0.4  # of its bits, that are added when a try in whole numbers had too few
 _DIGITS = 52  # bits of an h_j that the least term needs
 _MOST_FOR_JETS = 1 << 17  # h_j of a smooth activation
 
@@ -84,6 +90,12 @@ class Dual:
         j = np.arange(count)
         return np.asarray(j > np.array(self.shape.degrees)[j % 2])
 
+    @cached
+    def _cell_noise(self) -> Floats:
+        """What the cells' own errors leave in an h_j of each part. A kink at 0 outweighs them."""
+        is_exact = self.shape.is_piecewise_polynomial | (np.array(self.shape.nearest_kinks) == 0)
+        return np.where(is_exact, 0.0, ERROR * math.sqrt(self.mean_square))
+
     @memoised
     def _squares(self, count: int, floor: float) -> tuple[Floats, Floats]:
         """Return the h_j², and their errors.
@@ -93,12 +105,18 @@ class Dual:
         """
         terms, noise, _ = self._floats.series(0.0, 1.0, count, floor / self.variance)
         squares = terms.sum(axis=0) * self.variance
-        noise = np.where(self._vanishes(count), 0.0, noise * math.sqrt(self.variance))
+        noise = noise * math.sqrt(self.variance) + self._cell_noise[np.arange(count) % 2]
         if not self._vanishes(1)[0]:
-            mean = precise.mean_and_mean_square(self.shape, self.exact_variance)[0]
-            squares[0], noise[0] = mean**2, 0.0
-        own, following = squares[:-2][:_BY_DESIGN], squares[2:][:_BY_DESIGN]
-        if len(dips := np.flatnonzero(own[1:] < _DIP * following[1:]) + 1):
+            squares[0] = precise.mean_and_mean_square(self.shape, self.exact_variance)[0] ** 2
+            noise[0] = _MEAN_NOISE * math.sqrt(self.mean_square)
+        noise[self._vanishes(count)] = 0.0
+        own = squares[:-2][:_BY_DESIGN]
+        following = np.where(np.sqrt(squares) * _DIP > noise, squares, 0.0)[2:][:_BY_DESIGN]
+        if len(
+            dips := np.flatnonzero(
+                (own < _DIP * following) & (noise[: len(own)] ** 2 > _DIP**4 * own)
+            )
+        ):
             log = math.log(self.mean_square / following[dips].min() / _ZERO)
             if found := self.precise_squares(_BY_DESIGN, log):
                 dips = dips[dips < len(found.terms)]
@@ -114,12 +132,18 @@ class Dual:
     def _in_floats(self, cosine: float, gap: float, count: int, floor: float) -> list[Scaled]:
         """Return the terms, and their errors."""
         needed = shift.length(cosine, gap, count, _SHARED_OUT)
+        is_live = np.arange(count) <= max(self.shape.degrees)
         if needed <= _SHIFTED[0] * count + _SHIFTED[1]:
             found = self._squares(int(needed), floor)
-            return [shift.about(Scaled.of(x), cosine, gap, count) for x in found]
+            shifted, doubts = (shift.about(Scaled.of(x), cosine, gap, count) for x in found)
+            if cosine and min(self.shape.nearest_kinks):  # then later h_j² may be far larger
+                left_out = math.exp(-_SHARED_OUT) * float(self.mean_square) * is_live
+                doubts = doubts + Scaled.of(left_out)
+            return [shifted, doubts]
         unit = self.variance * gap
         parts, noise, _ = self._floats.series(cosine, gap, count, floor / unit)
-        terms, is_live = parts.sum(axis=0), np.arange(count) <= max(self.shape.degrees)
+        terms = parts.sum(axis=0)
+        noise = noise + self._cell_noise.min() / math.sqrt(unit)
         with np.errstate(under="ignore"):
             errors = noise * (2 * np.sqrt(terms) + noise) * is_live
         return [Scaled.of(x) * Scaled.of(unit) for x in (terms, errors)]
@@ -143,19 +167,48 @@ class Dual:
             )
         return shift.about(squares.terms, cosine, gap, count)
 
+    @cached
+    def far_kinks(self) -> list[FarKinks | None]:
+        """Those of φ's even and odd part."""
+        return [FarKinks.of(self.shape, part, self.exact_variance) for part in range(2)]
+
+    def _from_far_kinks(self, cosine: float, gap: float, count: int) -> tuple[Flags, Scaled]:
+        """Say which terms only far kinks give, and return those."""
+        far = [kinks for kinks in self.far_kinks if kinks]
+        given, squares = np.zeros(count, bool), Scaled.of(np.zeros(count))
+        if not cosine:
+            for kinks in far:
+                given |= kinks.gives(count)
+                squares = squares + kinks.squares(count)
+            return given, squares
+        if not far or len(far) < self.shape.degrees.count(math.inf):
+            return given, squares
+        # The h_j² rise to e^(−a²/2), and the terms are about e^(−a²/(1 + c)).
+        rise = min(kinks.nearest for kinks in far) ** 2 * gap / (2 + 2 * cosine)
+        needed = shift.length(cosine, gap, count, _SHARED_OUT + rise)
+        if needed * count > _MOST_SHIFTED:
+            return given, squares
+        squares = functools.reduce(operator.add, [kinks.squares(int(needed)) for kinks in far])
+        given = np.arange(count) > max(self.shape.central_degrees)
+        return given, shift.about(squares, cosine, gap, count)
+
     def about(self, cosine: float, gap: float, count: int, floor: Floor = _NO_FLOOR) -> Scaled:
         """Return terms of K(cosine + gap·x), for cosine ≥ 0."""
         terms, errors = self._in_floats(cosine, gap, count, math.exp(floor.absolute))
-        logs, tolerances = terms.log(), np.log(_TOLERANCE * np.maximum(np.arange(count), 100))
-        known = errors.log() <= floor.sizes(logs) + tolerances
-        is_zero, least = errors.mantissa == 0, math.inf
+        tolerances = np.log(_TOLERANCE * np.maximum(np.arange(count), 100))
+        known = errors.log() <= floor.sizes(terms.log()) + tolerances
+        if known.all():
+            return terms
+        given, far = self._from_far_kinks(cosine, gap, count)
+        terms[given] = far[given]
+        known = given | (errors.log() <= floor.sizes(terms.log()) + tolerances)
+        top, least = math.log(self.mean_square), math.inf
         while not known.all():
-            top = math.log(self.mean_square)
-            guess = top + 1.1 * _extrapolated(logs - top, known) - 10
-            least = max(min(guess, least - 30), floor.absolute)
+            guess = top + 1.1 * _extrapolated(terms.log() - top, known) - 10
+            least = max(min(guess, least - _DEEPER * max(top - least, 0) - 30), floor.absolute)
             terms = self._in_whole_numbers(cosine, gap, count, least)
-            logs = terms.log()
-            known = is_zero | (floor.sizes(logs) >= least)
+            terms[given] = far[given]
+            known = given | (errors.mantissa == 0) | (floor.sizes(terms.log()) >= least)
         return terms
 
     def fall(self, cosine: float, gap: float) -> float:
@@ -187,14 +240,37 @@ class Dual:
         parts = [jets.of_terms(j[k::2], squares[k::2] / self.variance, t, count) for k in range(2)]
         return falls, np.array(parts) / gaps
 
-    def local(self, below: Floats, above: Floats, count: int, part: int | None = None) -> Local:
+    def _magnified_jets(self, gaps: Floats, count: int, log_unit: Big) -> tuple[Floats, Floats]:
+        """Return the same, but over e^log_unit for the terms that only far kinks give."""
+        near = int(max(*(x for x in self.shape.central_degrees if x < math.inf), 1)) + 1
+        falls, first = self._jets(gaps, near)
+        terms = np.zeros((2, max(count, near), len(gaps)))
+        terms[:, :near] = first
+        for kinks in filter(None, self.far_kinks):
+            start = int(max(kinks.degree, 1)) + 1
+            far = kinks.jets(gaps, terms.shape[1], log_unit)
+            terms[kinks.part, start:] = far[start:] / (gaps * self.variance)
+        return falls, terms[:, :count]
+
+    def local(
+        self,
+        below: Floats,
+        above: Floats,
+        count: int,
+        part: int | None = None,
+        log_unit: Big | None = None,
+    ) -> Local:
         """Return what `jets.through` asks of a layer, or of φ's even or odd `part` alone.
 
-        A part's K(1) is left out, which leaves its jets as they are.
+        A part's K(1) is left out, which leaves its jets as they are. `log_unit` is for `faint`.
         """
         nearer = 2 * np.minimum(below, above) / (below + above)
         gaps, places = np.unique(nearer, return_inverse=True)
-        falls, (even, odd) = (x[..., places] for x in self._jets(gaps, count + 1))
+        if log_unit is None:
+            falls, terms = self._jets(gaps, count + 1)
+        else:
+            falls, terms = self._magnified_jets(gaps, count + 1, log_unit)
+        falls, (even, odd) = falls[places], terms[..., places]
         if part is not None:
             falls, even, odd = 0 * falls, even * (1 - part), odd * part
         is_right, unit = below <= above, 2 * nearer * self.variance
@@ -216,7 +292,7 @@ class SineDual(Dual):
     @property
     def mean_squares(self) -> Floats:
         square = float(self.mean_square)
-        return np.outer([0, 1], np.resize([square, 1 - square], FINE.orders))
+        return np.outer([0, 1], np.resize([square, 1 - square], ORDERS))
 
     def _hyperbolic(self, cosine: Any, count: int) -> Floats:
         """Return sinh and cosh of q·cosine in turn, over e^(q·cosine)."""

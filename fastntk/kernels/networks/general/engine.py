@@ -1,5 +1,6 @@
 """The `Engine` of networks of any activation."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -8,7 +9,7 @@ from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
 from fastntk._runtime.cached import cached
-from fastntk._runtime.types import Floats
+from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Coefficients
 from fastntk.gram import pairs
 from fastntk.gram.matrix import Entries
@@ -21,6 +22,8 @@ from fastntk.kernels.networks.general.sphere import Sphere
 from fastntk.kernels.networks.network import Network
 
 _COST = 30.0  # nanoseconds for a pair in a layer, set low to keep the tiles large
+_BLURRED = 1e-12  # the root of a gap, below which a tile's gap has lost digits
+_PARALLEL = 1e-20  # and below which it is only rounding
 _CHUNK = 1 << 15  # cosines at a time
 
 
@@ -38,12 +41,24 @@ def _values(network: Network, u: Floats) -> Floats:
     entries = gram.Entries(row, row, len(u))
     for span in threads.spans(0, len(u), _CHUNK):
         first = np.zeros(span.stop - span.start, np.int64)
-        u[span] = entries.of(np.copysign(1 - abs(u[span]), u[span]), first, first)
+        gaps = 1 - abs(u[span])
+        u[span] = entries.of(np.copysign(gaps, u[span]), np.sqrt(gaps), first, first)
     return u
 
 
 def _diagonal(network: Network, points: Rows) -> Floats:
     return _side(network, points).diagonal if len(points) else np.empty(0)
+
+
+def _chords(network: Network, tile: Tile, signed: Floats, i: Integers, j: Integers) -> Floats:
+    """Return the roots of the gaps. Each jump takes another root, so then no angle is too small."""
+    chords = np.sqrt(abs(signed))
+    is_blurred = chords < _BLURRED
+    if is_blurred.any() and any(run.layer.activation.jump() is not None for run in network.runs):
+        where = tile.left, tile.rows, tile.right, tile.columns
+        chords[is_blurred] = pairs.sines(*where, i[is_blurred], j[is_blurred]) / math.sqrt(2)
+        return chords
+    return np.where(chords < _PARALLEL, 0.0, chords)
 
 
 def _entries(network: Network, left: Rows, right: Rows, by_log: str | None) -> Entries:
@@ -55,7 +70,9 @@ def _entries(network: Network, left: Rows, right: Rows, by_log: str | None) -> E
         gaps, width = tile.gaps(), tile.columns.stop - tile.columns.start
         is_diagonal = tile.is_diagonal()
         i, j = np.nonzero(np.tri(len(gaps), width, 0 if is_diagonal else width, bool))
-        gaps[i, j] = entries.of(gaps[i, j], i + tile.rows.start, j + tile.columns.start)
+        signed = gaps[i, j]
+        chords = _chords(network, tile, signed, i, j)
+        gaps[i, j] = entries.of(signed, chords, i + tile.rows.start, j + tile.columns.start)
         if is_diagonal:
             gaps[j, i] = gaps[i, j]
         return gaps

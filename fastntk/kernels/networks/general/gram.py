@@ -16,7 +16,7 @@ from fastntk._runtime.jit import jit
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Floats, Integers
 from fastntk.kernels.networks.activations.base import Nonlinearity
-from fastntk.kernels.networks.general import closed_pairs, pairs, precise
+from fastntk.kernels.networks.general import closed_pairs, pairs, precise, tiny_angles
 from fastntk.kernels.networks.general.pairs import ABOVE, BELOW, SLOPE
 from fastntk.kernels.networks.general.patches import Group, Patches, Wanted
 from fastntk.kernels.networks.network import Layer, Network, advance
@@ -26,8 +26,7 @@ _HOMOGENEOUS = 2.0**-64  # σ, below which an activation is a power of x on eith
 _RANGE = 1.5  # of log σ, that one set of cells serves
 _NUDGE = 2.0**-20
 _MAGNIFIED = 1000.0  # the factor by which float64 will do for rounding errors in the variances
-_PARALLEL = 1e-40  # a smaller gap between two rows is only rounding
-_NO_STEP = 1e-29  # and so is a smaller one after an activation that jumps
+_ROUNDED_TURN = 1e-30  # a smaller gap between two rows' directions is only their rounding
 _LARGE_TILE = 1 << 14  # pairs; a smaller tile stands for no larger a share of the matrix
 
 
@@ -147,7 +146,7 @@ def _locate(
     across: _Rows,
     j: Integers,
     count: int,
-    gaps: Floats,
+    chords: Floats,
     points: Floats,
     found: Floats,
 ) -> Integers:
@@ -157,9 +156,12 @@ def _locate(
     """
     kinds = np.empty(len(i), np.int64)
     for k in range(len(i)):
-        below, above, x, y = gaps[0, k], gaps[1, k], down.logs[i[k]], across.logs[j[k]]
+        below, above = chords[0, k], chords[1, k]
+        x, y = down.logs[i[k]], across.logs[j[k]]
         points[0, k], points[1, k] = x, y
-        points[2, k] = math.sqrt(min(below, above) / (below + above))  # the sine of half of it
+        points[2, k] = min(below, above) / math.sqrt(
+            below * below + above * above
+        )  # the sine of half of it
         kinds[k] = 2 * (down.groups[i[k]] * count + across.groups[j[k]]) + (below > above)
         cosine = slope = 1.0
         if min(x, y) == -np.inf:
@@ -174,9 +176,9 @@ def _locate(
 
 @jit
 def _combine(
-    down: _Rows, i: Integers, across: _Rows, j: Integers, found: Floats, least: float, gaps: Floats
+    down: _Rows, i: Integers, across: _Rows, j: Integers, found: Floats, gaps: Floats
 ) -> Floats:
-    """Write the next gaps, of which those below `least` are 0, and return E[φφ] and E[φ′φ′]."""
+    """Write the next gaps, and return E[φφ] and E[φ′φ′]."""
     moments, x, y = np.empty((2, len(i))), down.directions, across.directions
     for k in range(len(i)):
         a, b, under, over = i[k], j[k], found[k, BELOW], found[k, ABOVE]
@@ -184,9 +186,10 @@ def _combine(
         moments[1, k] = down.norms[1, a] * across.norms[1, b] * found[k, SLOPE]
         turn = ((x[0, a] - y[0, b]) ** 2 + (x[1, a] - y[1, b]) ** 2 + (x[2, a] - y[2, b]) ** 2) / 2
         skipped, own, bias = x[0, a] * y[0, b], x[1, a] * y[1, b], x[2, a] * y[2, b]
+        turn *= turn > _ROUNDED_TURN
         below = turn + skipped * gaps[0, k] + own * under
         above = turn + skipped * gaps[1, k] + own * over + 2 * bias
-        gaps[0, k], gaps[1, k] = below * (below >= least), above * (above >= least)
+        gaps[0, k], gaps[1, k] = below, above
     return moments
 
 
@@ -194,55 +197,69 @@ class Entries:
     def __init__(self, left: Side, right: Side, count: float) -> None:
         """The whole matrix has `count` pairs."""
         self._left, self._right, self._count = left, right, count
+        self._has_jumps = any(run.layer.activation.jump() is not None for run in left.network.runs)
         self._patches: dict[tuple[int, int], Patches] = {}
 
-    def _first_gaps(self, gaps: Floats, i: Integers, j: Integers) -> tuple[Floats, Floats]:
+    def _first_chords(self, signed: Floats, near: Floats, i: Integers, j: Integers) -> Floats:
         """The input layer's difference of directions keeps the digits of that of the lengths."""
         left, right, network = self._left, self._right, self._left.network
-        near, is_far = np.where(abs(gaps) < _PARALLEL, 0.0, abs(gaps)), np.signbit(gaps)
-        below, above = np.where(is_far, 2 - near, near), np.where(is_far, near, 2 - near)
+        far = np.sqrt(2 - abs(signed))
+        chords = np.where(np.signbit(signed), [far, near], [near, far])
         if not network.input_bias_var:
-            return below, above
+            return chords
         weight, bias = math.sqrt(network.input_var), math.sqrt(network.input_bias_var)
         x, y, p, q = left.lengths[i], right.lengths[j], left.roots[0][i], right.roots[0][j]
         apart = (x - y) + (left.errors[i] - right.errors[j])
         signal, constant = (weight * x / p) * (weight * y / q), (bias / p) * (bias / q)
-        turn = ((weight * apart / p) * (bias / q)) ** 2 / (1 + signal + constant)
-        return turn + signal * below, turn + signal * above + 2 * constant
+        turn = (weight * apart / p) * (bias / q) / np.sqrt(1 + signal + constant)
+        chords = np.hypot(turn, np.sqrt(signal) * chords)
+        chords[1] = np.hypot(chords[1], np.sqrt(2 * constant))
+        return chords
 
     def _activate(
-        self, k: int, activation: Nonlinearity, i: Integers, j: Integers, gaps: Floats
+        self, k: int, activation: Nonlinearity, i: Integers, j: Integers, chords: Floats
     ) -> Floats:
-        """Return the three results of `pairs` in a layer."""
+        """Return the three results of `pairs` in a layer, given the roots of the gaps."""
         down, across, groups = self._left.layers[k], self._right.layers[k], self._right.groups[k]
         found, points = np.empty((len(i), 3)), np.empty((3, len(i)))
-        kinds = _locate(down, i, across, j, len(groups), gaps, points, found)
+        kinds = _locate(down, i, across, j, len(groups), chords, points, found)
         points[2] = 2 * np.arcsin(points[2])
+        closed = closed_pairs.of(activation)
+        tiny = np.flatnonzero((kinds >= 0) & (points[2] < tiny_angles.LARGEST) & self._has_jumps)
+        angles = points[2, tiny]
+        if not closed:
+            points[2, tiny] = 0.0
         repeats = max(self._count / max(len(i), _LARGE_TILE), 1.0)
         wanted = Wanted(down.inputs, i, across.inputs, j, points, repeats)
         for kind in np.flatnonzero(np.bincount(kinds + 1)[1:]).tolist():
             chosen, is_far = np.flatnonzero(kinds == kind), bool(kind % 2)
-            if closed := closed_pairs.of(activation):
+            if closed:
                 x, y = down.inputs[i[chosen]], across.inputs[j[chosen]]
                 found[chosen] = closed.moments(x, y, points[2, chosen], is_far)
             else:
                 a, b = divmod(kind // 2, len(groups))
                 new = Patches(self._left.groups[k][a], groups[b], is_far)
                 self._patches.setdefault((k, kind), new).write(wanted, chosen, found)
+        if len(tiny) and not closed:
+            x, y = down.inputs[i[tiny]], across.inputs[j[tiny]]
+            ways = 1 - 2 * (kinds[tiny] % 2)
+            found[tiny] = tiny_angles.turned(activation.shape, x, y, found[tiny], angles, ways)
         return found
 
-    def of(self, signed: Floats, i: Integers, j: Integers) -> Floats:
-        """Return the entries of the pairs (i, j), which have these signed gaps."""
+    def of(self, signed: Floats, near: Floats, i: Integers, j: Integers) -> Floats:
+        """Return the entries of the pairs (i, j), given their signed gaps and the gaps' roots."""
         left, right, network = self._left, self._right, self._left.network
 
         with np.errstate(under="ignore", over="ignore", invalid="ignore"):
-            gaps, source = np.array(self._first_gaps(signed, i, j)), network.beta**2
+            chords = self._first_chords(signed, near, i, j)
+            gaps = chords * chords
+            source = network.beta**2
             cosines = np.copysign(1, signed) - signed
             tangent = network.first_tangent(left.lengths[i] * right.lengths[j] * cosines, source)
             for k, layer in enumerate(network.layers):
-                least = 0.0 if layer.activation.jump() is None else _NO_STEP
-                found = self._activate(k, layer.activation, i, j, gaps)
-                moments = _combine(left.layers[k], i, right.layers[k], j, found, least, gaps)
+                found = self._activate(k, layer.activation, i, j, chords)
+                moments = _combine(left.layers[k], i, right.layers[k], j, found, gaps)
+                chords = np.sqrt(gaps)
                 if network.norm_eps is not None:
                     tangent = tangent * left.factors[k][i] * right.factors[k][j]
                 tangent = advance(layer, moments, 0, tangent, source)[1]

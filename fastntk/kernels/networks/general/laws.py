@@ -11,6 +11,7 @@ terms that swing, which the law leaves out.
 
 import functools
 import math
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from fastntk._runtime.types import Big
 from fastntk.coefficients.interface import FAR
 from fastntk.coefficients.laws import Factorial, Finite, Law, Power, slower
 from fastntk.kernels.networks.general.dual import Dual, SineDual
+from fastntk.kernels.networks.general.shape import Shape
 from fastntk.kernels.networks.general.sphere import Sphere
 from fastntk.kernels.networks.network import Network, advance
 
@@ -60,13 +62,13 @@ def _composed(outer: Degrees, inner: Degrees) -> Degrees:
     return _plus(power(0), power(1))
 
 
-def degrees(network: Network) -> Degrees:
-    """Return bounds on those of the kernel's even and odd part."""
+def degrees(network: Network, of_shape: Callable[[Shape], Degrees]) -> Degrees:
+    """Return bounds on those of the kernel's even and odd part, given those of its activations."""
     covariance = _plus(_constant(network.input_bias_var), (-math.inf, 1.0))
     tangent = _plus(covariance, _constant(network.beta))
     layers: Any = network.layers
     for layer in layers:
-        even, odd = layer.activation.shape.degrees
+        even, odd = of_shape(layer.activation.shape)
         branch = _plus(_composed((even, odd), covariance), _constant(layer.bias_var))
         factor = _plus(_composed((odd - 1, even - 1), covariance), _constant(layer.skip))
         tangent = _plus(branch, _constant(network.beta), _times(factor, tangent))
@@ -174,5 +176,5 @@ def laws(sphere: Sphere, last: int) -> tuple[Law, Law]:
                 return power_law(order, first + second)
         return _without_kinks(sphere, parity)
 
-    even, odd = degrees(sphere.network)
+    even, odd = degrees(sphere.network, lambda shape: shape.degrees)
     return law(0, even), law(1, odd)

@@ -41,9 +41,8 @@ _SINES, _SECANT = _powers_of_the_sine()
 
 def _series(dual: Dual, part: int) -> Floats:
     """Return K_0 and K_1/q of one part."""
-    left, right = dual.shape.at_zero
+    right = dual.shape.at_zero[part]
     orders, root = np.arange(len(right)), math.sqrt(dual.variance)
-    right = (right + (-1.0) ** (orders + part) * left) / 2
     jumps = dual.shape.jumps_by_parity[1][part].sum(axis=0)
     right, jumps, squares = (
         np.multiply(x, root ** (power * orders[: len(x)]), where=x != 0, out=0 * x)

@@ -21,6 +21,7 @@ from fastntk.kernels.networks.general.shape import Shape
 BELOW, ABOVE, SLOPE = range(3)  # 1 − c, 1 + c, and the correlation of φ′(f) with φ′(g)
 ROOT, NORM, SLOPE_NORM, MEAN, MEAN_SLOPE = range(5)  # of a row: σ, √E[φ²], √E[φ′²], E φ and E φ′
 _KEPT_BITS = 58  # at which a cell's series ends
+_LEAST_NORM = 1e-165  # is not 0, but its square is
 _PANEL = 1.7  # its width, over the distance of φ's nearest singularity
 _AROUND_KINKS = np.array([-9.0, -4.5, 0.0, 4.5, 9.0])  # times sin θ
 
@@ -35,8 +36,8 @@ class Range(NamedTuple):
 
 
 def range_of(shape: Shape, low: float, high: float) -> Range:
-    reach = max(shape.reach(low), shape.reach(high))
-    cells = shape.coarse.cells(4 * low, high * reach)
+    reach = shape.reach(low, high)
+    cells = shape.cells(4 * low, high * reach)
     ellipse = 2.0 ** (_KEPT_BITS / np.maximum(cells.lengths[:, 0], 1))  # Bernstein's
     distance = np.diff(cells.edges) * (ellipse - 1 / ellipse) / 4
     return Range(cells, _PANEL * distance, shape.kinks, reach)
@@ -87,8 +88,8 @@ def with_norms(scale: Range, roots: Floats) -> Floats:
     for i, root in enumerate(roots):
         mean, variance, slope, slope_square = _smoothed(scale, 0.0, root, scale.reach, work, homes)
         found[i, ROOT], found[i, MEAN], found[i, MEAN_SLOPE] = root, mean, slope
-        found[i, NORM] = max(math.sqrt(mean * mean + variance), 1e-150)
-        found[i, SLOPE_NORM] = max(math.sqrt(slope_square), 1e-150)
+        found[i, NORM] = max(math.sqrt(mean * mean + variance), _LEAST_NORM)
+        found[i, SLOPE_NORM] = max(math.sqrt(slope_square), _LEAST_NORM)
     return found
 
 
@@ -170,7 +171,7 @@ def _one_angle(
             reach = min(math.sqrt(max(edges[-1] ** 2 - u * u, 1.0)), second.reach)
             mean, spread, slope, _ = _smoothed(second, root * cosine * u, width, reach, work, homes)
             means[i], slopes[i] = mean / column[NORM], slope / column[SLOPE_NORM]
-            variance += weights[i] * spread / column[NORM] ** 2
+            variance += weights[i] * spread / column[NORM] / column[NORM]
         for row in range(len(rows)):
             for i in range(ORDER):
                 x[i] = rows[row, ROOT] * (middle + half * panels.NODES[i])
@@ -178,8 +179,8 @@ def _one_angle(
             below, above, slope = variance, variance, 0.0
             for i in range(ORDER):
                 value = own[0, i] / rows[row, NORM]
-                below += weights[i] * (value - means[i]) ** 2
-                above += weights[i] * (value + means[i]) ** 2
+                below += weights[i] * (value - means[i]) * (value - means[i])
+                above += weights[i] * (value + means[i]) * (value + means[i])
                 slope += weights[i] * own[1, i] * slopes[i]
             out[row, BELOW] += below / 2
             out[row, ABOVE] += above / 2

@@ -5,6 +5,7 @@ a smooth ψ fall so fast that the sum for each cancels nearly all its digits, so
 it needs.
 """
 
+import contextlib
 import functools
 import itertools
 import math
@@ -16,12 +17,14 @@ from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big, Floats, Integers
+from fastntk.kernels.networks.general.cells import RangeError
 from fastntk.kernels.networks.general.shape import Shape
 
 BITS = 128  # of the variances, as one may be within a float's rounding of an unstable point
 _BITS_A_NODE = 5  # of Gauss's rule, on a fine cell or on a quarter as many radians as it has nodes
 _SHORT = 16  # bits after the point of a trapezoid rule's nodes, and of its step
 _RESCALED = 16  # steps of the recurrence between two shifts of its unit
+_QUICK = 1.0  # seconds, within which no other rule is looked for
 _PATIENCE = 100.0  # seconds for the coefficients of one layer
 
 
@@ -62,7 +65,7 @@ def split(edges: Floats, pieces: Integers) -> Floats:
 def _panel_edges(shape: Shape, root: float, reach: float, band: float, count: int) -> list[float]:
     """Return values of x. No panel leaves a cell, or holds over count/2 radians of the band."""
     end = root * reach
-    edges = np.unique(shape.fine.cells(2 * root, end).edges.clip(-end, end))
+    edges = np.unique(shape.cells(2 * root, end).edges.clip(-end, end))
     pieces = np.ceil(np.diff(edges) / root * band / (count / 2)).astype(np.int64)
     return list(split(edges, pieces).tolist())
 
@@ -182,21 +185,24 @@ def squares(shape: Shape, q: Big, count: int, bits: int) -> Squares | None:
     much as the density has shrunk its terms.
     """
     width, log = math.sqrt(q), bits * math.log(2)
-    reach = 2 * math.sqrt(log) + shape.reach(width) - math.sqrt(80) + 1
-    band = width * log / shape.strip  # of ψ, if it is smooth
-    if len(shape.kinks):
-        per_panel = bits // _BITS_A_NODE + 1
-        edges = _panel_edges(shape, width, reach, math.sqrt(count) + reach / 2, per_panel)
-        seconds = _seconds(len(edges) * per_panel, count, 2 * bits, is_short=False)
-    else:
+    usual = shape.reach(width)
+    reach = 2 * math.sqrt(log) + usual - math.sqrt(80) + 1
+    by_trapezoid = by_panels = math.inf  # seconds
+    if min(shape.nearest_kinks) > width * reach:
+        band = width * log / shape.strip(width * usual, width * reach)  # of ψ
         count = min(count, math.ceil((band + reach / 2) ** 2))
         band += math.sqrt(count) + reach / 2
-        seconds = _seconds(reach * band / math.pi, count, 2 * bits, is_short=True)
-    if seconds > _PATIENCE:
+        by_trapezoid = _seconds(reach * band / math.pi, count, 2 * bits, is_short=True)
+    if by_trapezoid > _QUICK:  # as it has a kink, or a narrow feature
+        per_panel = bits // _BITS_A_NODE + 1
+        with contextlib.suppress(RangeError):
+            edges = _panel_edges(shape, width, reach, math.sqrt(count) + reach / 2, per_panel)
+            by_panels = _seconds(len(edges) * per_panel, count, 2 * bits, is_short=False)
+    if min(by_trapezoid, by_panels) > _PATIENCE:
         return None
     big = _context(2 * bits + 32, q)
     root = big.sqrt(q)
-    if len(shape.kinks):
+    if by_panels < by_trapezoid:
         rule = _by_panels(big, edges, root, per_panel, 2 * bits + 32)
     else:
         rule = _trapezoid(big, reach, band)

@@ -23,18 +23,20 @@ _HUGE = 1e6  # a logarithm that bounds nothing
 class ByJets:
     """The integral m∫S_m d log g up to a gap g holds at least half of every a_n with n·g ≥ m."""
 
-    def __init__(self, source: Coefficients) -> None:
+    def __init__(self, source: Coefficients, least: float = 0) -> None:
+        """The source's jets hold from the term `least` on."""
         t = np.exp(-np.arange(_DEPTH + 1.0))
+        self._terms = np.maximum(_TERMS, least).astype(np.int64)
         self._integrals = np.full((len(_TERMS), len(t)), np.inf)
-        if (found := source.jets(t, np.full(len(t), _TERMS.max() + 1))) is not None:
-            terms = found.right[_TERMS] + found.floor
+        if (found := source.jets(t, np.full(len(t), self._terms.max() + 1))) is not None:
+            terms = found.right[self._terms] + found.floor
             if (terms[:, -1] <= terms[:, -2] * math.exp(-_SLOWEST) + found.floor).all():
                 terms[:, -1] /= -math.expm1(-_SLOWEST)
-                sums = terms[:, ::-1].cumsum(axis=1)[:, ::-1] * np.c_[_TERMS]
+                sums = terms[:, ::-1].cumsum(axis=1)[:, ::-1] * np.c_[self._terms]
                 self._integrals = np.log(sums * _MARGIN) + found.unit.log()
 
     def at(self, n: Floats) -> Floats:
-        places = np.log(np.maximum(n, 1) / np.c_[_TERMS]) - 1
+        places = np.log(np.maximum(n, 1) / np.c_[self._terms]) - 1
         found = np.take_along_axis(self._integrals, places.clip(0, _DEPTH).astype(int), axis=1)
         return np.asarray(np.where(places >= 0, found, np.inf).min(axis=0))
 

@@ -1,108 +1,149 @@
-"""What examining an activation finds: its kinks, its symmetry and its growth."""
+"""What examining an activation finds: its cells, its kinks, its symmetry and its growth.
 
-import contextlib
+An activation has one `Shape`, and coefficients, spectra, Gram entries and phases all ask that.
+"""
+
 import itertools
 import math
-from typing import Any
 
 import numpy as np
 
 from fastntk._arguments import limits
-from fastntk._numerics import multiprecision
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Big, Floats
 from fastntk.kernels.networks.activations.function import Function
-from fastntk.kernels.networks.general import cells
+from fastntk.kernels.networks.general import cells, faults, fixed_point, reach
+from fastntk.kernels.networks.general.cells import Cell, Cells, RangeError
+from fastntk.kernels.networks.general.fixed_point import Series
+from fastntk.kernels.networks.general.kinks import ROUNDED, SIDED, Kink
 
-SIDED = 34  # derivatives that are known on either side of a kink
-_STEP = 80  # bits below 1, of the step of their differences
-_ROUNDED = 2.0**-48  # of a kink's place or a derivative; a smaller jump is a float's rounding
-_STRIP = 0.85  # of the least height of the cells' Bernstein ellipses
-_PROBED = (-12, -4, -1, 0, 1, 4, 12)  # a part in float64 is looked for between these
+_FLOAT_CHECKS = (-12, -4, -1, 0, 1, 4, 12)  # a part in float64 is looked for between these
 _HIGHEST_DEGREE = 16  # of a polynomial that is known as one
-_LAST_REACH = 36  # standard deviations, past which the normal density is no float
-_FAR = (48, 64, 128, 256, 512)  # standard deviations at which growth is watched too
-_FARTHEST = 4096.0  # |x|; further out, some harmless formulas would take mpmath very long
-
-
-def _one_sided(activation: Function, kink: float, way: int) -> list[Big]:
-    """Return the derivatives of the piece on one side, by differences just past the kink."""
-    big = multiprecision.context(_STEP * (SIDED + 3), owner="kinks")
-    step = big.ldexp(way, -_STEP)
-    offset = way * big.mpf(abs(kink) * _ROUNDED) + step
-    values = [activation(big, kink + offset + k * step) for k in range(SIDED + 1)]
-    noise, found = big.ldexp(max(map(abs, values)), _STEP - big.prec), []
-    for order in range(SIDED + 1):
-        found.append(values[0] / step**order if abs(values[0]) > noise else big.zero)
-        values = [b - a for a, b in itertools.pairwise(values)]
-    return [value - offset * slope for value, slope in itertools.pairwise(found)]
-
-
-def _jumps(kink: float, left: list[Big], right: list[Big]) -> Floats:
-    """Return right less left, but 0 where only the step or a rounding tells them apart."""
-    jumps = np.array([float(b - a) for a, b in zip(left, right, strict=True)])
-    sizes = np.array([float(abs(a) + abs(b)) for a, b in zip(left, right, strict=True)])
-    moved = _ROUNDED * (abs(kink) + 2.0**-16) * np.append(sizes[1:], 0)
-    return np.where(abs(jumps) > _ROUNDED * sizes + moved, jumps, 0.0)
-
-
-def _strip(whole: cells.Cells) -> float:
-    """Return how far from the real axis φ is analytic, by the rate at which its series fall."""
-    terms = np.maximum.accumulate(abs(whole.series[:, 0, ::-1]), axis=1)[:, ::-1]
-    middle, last = terms.shape[1] // 2, terms.shape[1] - 4
-    ends = terms[:, last] == 0  # in the working precision, which is twice the converged one
-    falls = np.where(ends, 2.0**-120, terms[:, last] / np.where(ends, 1, terms[:, middle]))
-    ellipse = np.maximum(falls ** (-1 / (last - middle)), 6)
-    return _STRIP * float((np.diff(whole.edges) * (ellipse - 1 / ellipse) / 4).min())
+_FINEST = 2.0  # |x|, down to which the first examination takes octaves
+_LOOKED_AHEAD = 128.0  # |x|, up to which a mean looks for features past the usual reach
+_PER_OCTAVE = 16  # points that check a symmetry past the first cells
+_DEPTH = 40.0  # the logarithm of the share of a mean that floats can do without
 
 
 class Shape:
     """Making one examines the function, and refuses it if it has a fault."""
 
     def __init__(self, activation: Function) -> None:
-        self.activation, declared = activation, activation.kinks
+        self.activation = activation
         activation.check_unchanged()
-        self._extent = max(cells.EXAMINED, 2 * max(map(abs, declared), default=0))
-        self.reach(2.0**-4)
-        for low, high in itertools.pairwise(np.union1d(declared, _PROBED).tolist()):
-            cells.check_precision(activation, low + (high - low) / math.pi)
-        self.fine = cells.Proxy(activation, cells.FINE)
-        self.coarse = cells.Proxy(activation, cells.COARSE)
-        self.fine.cells(2.0, self._extent)  # whose many nodes may find a fault that is narrow
-        self.strip = _strip(whole := self.fine.cells(self._extent, self._extent))
-        sides = {x: [_one_sided(activation, x, way) for way in (-1, 1)] for x in declared}
-        for x, both in sides.items():
-            cells.check_kink(whole, x, np.array(both, float))
-        jumps = {x: found for x in declared if (found := _jumps(x, *sides[x])).any()}
+        reach.check_growth(activation, 2.0**-4)
+        for low, high in itertools.pairwise(np.union1d(activation.kinks, _FLOAT_CHECKS).tolist()):
+            faults.check_precision(activation, low + (high - low) / math.pi)
+        self._proxy = cells.Proxy(activation)
+        self._extent = max(cells.WIDEST, 2 * max(map(abs, activation.kinks), default=0))
+        self._first_cells = self._proxy.covering(_FINEST, self._extent)
+        declared = {x: Kink(activation, x) for x in activation.kinks}
+        for kink in declared.values():
+            kink.check_place(cells.joined(self._first_cells))
+        jumps = {x: row for x, kink in declared.items() if (row := kink.jumps()).any()}
         self.kinks = np.array(list(jumps), float)  # those that are real
         self.jumps = np.array(list(jumps.values())).reshape(-1, SIDED)  # [kink, derivative]
-        self.at_zero = np.array(sides.get(0.0, np.zeros((2, SIDED))), float)  # left, then right
-        self.jump = next((x for x, found in jumps.items() if found[0]), None)
-        is_polynomial = max(self.degrees) < math.inf  # whose law rests on all of the real line
-        with contextlib.suppress(cells.RangeError):
-            self.coarse.cells(self._extent, limits.KINK if is_polynomial else 4 * self._extent)
+        self.jump = next((x for x, row in jumps.items() if row[0]), None)
+        # The derivatives of the even and the odd part, just right of a kink at 0
+        self.at_zero = declared[0].right_of_parts() if 0 in declared else np.zeros((2, SIDED))
+        self.examined(4 * self._extent if self.is_piecewise_polynomial else self._extent)
         if self.degrees == (-math.inf, -math.inf):
             raise ValueError("the activation is 0 everywhere, so its networks have no kernel")
 
-    def _degree(self, sign: int) -> float:
-        nodes, _, bits, _ = cells.FINE
-        big, degree = cells.context_for(bits, 1), -math.inf
-        for extent in (1.0, self._extent):
-            values = [
-                self.activation(big, x) for x in cells.points(big, -extent, extent, nodes, bits)
+    def cells(self, nearest: float, furthest: float) -> Cells:
+        """Cover ±furthest, with octaves that keep φ's digits down to |x| near `nearest`."""
+        return cells.joined(self._proxy.covering(nearest, furthest))
+
+    def examined(self, furthest: float) -> list[Cell]:
+        """Return cells toward ±furthest, as far as it is cheap and possible to follow φ."""
+        end = min(furthest, max(_LOOKED_AHEAD, self._extent))
+        while end > self._extent:
+            try:
+                return self._proxy.covering(_FINEST, end)
+            except RangeError:
+                end /= 2
+        return [cell for cell in self._first_cells if -end < cell.high and cell.low < end]
+
+    def strip(self, needed: float, furthest: float) -> float:
+        """Return how far off the real axis φ is analytic, within ±needed and toward ±furthest."""
+        within = self._proxy.covering(_FINEST, needed)
+        return min(cells.strip(within), cells.strip(self.examined(furthest)))
+
+    def reach(self, root: float, largest: float | None = None, depth: float = _DEPTH) -> float:
+        """Return the z past which e^−depth of E[φ(σz)²] is left, for σ from `root` to `largest`."""
+        high = largest or root
+        return reach.of_values(self.activation, self.examined(reach.LAST * high), root, high, depth)
+
+    def reach_of_derivatives(self, root: float) -> float:
+        """Return the same for φ and all the derivatives that the cells hold."""
+        own = self.reach(root)
+        examined = self.examined(reach.LAST * root)
+        if examined[-1].high < own * root:
+            examined = self._proxy.covering(_FINEST, own * root)
+        return max(own, reach.of_derivatives(cells.joined(examined), root, _DEPTH))
+
+    @cached
+    def is_piecewise_polynomial(self) -> bool:
+        return not any(cell.series[-1].any() for cell in self._first_cells)
+
+    def _part(self, sign: int, right: list[Big], left: list[Big]) -> list[Big]:
+        """Return twice the even or the odd part, from values at x and −x."""
+        return [a + sign * b for a, b in zip(right, left, strict=True)]
+
+    def _witnesses(self, end: float) -> list[float]:
+        """Return ascending x > 0, of which some show any feature of φ that is found at all."""
+        inside = [abs(x.low + (x.high - x.low) / math.pi) for x in self._first_cells]
+        last = limits.KINK if self.is_piecewise_polynomial else reach.FARTHEST
+        powers = np.arange(1 / math.pi, _PER_OCTAVE * math.log2(last / cells.WIDEST))
+        far = cells.WIDEST * 2 ** (powers / _PER_OCTAVE)
+        places = [*inside, *self._proxy.probes.between(self._extent, end), *far.tolist()]
+        return sorted(x for x in places if x < end)
+
+    def _degree(self, sign: int, end: float) -> float:
+        """Return that of φ's even or odd part within ±end: the fit near 0 must hold all along."""
+        half = min(end, 1.0)
+        big = cells.context_for(cells.WORKING_BITS, half)
+        values = [self.activation(big, x) for x in fixed_point.points(big, -half, half)]
+        size = max(map(abs, values))
+        unit = big.mag(size) if size else 0
+        series = Series.through(-half, half, self._part(sign, values, values[::-1]), unit)
+        if series.degree > _HIGHEST_DEGREE:
+            return math.inf
+        places = self._witnesses(end)
+        for start in range(0, len(places), _PER_OCTAVE):  # far values may be dear, and needless
+            x = places[start : start + _PER_OCTAVE]
+            right = self._proxy.probes.values(x, cells.WORKING_BITS)
+            left = self._proxy.probes.values([-place for place in x], cells.WORKING_BITS)
+            sizes = [
+                (abs(a) + abs(b)) / big.ldexp(1, unit) for a, b in zip(right, left, strict=True)
             ]
-            part = [a + sign * b for a, b in zip(values, reversed(values), strict=True)]
-            size = max(map(abs, values))
-            terms = cells.chebyshev_terms(big, part, big.mag(size) if size else 0, bits)
-            degree = max([degree, *(k for k, term in enumerate(terms) if term)])
-        return degree if degree <= _HIGHEST_DEGREE else math.inf
+            allowed = cells.ERROR * (1 + np.array(sizes, float))
+            if (series.errors(x, self._part(sign, right, left)) > allowed).any():
+                return math.inf
+        return series.degree
 
     @cached
     def degrees(self) -> tuple[float, float]:
         """Those of φ's even and odd parts: −inf for zero, and inf for what is no polynomial."""
         even, odd = (
-            math.inf if jumps.any() else self._degree(sign)
+            math.inf if jumps.any() else self._degree(sign, math.inf)
             for sign, jumps in zip((1, -1), self.jumps_by_parity[1], strict=True)
+        )
+        return even, odd
+
+    @cached
+    def nearest_kinks(self) -> tuple[float, float]:
+        """The least |x| at which the even and the odd part have a kink, or inf."""
+        places, parts = self.jumps_by_parity
+        even, odd = (float(abs(places[x.any(axis=1)]).min(initial=np.inf)) for x in parts)
+        return even, odd
+
+    @cached
+    def central_degrees(self) -> tuple[float, float]:
+        """The `degrees` between those kinks."""
+        even, odd = (
+            degree if kink == math.inf else self._degree(sign, kink) if kink else math.inf
+            for sign, kink, degree in zip((1, -1), self.nearest_kinks, self.degrees, strict=True)
         )
         return even, odd
 
@@ -114,28 +155,4 @@ class Shape:
         own[places.searchsorted(self.kinks)] = self.jumps
         mirrored = -own[::-1] * (-1.0) ** np.arange(SIDED)
         parts = np.array([own + mirrored, own - mirrored]) / 2
-        return places, np.where(abs(parts) > _ROUNDED * abs(own), parts, 0.0)
-
-    def _log_density(self, big: Any, root: float, z: float) -> float:
-        size = max(abs(self.activation(big, way * big.mpf(root * z))) for way in (-1, 1))
-        log = min(2 * big.mag(size), 1 << 60) * math.log(2) - z * z / 2 if size else -math.inf
-        return log if log > -(_LAST_REACH**2) / 2 else -math.inf
-
-    def reach(self, root: float, depth: float = 40.0) -> float:
-        """Return the z past which φ(root·z)² times the normal density is e^−depth of its peak."""
-        big = cells.context_for(64, root)
-        places = [k + 1 / math.pi for k in (*range(16), *range(16, _LAST_REACH + 1, 2))]
-        places += [z for z in _FAR if root * z <= _FARTHEST]
-        peak, reach = -math.inf, 0.0
-        for z in places:
-            log = self._log_density(big, root, z)
-            peak = max(peak, log)
-            if log > peak - depth:
-                reach = z + math.log1p(math.exp(min(log - peak + depth, z))) / (z + 1)
-            if reach > _LAST_REACH or peak > _LAST_REACH**2:
-                raise cells.RangeError(
-                    f"the activation grows too fast for a Gaussian mean at the variance "
-                    f"{root * root:.3g}, as φ(x)² still outweighs the density at |x| = "
-                    f"{root * z:.3g}; use smaller variances, or a function that grows more slowly"
-                )
-        return max(reach + 0.5, math.sqrt(2 * depth))
+        return places, np.where(abs(parts) > ROUNDED * abs(own), parts, 0.0)
