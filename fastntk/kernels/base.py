@@ -324,13 +324,17 @@ class Kernel(Family):
             matrix.fill(result, left, right, self._entries(left, right, by_log))
         return result
 
-    def _checked_diagonal(self, points: rows.Rows, kind: np.dtype[Any]) -> Floats:
+    def _finite_diagonal(self, points: rows.Rows, kind: np.dtype[Any]) -> Floats:
         diagonal = self._diagonal(points)
         if not (fits := diagonal <= _LARGEST[kind]).all():
             raise ValueError(
                 f"K(x, x) must fit {kind}, but for {points.name} it overflows at row "
                 f"{fits.argmin()}; use shorter rows, or {self._overflow_remedy}"
             )
+        return diagonal
+
+    def _checked_diagonal(self, points: rows.Rows, kind: np.dtype[Any]) -> Floats:
+        diagonal = self._finite_diagonal(points, kind)
         if (lost := diagonal < _SMALLEST[kind]).any():
             if not self.stationary:  # a row of zeros may have a true zero
                 lost &= (diagonal > 0) | (points.norm > 0)
@@ -343,7 +347,7 @@ class Kernel(Family):
         return diagonal
 
     def diag(self, X: Any) -> Any:
-        """Return the diagonal of `gram(X)` alone.
+        """Return the diagonal of `gram(X)` alone. An entry below float64's range is 0.0.
 
         Examples
         --------
@@ -352,7 +356,7 @@ class Kernel(Family):
         """
         if lazy.is_lazy(X):
             return lazy.diagonal(self.diag, X)
-        return self._checked_diagonal(rows.read(X)[0], np.dtype(np.float64))
+        return self._finite_diagonal(rows.read(X)[0], np.dtype(np.float64))
 
 
 def check_kernel(name: str, value: object) -> Kernel:
