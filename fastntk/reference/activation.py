@@ -38,7 +38,11 @@ class Activation(ABC):
 
     @cached
     def degrees(self) -> list[float]:
-        """Those of φ's even and odd parts, by differences; −1 for zero, inf for no polynomial."""
+        """Those of φ's even and odd parts; −1 for zero, inf for no polynomial."""
+        return self.sampled_degrees()
+
+    def sampled_degrees(self) -> list[float]:
+        """Return those that the differences of a few values show."""
         big, found = context(100), []
         step = max([2.0, *map(abs, self.kinks)]) / big.e
         places = [(k - _HIGHEST_DEGREE - 1 / big.pi) * step for k in range(2 * _HIGHEST_DEGREE)]

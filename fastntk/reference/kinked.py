@@ -1,22 +1,17 @@
-"""Gaussian means of activations that have kinks.
+"""Gaussian means of the named activations that have kinks.
 
-Those with names are sums of steps, ramps and exponentials on half-lines, and have closed forms in
-the bivariate normal distribution. A user's own goes by its Hermite series, and near c = ±1 by a
-double integral.
+They are sums of steps, ramps and exponentials on half-lines, and have closed forms in
+the bivariate normal distribution.
 """
 
 import functools
 import itertools
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from fastntk._runtime.types import Big
 from fastntk.reference.activation import Activation
-from fastntk.reference.smooth import BySeries
-from fastntk.reference.tools import context, gauss_legendre
-
-_LONGEST_SERIES = 4096
+from fastntk.reference.tools import context
 
 
 class Piece(NamedTuple):
@@ -145,65 +140,6 @@ class SquaredRelu(Activation):
         turned = big.pi / 2 + at.arcsine
         value = p * q * (3 * at.sine * at.c + turned * (1 + 2 * at.c**2))
         return value / (2 * big.pi), 2 * size * (at.sine + turned * at.c) / big.pi
-
-
-class Own(BySeries):
-    """A user's function, which is analytic between its kinks."""
-
-    def __init__(self, function: Callable[[Big, Any], Big], kinks: Sequence[float]) -> None:
-        super().__init__(function)
-        self.kinks = tuple(kinks)
-
-    def terms(self, variance: float, bits: int) -> float:
-        return math.inf
-
-    def _marks(self, big: Any, root: Big) -> list[Big]:
-        """Return where panels end in z: at each kink, and ever further from it."""
-        distances = [0, *(2**k for k in range(max(big.mag(root), 0) + 4))]
-        return [
-            (kink + way * x) / root for kink in self.kinks for x in distances for way in (1, -1)
-        ]
-
-    def _panels(
-        self, big: Any, marks: list[Big], low: Big, high: Big, band: float
-    ) -> list[tuple[Big, Big]]:
-        rule, found = gauss_legendre(big), []
-        for a, b in itertools.pairwise(sorted({low, high, *(x for x in marks if low < x < high)})):
-            pieces = math.ceil(float(b - a) * band / len(rule) * 1.5) or 1
-            half = (b - a) / (2 * pieces)
-            found += [
-                (a + half * (2 * k + 1 + x), half * w) for k in range(pieces) for x, w in rule
-            ]
-        return found
-
-    def rule(self, big: Any, variance: Big, bits: int, count: int) -> list[tuple[Big, Big]]:
-        reach = (2 if count else 1.5) * math.sqrt(bits * math.log(2)) + self.drift(variance)
-        marks = [abs(z) for z in self._marks(big, big.sqrt(variance or big.eps))]
-        return self._panels(big, marks, big.zero, big.mpf(reach), math.sqrt(count) + reach / 3)
-
-    def _both(self, big: Any, x: Big) -> tuple[Big, Big]:
-        """Return φ and φ′, by a difference."""
-        fine, step = context(2 * big.dps), big.eps
-        value, further = (fine.convert(self.function(fine.convert(x) + h, fine)) for h in (0, step))
-        return big.convert(value), big.convert((further - value) / step)
-
-    def moments(self, big: Any, p: Big, q: Big, covariance: Big) -> tuple[Big, Big]:
-        c = covariance / (p if p == q else big.sqrt(p * q)) if p and q else 0
-        if big.im(c) or abs(c) < 1 - big.prec / _LONGEST_SERIES:
-            return super().moments(big, p, q, covariance)
-        a, b, c = big.sqrt(p), big.sqrt(q), max(min(big.re(c), big.one), -big.one)
-        sine, reach = big.sqrt((1 - c) * (1 + c)), 1.2 * math.sqrt(big.prec) + self.drift(max(p, q))
-        ends, of_g = (big.mpf(-reach), big.mpf(reach), reach / 3), self._marks(big, b)
-        near = [(kink / b + k * sine) / c for kink in self.kinks for k in (-8, -4, 0, 4, 8)]
-        value = slope = big.zero
-        for u, weight in self._panels(big, [*self._marks(big, a), *near], *ends):
-            inner = self._panels(big, [(v - c * u) / sine for v in of_g], *ends) if sine else []
-            nodes = [(c * u + sine * z, w * big.npdf(z)) for z, w in inner] or [(c * u, 1)]
-            values, slopes = zip(*(self._both(big, b * v) for v, _ in nodes), strict=True)
-            own, weights = self._both(big, a * u), [w * weight * big.npdf(u) for _, w in nodes]
-            value += own[0] * big.fdot(values, weights)
-            slope += own[1] * big.fdot(slopes, weights)
-        return value, slope
 
 
 @functools.lru_cache(maxsize=64)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fastntk._runtime.types import Big
-from fastntk.reference import contours, kinked, layered, leap, smooth
+from fastntk.reference import contours, kinked, layered, leap, own, smooth
 from fastntk.reference.activation import Activation
 from fastntk.reference.model import Model
 from fastntk.reference.tools import context
@@ -162,7 +162,7 @@ def _activation(given: Any, slope: float | None) -> Activation:
 
 @functools.lru_cache(maxsize=16)
 def _own(given: Any) -> Activation:
-    return kinked.Own(given.f, given.kinks) if given.kinks else smooth.Smooth(given.f)
+    return own.of(given.f, given.kinks)
 
 
 def tangent_kernel(

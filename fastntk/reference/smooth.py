@@ -35,6 +35,10 @@ class BySeries(Activation):
     def rule(self, big: Any, variance: Big, bits: int, count: int) -> list[tuple[Big, Big]]:
         """Return nodes z > 0 and their weights, for ∫ φ(±√variance·z) He_j(z) e^(−z²/2) dz."""
 
+    def least_size(self, variance: Big) -> Big:
+        """Return roughly the least of the variance and E[φ²], which fixed point must resolve."""
+        return variance
+
     @functools.lru_cache(maxsize=512)  # noqa: B019
     def _hermite(self, variance: Big, bits: int, count: int) -> Any:
         """Return h_j·2^bits as integers, where φ(√variance·z) = Σ h_j He_j(z)/√j!."""
@@ -68,7 +72,8 @@ class BySeries(Activation):
     def moments(self, big: Any, p: Big, q: Big, covariance: Big) -> tuple[Big, Big]:
         is_silent = not (p and q) and not self.function(big.mpf(0), big)  # one is 0 for sure
         p, q = (x or big.eps**2 for x in (p, q))
-        bits = 32 * math.ceil((big.prec + 16 + max(-float(big.log(min(p, q), 2)), 0)) / 32)
+        least = min(self.least_size(p), self.least_size(q))
+        bits = 32 * math.ceil((big.prec + 16 + max(-float(big.log(least, 2)), 0)) / 32)
         size = big.sqrt(p * q)
         cosine, full = covariance / size, self.terms(float(max(p, q)), bits)
         needed = min(
