@@ -117,7 +117,7 @@ class Features:
         return [edge for span in halves for edge in self._refined(big, *span, halvings + 1)]
 
     def edges(self, big: Any, end: float) -> list[float]:
-        """Return those of panels that cover ±end, on which Gauss's rule has the context's digits."""
+        """Return those of panels over ±end, on which Gauss's rule has the context's digits."""
         powers = [way * 2.0**k for k in range(max(math.frexp(end)[1], 0) + 1) for way in (1, -1)]
         marks = sorted({0.0, *powers, *self._kinks, *self.marks(end)})
         spans = [(a, b) for a, b in itertools.pairwise(marks) if -end < b and a < end]

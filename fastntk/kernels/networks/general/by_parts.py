@@ -131,7 +131,7 @@ def _add_kinks(plan: Plan, anchor: float, offset: float, scaled: Floats, h: Floa
 def _variance(
     plan: Plan,
     homes: Integers,
-    z: Floats,
+    halves: Floats,
     weights: Floats,
     slopes: Floats,
     rises: Floats,
@@ -142,7 +142,7 @@ def _variance(
         at = panel * ORDER
         if panel and homes[panel] != homes[panel - 1]:
             level += plan.steps[homes[panel]] / plan.width
-        half = (z[at + ORDER - 1] - z[at]) / (2 * panels.NODES[ORDER - 1])
+        half = halves[panel]
         running = repeat(0.0, _LANES)
         for i in range(ORDER):
             running = fma(load(_RUNNING, i * _LANES, _LANES), half * slopes[at + i], running)
@@ -155,9 +155,9 @@ def _variance(
 
 
 @inline
-def _derivative(cells: Cells, homes: Integers, order: int, x: Floats, out: Floats) -> None:
+def _derivative(cells: Cells, homes: Integers, order: int, places: Floats, out: Floats) -> None:
     for panel in range(len(homes)):
-        panels.clenshaw(cells, homes[panel], order, x, panel * ORDER, out)
+        panels.clenshaw(cells, homes[panel], order, places, panel * ORDER, out)
 
 
 @helper
@@ -165,18 +165,13 @@ def _coefficients(
     cells: Cells, plan: Plan, anchor: float, offset: float, work: Floats, homes: Integers, h: Floats
 ) -> float:
     """Write the h_m/s at y = anchor + offset, and return the sum of their squares from m = 1 on."""
-    homes = homes[
-        : panels.lay(
-            cells.edges, anchor, offset, plan.width, plan.reach, plan.band, work[0], work[1], homes
-        )
-    ]
-    size = len(homes) * ORDER
-    z, weights, x, values = work[0, :size], work[1, :size], work[2, :size], work[3, :size]
-    earlier, current = work[4, :size], work[5, :size]
-    for i in range(size):
-        x[i] = anchor + (offset + plan.width * z[i])
-    _derivative(cells, homes, 1, x, values)
-    variance = _variance(plan, homes, z, weights, values, work[5])
+    count = panels.lay(cells.edges, anchor, offset, plan.width, plan.reach, plan.band, work, homes)
+    homes = homes[:count]
+    size = count * ORDER
+    z, weights, places = work[panels.Z, :size], work[panels.WEIGHT, :size], work[panels.PLACE]
+    values, earlier, current = work[4, :size], work[5, :size], work[6, :size]
+    _derivative(cells, homes, 1, places, values)
+    variance = _variance(plan, homes, work[panels.HALF], weights, values, work[6])
     earlier[:], current[:], h[:] = 0.0, 1.0, 0.0
     for m in range(plan.integrated):
         r = plan.parts[m]
@@ -184,12 +179,12 @@ def _coefficients(
             total = _advance(z, values, earlier, current, m - r - 1)
             earlier, current = current, earlier
         else:
-            _derivative(cells, homes, r, x, values)
+            _derivative(cells, homes, r, places, values)
             for i in range(size):
                 values[i] *= weights[i]
             total = _dot(values, current)
         h[m] = plan.fronts[m] * total
-    _add_kinks(plan, anchor, offset, work[6], h)
+    _add_kinks(plan, anchor, offset, work[7], h)
     return variance
 
 
@@ -197,7 +192,7 @@ def _coefficients(
 def _sums(cells: Cells, plan: Plan, anchors: Floats, offsets: Floats, weights: Floats) -> Floats:
     """Return the weighted sums over pairs ±y, with the variance's at the end of the first row."""
     count, most = len(plan.parts), panels.most_panels(cells.edges, plan.reach, plan.band)
-    work, homes = np.empty((7, max(most * ORDER + _LANES, count))), np.empty(most, np.int64)
+    work, homes = np.empty((8, max(most * ORDER + _LANES, count))), np.empty(most, np.int64)
     right, left, sums = np.empty(count), np.empty(count), np.zeros((2, count + 1))
     for i in range(len(weights)):
         for side in range(2):
@@ -225,11 +220,12 @@ class ByParts:
         self._cells = shape.cells(2 * root, root * math.hypot(self._reach, self._own_reach + 4))
         self._edges = np.union1d(self._cells.edges, -self._cells.edges)
         end = root * self._reach
-        x, weights = panels.nodes_between(
+        ends = panels.ends_between(
             np.unique(self._edges.clip(0, end)), root * RADIANS / (panels.NORMAL_BAND * self._reach)
         )
+        x, weights = panels.rule(ends)
         weights *= panels.normal(x, root)
-        right, left = (panels.derivatives(self._cells, way * x) for way in (1, -1))
+        right, left = (panels.derivatives(self._cells, way * ends) for way in (1, -1))
         left *= (-1.0) ** np.arange(ORDERS)[:, None]
         with np.errstate(under="ignore"):
             self._sizes = (abs(right) + abs(left)) @ weights
@@ -276,7 +272,8 @@ class ByParts:
         cells, end = self._cells, spread * self._reach
         is_narrow = (np.diff(cells.edges) < 4 * width) & (cells.lengths[:, -1] > 0)
         core = np.maximum(-cells.edges[:-1], cells.edges[1:])[is_narrow].max(initial=0)
-        anchors, zone = self._mirrored[self._mirrored >= 0], (10 + self._furthest) * width
+        anchors = self._mirrored[self._mirrored >= 0]
+        zone = (10 + self._furthest * width / self.root) * width  # the density draws it inward
         borders = np.array([0, *(anchors[1:] + anchors[:-1]) / 2, np.inf]).clip(0, end)
         slow, fast = panels.NORMAL_BAND * self._reach / spread, (2 * math.sqrt(count) + 8) / width
         found = []
@@ -288,7 +285,8 @@ class ByParts:
             edges = np.unique(np.append(marks, [-np.inf, np.inf]).clip(low - anchor, high - anchor))
             middles = (edges[1:] + edges[:-1]) / 2
             swings = (abs(middles) < own) | (middles < near[2])
-            offsets, weights = panels.nodes_between(edges, RADIANS / (slow + fast * swings))
+            ends = panels.ends_between(edges, RADIANS / (slow + fast * swings))
+            offsets, weights = panels.rule(ends)
             weights *= 2 * panels.normal(anchor + offsets, spread)
             found.append(np.array([np.full(len(offsets), anchor), offsets, weights]))
         anchors, offsets, weights = np.hstack(found)

@@ -21,7 +21,7 @@ from fastntk.coefficients.laws import Law, Power
 from fastntk.kernels.networks import jets
 from fastntk.kernels.networks.general import faint, laws, rests
 from fastntk.kernels.networks.general.dual import Dual, Floor
-from fastntk.kernels.networks.general.sphere import Sphere
+from fastntk.kernels.networks.general.sphere import Sphere, series_at
 from fastntk.kernels.networks.general.tail import Tail
 from fastntk.kernels.networks.network import Network
 from fastntk.kernels.networks.smooth.base_point import BasePoint
@@ -55,9 +55,8 @@ def _change(dual: Dual, first: Floats, origin: BasePoint, rise: Steep, mixing: f
     given, floor = given[given > -np.inf], -math.inf
     if len(given) and not ends:
         floor = given.min() + logs[logs > -np.inf].min()
-    gap, count = float(origin.gap.value()), len(inner)
-    whole = origin.covariance + gap
-    terms = dual.about(origin.covariance / whole, gap / whole, count + 1, Floor(floor, mixing))
+    count = len(inner)
+    terms = series_at(dual, origin, count + 1, Floor(floor, mixing))
     outer = terms[1:] * Scaled.of(np.append(0.0, np.arange(2.0, count + 1))) / origin.gap
     if ends or not outer.mantissa.any():
         return Steep(composition.compose_scaled(outer, inner))

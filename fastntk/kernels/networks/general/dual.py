@@ -33,6 +33,8 @@ _DIP, _ZERO = 1e-8, 1e-64  # of the next square of its parity: one is in doubt, 
 _MEAN_NOISE = 2.0 ** (8 - precise.BITS)  # of h_0, over √K(1)
 _MOST_SHIFTED = 2e9  # h_j² of far kinks times terms, which take a few seconds
 _DEEPER = 0.4  # of its bits, that are added when a try in whole numbers had too few
+_DROWNED = 1e-6  # of one part's jets over the other's, which leaves them 12 digits
+_PROBING_GAP = 1 / 64  # at which those are compared
 _DIGITS = 52  # bits of an h_j that the least term needs
 _MOST_FOR_JETS = 1 << 17  # h_j of a smooth activation
 
@@ -50,7 +52,7 @@ class Floor(NamedTuple):
         return np.asarray(np.maximum(sizes, self.absolute))
 
 
-_NO_FLOOR = Floor()
+NO_FLOOR = Floor()
 
 
 def _extrapolated(logs: Floats, known: Flags) -> float:
@@ -192,7 +194,7 @@ class Dual:
         given = np.arange(count) > max(self.shape.central_degrees)
         return given, shift.about(squares, cosine, gap, count)
 
-    def about(self, cosine: float, gap: float, count: int, floor: Floor = _NO_FLOOR) -> Scaled:
+    def about(self, cosine: float, gap: float, count: int, floor: Floor = NO_FLOOR) -> Scaled:
         """Return terms of K(cosine + gap·x), for cosine ≥ 0."""
         terms, errors = self._in_floats(cosine, gap, count, math.exp(floor.absolute))
         tolerances = np.log(_TOLERANCE * np.maximum(np.arange(count), 100))
@@ -240,16 +242,42 @@ class Dual:
         parts = [jets.of_terms(j[k::2], squares[k::2] / self.variance, t, count) for k in range(2)]
         return falls, np.array(parts) / gaps
 
-    def _magnified_jets(self, gaps: Floats, count: int, log_unit: Big) -> tuple[Floats, Floats]:
-        """Return the same, but over e^log_unit for the terms that only far kinks give."""
-        near = int(max(*(x for x in self.shape.central_degrees if x < math.inf), 1)) + 1
-        falls, first = self._jets(gaps, near)
-        terms = np.zeros((2, max(count, near), len(gaps)))
-        terms[:, :near] = first
-        for kinks in filter(None, self.far_kinks):
-            start = int(max(kinks.degree, 1)) + 1
-            far = kinks.jets(gaps, terms.shape[1], log_unit)
-            terms[kinks.part, start:] = far[start:] / (gaps * self.variance)
+    @memoised
+    def _floats_of_part(self, part: int) -> ByParts:
+        return ByParts(self.shape.part(part), math.sqrt(self.variance))
+
+    @memoised
+    def _is_drowned(self, part: int) -> bool:
+        """Say whether, past a line, one part of φ is lost in the rounding of the other."""
+        if self.shape.is_piecewise_polynomial or self.shape.degrees[part] < math.inf:
+            return False
+        terms = self._floats.series(1 - _PROBING_GAP, _PROBING_GAP, jets.MOST).terms[:, 2:]
+        return bool((terms[part] < _DROWNED * terms[1 - part]).any())
+
+    def _jets_of_part(self, gaps: Floats, count: int, part: int) -> Floats:
+        if not self._is_drowned(part):
+            return np.asarray(self._jets(gaps, count)[1][part])
+        floats = self._floats_of_part(part)
+        return np.stack(
+            [floats.series(1 - g, g, count).terms[part] for g in gaps.tolist()], axis=-1
+        )
+
+    def _magnified_jets(
+        self, gaps: Floats, count: int, part: int | None, log_unit: Big
+    ) -> tuple[Floats, Floats]:
+        """Return `_jets`, but over e^log_unit for the terms that only far kinks give.
+
+        A part alone needs no earlier terms, as no later layer mixes them in.
+        """
+        near = int(max(*self.shape.central_degrees, 1)) + 1 if part is None else 0
+        falls, terms = np.zeros(len(gaps)), np.zeros((2, max(count, near), len(gaps)))
+        if near:
+            falls, terms[:, :near] = self._jets(gaps, near)
+        for kinks in self.far_kinks:
+            if kinks and part in (None, kinks.part):
+                start = int(max(kinks.degree, 1)) + 1
+                far = kinks.jets(gaps, terms.shape[1], log_unit)
+                terms[kinks.part, start:] = far[start:] / (gaps * self.variance)
         return falls, terms[:, :count]
 
     def local(
@@ -266,13 +294,14 @@ class Dual:
         """
         nearer = 2 * np.minimum(below, above) / (below + above)
         gaps, places = np.unique(nearer, return_inverse=True)
-        if log_unit is None:
+        falls, terms = np.zeros(len(gaps)), np.zeros((2, count + 1, len(gaps)))
+        if log_unit is not None:
+            falls, terms = self._magnified_jets(gaps, count + 1, part, log_unit)
+        elif part is None:
             falls, terms = self._jets(gaps, count + 1)
-        else:
-            falls, terms = self._magnified_jets(gaps, count + 1, log_unit)
+        elif self.shape.degrees[part] > -math.inf:
+            terms[part] = self._jets_of_part(gaps, count + 1, part)
         falls, (even, odd) = falls[places], terms[..., places]
-        if part is not None:
-            falls, even, odd = 0 * falls, even * (1 - part), odd * part
         is_right, unit = below <= above, 2 * nearer * self.variance
         slope = (np.where(is_right, 1, -1) * even + odd)[1:] * np.arange(1.0, count + 1)[:, None]
         return Local(
@@ -299,7 +328,7 @@ class SineDual(Dual):
         sinh = -np.expm1(-2 * self.variance * np.asarray(cosine)) / 2
         return np.array([sinh, 1 - sinh])[np.arange(count) % 2]
 
-    def about(self, cosine: float, gap: float, count: int, floor: Floor = _NO_FLOOR) -> Scaled:
+    def about(self, cosine: float, gap: float, count: int, floor: Floor = NO_FLOOR) -> Scaled:
         big = multiprecision.precise()
         rate = self.exact_variance * (gap if gap < cosine else 1 - big.mpf(cosine))
         term, poisson = big.exp(-rate), []
@@ -319,6 +348,9 @@ class SineDual(Dual):
         terms = self.about(0.0, 1.0, length + 1)
         last = multiprecision.precise().ldexp(terms.mantissa[-1], int(terms.exponent[-1]))
         return precise.Squares(terms, last)
+
+    def _is_drowned(self, part: int) -> bool:
+        return False
 
     def fall(self, cosine: Any, gap: Any) -> Any:
         q = self.variance

@@ -12,9 +12,10 @@ one may have a kink at 0 and the other none, as in ReLU6.
 
 import itertools
 import math
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import special
 
 from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
@@ -27,7 +28,15 @@ _FAR = 6.0  # standard deviations; floats are enough for a nearer kink
 _SHADOWED = 400.0  # a² less that of the nearest kink, past which a kink adds nothing
 _RADIUS = 80.0  # times σ²/a; then a curved piece's last jump is 1e-16 of its first in each h_m
 _NORMAL_REACH = 9.0  # standard deviations, and radians for each, of a normal density
+_FIRST_TERM = 2  # of the jets; a line is never faint beside itself
+_PAST_KINK = 150.0  # times σ²/a, past which the normal density has left a curved piece nothing
+_BATCH = 32  # gaps that share a rule
 _INVISIBLE = -700.0  # the logarithm of a term that floats leave out
+
+
+class Kink(NamedTuple):
+    place: Big  # in standard deviations
+    jumps: Floats  # of ψ's derivatives
 
 
 @jit
@@ -72,16 +81,72 @@ def _coefficients(z: Big, jumps: Floats, count: int) -> Scaled:
 
 
 def _smoothed(x: Floats, jumps: Floats, gaps: Floats, count: int) -> Floats:
-    """Return the h_m/γ(x) of a kink at x, for m past its jumps, where the variance is the gap."""
-    polynomials = [np.ones(x.shape), x]
-    for n in range(1, count):
-        polynomials.append(x * polynomials[n] - n * polynomials[n - 1])
+    """Return the h_m from m = 2 on of a kink at x, where the variance is the gap, over γ(x₊)."""
+    last, roots = int(np.flatnonzero(jumps)[-1]), np.sqrt(gaps)
+    g = {0: np.exp(-(np.minimum(x, 0) ** 2) / 2)}
+    g[1] = x * g[0]
+    for n in range(1, count - 1):
+        g[n + 1] = x * g[n] - n * g[n - 1]
+    # G_n·gap^(−n/2) for n < 0, which stays in range far past the kink
+    tails = {0: g[0]}
+    if last >= _FIRST_TERM:
+        tail = np.where(x > 0, special.erfcx(abs(x) / math.sqrt(2)), special.erfc(x / math.sqrt(2)))
+        tails[-1] = math.sqrt(math.pi / 2) * tail * roots
+        for n in range(-1, _FIRST_TERM - 1 - last, -1):
+            tails[n - 1] = (x * roots * tails[n] - gaps * tails[n + 1]) / n
     terms = np.zeros((count, *x.shape))
-    for k in np.flatnonzero(jumps).tolist():
-        for m in range(k + 1, count):
-            terms[m] += (
-                jumps[k] * gaps ** (k / 2) / math.sqrt(math.factorial(m)) * polynomials[m - 1 - k]
-            )
+    for m, k in itertools.product(range(_FIRST_TERM, count), np.flatnonzero(jumps).tolist()):
+        factor = jumps[k] / math.sqrt(math.factorial(m)) * roots ** min(k, m - 1)
+        terms[m] += factor * (g if k < m else tails)[m - 1 - k]
+    return terms
+
+
+def _normal_rule(count: int, longest: float = 0.0) -> tuple[Floats, Floats]:
+    """Return nodes and steps of the trapezoid rule for a normal density times a polynomial.
+
+    To the right they move apart, until they reach `longest`.
+    """
+    band = 2 * math.sqrt(count) + _NORMAL_REACH
+    step = 2 * math.pi / band / (2 if longest else 1)
+    v = step * np.arange(-math.ceil(band / step), (band + 2 * math.log(1 + longest)) / step + 1)
+    further = np.exp((v - band) / 2) * bool(longest)
+    return v + further, step * (1 + further / 2)
+
+
+def _of_pair(
+    first: Kink, second: Kink, way: int, gaps: Floats, count: int, log_unit: Big
+) -> Floats:
+    """Return twice the mean of the first kink's h_m(y) times the second's h_m(way·y).
+
+    That is the bivariate density at the two kinks times a normal mean. Where a piece is curved,
+    h_m does not vanish past the kink, and the rule must go on until y's own density has.
+    """
+    a, b = float(first.place), way * float(second.place)
+    apart = float(first.place - way * second.place)
+    # The density's exponent is split so that its large part is exact.
+    logs = float(-way * first.place * second.place / 2 - log_unit) - a * b * gaps / (4 - 2 * gaps)
+    logs -= apart * apart / (2 * gaps * (2 - gaps))
+    is_curved = not apart and first.jumps[_FIRST_TERM:].any()
+    terms = np.zeros((count, len(gaps)))
+    seen = np.flatnonzero(logs > _INVISIBLE)
+    for start in range(0, len(seen), _BATCH):
+        chosen = seen[start : start + _BATCH]
+        g = gaps[chosen, None]
+        u, steps = _normal_rule(count, is_curved * _PAST_KINK / (a * math.sqrt(g.min())))
+        spread = np.sqrt((1 - g) / (2 - g))
+        centre = (a * g + (1 - g) * apart) / ((2 - g) * np.sqrt(g))
+        x = centre - spread * u
+        y = way * ((b * g - (1 - g) * apart) / ((2 - g) * np.sqrt(g)) - spread * u)
+        exponents = (np.minimum(x, 0) ** 2 + np.minimum(y, 0) ** 2 - u * u) / 2
+        if not apart:  # then that cancels past the kink
+            beyond = centre * (centre - 2 * spread * u) - u * u * g / (4 - 2 * g)
+            exponents = np.where(x < 0, beyond, -u * u / 2)
+        weights = steps * np.exp(exponents) / math.sqrt(2 * math.pi)
+        x, y = (np.where(weights > 0, v, 0.0) for v in (x, y))
+        of_first = _smoothed(x, first.jumps, g, count)
+        of_second = _smoothed(y, second.jumps, g, count) if apart else of_first
+        means = (of_first * of_second * weights).sum(axis=2)
+        terms[:, chosen] = means * np.exp(logs[chosen]) * np.sqrt(g / (2 - g))[:, 0] / math.pi
     return terms
 
 
@@ -96,14 +161,14 @@ class FarKinks:
         self.nearest = shape.nearest_kinks[part] / float(root)
         counts = (places > 0) & jumps.any(axis=1)
         counts &= (places / float(root)) ** 2 <= self.nearest**2 + _SHADOWED
-        self._places = [place / root for place in places[counts].tolist()]
         with np.errstate(under="ignore", over="ignore"):
             powers = float(root) ** np.arange(SIDED)
-            self._jumps = np.multiply(
-                jumps[counts], powers, where=jumps[counts] != 0, out=0 * jumps[counts]
-            )
-        # Whether `jets` has every term past the polynomial's degree and the line
-        self.has_jets = not self._jumps[:, int(max(self.degree, 1)) + 1 :].any()
+            scaled = np.multiply(jumps, powers, where=jumps != 0, out=0 * jumps)
+        self._kinks = [Kink(float(places[k]) / root, scaled[k]) for k in np.flatnonzero(counts)]
+        # `jets` leaves out where the curved pieces past two kinks overlap.
+        self.has_jets = (
+            len(self._kinks) == 1 or not scaled[counts, int(max(self.degree, 1)) + 1 :].any()
+        )
 
     @classmethod
     def of(cls, shape: Shape, part: int, variance: Big) -> Self | None:
@@ -120,7 +185,7 @@ class FarKinks:
     def squares(self, count: int) -> Scaled:
         """Return the h_j² past the polynomial's degree, and 0 at other orders."""
         total = Scaled.of(np.zeros(count))
-        for place, jumps in zip(self._places, self._jumps, strict=True):
+        for place, jumps in self._kinks:
             total = total + _coefficients(place, jumps, count)
         return total * total * Scaled.of(4.0 * self.gives(count))
 
@@ -132,29 +197,11 @@ class FarKinks:
     def jets(self, gaps: Floats, count: int, log_unit: Big) -> Floats:
         """Return the dual's series about each c = 1 − gap, over e^log_unit, past the degree.
 
-        As in `by_parts`, a term is a mean of h_m(y)² over the inputs' common part y. For two kinks
-        that is the bivariate density at (a, b) times the normal mean of a polynomial, which the
-        trapezoid rule takes.
+        As in `by_parts`, a term is a mean of h_m(y)² over the inputs' common part y.
         """
-        band = 2 * math.sqrt(count) + _NORMAL_REACH
-        step = 2 * math.pi / band
-        u = step * np.arange(-math.ceil(band / step), math.ceil(band / step) + 1)
-        weights = step * np.exp(-u * u / 2) / math.sqrt(2 * math.pi)
-        mirror = -((-1.0) ** (self.part + np.arange(SIDED)))
-        right = list(zip(self._places, self._jumps, strict=True))
-        left = [(-place, mirror * jumps) for place, jumps in right]
         terms = np.zeros((count, len(gaps)))
-        for (first, of_first), (second, of_second) in itertools.product(right, right + left):
-            a, b, apart = float(first), float(second), float(first - second)
-            # The density's exponent is split so that its large part is exact.
-            logs = float(-first * second / 2 - log_unit) - a * b * gaps / (4 - 2 * gaps)
-            logs -= apart * apart / (2 * gaps * (2 - gaps))
-            if not (seen := logs > _INVISIBLE).any():
-                continue
-            g = gaps[seen, None]
-            offsets = u * np.sqrt((1 - g) / (2 - g))
-            x = (a * g + (1 - g) * apart) / ((2 - g) * np.sqrt(g)) - offsets
-            y = (b * g - (1 - g) * apart) / ((2 - g) * np.sqrt(g)) - offsets
-            means = (_smoothed(x, of_first, g, count) * _smoothed(y, of_second, g, count)) @ weights
-            terms[:, seen] += means * np.exp(logs[seen]) * np.sqrt(g / (2 - g))[:, 0] / math.pi
+        with np.errstate(under="ignore"):
+            for first, second, way in itertools.product(self._kinks, self._kinks, (1, -1)):
+                signs = float(way) ** (np.arange(count) + self.part)
+                terms += signs[:, None] * _of_pair(first, second, way, gaps, count, log_unit)
         return terms

@@ -57,7 +57,7 @@ def _weighted_sums(weights: Floats, values: Floats, slopes: Floats, centre: floa
 @inline
 def _workspace(scale: Range) -> tuple[Floats, Integers]:
     most = panels.most_panels(scale.cells.edges, scale.reach, NORMAL_BAND * scale.reach)
-    return np.empty((5, most * ORDER)), np.empty(most, np.int64)
+    return np.empty((6, most * ORDER)), np.empty(most, np.int64)
 
 
 @helper
@@ -65,15 +65,14 @@ def _smoothed(
     scale: Range, middle: float, width: float, reach: float, work: Floats, homes: Integers
 ) -> tuple[float, float, float, float]:
     """Return the mean and the variance of φ(middle + width·ξ), and E φ′ and E φ′² there."""
-    z, weights, x, values, slopes = work[0], work[1], work[2], work[3], work[4]
+    z, weights, places = work[panels.Z], work[panels.WEIGHT], work[panels.PLACE]
+    values, slopes = work[-2], work[-1]
     cells, band = scale.cells, NORMAL_BAND * scale.reach
-    count = panels.lay(cells.edges, 0.0, middle, width, reach, band, z, weights, homes)
+    count = panels.lay(cells.edges, 0.0, middle, width, reach, band, work, homes)
     size = count * ORDER
-    for i in range(size):
-        x[i] = middle + width * z[i]
     for panel in range(count):
-        panels.clenshaw(cells, homes[panel], 0, x, panel * ORDER, values)
-        panels.clenshaw(cells, homes[panel], 1, x, panel * ORDER, slopes)
+        panels.clenshaw(cells, homes[panel], 0, places, panel * ORDER, values)
+        panels.clenshaw(cells, homes[panel], 1, places, panel * ORDER, slopes)
     if not count:
         return 0.0, 0.0, 0.0, 0.0
     centre = values[min(np.searchsorted(z[:size], 0.0), size - 1)]
@@ -115,7 +114,9 @@ def _anywhere(cells: Cells, x: Floats, out: Floats, spare: Floats) -> None:
         while stop < ORDER and (x[stop] <= cells.edges[cell + 1] or cell == last):
             stop += 1
         for order in range(2 * (stop > done)):
-            panels.clenshaw(cells, cell, order, x, 0, spare)
+            for i in range(ORDER):
+                spare[i] = panels.place_in(cells.edges, cell, x[i])
+            panels.clenshaw(cells, cell, order, spare, 0, spare)
             for i in range(done, stop):
                 out[order, i] = spare[i]
         done, cell = stop, cell + 1

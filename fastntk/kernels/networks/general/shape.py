@@ -5,11 +5,12 @@ An activation has one `Shape`, and coefficients, spectra, Gram entries and phase
 
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 
 from fastntk._arguments import limits
-from fastntk._runtime.cached import cached
+from fastntk._runtime.cached import cached, memoised
 from fastntk._runtime.types import Big, Floats
 from fastntk.kernels.networks.activations.function import Function
 from fastntk.kernels.networks.general import cells, faults, fixed_point, reach
@@ -23,6 +24,11 @@ _FINEST = 2.0  # |x|, down to which the first examination takes octaves
 _LOOKED_AHEAD = 128.0  # |x|, up to which a mean looks for features past the usual reach
 _PER_OCTAVE = 16  # points that check a symmetry past the first cells
 _DEPTH = 40.0  # the logarithm of the share of a mean that floats can do without
+
+
+def _twice_part(sign: int, right: list[Big], left: list[Big]) -> list[Big]:
+    """Return twice the even or the odd part, from values at x and −x."""
+    return [a + sign * b for a, b in zip(right, left, strict=True)]
 
 
 class Shape:
@@ -86,10 +92,6 @@ class Shape:
     def is_piecewise_polynomial(self) -> bool:
         return not any(cell.series[-1].any() for cell in self._first_cells)
 
-    def _part(self, sign: int, right: list[Big], left: list[Big]) -> list[Big]:
-        """Return twice the even or the odd part, from values at x and −x."""
-        return [a + sign * b for a, b in zip(right, left, strict=True)]
-
     def _witnesses(self, end: float) -> list[float]:
         """Return ascending x > 0, of which some show any feature of φ that is found at all."""
         inside = [abs(x.low + (x.high - x.low) / math.pi) for x in self._first_cells]
@@ -106,7 +108,7 @@ class Shape:
         values = [self.activation(big, x) for x in fixed_point.points(big, -half, half)]
         size = max(map(abs, values))
         unit = big.mag(size) if size else 0
-        series = Series.through(-half, half, self._part(sign, values, values[::-1]), unit)
+        series = Series.through(-half, half, _twice_part(sign, values, values[::-1]), unit)
         if series.degree > _HIGHEST_DEGREE:
             return math.inf
         places = self._witnesses(end)
@@ -118,7 +120,7 @@ class Shape:
                 (abs(a) + abs(b)) / big.ldexp(1, unit) for a, b in zip(right, left, strict=True)
             ]
             allowed = cells.ERROR * (1 + np.array(sizes, float))
-            if (series.errors(x, self._part(sign, right, left)) > allowed).any():
+            if (series.errors(x, _twice_part(sign, right, left)) > allowed).any():
                 return math.inf
         return series.degree
 
@@ -130,6 +132,17 @@ class Shape:
             for sign, jumps in zip((1, -1), self.jumps_by_parity[1], strict=True)
         )
         return even, odd
+
+    @memoised
+    def part(self, parity: int) -> "Shape":
+        """Return φ's even or odd part, whose cells keep its digits beside a far larger other."""
+        whole, sign = self.activation, (-1) ** parity
+        kinks = np.union1d(whole.kinks, np.negative(whole.kinks)) + 0.0
+
+        def values(x: Big, big: Any) -> Big:
+            return (whole(big, x) + sign * whole(big, -x)) / 2
+
+        return Shape(Function(values, kinks.tolist(), whole.is_own))
 
     @cached
     def nearest_kinks(self) -> tuple[float, float]:

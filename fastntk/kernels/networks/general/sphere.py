@@ -3,19 +3,22 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from fastntk._arguments import limits
 from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big
-from fastntk.kernels.networks.general.dual import Dual, dual_of
+from fastntk.kernels.networks.general.dual import NO_FLOOR, Dual, Floor, dual_of
 from fastntk.kernels.networks.network import Layer, Network, advance
 from fastntk.kernels.networks.smooth.base_point import BasePoint
 
 _LEAST_GAP = 1e-140  # Σ(1) − Σ(0), whose square must be a float
 _FAINTEST = 1e-280  # Gaussian mean
 _FIRST_TERMS = 4
+_LINKS = 16  # h_j in a row that may be 0 by design, as in a Hermite polynomial
 
 
 def _check_variance(variance: float, layer: int) -> None:
@@ -27,6 +30,32 @@ def _check_variance(variance: float, layer: int) -> None:
             f"the variance must stay {limit} for this activation, but reaches {variance:.3g} in "
             f"layer {layer}; use a {way} weight_var, bias_var or input_var, or fewer layers"
         )
+
+
+def _base_point(
+    variance: float, covariance: Big, gap: float, tangent: Big, of_beta: float
+) -> BasePoint:
+    """A covariance that only a far kink or a far bump gives gets a unit of its own."""
+    big = multiprecision.precise()
+    exponent = int(big.mag(covariance)) if 0 < covariance < _FAINTEST else 0
+    covariance, tangent = (float(big.ldexp(x, -exponent)) for x in (covariance, tangent))
+    return BasePoint(variance, covariance, Scaled.of(gap), tangent, of_beta, exponent, math.nan)
+
+
+def series_at(dual: Dual, origin: BasePoint, count: int, floor: Floor = NO_FLOOR) -> Scaled:
+    """Return terms of a dual about the correlation at u = 0."""
+    gap = float(origin.gap.value())
+    if not origin.exponent:
+        whole = origin.covariance + gap
+        return dual.about(origin.covariance / whole, gap / whole, count, floor)
+    # d_m = Σ_i C(m + i, i)·cⁱ·h²_{m+i}, in which only the first h that is not 0 can count.
+    squares = dual.about(0.0, 1.0, count + _LINKS, floor)
+    cosine = Scaled.of(origin.covariance, origin.exponent) / origin.gap
+    terms, shares = squares[:count], Scaled.of(np.ones(count))
+    for i in range(1, _LINKS + 1):
+        shares = shares * cosine * Scaled.of(1 + np.arange(count) / i)
+        terms = terms + shares * squares[i : count + i]
+    return terms
 
 
 class Sphere:
@@ -59,29 +88,31 @@ class Sphere:
     @cached
     def origins(self) -> list[tuple[BasePoint, Scaled]]:
         """Σ_0 … Σ_depth at u = 0, each with the first terms of the next dual's series there."""
-        covariance, tangent = self.network.input_bias_var, self.network.first_tangent(0.0)
-        gap, of_beta, found = self.network.input_var, self.network.input.beta_gain, []
+        big = multiprecision.precise()
+        covariance = big.mpf(self.network.input_bias_var)
+        tangent = self.network.first_tangent(big.zero)
+        gap = self.network.input_var
+        of_beta = self.network.input.beta_gain
+        origins = []
         for k, (layer, dual) in enumerate(self.layers):
             if not gap > _LEAST_GAP:
                 raise ValueError(
                     f"depth must be at most {k} for this network's coefficients, as later layers "
                     f"tell no two inputs apart by more than {_LEAST_GAP:.0e}"
                 )
-            cosine, relative = covariance / (covariance + gap), gap / (covariance + gap)
-            terms = dual.about(cosine, relative, _FIRST_TERMS)
-            moments = float(terms[0].value()), float((terms[1] / Scaled.of(gap)).value())
-            if terms.mantissa[1] and moments[1] < _FAINTEST:
+            point = _base_point(dual.variance, covariance, gap, tangent, of_beta)
+            terms = series_at(dual, point, _FIRST_TERMS)
+            slope = float((terms[1] / Scaled.of(gap)).value())
+            if terms.mantissa[1] and slope < _FAINTEST:
                 raise ValueError(
                     f"the variance {dual.variance:.3g} in layer {k} leaves the first coefficients "
                     "outside float64's range; use a weight_var and an input_var nearer to 1"
                 )
-            factor = layer.weight_var * moments[1]
-            point = BasePoint(
-                dual.variance, covariance, Scaled.of(gap), tangent, of_beta, 0, factor
-            )
-            found.append((point, terms))
-            covariance, tangent = advance(layer, moments, covariance, tangent)
-            of_beta = advance(layer, moments, 0.0, of_beta, source=1.0, signal=0.0)[1]
-            gap = layer.skip * gap + layer.weight_var * dual.fall(cosine, relative)
-        last = BasePoint(math.nan, covariance, Scaled.of(gap), tangent, of_beta, 0, math.nan)
-        return [*found, (last, terms)]
+            origins.append((point._replace(factor=layer.weight_var * slope), terms))
+            whole = float(covariance) + gap
+            fall = dual.fall(float(covariance) / whole, gap / whole)
+            product = big.ldexp(float(terms.mantissa[0]), int(terms.exponent[0]))
+            covariance, tangent = advance(layer, (product, slope), covariance, tangent)
+            of_beta = advance(layer, (0.0, slope), 0.0, of_beta, source=1.0, signal=0.0)[1]
+            gap = layer.skip * gap + layer.weight_var * fall
+        return [*origins, (_base_point(math.nan, covariance, gap, tangent, of_beta), terms)]
