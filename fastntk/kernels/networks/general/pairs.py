@@ -21,6 +21,7 @@ from fastntk.kernels.networks.general.shape import Shape
 BELOW, ABOVE, SLOPE = range(3)  # 1 − c, 1 + c, and the correlation of φ′(f) with φ′(g)
 ROOT, NORM, SLOPE_NORM, MEAN, MEAN_SLOPE = range(5)  # of a row: σ, √E[φ²], √E[φ′²], E φ and E φ′
 _KEPT_BITS = 58  # at which a cell's series ends
+_LEAST_NORM = 1e-165  # is not 0, but its square is
 _PANEL = 1.7  # its width, over the distance of φ's nearest singularity
 _AROUND_KINKS = np.array([-9.0, -4.5, 0.0, 4.5, 9.0])  # times sin θ
 
@@ -35,8 +36,8 @@ class Range(NamedTuple):
 
 
 def range_of(shape: Shape, low: float, high: float) -> Range:
-    reach = max(shape.reach(low), shape.reach(high))
-    cells = shape.coarse.cells(4 * low, high * reach)
+    reach = shape.reach(low, high)
+    cells = shape.cells(4 * low, high * reach)
     ellipse = 2.0 ** (_KEPT_BITS / np.maximum(cells.lengths[:, 0], 1))  # Bernstein's
     distance = np.diff(cells.edges) * (ellipse - 1 / ellipse) / 4
     return Range(cells, _PANEL * distance, shape.kinks, reach)
@@ -56,7 +57,7 @@ def _weighted_sums(weights: Floats, values: Floats, slopes: Floats, centre: floa
 @inline
 def _workspace(scale: Range) -> tuple[Floats, Integers]:
     most = panels.most_panels(scale.cells.edges, scale.reach, NORMAL_BAND * scale.reach)
-    return np.empty((5, most * ORDER)), np.empty(most, np.int64)
+    return np.empty((6, most * ORDER)), np.empty(most, np.int64)
 
 
 @helper
@@ -64,15 +65,14 @@ def _smoothed(
     scale: Range, middle: float, width: float, reach: float, work: Floats, homes: Integers
 ) -> tuple[float, float, float, float]:
     """Return the mean and the variance of φ(middle + width·ξ), and E φ′ and E φ′² there."""
-    z, weights, x, values, slopes = work[0], work[1], work[2], work[3], work[4]
+    z, weights, places = work[panels.Z], work[panels.WEIGHT], work[panels.PLACE]
+    values, slopes = work[-2], work[-1]
     cells, band = scale.cells, NORMAL_BAND * scale.reach
-    count = panels.lay(cells.edges, 0.0, middle, width, reach, band, z, weights, homes)
+    count = panels.lay(cells.edges, 0.0, middle, width, reach, band, work, homes)
     size = count * ORDER
-    for i in range(size):
-        x[i] = middle + width * z[i]
     for panel in range(count):
-        panels.clenshaw(cells, homes[panel], 0, x, panel * ORDER, values)
-        panels.clenshaw(cells, homes[panel], 1, x, panel * ORDER, slopes)
+        panels.clenshaw(cells, homes[panel], 0, places, panel * ORDER, values)
+        panels.clenshaw(cells, homes[panel], 1, places, panel * ORDER, slopes)
     if not count:
         return 0.0, 0.0, 0.0, 0.0
     centre = values[min(np.searchsorted(z[:size], 0.0), size - 1)]
@@ -87,8 +87,8 @@ def with_norms(scale: Range, roots: Floats) -> Floats:
     for i, root in enumerate(roots):
         mean, variance, slope, slope_square = _smoothed(scale, 0.0, root, scale.reach, work, homes)
         found[i, ROOT], found[i, MEAN], found[i, MEAN_SLOPE] = root, mean, slope
-        found[i, NORM] = max(math.sqrt(mean * mean + variance), 1e-150)
-        found[i, SLOPE_NORM] = max(math.sqrt(slope_square), 1e-150)
+        found[i, NORM] = max(math.sqrt(mean * mean + variance), _LEAST_NORM)
+        found[i, SLOPE_NORM] = max(math.sqrt(slope_square), _LEAST_NORM)
     return found
 
 
@@ -114,7 +114,9 @@ def _anywhere(cells: Cells, x: Floats, out: Floats, spare: Floats) -> None:
         while stop < ORDER and (x[stop] <= cells.edges[cell + 1] or cell == last):
             stop += 1
         for order in range(2 * (stop > done)):
-            panels.clenshaw(cells, cell, order, x, 0, spare)
+            for i in range(ORDER):
+                spare[i] = panels.place_in(cells.edges, cell, x[i])
+            panels.clenshaw(cells, cell, order, spare, 0, spare)
             for i in range(done, stop):
                 out[order, i] = spare[i]
         done, cell = stop, cell + 1
@@ -170,7 +172,7 @@ def _one_angle(
             reach = min(math.sqrt(max(edges[-1] ** 2 - u * u, 1.0)), second.reach)
             mean, spread, slope, _ = _smoothed(second, root * cosine * u, width, reach, work, homes)
             means[i], slopes[i] = mean / column[NORM], slope / column[SLOPE_NORM]
-            variance += weights[i] * spread / column[NORM] ** 2
+            variance += weights[i] * spread / column[NORM] / column[NORM]
         for row in range(len(rows)):
             for i in range(ORDER):
                 x[i] = rows[row, ROOT] * (middle + half * panels.NODES[i])
@@ -178,8 +180,8 @@ def _one_angle(
             below, above, slope = variance, variance, 0.0
             for i in range(ORDER):
                 value = own[0, i] / rows[row, NORM]
-                below += weights[i] * (value - means[i]) ** 2
-                above += weights[i] * (value + means[i]) ** 2
+                below += weights[i] * (value - means[i]) * (value - means[i])
+                above += weights[i] * (value + means[i]) * (value + means[i])
                 slope += weights[i] * own[1, i] * slopes[i]
             out[row, BELOW] += below / 2
             out[row, ABOVE] += above / 2
