@@ -6,6 +6,7 @@ import numpy as np
 import peers
 
 from fastntk import NTK, fit, training_curve
+from fastntk.gram.operator import GramOperator
 
 
 def test_fit_against_jax(race):
@@ -44,3 +45,22 @@ def test_fifty_thousand_rows(race, tmp_path):
         "fit on 50,000 × 16 at ridge 1e-3", duration, " s", f"{steps} steps of conjugate gradients"
     )
     race.record("its peak memory", peaks[1] / 1e9, " GB")
+
+
+def test_a_large_factorisation(race):
+    setup = "x = numpy.random.default_rng(0).standard_normal((24_000, 8)); k = fastntk.NTK(3, 0.1)"
+    work, peaks = "fastntk.fit(k, x, x[:, 0], 1e-3).predict(x[:2])", []
+    duration = race.once(lambda: peaks.extend(race.peak(setup, work)))
+    race.record("fit on 24,000 × 8 by Cholesky's method", duration, " s")
+    race.record("its peak memory, over the matrix's", (peaks[1] - peaks[0]) / 8 / 24_000**2, "×")
+
+
+def test_many_outputs_by_tiles(race):
+    random = np.random.default_rng(0)
+    x, columns = random.standard_normal((8000, 16)), random.standard_normal((8000, 100))
+    operator = GramOperator(NTK(3, 0.1), x)
+    race.over(
+        "a step of conjugate gradients on 8,000 rows and 100 outputs, over `gram(X) @ columns`",
+        lambda: operator.times(columns),
+        lambda: NTK(3, 0.1).gram(x) @ columns,
+    )

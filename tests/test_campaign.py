@@ -11,11 +11,12 @@ from support import COMMAND, free_address, python, wait_for
 
 import fastntk
 from fastntk import campaign, cli
-from fastntk.campaign import comparisons, curves, runner
+from fastntk.campaign import activations, comparisons, curves, fits, runner
 from fastntk.campaign.draws import Draws
 from fastntk.cli import executors
 from fastntk.kernels import registry
 from fastntk.learning import flow
+from fastntk.learning.solvers import cholesky
 
 pytestmark = pytest.mark.slow
 
@@ -224,3 +225,32 @@ def test_a_wrong_training_curve_is_found(seed, monkeypatch):
     assert [check.ok for check in curves.check(kernel, Draws(seed))] == [True, True]
     monkeypatch.setattr(flow, "errors", lambda *task: np.array(errors(*task)) * (1 + 1e-7))
     assert [check.ok for check in curves.check(kernel, Draws(seed))] == [False, False]
+
+
+def test_a_wrong_fit_is_found(monkeypatch):
+    def verdicts():
+        return [check.ok for seed in "012" for check in fits.check(fastntk.NTK(2), Draws(seed))]
+
+    assert verdicts() == [True] * 6
+    solve = cholesky.Cholesky.solve
+    monkeypatch.setattr(cholesky.Cholesky, "solve", lambda *given: solve(*given) * (1 + 1e-5))
+    assert not any(verdicts()[::2])
+
+
+def test_hard_activations_are_drawn_over_the_range_of_variances():
+    kernels = [activations.network(Draws(str(seed))) for seed in range(200)]
+    variances = [kernel.input_var for kernel in kernels]
+    assert min(variances) < 2e-4 < 50 < max(variances)
+    own = [x.activation.f for x in kernels if isinstance(x.activation, fastntk.Activation)]
+    assert min(feature.width for feature in own) < 0.005
+
+
+def test_a_narrow_feature_that_the_fast_code_misses_is_found(monkeypatch):
+    def network(height):
+        bump = activations.Bump(is_bounded=False, place=0.5, width=0.01, height=height)
+        return fastntk.NNGP(1, activation=fastntk.Activation(bump), weight_var=1)
+
+    assert all(check.ok for check in activations.check(network(1e-3), Draws("0")))
+    blind = network(0)._expansion
+    monkeypatch.setattr(fastntk.NNGP, "_expansion", blind)
+    assert not next(activations.check(network(1e-3), Draws("0"))).ok

@@ -9,13 +9,16 @@ import numpy as np
 
 from fastntk import reference, validation
 from fastntk._runtime.version import __version__
-from fastntk.campaign import comparisons, curves, fits
+from fastntk.campaign import activations, comparisons, curves, fits
 from fastntk.campaign.draws import LOG_SAFE, Draws
+from fastntk.campaign.families import Random
 from fastntk.kernels.base import Kernel
+from fastntk.kernels.networks import NTK
 from fastntk.rkhs import compare
 from fastntk.validation import Check
 
 _DEEPEST = 32  # digits below K(1), down to which the reference subtracts for a remainder
+_HARD_ACTIVATIONS = 0.08  # the share of the cases that `activations` draws and checks
 _KEPT = 13  # digits that it must then have left
 
 
@@ -58,29 +61,39 @@ def _comparison(kernel: Kernel, draws: Draws, dim: int | None) -> list[Check]:
     return comparisons.check(found)
 
 
+def _everything(kernel: Kernel, draws: Draws, dim: int, degree: int | None) -> Iterator[Check]:
+    yield from _coefficients(kernel, draws)
+    log_trace = kernel.trace(log=True)
+    if log_trace < 3 * LOG_SAFE:
+        yield from validation.check_gram(kernel, draws.points(kernel))
+    if degree is not None:
+        yield from _spectrum(kernel, dim, degree)
+    yield from _comparison(kernel, draws, None if degree is None else dim)
+    corners, cube_degree = draws.cube(kernel)
+    if cube_degree is not None:
+        yield validation.check_cube(kernel, corners, cube_degree)
+    if abs(log_trace) < LOG_SAFE:
+        if draws.random() < 0.5:
+            yield from curves.check(kernel, draws)
+        yield from fits.check(kernel, draws)
+
+
 def run_case(
     seed: int, case: int, families: Sequence[type[Kernel]] | None = None
 ) -> dict[str, Any]:
     """Check one case, and return its record. An exception is a finding, unless the machine's."""
     draws = Draws(f"{seed}:{case}", families)
-    kernel = draws.combination()
+    has_networks = families is None or NTK in families
+    is_hard = has_networks and Random(f"{seed}:{case}:kind").random() < _HARD_ACTIVATIONS
+    kernel = activations.network(draws) if is_hard else draws.combination()
     checks: list[Check] = []
     crash, dim = None, 0
     try:
-        dim, degree = draws.sphere(kernel)
-        checks += _coefficients(kernel, draws)
-        if kernel.trace(log=True) < 3 * LOG_SAFE:
-            checks += validation.check_gram(kernel, draws.points(kernel))
-        if degree is not None:
-            checks += _spectrum(kernel, dim, degree)
-        checks += _comparison(kernel, draws, None if degree is None else dim)
-        corners, degree = draws.cube(kernel)
-        if degree is not None:
-            checks.append(validation.check_cube(kernel, corners, degree))
-        if abs(kernel.trace(log=True)) < LOG_SAFE and draws.random() < 0.5:
-            checks += curves.check(kernel, draws)
-        if abs(kernel.trace(log=True)) < LOG_SAFE:
-            checks += fits.check(kernel, draws)
+        if is_hard:
+            checks += activations.check(kernel, draws)
+        else:
+            dim, degree = draws.sphere(kernel)
+            checks += _everything(kernel, draws, dim, degree)
     except (OSError, MemoryError, ImportError):
         raise
     except Exception as error:
