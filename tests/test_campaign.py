@@ -16,7 +16,7 @@ from fastntk.campaign.draws import Draws
 from fastntk.cli import executors
 from fastntk.kernels import registry
 from fastntk.learning import flow
-from fastntk.learning.solvers import cholesky
+from fastntk.learning.solvers import Direct
 
 pytestmark = pytest.mark.slow
 
@@ -232,8 +232,8 @@ def test_a_wrong_fit_is_found(monkeypatch):
         return [check.ok for seed in "012" for check in fits.check(fastntk.NTK(2), Draws(seed))]
 
     assert verdicts() == [True] * 6
-    solve = cholesky.Cholesky.solve
-    monkeypatch.setattr(cholesky.Cholesky, "solve", lambda *given: solve(*given) * (1 + 1e-5))
+    weights = Direct.weights
+    monkeypatch.setattr(Direct, "weights", lambda *given: weights(*given) * (1 + 1e-6))
     assert not any(verdicts()[::2])
 
 

@@ -1,5 +1,6 @@
 """A Gram matrix that need not exist: it offers its diagonal, its blocks and its product."""
 
+import sys
 from typing import Any, Protocol
 
 import numpy as np
@@ -40,6 +41,12 @@ class GramOperator:
     @cached
     def diagonal(self) -> Floats:
         return np.asarray(self.kernel.diag(self.rows))
+
+    @cached
+    def trace(self) -> float:
+        """The sum of the diagonal, or the largest float if that overflows."""
+        with np.errstate(over="ignore"):
+            return min(float(self.diagonal.sum()), sys.float_info.max)
 
     def space(self) -> Space:
         return self.kernel._space()

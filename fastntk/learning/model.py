@@ -21,7 +21,7 @@ from fastntk.learning.solvers import Direct, coincidences, conditioning, iterati
 _BAND = 1 << 22  # entries between new rows and the training rows, in hand at a time
 _WEIGHT_COPIES = 4  # that a solver holds at once
 _CONVERGED = np.array([math.inf])
-_NOT_STORED = ("_direct", "_operator", "_final_weights", "loo_error")  # as they are made again
+_NOT_STORED = ("_direct", "_operator", "_index", "_final_weights", "loo_error")  # but made again
 
 
 class Model:
@@ -133,12 +133,20 @@ class Model:
         weights = self._in_memory("a finite time").weights(self._columns, times)
         return np.moveaxis(weights, 0, 1).reshape(len(self._labels), -1)
 
+    @cached
+    def _index(self) -> coincidences.Index | None:
+        """That of the rows, if their scales differ so much that it is needed."""
+        is_graded = conditioning.is_graded(self._operator.diagonal)
+        return coincidences.Index(self._rows) if is_graded else None
+
     def _mend_training_rows(self, new: Any, times: Floats, predictions: Floats) -> None:
         """Take the predictions at rows of X from the solver.
 
         At a row far longer than others, the terms of Θ_ZX·α are far larger than their sum.
         """
-        places = coincidences.first_equal(self._rows, new)
+        if self._index is None or not predictions.size:
+            return
+        places = self._index.places(new)
         is_known = places >= 0
         if is_known.any() and self.steps is None:
             predictions[:, is_known] = self._direct.fitted(self._columns, times)[
@@ -178,8 +186,7 @@ class Model:
                 predictions[:, band] = values.reshape(len(values), times.size, outputs).swapaxes(
                     0, 1
                 )
-            if predictions.size and conditioning.is_graded(self._operator.diagonal):
-                self._mend_training_rows(new, times.ravel(), predictions)
+            self._mend_training_rows(new, times.ravel(), predictions)
         predictions *= self._units
         return predictions.reshape(*times.shape, new.shape[0], *self._labels.shape[1:])
 

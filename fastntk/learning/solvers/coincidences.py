@@ -18,7 +18,7 @@ from fastntk.gram.data import is_sparse
 ROUNDING = 1e-13  # of a row's length; what a few operations on users' data leave in it
 _KEY_ROUNDING = 4 * ROUNDING
 _COMPARED = 512  # pairs of rows in hand at a time
-_LOOKED_UP = 4096  # new rows in hand at a time, at least
+_LOOKED_UP = 4096  # new rows in hand at a time
 _SAMPLED_ROWS = 255  # from which each column's typical size is taken
 _SPARSE_COPIES = 8  # of the stored entries, that balancing their columns takes
 _MOST_OCTAVES = 332  # by which a column is rescaled
@@ -172,17 +172,33 @@ class Coincidences:
         return _first_alike(abs(self._along_axis), are_alike)
 
 
-def first_equal(rows: Any, others: Any) -> Integers:
-    """Return for each of `others` the first of `rows` that equals it, or else −1."""
-    from scipy import sparse
+def _largest_entries(matrix: Any) -> Floats:
+    if is_sparse(matrix):
+        return np.asarray(abs(_used_columns(matrix)).max(axis=1).toarray()).ravel()
+    return np.maximum(matrix.max(axis=1, initial=0), -matrix.min(axis=1, initial=0))
 
-    count = rows.shape[0]
-    first = np.empty(others.shape[0], np.int64)
-    for some in threads.spans(0, len(first), max(count, _LOOKED_UP)):
-        if is_sparse(rows) or is_sparse(others):
-            parts = [sparse.csr_array(rows), sparse.csr_array(others[some])]
-            both = sparse.csr_array(sparse.vstack(parts))
-        else:
-            both = np.vstack([rows, others[some]])
-        first[some] = Coincidences(both).equal()[count:]
-    return np.where(first < count, first, -1)
+
+class Index:
+    """A way to look rows up. Only those with the same largest entry need to be compared."""
+
+    def __init__(self, rows: Any) -> None:
+        self._rows = rows
+        self._keys = _largest_entries(rows)
+
+    def places(self, others: Any) -> Integers:
+        """Return for each of some other rows the first that equals it, or else −1."""
+        from scipy import sparse
+
+        keys, places = _largest_entries(others), np.full(others.shape[0], -1)
+        candidates = np.flatnonzero(np.isin(keys, self._keys))
+        for some in threads.spans(0, len(candidates), _LOOKED_UP):
+            theirs = candidates[some]
+            ours = np.flatnonzero(np.isin(self._keys, keys[theirs]))
+            parts = [self._rows[ours], others[theirs]]
+            if any(map(is_sparse, parts)):
+                both = sparse.csr_array(sparse.vstack(list(map(sparse.csr_array, parts))))
+            else:
+                both = np.vstack(parts)
+            first = Coincidences(both).equal()[len(ours) :]
+            places[theirs[first < len(ours)]] = ours[first[first < len(ours)]]
+        return places

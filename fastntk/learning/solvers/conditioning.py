@@ -14,7 +14,7 @@ _ALIKE = "its rows are too much alike for this kernel, as when a column has a la
 
 def is_safe(operator: GramOperator, ridge: float) -> bool:
     """Say whether the ridge alone keeps the condition number within `WORST`."""
-    return bool(ridge * WORST > operator.diagonal.sum())
+    return ridge * WORST > operator.trace
 
 
 def is_graded(diagonal: Floats) -> bool:
@@ -23,7 +23,7 @@ def is_graded(diagonal: Floats) -> bool:
 
 
 def refusal(operator: GramOperator, cause: str = _ALIKE) -> ValueError:
-    enough = 2.2 * operator.diagonal.sum() / WORST
+    enough = operator.trace / WORST * 2.2
     return ValueError(
         f"the Gram matrix is too ill-conditioned for float64, as {cause}; standardise the columns, "
         f"or use ridge = {enough:.1e} or more, or a time up to {0.9 * len(operator) / enough:.1e}"

@@ -137,7 +137,7 @@ def _conjugate_gradients(
 
 def refusal(operator: GramOperator, ridge: float) -> ValueError:
     """Return the error for a stall, with a ridge that would do."""
-    enough = max(operator.diagonal.sum() / _EASY, 100 * ridge)
+    enough = max(operator.trace / _EASY, 100 * ridge)
     return ValueError(
         f"conjugate gradients stall before a residual of {RESIDUAL}, as the Gram matrix is too "
         f"ill-conditioned; use ridge = {enough:.1e} or more"

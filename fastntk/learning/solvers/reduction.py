@@ -166,7 +166,7 @@ class Reductions:
     def worth_trying(self, ridge: float) -> Iterator[Reduction]:
         """Yield different ones, the likeliest to give a well-conditioned system first."""
         count = len(self._operator)
-        if ridge * conditioning.HARMLESS <= self._operator.diagonal.sum():
+        if ridge * conditioning.HARMLESS <= self._operator.trace:
             least = count + 1
             for search in dependencies.SEARCHES:
                 if len((reduction := self._by(search)).kept) < least:
