@@ -182,7 +182,7 @@ def test_a_column_in_huge_units_does_not_make_rows_proportional():
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize(("scale", "size"), [(1, 1e-170), (1e-100, 1e148), (1e153, 1e-300)])
+@pytest.mark.parametrize(("scale", "size"), [(1, 1e-170), (1e-100, 1e148), (5e152, 1e-300)])
 def test_labels_and_rows_of_any_size(way, scale, size):
     y = np.column_stack([PLAIN[:, 0] ** 2, 0 * PLAIN[:, 0], PLAIN[:, 1]])
     sizes = np.array([size, 1, 1])

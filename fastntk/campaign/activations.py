@@ -5,7 +5,7 @@ to 100. Near u = ±1 the reference takes minutes for these, so they get checks t
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,7 +69,8 @@ def _own(draws: Random, deviation: float) -> Activation:
     place = float(f"{deviation * draws.uniform(-3, 3):.3g}")
     width = float(f"{draws.spread(*_WIDTHS) * max(abs(place), 1):.2g}")
     height = float(f"{draws.choice([-1, 1]) * draws.spread(1e-6, 2):.2g}")
-    feature = draws.choice([Bump, Step, Cusp])(draws.random() < 0.5, place, width, height)
+    kind: Any = draws.choice([Bump, Step, Cusp])
+    feature = kind(draws.random() < 0.5, place, width, height)
     return Activation(feature, feature.kinks())
 
 
@@ -77,7 +78,7 @@ def network(draws: Random) -> Kernel:
     input_var = draws.spread(*_INPUT_VARIANCES)
     is_own = draws.random() < 0.5
     activation = _own(draws, input_var**0.5) if is_own else draws.choice(list(ROWS))
-    family = NNGP if activation == "step" else draws.choice([NNGP, NTK])
+    family: Callable[..., Kernel] = NNGP if activation == "step" else draws.choice([NNGP, NTK])
     return family(
         1 if is_own else draws.choice([1, 1, 2]),
         activation=activation,

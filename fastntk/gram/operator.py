@@ -21,7 +21,7 @@ class Source(Protocol):
 
     def gram(self, X: Any, Y: Any = None) -> Any: ...
 
-    def diag(self, X: Any) -> Any: ...
+    def _checked_diagonal(self, points: Rows, kind: np.dtype[Any]) -> Floats: ...
 
     def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries: ...
 
@@ -40,7 +40,8 @@ class GramOperator:
 
     @cached
     def diagonal(self) -> Floats:
-        return np.asarray(self.kernel.diag(self.rows))
+        """It refuses the rows that `gram` would, so a zero in it is a true one."""
+        return self.kernel._checked_diagonal(read(self.rows)[0], np.dtype(np.float64))
 
     @cached
     def trace(self) -> float:

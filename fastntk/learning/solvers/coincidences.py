@@ -175,7 +175,7 @@ class Coincidences:
 def _largest_entries(matrix: Any) -> Floats:
     if is_sparse(matrix):
         return np.asarray(abs(_used_columns(matrix)).max(axis=1).toarray()).ravel()
-    return np.maximum(matrix.max(axis=1, initial=0), -matrix.min(axis=1, initial=0))
+    return np.asarray(np.maximum(matrix.max(axis=1, initial=0), -matrix.min(axis=1, initial=0)))
 
 
 class Index:
