@@ -20,6 +20,11 @@ class Activation(ABC):
     def __init__(self, function: Callable[[Big, Any], Big]) -> None:
         self.function = function
 
+    @property
+    def has_far_features(self) -> bool:
+        """Whether a small variance can leave its first coefficients far below later ones."""
+        return any(self.kinks)
+
     @abstractmethod
     def moments(self, big: Any, p: Big, q: Big, covariance: Big) -> tuple[Big, Big]:
         """Return E[φ(f) φ(g)] and E[φ′(f) φ′(g)], where f and g have the variances p and q."""

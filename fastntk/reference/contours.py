@@ -20,6 +20,7 @@ class Function(NamedTuple):
     vanishes: Callable[[int], bool]  # whether a coefficient is exactly zero
     left: Callable[[Any], Big]  # R
     smallness: Callable[[int], float]  # a first guess of the digits by which n·a_n is below K(1)
+    may_rise: bool = False  # whether a far feature can make later coefficients far larger
 
 
 def _below(big: Any, size: Big, values: list[Big]) -> float:
@@ -47,7 +48,8 @@ def taylor(function: Function, order: int, digits: int) -> list[Big]:
         table[0] = big.re(function.value(big, big.zero))  # which may be far below its alias
         live = [value for n, value in enumerate(table) if not function.vanishes(n)]
         found = _below(big, abs(function.value(big, big.mpf(1))), live)
-        if _rises(table, function) and aliasing < digits + 4 + found:  # so aliases may be larger
+        has_large_aliases = function.may_rise or _rises(table, function)
+        if has_large_aliases and aliasing < digits + 4 + found:
             aliasing = digits + 8 + math.ceil(found)
         elif found <= lost + _GUARD / 2:
             return [big.mpf(0) if function.vanishes(n) else x for n, x in enumerate(table)]

@@ -153,7 +153,8 @@ class Network(Model):
         def left(big: Any) -> Big:
             return 1 + 2 * big.mpf(self.input_bias_var) / self.input_var
 
-        return contours.Function(value, self.vanishes, left, smallness)
+        may_rise = any(layer.activation.has_far_features for layer in self.layers)
+        return contours.Function(value, self.vanishes, left, smallness, may_rise)
 
     def taylor(self, order: int, digits: int) -> list[Big]:
         big, radius = context(digits + 20), self._radius()

@@ -40,6 +40,10 @@ class ByPanels(BySeries):
     def degrees(self) -> list[float]:
         return _checked_degrees(self.sampled_degrees(), self._features)
 
+    @property
+    def has_far_features(self) -> bool:
+        return any(self.kinks) or bool(self._features.marks(_SMOOTH_TO))
+
     def terms(self, variance: float, bits: int) -> float:
         return math.inf
 
