@@ -172,3 +172,11 @@ def test_bad_arguments():
     for kinks in ([math.nan], ["0"], range(33)):
         with pytest.raises((TypeError, ValueError), match="kinks must"):
             Activation(softsign, kinks)
+
+
+@pytest.mark.parametrize("variance", [1e-2, 1e-4])
+def test_an_entire_function_at_a_small_variance(variance):
+    """There the aliases of the normal density, and not those of φ, set the step of the rule."""
+    kernel = NNGP(1, activation=Activation(lambda x, m: m.exp(x)), weight_var=1, input_var=variance)
+    exact = [variance + n * math.log(variance) - math.lgamma(n + 1) for n in range(128)]
+    assert_same_logs(kernel.taylor(127, log=True), np.array(exact), 1e-12)

@@ -55,6 +55,22 @@ class Floor(NamedTuple):
 NO_FLOOR = Floor()
 
 
+class Request(NamedTuple):
+    """The terms of K(cosine + gap·x), for all of φ or for its even or odd part."""
+
+    cosine: float
+    gap: float
+    part: int | None
+    floor: Floor
+
+
+def _are_known(terms: Scaled, errors: Scaled, floor: Floor) -> Flags:
+    """Say which terms are within the tolerance. One that is only noise vouches for no other."""
+    logs = np.where(errors.log() < terms.log(), terms.log(), -np.inf)
+    tolerances = np.log(_TOLERANCE * np.maximum(np.arange(len(terms)), 100))
+    return np.asarray(errors.log() <= floor.sizes(logs) + tolerances)
+
+
 def _extrapolated(logs: Floats, known: Flags) -> float:
     """Guess the least of falling logarithms, as a power of m, from those that are known."""
     last = max(int(known.argmin()) - 1, 1)
@@ -150,18 +166,21 @@ class Dual:
             errors = noise * (2 * np.sqrt(terms) + noise) * is_live
         return [Scaled.of(x) * Scaled.of(unit) for x in (terms, errors)]
 
-    def precise_squares(self, count: int, log: float) -> precise.Squares | None:
+    def precise_squares(
+        self, count: int, log: float, part: int | None = None
+    ) -> precise.Squares | None:
         """Return at most so many h_j², with all the digits of those above e^−log·K(1)."""
         bits = 32 * math.ceil((log / math.log(4) + _DIGITS) / 32)
-        if found := precise.squares(self.shape, self.exact_variance, count, bits):
+        if found := precise.squares(self.shape, self.exact_variance, count, bits, part):
             found.terms.mantissa[self._vanishes(len(found.terms))] = 0.0
         return found
 
-    def _in_whole_numbers(self, cosine: float, gap: float, count: int, least: float) -> Scaled:
+    def _in_whole_numbers(self, request: Request, count: int, least: float) -> Scaled:
         """Return the terms, of which those above e^least have all their digits."""
+        cosine, gap, part, _ = request
         log = max(math.log(self.mean_square) - least, 0.0)
         needed = min(shift.length(cosine, gap, count, log + _DIGITS), 2.0**60)
-        if (squares := self.precise_squares(int(needed), log)) is None:
+        if (squares := self.precise_squares(int(needed), log, part)) is None:
             raise ValueError(
                 f"the order must be lower, as {count} terms of a layer with the variance "
                 f"{self.variance:.3g} and the correlation 1 − {gap:.3g} at u = 0 would take too "
@@ -197,21 +216,39 @@ class Dual:
     def about(self, cosine: float, gap: float, count: int, floor: Floor = NO_FLOOR) -> Scaled:
         """Return terms of K(cosine + gap·x), for cosine ≥ 0."""
         terms, errors = self._in_floats(cosine, gap, count, math.exp(floor.absolute))
-        tolerances = np.log(_TOLERANCE * np.maximum(np.arange(count), 100))
-        known = errors.log() <= floor.sizes(terms.log()) + tolerances
-        if known.all():
+        if _are_known(terms, errors, floor).all():
             return terms
         given, far = self._from_far_kinks(cosine, gap, count)
         terms[given] = far[given]
-        known = given | (errors.log() <= floor.sizes(terms.log()) + tolerances)
-        top, least = math.log(self.mean_square), math.inf
-        while not known.all():
-            guess = top + 1.1 * _extrapolated(terms.log() - top, known) - 10
-            least = max(min(guess, least - _DEEPER * max(top - least, 0) - 30), floor.absolute)
-            terms = self._in_whole_numbers(cosine, gap, count, least)
-            terms[given] = far[given]
-            known = given | (errors.mantissa == 0) | (floor.sizes(terms.log()) >= least)
+        errors.mantissa[given] = 0.0
+        is_lost = ~_are_known(terms, errors, floor)
+        if cosine or self.shape.nearest_kinks.count(0.0) != 1:
+            self._redo(terms, errors, is_lost, Request(cosine, gap, None, floor))
+            return terms
+        for part in range(2):  # each gives one parity, and the one without a kink is far quicker
+            is_own = np.arange(count) % 2 == part
+            self._redo(terms, errors, is_lost & is_own, Request(cosine, gap, part, floor))
         return terms
+
+    def _redo(self, terms: Scaled, errors: Scaled, wanted: Flags, request: Request) -> None:
+        """Write the wanted terms from whole numbers, with more bits until they have enough."""
+        if not wanted.any():
+            return
+        stop = min(np.flatnonzero(wanted)[-1] + 3, len(terms))
+        top = math.log(self.mean_square)
+        counts = errors.mantissa > 0  # and not what is 0, or what far kinks have given
+        if request.part is not None:
+            counts[1 - request.part :: 2] = False
+        is_seen = counts & (errors.log() < terms.log() - 1)
+        # If floats see the last terms, a kink or a narrow feature keeps them from falling on.
+        lowest = terms.log()[is_seen].min() if is_seen[-2:].any() else -math.inf
+        least, is_lost = top, wanted
+        while is_lost.any():
+            logs = np.where(counts, terms.log() - top, -np.inf)[:stop]
+            guess = max(top + 1.1 * _extrapolated(logs, ~is_lost), lowest) - 10
+            least = max(min(guess, least - _DEEPER * (top - least) - 30), request.floor.absolute)
+            terms[wanted] = self._in_whole_numbers(request, stop, least)[wanted[:stop]]
+            is_lost = wanted & (request.floor.sizes(terms.log()) < least)
 
     def fall(self, cosine: float, gap: float) -> float:
         """Return K(1) − K(cosine), for cosine ≥ 0."""
@@ -340,7 +377,9 @@ class SineDual(Dual):
     def squares(self, count: int) -> Floats:
         return self.about(0.0, 1.0, count).value()
 
-    def precise_squares(self, count: int, log: float) -> precise.Squares | None:
+    def precise_squares(
+        self, count: int, log: float, part: int | None = None
+    ) -> precise.Squares | None:
         """They are Poisson's probabilities, which past 2q at least halve with each step."""
         length = math.ceil(max(2 * self.variance, min(count, 2 * log))) | 1
         if length > _MOST_FOR_JETS:

@@ -66,7 +66,9 @@ class Kink:
         offset = ROUNDED * abs(self.place) + SIDED * 2.0**-_STEP
         with np.errstate(under="ignore"):
             noise = offset * np.append(abs(jumps[1:]), 0)
-            noise += offset**2 * np.append(sizes[2:], [np.inf, np.inf])
+            for power in range(2, SIDED):
+                noise[:-power] += offset**power * sizes[power:]
+            noise[-2:] = np.inf  # as what the differences leave in those is not known
             jumps[abs(jumps) <= noise] = 0.0
             is_large = abs(jumps) > ROUNDED * sizes
         has_larger = np.full(SIDED, is_large.any())

@@ -144,6 +144,10 @@ def mean_square_slope(shape: Shape, q: Big) -> Big:
     return multiprecision.precise().mpf(fine.fdot(squares, rule.weights) / step**2)
 
 
+def _part_of(values: list[Big], part: int) -> list[Big]:
+    return [(a + (-1) ** part * b) / 2 for a, b in zip(values, reversed(values), strict=True)]
+
+
 def _seconds(nodes: float, count: float, bits: int, is_short: bool) -> float:
     product = 1e-9 * bits * (1 if is_short else bits / 300)
     return nodes * (count * (2e-7 + product) + 5e-5 * (1 + math.pow(bits / 700, 1.6)))
@@ -177,19 +181,22 @@ def _recurrence(
     return Squares(Scaled.of(*np.array(squares, float).T), max(total, rest))
 
 
-def squares(shape: Shape, q: Big, count: int, bits: int) -> Squares | None:
+def squares(shape: Shape, q: Big, count: int, bits: int, part: int | None = None) -> Squares | None:
     """Return h_j², with each h_j right to 2^−bits·√E[ψ²], or None if that would take too long.
 
     They end before `count` if Parseval's identity shows that the later ones are as small. The
     working precision is twice as high, since far from 0 the recurrence magnifies its roundings as
-    much as the density has shrunk its terms.
+    much as the density has shrunk its terms. A `part` is φ's even or odd one alone.
     """
     width, log = math.sqrt(q), bits * math.log(2)
     usual = shape.reach(width)
     reach = 2 * math.sqrt(log) + usual - math.sqrt(80) + 1
     by_trapezoid = by_panels = math.inf  # seconds
-    if min(shape.nearest_kinks) > width * reach:
-        band = width * log / shape.strip(width * usual, width * reach)  # of ψ
+    kink = min(shape.nearest_kinks) if part is None else shape.nearest_kinks[part]
+    if kink > width * reach:
+        # Further off the axis than √log, the density would grow by more than the aliases fall.
+        height = min(shape.strip(width * usual, width * reach) / width, math.sqrt(log))
+        band = log / height  # of ψ
         count = min(count, math.ceil((band + reach / 2) ** 2))
         band += math.sqrt(count) + reach / 2
         by_trapezoid = _seconds(reach * band / math.pi, count, 2 * bits, is_short=True)
@@ -208,4 +215,8 @@ def squares(shape: Shape, q: Big, count: int, bits: int) -> Squares | None:
         rule = _trapezoid(big, reach, band)
     values, terms = _weighted(big, shape, root, rule, spare=bits)
     total = big.fdot(terms, values)
-    return _recurrence(big, rule, terms, total, count, big.ldexp(total, 16 - 2 * bits))
+    rest = big.ldexp(total, 16 - 2 * bits)
+    if part is not None and by_trapezoid <= by_panels:  # whose nodes are symmetric
+        values, terms = (_part_of(x, part) for x in (values, terms))
+        total = big.fdot(terms, values)
+    return _recurrence(big, rule, terms, total, count, rest)
