@@ -12,18 +12,22 @@ from typing import Any
 
 import numpy as np
 
-from fastntk._arguments import limits
+from fastntk._arguments import exact, limits
 from fastntk._runtime import machine
 from fastntk._runtime.types import Floats
 
 _AMBIENT = "; dim counts the ambient space, so the circle has dim = 2"
+_LARGEST = sys.float_info.max
 _TIMES = np.datetime64 | np.timedelta64  # which would pass for whole numbers
 
 
 def shown(value: object) -> str:
     if isinstance(value, int) and abs(value) > 1e30:
         return f"a number of about {int(math.log10(abs(value))) + 1} digits"
-    text = repr(value.item() if isinstance(value, np.generic) else value)
+    if isinstance(value, Decimal):  # as it was typed in the command
+        text = str(value).lower()
+    else:
+        text = repr(value.item() if isinstance(value, np.generic) else value)
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 
@@ -42,6 +46,8 @@ def scalar(value: Any) -> Any:
         return value
     if getattr(value, "shape", None) == () and hasattr(value, "item"):  # NumPy, JAX or PyTorch
         value = None if isinstance(value, _TIMES) else value.item()
+    if isinstance(value, Decimal):
+        return math.nan if value.is_nan() else value  # its own NaN cannot be compared
     return value if isinstance(value, numbers.Real) and not isinstance(value, bool) else None
 
 
@@ -72,15 +78,38 @@ def digits(value: object) -> int:
     return whole("digits", value, 1, limits.REFERENCE_DIGITS)
 
 
+def _is_within(number: Any, low: float, high: float) -> bool:
+    """An end such as 1e-30 is let in both as that float and as that decimal."""
+    if low <= number <= high:
+        return True
+    if isinstance(number, float) or not -_LARGEST < number < _LARGEST:
+        return False
+    if (end := float(number)) not in (low, high) or not end:
+        return False
+    written = Decimal(repr(end))
+    number = exact.value(exact.nearest(number))
+    return bool(written <= number <= high if end == low else low <= number <= written)
+
+
 def real(name: str, value: object, low: float, high: float, allowed: object = "") -> float:
     """Return `value` as a float from `low` to `high`."""
     number = scalar(value)
-    if number is not None and low <= number <= high:
+    if number is not None and _is_within(number, low, high):
         return float(number)
     allowed = allowed or f"a number {span(low, high)}"
     raise (TypeError if number is None else ValueError)(
         f"{name} must be {allowed}, not {shown(value)}"
     )
+
+
+def parameter(name: str, value: object, low: float, high: float, allowed: object = "") -> float:
+    """Return a `real` of a kernel, which remembers its value if that is exact."""
+    if type(value) is float and low <= value <= high:  # as a list may be long
+        return value + 0.0  # never −0.0
+    value = exact.value(value)
+    if real(name, value, low, high, allowed) == 0 != scalar(value):
+        raise ValueError(f"{name} must be 0 or large enough for float64, not {shown(value)}")
+    return exact.nearest(scalar(value))
 
 
 def choice(name: str, value: object, options: Collection[str]) -> str:
@@ -140,6 +169,16 @@ def numeric(name: str, values: Any, booleans: bool = False) -> Any:
             f"{name} must hold real numbers, not {kinds.get(array.dtype.kind, array.dtype)}"
         )
     return array
+
+
+def unrounded(name: str, values: Any, booleans: bool = False) -> Any:
+    """Return `values` as an array of objects, in which no exact number has become a float."""
+    array = numeric(name, values, booleans)
+    entries = np.array(array if hasattr(values, "detach") else values, object)
+    for place, entry in np.ndenumerate(entries):
+        if scalar(entry) is None:  # a boolean that `numeric` has let in
+            entries[place] = float(array[place])
+    return entries
 
 
 def wholes(name: str, values: object, high: int) -> Floats:

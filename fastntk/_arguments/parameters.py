@@ -12,9 +12,11 @@ import typing
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any, NamedTuple
 
-from fastntk._arguments import checks
+from fastntk._arguments import checks, exact
 
 
 class Range(ABC):
@@ -67,11 +69,9 @@ class Real(Range):
     or_zero: bool = False
 
     def check(self, name: str, value: object) -> float:
-        if type(value) is float and self.low <= value <= self.high:  # as a list may be long
-            return value + 0.0
         if self.or_zero and checks.scalar(value) == 0:
             return 0.0
-        return checks.real(name, value, self.low, self.high, self) + 0.0  # never −0.0
+        return checks.parameter(name, value, self.low, self.high, self)
 
     @property
     def typical(self) -> float:
@@ -134,7 +134,7 @@ class Each(Range):
         return self.entry.typical
 
     def __str__(self) -> str:
-        return f"{self.entry}, or one for each layer"
+        return f"{self.entry}, or a list in brackets with one for each layer"
 
 
 def bare(name: str) -> str:
@@ -184,5 +184,7 @@ def example(family: Any) -> str:
 def text(value: object) -> str:
     """Return a parameter's value as the command spells it."""
     if isinstance(value, tuple):
-        return "/".join(map(text, value))
+        return f"[{','.join(map(text, value))}]"
+    if isinstance(value, Fraction | Decimal):
+        return exact.text(value)
     return str(value).lower() if isinstance(value, bool) else str(value).removesuffix(".0")

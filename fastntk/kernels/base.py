@@ -3,6 +3,8 @@
 import functools
 import math
 from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
 from typing import Any, Never, cast
 
 import numpy as np
@@ -22,6 +24,8 @@ _SINGLE = (int, float, np.integer)
 _LARGEST = {np.dtype(np.float64): 1e308, np.dtype(np.float32): 3.4e38}
 _SMALLEST = {np.dtype(np.float64): 2.0**-1022, np.dtype(np.float32): 2.0**-126}  # with all digits
 
+Number = float | Fraction | Decimal
+
 
 def _algebra() -> Any:
     from fastntk.kernels.algebra import operations  # which builds on this module
@@ -32,7 +36,8 @@ def _algebra() -> Any:
 class Kernel(Family):
     """A kernel that depends, on the unit sphere, only on the cosine u = x·y; a frozen value.
 
-    Kernels add and multiply, also with positive numbers, and have whole powers.
+    Kernels add and multiply, also with positive numbers, and have whole powers. Any real
+    parameter may be a `Fraction`, a `Decimal` or an `mpf`, which `fastntk.reference` takes exactly.
 
     Examples
     --------
@@ -42,18 +47,18 @@ class Kernel(Family):
 
     __array_ufunc__ = None  # so that a NumPy number leaves the product to the kernel
 
-    def __add__(self, other: "Kernel | float") -> "Kernel":
+    def __add__(self, other: "Kernel | Number") -> "Kernel":
         return cast(Kernel, _algebra().add(self, other))
 
-    def __radd__(self, other: float) -> "Kernel":
+    def __radd__(self, other: Number) -> "Kernel":
         return cast(Kernel, _algebra().add(other, self))
 
-    def __mul__(self, other: "Kernel | float") -> "Kernel":
+    def __mul__(self, other: "Kernel | Number") -> "Kernel":
         return cast(Kernel, _algebra().multiply(self, other))
 
     __rmul__ = __mul__
 
-    def __truediv__(self, other: float) -> "Kernel":
+    def __truediv__(self, other: Number) -> "Kernel":
         return cast(Kernel, _algebra().divide(self, other))
 
     def __pow__(self, power: int) -> "Kernel":

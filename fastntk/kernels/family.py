@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
-from fastntk._arguments import limits, parameters
+from fastntk._arguments import exact, limits, parameters
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
@@ -31,6 +31,14 @@ LOG_SAFE = 690.0  # log K(1); within it either way, the values have all their di
 @functools.cache
 def _field_names(family: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(family)]
+
+
+def _in_floats(held: Any) -> Any:
+    if isinstance(held, tuple):
+        return tuple(map(_in_floats, held))
+    if isinstance(held, Family):
+        return held._in_floats()
+    return float(held) if isinstance(held, exact.Rounded) else held
 
 
 class Family(ABC):
@@ -167,8 +175,18 @@ class Family(ABC):
                 given[name] = allowed.check(name, value)
 
     def parameters(self) -> dict[str, Any]:
-        """Return the arguments that make this kernel."""
-        return {name: getattr(self, name) for name, *_ in parameters.of(type(self))}
+        """Return the arguments that make this kernel. Its attributes have the nearest floats."""
+        return {name: exact.value(getattr(self, name)) for name, *_ in parameters.of(type(self))}
+
+    def _in_floats(self) -> Self:
+        """Return the kernel that the float64 code computes, whose parameters are plain floats."""
+        state = self.__getstate__()
+        rounded = state | {name: _in_floats(getattr(self, name)) for name in state}
+        if rounded == state:
+            return self
+        kernel = object.__new__(type(self))
+        kernel.__setstate__(rounded)
+        return kernel
 
     def _model_arguments(self) -> dict[str, Any]:
         """Return those of its `reference`, which gets a model in place of each kernel."""
@@ -216,7 +234,7 @@ class Family(ABC):
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out all that was computed."""
-        return {name: getattr(self, name) for name in _field_names(type(self))}
+        return {name: exact.value(getattr(self, name)) for name in _field_names(type(self))}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A parameter that the pickle's release did not have takes its default."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastntk._arguments import checks, limits
+from fastntk._arguments import checks, exact, limits
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats
@@ -70,24 +70,23 @@ class Polynomial(Kernel):
     reference = "fastntk.reference.algebra:Polynomial"
 
     def __post_init__(self) -> None:
-        given = checks.numeric("coefficients", self.coefficients).astype(np.float64)
-        if given.ndim != 1 or not given.any():
+        given = checks.unrounded("coefficients", self.coefficients)
+        if given.ndim != 1 or not any(given):
             raise ValueError("coefficients must be a list of numbers, of which one is above 0")
-        given = np.trim_zeros(given, "b")
-        checks.whole("the degree of the coefficients", len(given) - 1, 0, limits.POWER)
+        degree = max(n for n, x in enumerate(given) if x)
+        checks.whole("the degree of the coefficients", degree, 0, limits.POWER)
         self.__dict__["coefficients"] = tuple(
-            checks.real(f"coefficients[{n}]", x, 0, _LARGEST) + 0.0
-            for n, x in enumerate(given.tolist())
+            checks.parameter(f"coefficients[{n}]", given[n], 0, _LARGEST) for n in range(degree + 1)
         )
 
     def parameters(self) -> dict[str, Any]:
-        return {"coefficients": self.coefficients}
+        return {"coefficients": exact.value(self.coefficients)}
 
     def _model_arguments(self) -> dict[str, Any]:
-        return {"terms": self.coefficients}
+        return {"terms": exact.value(self.coefficients)}
 
     def __repr__(self) -> str:
-        return f"Polynomial({list(self.coefficients)})"
+        return f"Polynomial({list(exact.value(self.coefficients))})"
 
     __str__ = __repr__
 

@@ -20,8 +20,16 @@ class Exponential(Model):
         return a, 2**a / self.sigma
 
     def _context(self, digits: float, order: int = 0) -> Any:
-        """Return a context in which an exponent as large as c or n·log n keeps so many digits."""
-        return context(digits + 12 + math.log10(1 + order + 2 / self.sigma))
+        """Return a context in which an exponent as large as c or n·log n keeps so many digits.
+
+        So does 1 − a, to which the far coefficients are proportional.
+        """
+        return context(digits + 12 + math.log10(1 + order + 2 / self.sigma) + self._nearness())
+
+    def _nearness(self) -> float:
+        """Return the digits that γ shares with 2, unless it is 2."""
+        top, bottom = (2 - self.gamma).as_integer_ratio()
+        return max(math.log10(bottom) - math.log10(top), 0.0) if top else 0.0
 
     def value(self, big: Any, gap: Big) -> Big:
         """Return K(1 − gap)."""
@@ -70,7 +78,7 @@ class Exponential(Model):
 
     def _on_ray(self, n: int, digits: int, level: Big) -> Big:
         """Integrate e^Φ, Φ = ns − c (1 − e^−s)^a, from beside its real minimum, at angle 5π/8."""
-        cancelled = -math.log10((1 - self.gamma / 2) * float(min(1, level * self.gamma / 2)))
+        cancelled = self._nearness() - math.log10(float(min(1, level * self.gamma / 2)) / 2)
         big = self._context(digits + cancelled + math.log10(n) + 8, n)
         a, c = self._parameters(big)
 

@@ -9,6 +9,7 @@ from fastntk._runtime.types import Big
 from fastntk.reference import contours, kinked, layered, leap, smooth
 from fastntk.reference.activation import Activation
 from fastntk.reference.model import Model
+from fastntk.reference.rational import for_mpmath
 from fastntk.reference.tools import context
 
 _SLOPES = {"relu": 0.0, "abs": -1.0, "leaky_relu": 0.01}
@@ -162,7 +163,8 @@ def _activation(given: Any, slope: float | None) -> Activation:
 
 @functools.lru_cache(maxsize=16)
 def _own(given: Any) -> Activation:
-    return kinked.Own(given.f, given.kinks) if given.kinks else smooth.Smooth(given.f)
+    kinks = list(map(for_mpmath, given.kinks))
+    return kinked.Own(given.f, kinks) if kinks else smooth.Smooth(given.f)
 
 
 def tangent_kernel(

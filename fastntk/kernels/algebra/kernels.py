@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastntk._arguments import parameters
+from fastntk._arguments import exact, parameters
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
@@ -127,7 +127,10 @@ class Sum(_Composite):
         return dict(zip(self.parts, self.weights, strict=True))
 
     def _identity(self) -> tuple[Any, ...]:
-        return Sum, frozenset(zip(self.parts, self.weights, strict=True))
+        return Sum, frozenset(zip(self.parts, exact.value(self.weights), strict=True))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"weights": tuple(map(exact.nearest, state["weights"]))})
 
     def _spelled(self, spell: Callable[[Any], str]) -> str:
         def term(part: Kernel, weight: float) -> str:
@@ -135,7 +138,7 @@ class Sum(_Composite):
                 return spell(weight)
             return ("" if weight == 1 else f"{spell(weight)} * ") + _grouped(part, spell)
 
-        return " + ".join(map(term, self.parts, self.weights))
+        return " + ".join(map(term, self.parts, exact.value(self.weights)))
 
     def _expand(self) -> Coefficients:
         weights = [None if weight == 1 else Scaled.of(weight) for weight in self.weights]

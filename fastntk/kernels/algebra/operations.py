@@ -1,10 +1,11 @@
 """What the operators of a kernel do. Sums of sums and products of products are flattened."""
 
 import collections
+import operator
 from collections.abc import Callable
 from typing import Any
 
-from fastntk._arguments import checks, limits
+from fastntk._arguments import checks, exact, limits
 from fastntk.kernels.algebra.kernels import Normalized, Product, Size, Sum, size_of
 from fastntk.kernels.base import Kernel
 from fastntk.kernels.polynomial import ONE
@@ -14,7 +15,11 @@ _POSITIVE = "a positive number, from 1e-300 to 1e300, or the result need not be 
 
 
 def _number(name: str, value: object) -> float:
-    return checks.real(name, value, _LEAST, _MOST, _POSITIVE)
+    return checks.parameter(name, value, _LEAST, _MOST, _POSITIVE)
+
+
+def _weight(operation: Callable[[Any, Any], Any], a: float, b: float) -> float:
+    return _number("a kernel's multiple", exact.combined(operation, a, b))
 
 
 def _limited(kernel: Kernel) -> Kernel:
@@ -41,15 +46,15 @@ def _terms(x: Any) -> dict[Kernel, float]:
 
 def _sum(weights: dict[Kernel, float], size: Size | None = None) -> Kernel:
     """A sum that grows by one term knows its size, so that no step walks through all of them."""
-    if len(weights) == 1 and list(weights.values()) == [1]:
+    if len(weights) == 1 and exact.value(*weights.values()) == 1:
         return next(iter(weights))
     total = Sum(tuple(weights), tuple(weights.values()))
     total.__dict__.update(_by_part=weights, _size=size or size_of(total))
     return _limited(total)
 
 
-def _scaled(a: Kernel, scale: Callable[[float], float]) -> Kernel:
-    return _sum({k: _number("a kernel's multiple", scale(w)) for k, w in _terms(a).items()})
+def _scaled(a: Kernel, operation: Callable[[Any, Any], Any], number: float) -> Kernel:
+    return _sum({part: _weight(operation, weight, number) for part, weight in _terms(a).items()})
 
 
 def _factors(x: Kernel) -> list[tuple[Kernel, int]]:
@@ -75,20 +80,18 @@ def add(a: Any, b: Any) -> Kernel:
                 size.terms + new.terms,
                 max(size.degree, new.degree),
             )
-        weights[part] = _number("a kernel's multiple", weights.get(part, 0) + weight)
+        weights[part] = _weight(operator.add, weights[part], weight) if part in weights else weight
     return _sum(weights, size)
 
 
 def multiply(a: Kernel, b: Any) -> Kernel:
     if isinstance(b, Kernel):
         return _product(_factors(a) + _factors(b))
-    factor = _number("a kernel's multiple", b)
-    return _scaled(a, lambda weight: weight * factor)
+    return _scaled(a, operator.mul, _number("a kernel's multiple", b))
 
 
 def divide(a: Kernel, b: Any) -> Kernel:
-    divisor = _number("a kernel's divisor", b)
-    return _scaled(a, lambda weight: weight / divisor)
+    return _scaled(a, operator.truediv, _number("a kernel's divisor", b))
 
 
 def power(a: Kernel, m: Any) -> Kernel:
@@ -116,4 +119,4 @@ def _direction(kernel: Kernel) -> Any:
 
 
 def are_proportional(a: Kernel, b: Kernel) -> bool:
-    return bool(_direction(a) == _direction(b))
+    return bool(_direction(a._in_floats()) == _direction(b._in_floats()))

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from fastntk._arguments import checks, limits
+from fastntk._arguments import checks, exact, limits
 from fastntk._arguments.parameters import Real
 from fastntk._numerics import elementary
 from fastntk._runtime.types import Floats
@@ -45,7 +45,7 @@ class ExpPower(Kernel):
     reference = "fastntk.reference.exp_power:Exponential"
 
     def _identity(self) -> tuple[Any, ...]:
-        return ExpPower, self.gamma, self.sigma
+        return ExpPower, exact.value(self.gamma), exact.value(self.sigma)
 
     def _require(self, purpose: str) -> None:
         least = limits.SIGMA_MIN_COMPARE if purpose == "comparison" else limits.SIGMA_MIN_SPECTRUM

@@ -62,7 +62,7 @@ class _Network(Kernel):
             if type(given[name]) is tuple:
                 given[name] = stack.checked_list(name, given[name], self.depth)
         given["_activations"] = stack.activations(self.activation, self.slope)
-        given["slope"] = stack.slopes(self._activations)
+        given["slope"] = stack.slopes(self._activations, self.slope)
         self._check_combination()
         if self.weight_var is None:
             given["weight_var"] = self._default_weight
@@ -175,9 +175,7 @@ class _Network(Kernel):
                 values = values * np.ones(stack.length(name, self.depth))
             values[int(place) if place else ...] *= math.exp(steps * _STEP)
             value = tuple(values.tolist()) if values.ndim else float(values)
-            network = stack.network(
-                self._activations, self._tangent, self.parameters() | {name: value}
-            )
+            network = stack.network(self._activations, self._tangent, self.__dict__ | {name: value})
             return engine_for_rows(network, engine_for(network)).surface()
 
         return surface.weighted([moved(1), moved(-1)], [0.5 / _STEP, -0.5 / _STEP])

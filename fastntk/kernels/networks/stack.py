@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fastntk._arguments import limits
+from fastntk._arguments import exact, limits
 from fastntk._arguments.parameters import Choice, Real
 from fastntk.kernels.networks.activations import catalogue
 from fastntk.kernels.networks.activations.base import Nonlinearity
@@ -47,7 +47,8 @@ def listed(value: Any) -> tuple[Any, ...]:
 
 def joined(entries: Sequence[Any]) -> Any:
     """Return equal entries as their one value, and others as a tuple."""
-    return entries[0] if entries.count(entries[0]) == len(entries) else tuple(entries)
+    values = exact.value(tuple(entries))
+    return entries[0] if values.count(values[0]) == len(values) else tuple(entries)
 
 
 def length(name: str, depth: int) -> int:
@@ -74,7 +75,7 @@ def _by_layer(*values: Any) -> Any:
 
 def _row(name: Named, slope: float | None) -> Nonlinearity:
     row = catalogue.ROWS[name] if isinstance(name, str) else name._general
-    return row if slope is None else row.with_slope(slope)
+    return row if slope is None else row.with_slope(float(slope))
 
 
 def activations(named: Any, slope: Any) -> tuple[Nonlinearity, ...]:
@@ -86,12 +87,18 @@ def activations(named: Any, slope: Any) -> tuple[Nonlinearity, ...]:
     return tuple([known[pair] for pair in pairs])
 
 
-def slopes(rows: tuple[Nonlinearity, ...]) -> Any:
+def slopes(rows: tuple[Nonlinearity, ...], given: Any = None) -> Any:
     """Return the parameter `slope` in its one form, in which a layer that has none has 0."""
-    if len(rows) == 1:
-        return rows[0].slope
-    given = {row.slope for row in rows} - {None}
-    return tuple([row.slope or 0.0 for row in rows]) if len(given) > 1 else next(iter(given), None)
+    by_layer = [
+        row.slope if row.slope is None or slope is None else slope
+        for row, slope in zip(rows, itertools.cycle(listed(given)))
+    ]
+    used = [slope for slope in by_layer if slope is not None]
+    if not used:
+        return None
+    if type(shared := joined(used)) is not tuple:
+        return shared
+    return tuple([0.0 if slope is None else slope for slope in by_layer])
 
 
 def deepest(rows: tuple[Nonlinearity, ...]) -> int:
