@@ -212,6 +212,8 @@ def validate(
     (True, 101, 1e-13)
     """
     order = check_request(kernel, order, method, dim, degree)
+    given = kernel
+    kernel = given._in_floats()  # the bounds hold for the floats nearest to exact parameters
     spread = np.geomspace(_DENSE, max(order, _DENSE), _SPREAD + 1)[1:-1].astype(np.int64).tolist()
     seam = min(kernel._expansion.source.seam, order)
     far = sorted({n - k for n in [*spread, seam, order] for k in (0, 1) if n - k > _DENSE})
@@ -220,7 +222,7 @@ def validate(
     if dim is not None:
         exact = reference.eigenvalues(kernel, dim, degree, FEWER_DIGITS)
         found.append(check_eigenvalues(kernel, int(dim), exact))
-    return Report(kernel, tuple(found))
+    return Report(given, tuple(found))
 
 
 def check_request(kernel: Kernel, order: int, method: str, dim: int | None, degree: int) -> int:

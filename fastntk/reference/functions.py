@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from fastntk._arguments import checks, limits
+from fastntk._arguments import checks, exact, limits
 from fastntk._runtime.types import Big
 from fastntk.kernels.base import Kernel, check_kernel
 from fastntk.reference import quadrature
 from fastntk.reference.model import Model
+from fastntk.reference.rational import for_mpmath
 from fastntk.reference.tools import context, export
 
 
@@ -28,7 +29,7 @@ def model_of(kernel: Kernel) -> Model:
 def _modelled(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(map(_modelled, value))
-    return model_of(value) if isinstance(value, Kernel) else value
+    return model_of(value) if isinstance(value, Kernel) else for_mpmath(value)
 
 
 def taylor(kernel: Kernel, order: int, digits: int = 50) -> list[Big]:
@@ -122,6 +123,11 @@ def rests(big: Any, top: Big, terms: list[Big], dim: int | None) -> list[Big]:
     return found
 
 
+def _cell(big: Any, number: Any) -> Big:
+    held = checks.parameter("each entry of X", number, -math.inf, math.inf)
+    return big.mpf(for_mpmath(exact.value(held)))
+
+
 def gram(kernel: Kernel, X: Any, digits: int = 50) -> list[list[Big]]:
     """Return the Gram matrix of a few dense rows, each entry to `digits` of √(K_ii K_jj).
 
@@ -135,7 +141,7 @@ def gram(kernel: Kernel, X: Any, digits: int = 50) -> list[list[Big]]:
     if points.ndim != 2 or not np.isfinite(points).all():
         raise ValueError("X must be finite and have 2 axes, one point to a row")
     big = context(2 * digits + 20)  # an inverse cosine near ±1 keeps half of them
-    rows = [[big.mpf(x) for x in row] for row in points.tolist()]
+    rows = [[_cell(big, x) for x in row] for row in checks.unrounded("X", X, booleans=True)]
     lower = [
         [export(model.entry(big, x, y), digits) for y in rows[: i + 1]] for i, x in enumerate(rows)
     ]

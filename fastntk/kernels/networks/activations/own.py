@@ -3,9 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Self
 
-import numpy as np
-
-from fastntk._arguments import checks, limits
+from fastntk._arguments import checks, exact, limits
 from fastntk.kernels import samples
 from fastntk.kernels.networks.activations.general import General
 
@@ -22,7 +20,8 @@ class Activation:
         `f(x, m)` returns φ(x) for a real x. It must take all its functions and irrational constants
         from `m`, an mpmath context. To pickle it, define it with `def` in a module.
     kinks : sequence of float
-        Every x at which φ or one of its derivatives jumps. Between them φ must be analytic.
+        Every x at which φ or one of its derivatives jumps. Between them φ must be analytic. The
+        reference takes a `Fraction`, a `Decimal` or an `mpf` exactly.
 
     Examples
     --------
@@ -36,8 +35,9 @@ class Activation:
         listed = list(kinks) if isinstance(kinks, Iterable) else [kinks]
         if len(listed) > limits.KINKS:
             raise ValueError(f"kinks must have at most {limits.KINKS} entries, not {len(listed)}")
-        places = [checks.real("kinks", x, -limits.KINK, limits.KINK) + 0.0 for x in listed]
-        self._general = General(f, np.unique(places).tolist())
+        places = [checks.parameter("kinks", x, -limits.KINK, limits.KINK) for x in listed]
+        self._kinks = tuple(sorted(set(map(exact.value, places))))
+        self._general = General(f, sorted(set(map(float, places))))
         self._identity = f, self.kinks, self._general.function.samples
 
     @property
@@ -46,7 +46,7 @@ class Activation:
 
     @property
     def kinks(self) -> tuple[float, ...]:
-        return self._general.function.kinks
+        return self._kinks
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Activation) and self._identity == other._identity
@@ -66,6 +66,7 @@ class Activation:
         return {"f": self.f, "kinks": self.kinks, "samples": self._general.function.samples}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._general = General(state["f"], state["kinks"])
+        self._kinks = tuple(state["kinks"])
+        self._general = General(state["f"], sorted(set(map(float, self._kinks))))
         self._general.function.__dict__["samples"] = state["samples"]
         self._identity = self.f, self.kinks, self._general.function.samples
