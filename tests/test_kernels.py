@@ -17,7 +17,10 @@ KERNELS = [NTK(0, 2), NTK(1), NTK(3, 0.1), NNGP(1), NNGP(7), Laplace(2), ExpPowe
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=str)
 def test_kernels_are_frozen_values(kernel):
-    assert len({kernel, pickle.loads(pickle.dumps(kernel)), words.kernel(str(kernel))}) == 1
+    assert (
+        len({kernel, pickle.loads(pickle.dumps(kernel)), words.kernel(str(kernel))._in_floats()})
+        == 1
+    )
     assert [other for other in KERNELS if other == kernel] == [kernel]
     with pytest.raises(dataclasses.FrozenInstanceError):
         setattr(kernel, dataclasses.fields(kernel)[0].name, 1)

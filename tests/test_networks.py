@@ -237,7 +237,8 @@ def test_names_and_defaults():
     assert str(kernel) == "nngp:depth=2,activation=leaky_relu,residual=true"
     assert words.kernel("NNGP:depth=2, Activation=Leaky-ReLU, residual=1") == kernel
     for kernel in HARD:
-        assert words.kernel(str(kernel)) == pickle.loads(pickle.dumps(kernel)) == kernel
+        assert words.kernel(str(kernel))._in_floats() == kernel
+        assert pickle.loads(pickle.dumps(kernel)) == kernel
 
 
 @pytest.mark.parametrize(

@@ -26,10 +26,10 @@ def test_a_list_of_equal_entries_is_the_one_value():
 @pytest.mark.parametrize(
     "word",
     [
-        "ntk:depth=3,beta=0,activation=relu/tanh/elu,bias_var=0/0.125/0/1e-05",
-        "nngp:depth=2,activation=leaky_relu,slope=0.25/-0.5,weight_var=2/1.5,layer_norm=true",
-        "ntk:depth=3,beta=1,activation=leaky_relu/abs/leaky_relu,slope=0.5/0/0.25",
-        "ntk:depth=2,beta=0,parameterization=standard,width=64/32",
+        "ntk:depth=3,beta=0,activation=[relu,tanh,elu],bias_var=[0,0.125,0,1e-05]",
+        "nngp:depth=2,activation=leaky_relu,slope=[0.25,-0.5],weight_var=[2,1.5],layer_norm=true",
+        "ntk:depth=3,beta=1,activation=[leaky_relu,abs,leaky_relu],slope=[0.5,0,0.25]",
+        "ntk:depth=2,beta=0,parameterization=standard,width=[64,32]",
     ],
 )
 def test_words_and_pickles_keep_a_stack(word):

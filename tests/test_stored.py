@@ -16,6 +16,8 @@ from support import ROOT, assert_relative, softsign
 import fastntk
 from fastntk import NNGP, NTK, ExpPower, Laplace, campaign, cli
 from fastntk import sklearn as adapters
+from fastntk.campaign.journal import respelled
+from fastntk.cli import words
 
 STORED = ROOT / "tests" / "data" / "0.1.0"
 LATER, THIRD = STORED.parent / "0.2.0", STORED.parent / "0.3.0"
@@ -36,7 +38,7 @@ COMMANDS = {  # by file, with the bound on its values
         1e-8,
     ),
     "0.3.0/training": (
-        "training-curve ntk:depth=2,activation=relu/elu,weight_var=2/1.5 laplace --dim 8 "
+        "training-curve ntk:depth=2,activation=[relu,elu],weight_var=[2,1.5] laplace --dim 8 "
         "--samples 100 --times 100 --target 1=1,2=0.5 --noise 0.01 --learning-rate 0.1",
         1e-8,
     ),
@@ -60,11 +62,13 @@ def test_tables(name, suffix, tmp_path):
     paths = STORED.parent / f"{name}.{suffix}", tmp_path / f"now.{suffix}"
     assert cli.main([*command.split(), "-o", str(paths[1])]) == 0
     then, now = map(READERS[suffix], paths)
+    if suffix != "npy":
+        then = then.rename(columns=respelled)
     assert list(now.dtypes.items()) == list(then.dtypes.items())
     assert_relative(now.to_numpy(), then.to_numpy(), bound)
     if suffix == "parquet":
         then, now = (pq.read_schema(path).metadata | {b"fastntk.version": b""} for path in paths)
-        assert now == then
+        assert now == {key: respelled(text.decode()).encode() for key, text in then.items()}
 
 
 def test_pickled_kernels():
@@ -170,8 +174,21 @@ def test_the_results_that_release_0_2_0_pickled():
 def test_a_later_campaign_is_read_whole(folder):
     lines = (folder / "campaign.jsonl").read_text("utf-8").splitlines()
     summary = campaign.read(folder / "campaign.jsonl")
-    assert summary.records == list(map(json.loads, lines))
+    assert summary.records == [json.loads(respelled(line)) for line in lines]
     assert str(summary).startswith(f"{len(lines)} kernels, 0 failed")
+
+
+def test_the_lists_in_a_campaign_of_0_3_0_are_read_in_brackets(tmp_path):
+    record = json.loads((THIRD / "campaign.jsonl").read_text("utf-8").splitlines()[0])
+    record["kernel"] = "ntk:depth=2,beta=0,activation=leaky_relu/elu,bias_var=1e-05/0/2.5"
+    path = tmp_path / "old.jsonl"
+    path.write_text(content := json.dumps(record) + "\n")
+    summary = campaign.read(path)
+    stacked = NTK(2, activation=["leaky_relu", "elu"], bias_var=[1e-5, 0, 2.5])
+    assert words.kernel(summary.records[0]["kernel"])._in_floats() == stacked
+    assert "against ntk:depth=2,beta=0,activation=leaky_relu,slope=[0,-1],param" in str(summary)
+    assert "/" not in str(summary)
+    assert path.read_text() == content
 
 
 def networks_of_0_3_0():

@@ -23,7 +23,8 @@ def build() -> argparse.ArgumentParser:
     about = "Coefficients, spectra and learning curves of neural tangent kernels and their kin."
     epilog = (
         f"A kernel is one word, such as {', '.join(registry.examples())}; `fastntk kernels` lists "
-        "their parameters. Whole numbers may be typed 1000000, 1e6 or 1_000_000."
+        "their parameters. A list stands in brackets, as in weight_var=[2,1.5]. Whole numbers may "
+        "be typed 1000000, 1e6 or 1_000_000."
     )
     parser = _Parser(prog="fastntk", description=about, epilog=epilog)
     parser.add_argument("--version", action="version", version=f"fastntk {__version__}")

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from argparse import ArgumentTypeError
 from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,8 @@ _TRUTHS = dict.fromkeys(["true", "yes", "1"], True) | dict.fromkeys(["false", "n
 _POWER = re.compile(r"(?:(?P<factor>[\d.]+)[*x])?(?P<base>\d+)(?:\^|\*\*)(?P<power>\d+)")
 _GROUPED = re.compile(r"\d{1,3}([,.])\d{3}(\1\d{3})+|\d{1,3}( \d{3})+")
 _AMBIGUOUS = re.compile(r"[1-9]\d{0,2}[,.]\d{3}")
+_FRACTION = re.compile(r"fraction\(\s*([+-]?\d+)\s*,\s*(\d+)\s*\)")
+_QUOTIENT = re.compile(r"([+-]?[\d.]+(?:e[+-]?\d{1,3})?)\s*/\s*([+-]?[\d.]+(?:e[+-]?\d{1,3})?)")
 
 
 def _plain(word: str) -> str:
@@ -67,17 +70,82 @@ def _spelled_out(name: str) -> str:
     )
 
 
+def _split(text: str) -> list[str]:
+    """Cut a text at each comma that is outside all brackets. A last comma may end it."""
+    items = []
+    start = depth = 0
+    for mark in re.finditer(r"[][(),]", text):
+        depth += (mark[0] in "[(") - (mark[0] in "])")
+        if depth < 0:
+            break
+        if mark[0] == "," and not depth:
+            items.append(text[start : mark.start()].strip())
+            start = mark.end()
+    if depth:
+        raise ValueError("the brackets do not match; write a list as in weight_var=[2,1.5]")
+    last = text[start:].strip()
+    return [*items, last] if last else items
+
+
+def _exactly(text: str) -> Decimal | Fraction:
+    """Read a decimal, or fraction(1,3)."""
+    if ratio := _FRACTION.fullmatch(text):
+        top, bottom = (int(Decimal(part)) for part in ratio.groups())  # int() limits the length
+        return Fraction(top, bottom)
+    float(text)  # which is stricter about underscores
+    return Decimal(text)
+
+
+def _as_quotients(name: str, text: str) -> str | None:
+    """Return how to write a value if each / in it divides, unless that makes no sense."""
+    from fastntk._arguments import exact
+
+    def quotient(match: re.Match[str]) -> Fraction:
+        return Fraction(match[1]) / Fraction(match[2])
+
+    try:
+        rounded = _QUOTIENT.sub(lambda match: f"{float(quotient(match))}", text)
+        unrounded = _QUOTIENT.sub(lambda match: exact.text(quotient(match)), text)
+    except (ArithmeticError, ValueError):
+        return None
+    if "/" in rounded:
+        return None
+    if "fraction" in unrounded:
+        return f"{name}={rounded} (exactly, {name}={unrounded})"
+    return f"{name}={unrounded}"
+
+
+def _slash_error(parameter: "Parameter", text: str) -> ValueError:
+    name = parameter.name
+    as_list = f"{name}=[{text.strip('[]').replace('/', ',')}]"
+    if not hasattr(parameter.range, "entry"):
+        as_list = f"brackets, as in weight_var=[2,1.5], though {name} takes none"
+    as_number = _as_quotients(name, text) or "a decimal, such as 0.25"
+    return ValueError(
+        f"a / is refused, as it could divide or join a list; for a quotient write {as_number}, "
+        f"and for a list {as_list}"
+    )
+
+
 def _value(parameter: "Parameter", text: str) -> Any:
-    if "/" in text and hasattr(parameter.range, "entry"):
-        return [_value(parameter, entry.strip()) for entry in text.split("/")]
+    if "/" in text:
+        raise _slash_error(parameter, text)
+    if not (text.startswith("[") and text.endswith("]")):
+        return _single(parameter, text)
+    if not hasattr(parameter.range, "entry"):
+        raise ValueError(f"{parameter.name} takes one value, not the list {text}")
+    return [_single(parameter, entry) for entry in _split(text[1:-1])]
+
+
+def _single(parameter: "Parameter", text: str) -> Any:
     kind = type(parameter.range.typical)
     if kind in (bool, str):  # the family will refuse a wrong word, and list the right ones
         return _TRUTHS.get(text, text) if kind is bool else text
     try:
-        return whole(text) if kind is int else float(text)
+        return whole(text) if kind is int else _exactly(text)
     except ArgumentTypeError as error:
         raise ValueError(f"{parameter.name} {error}") from None
-    except ValueError:
+    except (ArithmeticError, ValueError):
         raise ValueError(f"{parameter.name} must be a number, not {text!r}") from None
 
 
@@ -92,11 +160,12 @@ def _build(text: str) -> "Kernel":
     offered = {parameters.bare(parameter.name): parameter for parameter in parameters.of(family)}
     offered[parameters.NORMALIZED.name] = parameters.NORMALIZED
     given = {}
-    for item in filter(str.strip, listed.split(",")):
+    for item in filter(None, _split(listed)):
         key, equals, value = map(str.strip, item.partition("="))
         if not equals:
             raise ValueError(
-                f"{key!r} is not name=value (decimals take a point, not a comma, and lists a /)"
+                f"{key!r} is not name=value (decimals take a point, not a comma, and a list "
+                "stands in brackets, as in weight_var=[2,1.5])"
             )
         if not (parameter := offered.get(parameters.bare(_spelled_out(key)))):
             parameters.refuse_foreign(family, [key])
@@ -113,7 +182,7 @@ def _build(text: str) -> "Kernel":
 
 
 def kernel(word: str) -> "Kernel":
-    """Read a word of the form family:name=value,name=value, in any letter case."""
+    """Read a word of the form family:name=value,name=[value,value], in any letter case."""
     try:
         return _build(_plain(word))
     except (ValueError, TypeError) as error:
