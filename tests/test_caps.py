@@ -192,6 +192,14 @@ def test_the_cube_with_no_tail(dim):
     assert_relative(shares.sum(), CHAOTIC.trace(), 1e-12)
 
 
+@pytest.mark.parametrize("dim", [4, 13, 60])
+def test_the_cube_does_not_compose_up_to_a_far_seam(dim):
+    kernel = NTK(100, weight_var=1e-3, residual=True)
+    exact = on_cube(fastntk.reference.functions.model_of(kernel).value, dim, [0, 3, dim], 140)
+    assert_logs(kernel.eigenvalues(dim, dim, True, domain="cube")[[0, 3, dim]], list(exact), 1e-12)
+    assert len(kernel._expansion.head(1)) < kernel._expansion.source.seam / 8
+
+
 def test_the_cube_in_the_command_and_its_limits(capsys):
     assert (
         cli.main(["spectrum", "ntk:depth=0", "--dim", "3", "--degree", "3", "--domain", "cube"])

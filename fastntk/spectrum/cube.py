@@ -53,30 +53,67 @@ def _over_table(table: Scaled, dim: int, degree: int) -> tuple[Floats, float]:
     ) - scale * LN2
 
 
+def _mixing_time(dim: int) -> int:
+    return 2 * math.ceil(dim / 4 * (math.log(dim) + _MIXED))
+
+
+def _log_limit(dim: int) -> float:
+    """Return log q_n(k) once the walk has mixed."""
+    return (1 - dim) * LN2
+
+
+def _by_tail(expansion: Expansion, dim: int, degree: int) -> Floats:
+    expansion.source.require("remainders")
+    mixed = _mixing_time(dim)
+    parities = np.arange(degree + 1) % 2
+    sums, _ = _over_table(expansion.first(mixed), dim, degree)
+    rests = bounds.of_tail(expansion, mixed + np.arange(2.0))[parities, parities]
+    return np.asarray(np.logaddexp(sums, rests + _log_limit(dim)))
+
+
+def _from_table(expansion: Expansion, stop: int, dim: int, degree: int) -> Floats:
+    """Return NaN where the orders from `stop` on may count, and are not known well enough."""
+    parities = np.arange(degree + 1) % 2
+    sums, log_most = _over_table(expansion.first(stop), dim, degree)
+    rests = bounds.rests_at(expansion, stop, np.array([stop]))[parities, 0]
+    lacking = rests + log_most > sums + math.log(_CONVERGED)
+    logs = np.where(lacking, np.nan, sums)
+    if not lacking.any() or stop < _mixing_time(dim):
+        return logs
+    mass = caps.missing_mass(expansion, stop, sums[lacking].min() - _log_limit(dim))
+    if mass is None:
+        return logs
+    unit = mass.unit.log() + _log_limit(dim)
+    totals = np.exp(sums[lacking] - unit) + mass.values[parities[lacking]]
+    is_trusted = mass.errors[parities[lacking]] <= _TRUSTED * totals
+    logs[lacking] = np.log(np.where(is_trusted, totals, np.nan)) + unit
+    return logs
+
+
+def _by_table(expansion: Expansion, dim: int, degree: int) -> Floats:
+    """Return the logarithms from ever longer tables, or NaN where none is enough."""
+    source = expansion.source
+    mixed = _mixing_time(dim)
+    logs = np.full(degree + 1, np.nan)
+    for stop in itertools.chain(bounds.lengths(expansion), [mixed] if mixed <= source.last else []):
+        if stop > source.seam:  # such a table needs the tail anyway
+            break
+        logs = np.where(np.isnan(logs), _from_table(expansion, stop, dim, degree), logs)
+        if not np.isnan(logs).any():
+            break
+    return logs
+
+
 def logs(expansion: Expansion, dim: int, degree: int) -> Floats:
-    """Return log μ_0 … log μ_degree."""
-    mixed, parities = 2 * math.ceil(dim / 4 * (math.log(dim) + _MIXED)), np.arange(degree + 1) % 2
-    log_limit, is_enough = (1 - dim) * LN2, np.zeros(degree + 1, bool)
+    """Return log μ_0 … log μ_degree. A tail that starts far out is the last resort."""
+    if not expansion.by_table:
+        return _by_tail(expansion, dim, degree)
+    logs = _by_table(expansion, dim, degree)
+    if not (unknown := np.isnan(logs)).any():
+        return logs
     if expansion.has_tail:
-        expansion.source.require("remainders")
-        sums, _ = _over_table(expansion.first(mixed), dim, degree)
-        rests = bounds.of_tail(expansion, mixed + np.arange(2.0))[parities, parities]
-        return np.asarray(np.logaddexp(sums, rests + log_limit))
-    for stop in itertools.chain(
-        bounds.lengths(expansion), [mixed] * (expansion.source.last >= mixed)
-    ):
-        sums, log_most = _over_table(expansion.first(stop), dim, degree)
-        rests = bounds.rests_at(expansion, stop, np.array([stop]))[parities, 0]
-        is_enough = rests + log_most <= sums + math.log(_CONVERGED)
-        if is_enough.all():
-            return sums
-        least = sums[~is_enough].min() - log_limit
-        if stop >= mixed and (mass := caps.missing_mass(expansion, stop, least)):
-            unit = mass.unit.log() + log_limit
-            totals = np.exp(np.where(is_enough, 0, sums - unit)) + mass.values[parities]
-            if (is_enough | (mass.errors[parities] <= _TRUSTED * totals)).all():
-                return np.where(is_enough, sums, np.log(np.where(is_enough, 1, totals)) + unit)
+        return _by_tail(expansion, dim, degree)
     raise ValueError(
-        f"degree must be below {is_enough.argmin()} on the cube of dim = {dim}, as orders past the "
+        f"degree must be below {unknown.argmax()} on the cube of dim = {dim}, as orders past the "
         f"table may change that one; {expansion.source.why_no_further}; use a lower degree or dim"
     )
