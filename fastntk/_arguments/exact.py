@@ -26,7 +26,7 @@ def _fraction(number: Any) -> Fraction:
     if isinstance(number, np.longdouble):
         return Fraction(*number.as_integer_ratio())
     sign, mantissa, exponent, _ = number._mpf_
-    return (-1) ** sign * int(mantissa) * Fraction(2) ** int(exponent)
+    return Fraction(-int(mantissa) if sign else int(mantissa)) * Fraction(2) ** int(exponent)
 
 
 def nearest(number: Any) -> float:
