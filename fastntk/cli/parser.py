@@ -121,10 +121,11 @@ def build() -> argparse.ArgumentParser:
         "--times",
         type=words.size,
         metavar="T",
-        help="one number: the last time or step",
+        help="one number: the last time or step, on half the mean squared error",
         required=True,
     )
-    add("--learning-rate", type=words.real, metavar="R", help="take steps in place of the flow")
+    steps = "take steps in place of the flow; the loss is half the mean squared error"
+    add("--learning-rate", type=words.real, metavar="R", help=steps)
     task(add)
 
     add = command("compare", "say how two kernels' RKHS relate, with the best constants")
