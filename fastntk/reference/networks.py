@@ -9,6 +9,7 @@ from fastntk._runtime.types import Big
 from fastntk.reference import contours, kinked, layered, leap, own, smooth
 from fastntk.reference.activation import Activation
 from fastntk.reference.model import Model
+from fastntk.reference.rational import for_mpmath
 from fastntk.reference.tools import context
 
 _SLOPES = {"relu": 0.0, "abs": -1.0, "leaky_relu": 0.01}
@@ -162,7 +163,7 @@ def _activation(given: Any, slope: float | None) -> Activation:
 
 @functools.lru_cache(maxsize=16)
 def _own(given: Any) -> Activation:
-    return own.of(given.f, given.kinks)
+    return own.of(given.f, list(map(for_mpmath, given.kinks)))
 
 
 def tangent_kernel(
