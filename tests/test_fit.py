@@ -1,4 +1,4 @@
-"""Predictions on data, and curves from it."""
+"""Predictions on data."""
 
 import pickle
 import re
@@ -8,12 +8,10 @@ import mpmath
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
 from scipy import sparse
 from support import load
 
-import fastntk
-from fastntk import NTK, ExpPower, Laplace, Polynomial, data_curve, fit
+from fastntk import NTK, ExpPower, Laplace, Polynomial, fit
 from fastntk._runtime import machine
 
 RANDOM = np.random.default_rng(0)
@@ -140,25 +138,8 @@ def test_conjugate_gradients_that_stall_name_a_ridge():
         (lambda: fit(KERNEL, X, Y).predict(Z, [1, -1]), "time must be"),
         (lambda: fit(KERNEL, X, Y).predict(Z[:, :2]), "Z must have the 4 columns"),
         (lambda: fit(KERNEL, X, Y).covariance(Z, prior="nngp"), "prior must be a kernel"),
-        (lambda: data_curve(KERNEL, X, Y, 241), "samples must be .* to 240.*only 60 rows"),
-        (lambda: data_curve(KERNEL, X, Y, [0]), "samples must be"),
     ],
 )
 def test_refusals(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
-
-
-def test_a_curve_on_data_against_fresh_rows():
-    rows = np.random.default_rng(2).standard_normal((6000, 4))
-    y, sizes = np.sin(rows[:, 0]) + rows[:, 1] * rows[:, 2], [30, 150, 599, 1200]
-    curve = data_curve(KERNEL, rows[:600], y[:600], sizes, 0.01)
-    assert curve.extrapolated.tolist() == [False, False, False, True]
-    assert curve.error[2] == pytest.approx(fit(KERNEL, rows[:600], y[:600], 0.01).loo_error)
-    for n, error, stderr in zip(sizes, curve.error, curve.stderr, strict=True):
-        models = (fit(KERNEL, rows[k : k + n], y[k : k + n], 0.01) for k in range(0, 3600, 1200))
-        real = np.mean([(model.predict(rows[3600:]) - y[3600:]) ** 2 for model in models])
-        assert abs(error - real) < 4 * stderr < 4 * real
-    assert data_curve(KERNEL, X, Y, 9, seed=1).error != data_curve(KERNEL, X, Y, 9).error
-    ax = fastntk.plots.data_curve([KERNEL, Laplace()], X, Y, 120, ax=Figure().subplots())
-    assert len(ax.containers) == 2
