@@ -5,8 +5,8 @@ and `KernelRidge`, which call them once for a whole matrix. As everywhere in sci
 are with respect to the logarithms of the hyperparameters, and bounds of "fixed" hold one still. A
 parameter of 0 has no logarithm and stays fixed, so start it above 0 to tune it. One that is given
 by keyword only, such as `weight_var`, is tuned if you give it a value or bounds, and is None
-otherwise. Each entry of a list is tuned by itself, unless one of them is 0. Every class also takes
-`normalized=True`.
+otherwise. Each entry of a list is tuned by itself, unless one of them is 0, and may have bounds of
+its own. Every class also takes `normalized=True`.
 
 Examples
 --------
@@ -28,6 +28,7 @@ from fastntk._runtime import extras
 from fastntk._runtime.types import Floats
 from fastntk.kernels import registry
 from fastntk.kernels.base import Kernel
+from fastntk.learning import tuning
 
 if TYPE_CHECKING:
     from sklearn.gaussian_process import kernels as base
@@ -35,9 +36,6 @@ else:
     base = extras.require("sklearn.gaussian_process.kernels", "sklearn")
 
 _ROUNDING = 1e-12  # by which exp(log(bound)) may miss a bound
-_LOG_LEAST, _LOG_MOST = math.log(1e-4), math.log(1e6)  # of K(1), within default bounds
-_ROOM = math.log(100)  # by which K(1) may always move from its start
-_HALVINGS = 20  # enough to place weight_var at a depth of 1e5
 
 
 class _DefaultBounds(tuple[float, float]):
@@ -49,39 +47,25 @@ def _tuned(family: type[Kernel]) -> dict[str, parameters.Real]:
     return {name: r for name, r in ranges.items() if isinstance(r, parameters.Real) and r.tuned}
 
 
-def _checked_bounds(name: str, bounds: Any, allowed: parameters.Real) -> tuple[float, float]:
-    ends, least = np.ravel(np.array(bounds, object)), max(allowed.low, 0)
-    if len(ends) != 2:
-        raise ValueError(f'{name} must be (low, high) or "fixed", not {checks.shown(bounds)}')
-    low = checks.real(f"the lower end of {name}", ends[0], least, allowed.high)
+def _checked_pair(name: str, ends: Any, allowed: parameters.Real) -> tuple[float, float]:
+    low = checks.real(f"the lower end of {name}", ends[0], max(allowed.low, 0), allowed.high)
     return low, checks.real(f"the upper end of {name}", ends[1], low or math.ulp(0), allowed.high)
 
 
-def _reachable(kernel: Kernel, name: str, end: float) -> float:
-    """Return the logarithm of a parameter nearest to `end` at which K(1) is still moderate.
-
-    The entries of a list move together, as the optimiser may take them all to their bounds.
-
-    The optimiser's first step goes to a bound, and a deep network raises its variances to the
-    power of the depth. A matrix that drowns the noise, or that vanishes, ends the search there.
-    """
-    start = kernel.trace(log=True)
-    least, most = min(_LOG_LEAST, start - _ROOM), max(_LOG_MOST, start + _ROOM)
-
-    def is_moderate(log: float) -> bool:
-        try:
-            changed = type(kernel)(**kernel.parameters() | {name: math.exp(log)})
-            return least <= changed.trace(log=True) <= most
-        except ValueError:  # a variance past its limit
-            return False
-
-    if is_moderate(end):
-        return end
-    good = float(np.log(getattr(kernel, name)).mean())
-    for _ in range(_HALVINGS):
-        middle = (good + end) / 2
-        good, end = (middle, end) if is_moderate(middle) else (good, middle)
-    return good
+def _checked_bounds(
+    name: str, bounds: Any, allowed: parameters.Real, count: int
+) -> list[tuple[float, float]]:
+    """Return a pair for each of a parameter's `count` entries."""
+    ends = np.array(bounds, object)
+    if ends.shape == (count, 2) and count > 1:
+        return [_checked_pair(f"{name}[{i}]", pair, allowed) for i, pair in enumerate(ends)]
+    if ends.size != 2 or any(np.ndim(end) for end in ends.flat):
+        entries = f"the {count} entries" if count > 1 else "the entries, if its parameter is a list"
+        raise ValueError(
+            f'{name} must be "fixed", or (low, high), or one such pair for each of {entries}, not '
+            f"{checks.shown(bounds)}"
+        )
+    return [_checked_pair(name, ends.ravel(), allowed)] * count
 
 
 class _Adapter(base.Kernel):  # type: ignore[misc]
@@ -112,15 +96,15 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
         entries, bounds = self._entries(self._plain, name), getattr(self, f"{name}_bounds")
         value, given = entries.min(), getattr(self, name)
         fixed = isinstance(bounds, str) and bounds == "fixed"
-        if fixed or (isinstance(bounds, _DefaultBounds) and not np.all(given)):
+        if fixed or (self._has_default_bounds(name) and not np.all(given)):
             return base.Hyperparameter(name, "numeric", "fixed")
-        bounds = _checked_bounds(f"{name}_bounds", bounds, _tuned(self.family)[name])
+        pairs = _checked_bounds(f"{name}_bounds", bounds, _tuned(self.family)[name], len(entries))
         if not value > 0:
             raise ValueError(
                 f"{name}_bounds={bounds} cannot be used from {name}={value}, which has no "
                 f'logarithm to tune; start {name} within them, or pass {name}_bounds="fixed"'
             )
-        return base.Hyperparameter(name, "numeric", bounds, len(entries))
+        return base.Hyperparameter(name, "numeric", pairs, len(entries))
 
     @property
     def theta(self) -> Floats:
@@ -137,15 +121,28 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
     def bounds(self) -> Floats:
         """The logarithms of the bounds. Default ones are narrowed to where a fit can work."""
         bounds: Floats = super().bounds
-        first = 0
-        for name, _, _, count, _ in (p for p in self.hyperparameters if not p.fixed):
-            ends, first = bounds[first : first + count], first + count
-            is_variance = _signature(self.family).parameters[name].default is None
-            if is_variance and isinstance(getattr(self, f"{name}_bounds"), _DefaultBounds):
-                logs = np.log(self._entries(self._plain, name))
-                low, high = (_reachable(self._plain, name, end) for end in ends[0])
-                ends[:] = np.column_stack([np.minimum(low, logs), np.maximum(high, logs)])
+        tuned = [p for p in self.hyperparameters if not p.fixed]
+        defaults = [p.name for p in tuned if self._has_default_bounds(p.name)]
+        if self.family.stationary or not defaults:
+            return bounds
+        names = np.repeat([p.name for p in tuned], [p.n_elements for p in tuned])
+        start = self.theta[:, None]
+        shifts = bounds - start
+        intervals = tuple(
+            tuning.Interval(
+                name,
+                low=min(shifts[names == name, 0].max(), 0),
+                high=max(shifts[names == name, 1].min(), 0),
+            )
+            for name in defaults
+        )
+        is_normalized = checks.flag("normalized", self.normalized)
+        for name, low, high in tuning.narrowed(self._plain, is_normalized, intervals):
+            bounds[names == name] = start[names == name] + [low, high]
         return bounds
+
+    def _has_default_bounds(self, name: str) -> bool:
+        return isinstance(getattr(self, f"{name}_bounds"), _DefaultBounds)
 
     def __call__(self, X: Any, Y: Any = None, eval_gradient: bool = False) -> Any:
         if not eval_gradient:

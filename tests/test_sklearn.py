@@ -1,9 +1,11 @@
 """The kernels inside scikit-learn's own estimators."""
 
+import itertools
 import pickle
 
 import numpy as np
 import pytest
+import study_gaussian_processes as study
 from sklearn.base import clone
 from sklearn.datasets import make_moons
 from sklearn.gaussian_process import GaussianProcessClassifier, GaussianProcessRegressor
@@ -85,6 +87,10 @@ def test_grid_search_with_whole_matrices(estimator, monkeypatch):
         (Laplace(sigma_bounds=(3, 2)), "upper end of sigma_bounds"),
         (Laplace(sigma_bounds=(np.nan, 2)), "lower end of sigma_bounds"),
         (Laplace(sigma_bounds="free"), "sigma_bounds must be"),
+        (NTK(2, weight_var=2, weight_var_bounds=[(1, 3)] * 2), "if its parameter is a list"),
+        (NTK(2, weight_var=[2, 1], weight_var_bounds=[(1, 3)] * 3), "each of the 2 entries"),
+        (NTK(2, weight_var=[2, 1], weight_var_bounds=[(1, 3), "fixed"]), "each of the 2 entries"),
+        (NTK(2, weight_var=[2, 1], weight_var_bounds=[(1, 3), (2, 1)]), r"upper .*bounds\[1\]"),
     ],
     ids=repr,
 )
@@ -130,5 +136,63 @@ def test_deep_networks_fit_within_their_default_bounds(kernel):
 def test_bounds_that_are_given_are_not_narrowed():
     given = NTK(50, weight_var_bounds=(1e-5, 1e5))
     assert np.exp(given.bounds[0]) == pytest.approx([1e-5, 1e5])
-    low, high = np.exp(clone(NTK(50, weight_var=2.0)).bounds[0])
-    assert 51 * (np.array([low, high]) / 2) ** 50 == pytest.approx([1e-4, 1e6], rel=1e-2)
+    default = clone(NTK(50, weight_var=2.0))
+    low, high = (default.clone_with_theta(end) for end in default.bounds.T)
+    assert (signal(low), high.kernel(1.0)) == pytest.approx((1e-3, 1e6), rel=0.05)
+
+
+def signal(adapter):
+    return adapter.kernel(0.5**0.5) - adapter.kernel(0.0)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        NTK(10, 0.5, weight_var=2.0, bias_var=0.1, input_var=1.0),
+        NTK(30, weight_var=1.0, bias_var=1.0),  # which starts with no signal to speak of
+        NNGP(20, activation="erf", weight_var=2.0, bias_var=0.1),
+        NTK(25, activation="gelu", weight_var=1.0, bias_var=0.01),
+        NTK(3, weight_var=[2, 0.5, 1], bias_var=0.1, normalized=True),
+        NTK(5000, weight_var=2.0),
+    ],
+    ids=repr,
+)
+def test_every_corner_of_the_default_bounds_has_a_signal(kernel):
+    assert (kernel.bounds[:, 0] < kernel.bounds[:, 1]).all()
+    for corner in itertools.product(*kernel.bounds):
+        assert signal(kernel.clone_with_theta(np.array(corner))) > 0.99e-3
+
+
+def test_a_small_input_var_is_taken_to_be_for_long_rows():
+    plain, scaled = (NTK(5, weight_var=2.0, input_var=v) for v in (1.0, 1e-3))
+    np.testing.assert_allclose(scaled.bounds[1], plain.bounds[1], atol=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("scale", [0.03, 1, 100])
+def test_a_bias_does_not_let_the_process_collapse_to_noise(scale):
+    x = np.random.default_rng(5).standard_normal((160, 3))
+    y = scale * np.sin(x[:, 0])
+    kernel = NTK(10, weight_var=2.0, bias_var=0.1) + WhiteKernel(0.1)
+    process = GaussianProcessRegressor(kernel).fit(x[:60], y[:60])
+    assert process.score(x[:60], y[:60]) > 0.99
+    assert process.score(x[60:], y[60:]) > 0.8
+
+
+@pytest.mark.slow
+def test_a_sample_of_the_study():
+    problems = [x for x in map(study.draw, range(16)) if x.network.activation in study.QUICK]
+    assert len(problems) >= 8
+    assert min(study.scores(problem).train for problem in problems) > study.COLLAPSED
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("form", [list, tuple, np.array])
+def test_each_entry_of_a_list_has_its_own_bounds(form):
+    pairs = [(1.9, 2.1), (0.2, 0.6)]
+    kernel = NTK(2, weight_var=[2, 0.5], weight_var_bounds=form(pairs), bias_var=0.1)
+    for copy in (kernel, clone(kernel), pickle.loads(pickle.dumps(kernel))):
+        np.testing.assert_allclose(np.exp(copy.bounds[1:]), pairs)
+    process = GaussianProcessRegressor(kernel + WhiteKernel(0.1), n_restarts_optimizer=1)
+    fitted = process.set_params(random_state=0).fit(X, 30 * LABELS).kernel_.k1
+    assert fitted.weight_var == pytest.approx([2.1, 0.6])
