@@ -225,6 +225,13 @@ def test_the_picture():
     assert ax.lines[1].get_xdata()[0] == 9
 
 
+def factors(kernel, dim, n, ridge):
+    """Return the real error over the predicted one for the study's tasks, or nan if refused."""
+    real = study.real_errors(kernel, dim, n, [ridge], np.random.default_rng(0), points=3000)[0]
+    calls = [(kernel, dim, n, target, ridge, noise) for target, noise in study.TASKS]
+    return real / [learning_curve(*x).error if study.is_answered(*x) else np.nan for x in calls]
+
+
 @pytest.mark.parametrize(
     ("kernel", "dim"),
     [(KERNEL, 2), (Matern(2.5), 2), (Matern(2.5), 3), (Matern(5.5), 4), (ExpPower(2, 8), 5)],
@@ -234,16 +241,57 @@ def test_few_dimensions_are_refused_with_a_ridge_at_which_the_theory_holds(kerne
     with pytest.raises(ValueError, match=r"use ridge = .*check=False") as refusal:
         learning_curve(kernel, dim, 100, {1: 1})
     ridge = float(re.search(r"ridge = (\S+)", str(refusal.value))[1])
-    real = study.real_errors(kernel, dim, 100, [ridge], np.random.default_rng(0))[0]
-    theory = [learning_curve(kernel, dim, 100, v, ridge, noise).error for v, noise in study.TASKS]
-    assert (abs(np.log(real / theory)) < math.log(2.5)).all()
+    ratios = factors(kernel, dim, 100, ridge)
+    assert 1.3 < ratios[0] < 2.5  # so the ridge is neither too small nor needlessly large
+    assert np.nanmax(abs(np.log(ratios))) < math.log(2.5)
     with pytest.raises(ValueError, match="use ridge"):
         learning_curve(kernel, dim, 100, {1: 1}, ridge / 1.5)
 
 
-def test_the_named_ridge_serves_a_whole_curve_and_the_command_can_do_without(capsys):
-    line = ["learning-curve", "laplace", "--dim", "3", "--samples", "1e6", "--target", "1=1"]
+@pytest.mark.parametrize(
+    ("kernel", "dim", "ridge"),
+    [(NTK(2), 4, 0.1), (NTK(2), 4, 0), (NTK(3, 0.1), 3, 0.1), (Laplace(), 4, 1e-3)],
+    ids=str,
+)
+@pytest.mark.parametrize("n", [10, 100])
+def test_rough_kernels_are_answered_in_few_dimensions(kernel, dim, ridge, n):
+    assert (abs(np.log(factors(kernel, dim, n, ridge))) < math.log(2)).all()
+
+
+def test_noise_hides_the_gaps_between_the_points():
+    clean, noisy = factors(Laplace(), 2, 100, 1e-3)[[2, 3]]
+    assert math.isnan(clean)
+    assert 1 / 1.6 < noisy < 1.6
+
+
+def test_the_command_has_every_size_where_the_theory_holds(capsys):
+    line = ["learning-curve", "ntk:depth=2", "--dim", "4", "--samples", "1e3", "--target", "1=1"]
+    assert cli.main([*line, "--ridge", "0.1"]) == 0
+    checked = capsys.readouterr()
+    assert cli.main([*line, "--ridge", "0.1", "--no-check"]) == 0
+    assert capsys.readouterr() == checked
+
+
+def test_a_size_that_the_user_did_not_choose_is_left_out_and_refuses_nothing(capsys):
+    from matplotlib.figure import Figure
+
+    line = ["learning-curve", "laplace", "matern:nu=2.5", "--dim", "2", "--target", "1=1"]
+    assert cli.main([*line, "--ridge", "0.01", "--samples", "1e4"]) == 0
+    printed = capsys.readouterr()
+    sizes = pd.read_csv(io.StringIO(printed.out))["samples"].tolist()
+    assert sizes[-1] == 10_000
+    assert 20 not in sizes
+    assert "left out" in printed.err
+    kernels = [Laplace(), Matern(2.5)]
+    ax = fastntk.plots.learning_curve(kernels, 2, 1e4, {1: 1}, 0.01, ax=Figure().subplots())
+    assert ax.lines[0].get_xdata().tolist() == sizes
+    assert cli.main([*line, "--ridge", "0.01", "--samples", "20"]) == 2
+    assert "samples = 20," in capsys.readouterr().err
+
+
+def test_the_named_ridge_serves_and_the_command_can_do_without(capsys):
+    line = ["learning-curve", "laplace", "--dim", "2", "--samples", "1e6", "--target", "1=1"]
     assert cli.main(line) == 2
-    ridge = re.search(r"ridge = (\S+)", capsys.readouterr().err)[1]
+    ridge = re.search(r"samples = 1e\+06, .* ridge = (\S+)", capsys.readouterr().err)[1]
     assert cli.main([*line, "--ridge", ridge]) == cli.main([*line, "--no-check"]) == 0
     assert learning_curve(NTK(0), 2, 100, [0, 1], noise=1).error == pytest.approx(2 / 98)

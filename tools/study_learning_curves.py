@@ -2,22 +2,60 @@
 
 python tools/study_learning_curves.py
 
-It prints the table of docs/spectrum.md: the worst factor between the real and the predicted error.
+It prints the table of docs/spectrum.md, from the factors between real and predicted errors. The
+limits in `fastntk/learning/validity.py` were fitted on other points, and mostly on other kernels,
+sizes and ridges.
 """
 
 import itertools
+import math
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import eval_jacobi
 
-from fastntk import NNGP, NTK, ExpPower, Laplace, Matern, learning_curve
+from fastntk import NNGP, NTK, ExpPower, Laplace, Matern, learning_curve, multiplicities
 
-KERNELS = [NTK(3, 0.1), NNGP(2), Laplace(), NTK(2, 0.5, activation="erf")]
-KERNELS += [Matern(2.5), Matern(5.5), ExpPower(2), ExpPower(2, 8)]
-DIMS, SAMPLES = (2, 3, 4, 5, 6, 8), (10, 30, 100, 300)
-SHARES = np.array([0.1, 0.169, 0.249, 0.369, 0.499, 0.75, 0.9, 0.99])  # of n, that go into modes
-TASKS = [({1: 1}, 0), ({1: 1, 2: 0.5}, 0), ({1: 1, 2: 0.5}, 0.1)]  # targets and noises
-TRIALS, TEST_POINTS = 100, 200
-LEAST_RIDGE = 1e-11  # of n·K(1); float64 cannot run a regression with less
+
+class Task(NamedTuple):
+    target: dict[int, float]
+    noise: float
+
+
+class Setting(NamedTuple):
+    factor: float  # between the real and the predicted error, whichever is larger
+    is_answered: bool
+
+
+KERNELS = [
+    NTK(2),
+    NTK(5, 0.3),
+    NNGP(3, bias_var=0.1),
+    NTK(1, 0.2, activation="erf"),
+    NTK(2, activation="gelu", bias_var=0.1),
+    Laplace(),
+    ExpPower(1.8),
+    Matern(3.5, 0.7),
+    ExpPower(2),
+    ExpPower(2, 4),
+]
+TASKS = [
+    Task({1: 1}, noise=0),
+    Task({1: 1}, noise=1e-4),
+    Task({1: 1, 2: 0.5}, noise=0),
+    Task({1: 1, 2: 0.5}, noise=0.1),
+    Task({0: 1, 2: 0.3, 5: 0.01}, noise=0.01),
+    Task({5: 1}, noise=0),
+]
+DEGREES = sorted({degree for task in TASKS for degree in task.target})
+DIMS = (2, 3, 4, 5, 6, 7)
+SAMPLES = (3, 8, 20, 60, 150, 400)
+RIDGES = 10.0 ** np.arange(-8, 2)  # over K(1)
+POINTS = 12_000  # in all the training sets of one size
+MOST_TRIALS = 400
+POLES = 4  # harmonics of each degree
+GOOD = 1.25  # a factor at which the theory should answer
+FAR_OFF = 2.5  # and one past which it should refuse
 
 
 def on_sphere(random, count, dim):
@@ -26,50 +64,80 @@ def on_sphere(random, count, dim):
 
 
 def labels(target, x):
+    """Return a function with the given mean squares in the degrees 1 and 2."""
     dim = x.shape[1]
     harmonics = {1: x[:, 0] * dim**0.5, 2: x[:, 0] * x[:, 1] * (dim * (dim + 2)) ** 0.5}
     return sum(power**0.5 * harmonics[degree] for degree, power in target.items())
 
 
-def real_errors(kernel, dim, n, ridges, random):
-    """Return the mean test error for each ridge and task; the noise is averaged exactly."""
-    errors = np.zeros((len(ridges), len(TASKS)))
-    for _ in range(TRIALS):
-        x, z = on_sphere(random, n, dim), on_sphere(random, TEST_POINTS, dim)
+def zonal_harmonics(dim, degree, cosines):
+    """Return the harmonic of mean square 1 that depends only on the cosine to a pole."""
+    order = (dim - 3) / 2
+    at_pole = math.sqrt(multiplicities(dim, degree)[-1])
+    return eval_jacobi(degree, order, order, cosines) * (
+        at_pole / eval_jacobi(degree, order, order, 1)
+    )
+
+
+def real_errors(kernel, dim, n, ridges, random, points=POINTS):
+    """Return the mean test error for each ridge and task.
+
+    Each of n + 1 points is left out in turn, which leaves the residual (Θ⁻¹y)_i/(Θ⁻¹)_ii. By the
+    sphere's symmetry the errors of different degrees add up, and the noise is averaged exactly.
+    """
+    trials = min(points // n, MOST_TRIALS)
+    by_degree = np.zeros((len(ridges), DEGREES[-1] + 1))
+    of_noise = np.zeros(len(ridges))
+    for _ in range(trials):
+        x = on_sphere(random, n + 1, dim)
         values, vectors = np.linalg.eigh(kernel.gram(x))
-        across = kernel.gram(z, x) @ vectors
-        for (i, ridge), (j, (target, noise)) in itertools.product(
-            enumerate(ridges), enumerate(TASKS)
-        ):
-            smoother = across / (values + ridge)
-            misses = smoother @ (vectors.T @ labels(target, x)) - labels(target, z)
-            errors[i, j] += np.mean(misses**2 + noise * (smoother**2).sum(axis=1)) / TRIALS
-    return errors
+        inverses = 1 / (values + np.reshape(ridges, (-1, 1)))
+        diagonals = inverses @ vectors.T**2
+        of_noise += np.mean(inverses**2 @ vectors.T**2 / diagonals**2 - 1, axis=1)
+        cosines = x @ on_sphere(random, POLES, dim).T
+        for degree in DEGREES:
+            along = zonal_harmonics(dim, degree, cosines).T @ vectors
+            residuals = np.tensordot(inverses * along[:, None], vectors.T, 1) / diagonals
+            by_degree[:, degree] += np.mean(residuals**2, axis=(0, 2))
+    errors = [
+        noise * of_noise + sum(power * by_degree[:, degree] for degree, power in target.items())
+        for target, noise in TASKS
+    ]
+    return np.transpose(errors) / trials
 
 
-def is_answered(*task):
+def is_answered(*arguments):
     try:
-        return bool(learning_curve(*task))
+        return bool(learning_curve(*arguments))
     except ValueError:
         return False
 
 
-def factors(dim):
-    """Return those of the settings that are answered, and of those that are refused."""
-    random, found = np.random.default_rng(dim), {True: [], False: []}
+def settings(dim):
+    random = np.random.default_rng(200 + dim)
     for kernel, n in itertools.product(KERNELS, SAMPLES):
-        ridges = (1 - SHARES) * n * learning_curve(kernel, dim, n * SHARES, [1], check=False).kappa
-        ridges = ridges[ridges > LEAST_RIDGE * n * kernel(1.0)]
+        ridges = RIDGES * kernel(1.0)
         for ridge, errors in zip(ridges, real_errors(kernel, dim, n, ridges, random), strict=True):
             for (target, noise), real in zip(TASKS, errors, strict=True):
-                task = kernel, dim, n, target, ridge, noise
-                theory = learning_curve(*task, check=False).error
-                found[is_answered(*task)].append(max(real / theory, theory / real))
-    return found[True], found[False]
+                arguments = kernel, dim, n, target, ridge, noise
+                theory = learning_curve(*arguments, check=False).error
+                yield Setting(max(real / theory, theory / real), is_answered(*arguments))
+
+
+def row(dim):
+    factors, answered = map(np.array, zip(*settings(dim), strict=True))
+    cells = [str(dim)]
+    for chosen in (factors <= GOOD, factors > FAR_OFF):
+        cells.append(f"{np.sum(chosen & ~answered):,} of {chosen.sum():,}")
+    for chosen in (answered, ~answered):
+        cells.append(f"{factors[chosen].max():.2g}" if chosen.any() else "")
+    return f"| {' | '.join(cells)} |"
 
 
 if __name__ == "__main__":
-    print("| dim | Answered | Worst factor | Refused | Worst factor |")
+    print(
+        f"| dim | Refused, within {GOOD} times | Refused, off by over {FAR_OFF} times "
+        "| Worst factor answered | Worst factor refused |"
+    )
     for dim in DIMS:
-        cells = (f"{len(x)} | {max(x):.2g}" if x else "0 | " for x in factors(dim))
-        print(f"| {dim} |", " | ".join(cells), "|", flush=True)
+        print(row(dim), flush=True)

@@ -89,13 +89,12 @@ def _task(args: Namespace) -> dict[str, Any]:
 
 
 def learning_curve(args: Namespace) -> None:
-    from fastntk.learning.curve import sizes_up_to
+    from fastntk.learning.curve import sizes_up_to, trusted_sizes
 
-    sizes, task, parts = (
-        sizes_up_to(args.samples),
-        _task(args),
-        ("error", "bias", "variance", "kappa"),
-    )
+    task = _task(args)
+    spaced = sizes_up_to(args.samples)
+    sizes = trusted_sizes(args.kernels, sizes=spaced, **task) if args.check else spaced
+    parts = ("error", "bias", "variance", "kappa")
     curve = functools.cache(
         lambda k: fastntk.learning_curve(k, samples=sizes, check=args.check, **task)
     )
@@ -106,6 +105,11 @@ def learning_curve(args: Namespace) -> None:
             ax, {str(k): curve(k) for k in args.kernels}, args.dim
         ),
     )
+    if left_out := sorted({*spaced} - {*sizes}):
+        streams.say(
+            f"left out {len(left_out)} of the sizes from {left_out[0]:g} to {left_out[-1]:g}, at "
+            "which real errors may be far above the theory's; --no-check keeps them"
+        )
 
 
 def training_curve(args: Namespace) -> None:

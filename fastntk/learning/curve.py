@@ -1,7 +1,7 @@
 """`learning_curve`, and what it returns."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,8 @@ from fastntk._arguments import checks, limits
 from fastntk._runtime.types import Floats
 from fastntk.kernels.base import Kernel, check_kernel
 from fastntk.learning import truncation, validity
+from fastntk.learning.equations import Solution
+from fastntk.spectrum.record import Spectra
 
 Target = Mapping[int, float] | ArrayLike
 
@@ -100,6 +102,37 @@ def biases(logs: Floats, powers: Floats, log_kappa: Floats) -> Floats:
         return powers[:, None] * left * left
 
 
+def solve(
+    spectra: Spectra, n: Floats, target: tuple[Floats, Floats], log_ridge: float, noise: float
+) -> tuple[validity.Regression, Solution]:
+    """Solve the equations for each n, and find the eigenvalues at the target's degrees."""
+    degrees, powers = target
+    solution, spectrum = truncation.solve(spectra, n, log_ridge)
+    logs = truncation.eigenvalues_at(spectra, degrees, spectrum, solution.log_kappa.min())
+    return validity.Regression(spectra.dim, spectrum, logs, powers, noise), solution
+
+
+def log_of(ridge: float) -> float:
+    return math.log(ridge) if ridge else -math.inf
+
+
+def trusted_sizes(
+    kernels: Iterable[Kernel], dim: int, sizes: Floats, target: Target, ridge: float, noise: float
+) -> Floats:
+    """Return the last size, which the user chose, and the others at which the theory holds."""
+    dim = checks.dim(dim)
+    powers_by_degree = check_target(target)
+    log_ridge = log_of(checks.amount("ridge", ridge))
+    noise = checks.amount("noise", noise)
+    is_kept = np.ones(len(sizes), bool)
+    for kernel in kernels if validity.has_limits(dim) else ():
+        spectra = kernel._spectra(dim)
+        regression, solution = solve(spectra, sizes, powers_by_degree, log_ridge, noise)
+        is_kept &= validity.is_trusted(regression, sizes, solution)
+    is_kept[-1] = True
+    return sizes[is_kept]
+
+
 def learning_curve(
     kernel: Kernel,
     dim: int,
@@ -143,39 +176,42 @@ def learning_curve(
     >>> fastntk.learning_curve(k, 8, [100, 1000], target, ridge=1e-3, noise=0.01).error.round(8)
     array([0.13503465, 0.00329237])
     """
-    kernel, dim, sizes = check_kernel("kernel", kernel), checks.dim(dim), check_samples(samples)
+    kernel = check_kernel("kernel", kernel)
+    dim = checks.dim(dim)
+    sizes = check_samples(samples)
     wanted, powers = check_target(target)
-    ridge, noise = checks.amount("ridge", ridge), checks.amount("noise", noise)
+    log_ridge = log_of(checks.amount("ridge", ridge))
+    noise = checks.amount("noise", noise)
     check = checks.flag("check", check)
-    spectra, log_ridge = kernel._spectra(dim), math.log(ridge) if ridge else -math.inf
+    spectra = kernel._spectra(dim)
     degrees = wanted.astype(int).tolist()
     if not sizes.size:
         return LearningCurve(
             sizes, sizes, sizes, sizes, sizes, None, dict.fromkeys(degrees, sizes), sizes
         )
-    found, spectrum = truncation.solve(spectra, sizes.ravel(), log_ridge)
-    logs = truncation.eigenvalues_at(spectra, wanted, spectrum, found.log_kappa.min())
-    parts = biases(logs, powers, found.log_kappa)
+    regression, solution = solve(spectra, sizes.ravel(), (wanted, powers), log_ridge, noise)
+    parts = biases(regression.logs, powers, solution.log_kappa)
     bias = parts.sum(axis=0)
     with np.errstate(all="ignore"):
-        variance = np.where(bias + noise > 0, (bias + noise) * (found.squares / found.slack), 0.0)
+        overfitting = solution.squares / solution.slack
+        variance = np.where(bias + noise > 0, (bias + noise) * overfitting, 0.0)
         error = bias + variance
     if check:
-        validity.check(dim, sizes.ravel(), log_ridge, found, spectrum, bias, noise)
-    if np.isinf(error[found.slack > 0]).any():
+        validity.check(regression, sizes.ravel(), solution)
+    if np.isinf(error[solution.slack > 0]).any():
         raise ValueError("the error overflows float64; use a larger ridge, or a smaller target")
 
     def shaped(values: Floats) -> Any:
         return values.reshape(sizes.shape) if sizes.ndim else values.item()
 
-    ranks = found.squares[found.log_kappa == -np.inf]  # as every L is 1 there
+    ranks = solution.squares[solution.log_kappa == -np.inf]  # as every L is 1 there
     return LearningCurve(
         samples=shaped(sizes),
         error=shaped(error),
         bias=shaped(bias),
         variance=shaped(variance),
-        log_kappa=shaped(found.log_kappa),
+        log_kappa=shaped(solution.log_kappa),
         rank=round(ranks[0]) if len(ranks) else None,
         by_degree=dict(zip(degrees, map(shaped, parts), strict=True)),
-        effective_dimension=shaped(found.squares + found.spread),
+        effective_dimension=shaped(solution.squares + solution.spread),
     )

@@ -12,7 +12,7 @@ from fastntk._numerics import multiprecision
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Floats
 from fastntk.kernels.base import Kernel, check_kernel
-from fastntk.learning import curve, flow, truncation, validity
+from fastntk.learning import curve, flow, validity
 from fastntk.spectrum.record import Spectra
 
 _RANGE = 1e100  # of a time, in units of one over the largest eigenvalue; training has ended by then
@@ -61,15 +61,15 @@ def _problem(
         unit = logs.max()
         learned = np.exp(logs[wanted.astype(np.int64)] - unit)
         return flow.Problem(np.ones(1), np.zeros(1), 0.0, 0.0, learned, powers, noise), unit
-    sizes, log_ridge = np.array([n]), math.log(ridge) if ridge else -math.inf
+    sizes = np.array([n])
+    log_ridge = curve.log_of(ridge)
     stopped = np.logaddexp(log_ridge, math.log(n) - math.log(longest))
-    found, spectrum = truncation.solve(spectra, sizes, stopped)
-    logs = truncation.eigenvalues_at(spectra, wanted, spectrum, found.log_kappa[0])
+    regression, solution = curve.solve(spectra, sizes, target, stopped, noise)
     if check:
-        bias = curve.biases(logs, powers, found.log_kappa).sum(axis=0)
-        validity.check(spectra.dim, sizes, stopped, found, spectrum, bias, noise)
+        validity.check(regression, sizes, solution)
+    spectrum = regression.spectrum
     unit = spectrum.logs.max()
-    if found.log_kappa[0] < unit - 0.8 * math.log(_RANGE) and spectrum.log_rest > -math.inf:
+    if solution.log_kappa[0] < unit - 0.8 * math.log(_RANGE) and spectrum.log_rest > -math.inf:
         raise ValueError(
             "the eigenvalues fall too steeply for float64 to follow training so far; use a ridge, "
             "or earlier times"
@@ -79,7 +79,8 @@ def _problem(
     rest, rho = np.exp(
         np.minimum([spectrum.log_rest - over_n, log_ridge - over_n], math.log(_RANGE))
     )
-    values, learned = np.exp(spectrum.logs - unit), np.exp(logs - unit)
+    values = np.exp(spectrum.logs - unit)
+    learned = np.exp(regression.logs - unit)
     return flow.Problem(values, shares, rest, rho, learned, powers, noise), unit
 
 

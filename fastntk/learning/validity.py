@@ -1,11 +1,17 @@
 """Where the theory describes real regressions.
 
-It treats the harmonics at the training points as independent. In few dimensions they are not: gaps
-between the points make real errors far larger, once a large share s = Σ m L/n of the samples goes
-into modes and not into the ridge. That comes sooner where the spectrum is steep, with eigenvalues
-that fall like a high power α = Σ m L/Σ m L(1 − L) of their index.
+It treats the harmonics at the training points as independent. In few dimensions they are not, and
+the error in the gaps between the points can be far above the theory's. How far depends on the
+saturation q = Σ m L²/n, which is the share of the theory's error that is variance. Real errors are
+at most about these factors too large:
 
-`tools/study_learning_curves.py` checks the limits below, for real errors within 2.5 times.
+    for the labels' noise       exp(α·(q/q_noise)³)
+    for the target's degree ℓ   exp((1 − √(1 − L_ℓ))·(q/q_target)²), or the above if that is more
+
+The second grows with L_ℓ, as the gaps stand out only in a degree that is learned well elsewhere.
+α = Σ m L/Σ m L(1 − L) is the power of their index at which the eigenvalues fall.
+
+These are fits to real regressions, and `tools/study_learning_curves.py` checks them on others.
 """
 
 import math
@@ -20,56 +26,89 @@ from fastntk.learning.equations import Solution
 from fastntk.spectrum.record import Spectrum
 
 
-class Limits(NamedTuple):
-    share: float  # the largest s
-    steep: float  # the α from which the next one holds instead
-    share_if_steep: float
-    bias_only: bool = False  # whether the error that comes from noise is right regardless
+class Saturations(NamedTuple):
+    """The q_target and q_noise of one dimension."""
+
+    target: float
+    noise: float
 
 
-_LIMITS = {  # by dim
-    2: Limits(0.25, 5.0, 0.17),
-    3: Limits(0.25, math.inf, 0.25),
-    4: Limits(0.5, 5.0, 0.37),
-    5: Limits(1.0, 2.5, 0.5, bias_only=True),
-    6: Limits(1.0, 4.0, 0.5, bias_only=True),
+_SATURATIONS = {  # by dim; in more dimensions, no regression was found to be off by the factor
+    2: Saturations(target=0.21, noise=0.9),
+    3: Saturations(target=0.30, noise=1.1),
+    4: Saturations(target=0.40, noise=1.15),
+    5: Saturations(target=0.50, noise=1.7),
+    6: Saturations(target=0.62, noise=2.4),
 }
-_ROUNDING = 1e-8
-_ROUNDED_UP = math.log(1.06)  # so that two digits of a ridge are no less than it
+_WORST_FACTOR = 2.5  # between real errors and those of the theory
+_STEEPEST = 30.0  # α; the fit has seen none larger, and a kernel of finite rank has no bound
+_LOG_SPAN = math.log(1e3)  # a ridge this far below κ does nothing, and above n·λ leaves q tiny
+_LOG_STEP = math.log(1.06)  # more than rounding a ridge to two digits can take from it
 
 
-def _outside(limits: Limits, n: Floats, found: Solution) -> Flags:
-    learned = found.squares + found.spread
-    most = np.where(learned / limits.steep > found.spread, limits.share_if_steep, limits.share)
-    outside: Flags = learned / n > most + _ROUNDING
-    return outside
+class Regression(NamedTuple):
+    """All that decides the error, but for the number of samples and the ridge."""
+
+    dim: int
+    spectrum: Spectrum
+    logs: Floats  # log λ at the target's degrees
+    powers: Floats  # the target's mean square in each
+    noise: float
 
 
-def check(
-    dim: int,
-    n: Floats,
-    log_ridge: float,
-    found: Solution,
-    spectrum: Spectrum,
-    bias: Floats,
-    noise: float,
-) -> None:
-    """Refuse a solution outside the limits, with a ridge that is within them."""
-    if not (limits := _LIMITS.get(dim)):
+def has_limits(dim: int) -> bool:
+    return dim in _SATURATIONS
+
+
+def is_trusted(regression: Regression, n: Floats, solution: Solution) -> Flags:
+    """Say for each n whether real errors should be within the worst factor of the theory's."""
+    if not has_limits(regression.dim):
+        return np.ones(len(n), bool)
+    scales = _SATURATIONS[regression.dim]
+    saturation = solution.squares / n
+    logs = regression.logs[:, None]
+    with np.errstate(all="ignore"):
+        steepness = np.fmin(1 + solution.squares / solution.spread, _STEEPEST)
+        log_unlearned = np.where(logs > -np.inf, -np.logaddexp(0, logs - solution.log_kappa), 0)
+        noise_excess = steepness * (saturation / scales.noise) ** 3
+        target_excess = -np.expm1(log_unlearned / 2) * (saturation / scales.target) ** 2
+
+        # The error is (Σ (1 − L)²·v + q·noise)/(1 − q), and the denominator cancels.
+        parts = np.vstack(
+            [
+                np.log(regression.powers)[:, None] + 2 * log_unlearned,
+                np.log(saturation * regression.noise),
+            ]
+        )
+        excesses = np.vstack([np.maximum(target_excess, noise_excess), noise_excess])
+        log_real = np.logaddexp.reduce(parts + excesses)
+        trusted: Flags = log_real <= np.logaddexp.reduce(parts) + math.log(_WORST_FACTOR)
+    return trusted
+
+
+def _log_ridge_needed(regression: Regression, n: Floats, solution: Solution) -> float:
+    """Return by bisection the logarithm of the least ridge at which every n is trusted."""
+    logs = np.append(regression.spectrum.logs, solution.log_kappa)
+    logs = logs[np.isfinite(logs)]
+    low = logs.min() - _LOG_SPAN
+    high = logs.max() + math.log(n.max()) + _LOG_SPAN
+    while high - low > _LOG_STEP:
+        middle = (low + high) / 2
+        if is_trusted(regression, n, equations.solve(regression.spectrum, middle, n)).all():
+            high = middle
+        else:
+            low = middle
+    return float(high)
+
+
+def check(regression: Regression, n: Floats, solution: Solution) -> None:
+    """Refuse a solution that is not trusted, with a ridge at which it would be."""
+    trusted = is_trusted(regression, n, solution)
+    if trusted.all():
         return
-    is_noise = noise * (found.squares / n) / 9 > bias  # nine tenths of the error
-    outside = _outside(limits, n, found) & ~(is_noise & limits.bias_only)
-    if not outside.any():
-        return
-    for share in (limits.share, limits.share_if_steep):
-        if share < 1:
-            log_kappa = equations.solve(spectrum, -np.inf, share * n).log_kappa
-            enough = max((log_kappa + np.log((1 - share) * n)).max(), log_ridge) + _ROUNDED_UP
-            tried = equations.solve(spectrum, enough, n)
-            if not _outside(limits, n, tried).any():
-                break
+    ridge = multiprecision.text(_log_ridge_needed(regression, n, solution) + _LOG_STEP, 2)
     raise ValueError(
-        f"at dim = {dim} and samples = {n[outside][0]:g}, real errors may be far above the "
-        f"theory's; use ridge = {multiprecision.text(enough, 2)} or more, or pass check=False "
-        "(--no-check) for the solution of the equations"
+        f"at dim = {regression.dim} and samples = {n[~trusted][0]:g}, real errors may be far above "
+        f"the theory's; use ridge = {ridge} or more, or pass check=False (--no-check) for the "
+        "solution of the equations"
     )
