@@ -208,7 +208,7 @@ def learning_curve(
 ) -> Any:
     """Draw the errors of `fastntk.learning_curve` on log axes, and return the Axes.
 
-    A single number of `samples` stands for the sizes from 1 up to it.
+    A single number of `samples` stands for the sizes from 1 up to it at which the theory holds.
 
     Examples
     --------
@@ -217,9 +217,12 @@ def learning_curve(
     """
     given = curve.check_samples(samples)
     sizes = np.unique(given) if given.ndim else curve.sizes_up_to(given)
+    kernels = _kernels(kernels)
+    if check and not given.ndim:
+        sizes = curve.trusted_sizes(kernels, dim, sizes, target, ridge, noise)
     curves = {
         str(kernel): curve.learning_curve(kernel, dim, sizes, target, ridge, noise, check=check)
-        for kernel in _kernels(kernels)
+        for kernel in kernels
     }
     return draw_curves(_axes(ax), curves, dim)
 
