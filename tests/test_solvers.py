@@ -144,6 +144,17 @@ def test_a_tiny_row_beside_zero_counts(tiny):
     assert error == pytest.approx((tiny**-2 + 1 + (1 - tiny) ** -2) / 3, rel=1e-10)
 
 
+def test_labels_that_differ_between_rows_that_are_equal_but_for_rounding():
+    y = RANDOM.standard_normal(len(CIRCLE))
+    with pytest.raises(ValueError, match="rows 0 and 40 are equal but for rounding"):
+        fit(Laplace(), CIRCLE, y).predict(CIRCLE)
+    assert fastntk.data_curve(Laplace(), CIRCLE, CIRCLE[:, 0], 40).error < 1e-3
+    closed = np.vstack([CIRCLE[:-1], CIRCLE[0]])
+    for kernel in (NTK(2), Polynomial([1, 1])):
+        expected = fit(kernel, closed, y).predict(closed)
+        np.testing.assert_allclose(fit(kernel, CIRCLE, y).predict(closed), expected, atol=1e-10)
+
+
 def test_parallel_rows_that_the_kernel_tells_apart_are_kept():
     rows = [[1, 0], [1, 1e-21], [1, 0], [1, 1]]
     model = fit(NNGP(10, activation="step", weight_var=2), rows, [0, 1, 1, 3])

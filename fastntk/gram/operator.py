@@ -43,6 +43,10 @@ class GramOperator:
         """It refuses the rows that `gram` would, so a zero in it is a true one."""
         return self.kernel._checked_diagonal(read(self.rows)[0], np.dtype(np.float64))
 
+    def check_rows(self) -> None:
+        """Refuse them now, and not when the diagonal is first needed."""
+        _ = self.diagonal
+
     @cached
     def trace(self) -> float:
         """The sum of the diagonal, or the largest float if that overflows."""

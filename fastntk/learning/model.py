@@ -49,7 +49,7 @@ class Model:
         self._units: Any = np.ldexp(1.0, np.frexp(abs(columns).max(axis=0))[1])
         self._columns = columns / self._units
         self._fitted: Floats | None = None  # the predictions at X, if conjugate gradients ran
-        self._operator.diagonal  # noqa: B018  (which refuses the rows that the kernel cannot take)
+        self._operator.check_rows()
         if lazy.is_lazy(X):
             each = np.arange(len(self._labels))
             self._iterate(DaskOperator(kernel, self._rows, kernel.gram(X), each))

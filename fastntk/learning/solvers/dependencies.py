@@ -128,11 +128,12 @@ def find(operator: GramOperator, search: Search) -> Dependencies:
     coincidences = Coincidences(operator.rows, search.by_largest)
     each = np.arange(len(operator))
     first, functions = coincidences.equal_but_for_rounding(), operator.space()
-    blocks = []
+    blocks, dimension = [], math.inf
     if functions != space.EVERYTHING:
         features = Features(operator.rows, coincidences, functions)
         distinct = np.flatnonzero((first == each) & (operator.diagonal > 0))
         blocks = [block for block in _blocks(features, distinct, search.at_any_cost) if block]
+        dimension = features.dimension()
     dependencies = _assembled(operator, first, blocks)
     if dependencies.combinations is None:
         return dependencies
@@ -140,4 +141,7 @@ def find(operator: GramOperator, search: Search) -> Dependencies:
     doubtful = np.setdiff1d(np.flatnonzero(equal == each), dependencies.kept)
     if not _holds(operator, dependencies, doubtful):
         return _assembled(operator, equal, [])
+    # Rows that differ by rounding add no direction if they are proportional, or if none is left.
+    if space.homogeneity(functions) is not None or len(dependencies.kept) == dimension:
+        return dependencies
     return dependencies._replace(merged=np.column_stack([first, each])[equal != equal[first]])

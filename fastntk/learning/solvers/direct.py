@@ -141,6 +141,11 @@ class Direct:
         """Return Θα likewise, each entry to the rounding of the labels."""
         return self._trained(labels, times, fitted=True)
 
-    def left_out(self, labels: Floats) -> Floats:
-        """Return each row's residual under the fit to all the others, at t = ∞."""
-        return self._checked(self._converged, labels).left_out(labels)
+    def left_out(self, labels: Floats, probes: int = 0) -> Floats:
+        """Return each row's residual under the fit to all the others, at t = ∞.
+
+        The last `probes` columns are our own noise, which gives no reason for a refusal.
+        """
+        return self._checked(self._converged, labels[:, : labels.shape[1] - probes]).left_out(
+            labels
+        )

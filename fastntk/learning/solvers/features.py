@@ -67,6 +67,10 @@ class Features:
     def polynomial_count(self) -> int:
         return sum(_polynomial_count(term, self._coincidences.width) for term in self.finite)
 
+    def dimension(self) -> float:
+        """Return that of the kernel's space."""
+        return self.polynomial_count() if self.finite == self.terms else math.inf
+
     def _angular(self, term: Term, chosen: Integers) -> Floats:
         if term.degree < math.inf:
             width = self._coincidences.width
