@@ -88,6 +88,12 @@ def test_an_activation_that_oscillates_for_ever():
     assert edge_of_chaos(SNAKE, 10) == pytest.approx(2 / 3, rel=1e-15)
 
 
+@pytest.mark.slow
+def test_an_oscillation_that_fades():
+    """E[φ²] − q is the mean of 2·sin x + sinc²x, which is positive."""
+    assert phase(Activation(lambda x, m: x + m.sinc(x)), 1) == Phase(math.inf, 1)
+
+
 def bump_and_square(q, height, width, curve):
     """Return E[φ²] for φ = height·exp(−x²/width²) + curve·x²."""
     rate = 1 / width**2

@@ -104,7 +104,7 @@ def real(name: str, value: object, low: float, high: float, allowed: object = ""
 
 def parameter(name: str, value: object, low: float, high: float, allowed: object = "") -> float:
     """Return a `real` of a kernel, which remembers its value if that is exact."""
-    if type(value) is float and low <= value <= high:  # as a list may be long
+    if type(value) is float and low <= value <= high:
         return value + 0.0  # never −0.0
     value = exact.value(value)
     if real(name, value, low, high, allowed) == 0 != scalar(value):

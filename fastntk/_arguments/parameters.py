@@ -69,6 +69,8 @@ class Real(Range):
     or_zero: bool = False
 
     def check(self, name: str, value: object) -> float:
+        if type(value) is float and self.low <= value <= self.high:  # as a list may be long
+            return value + 0.0
         if self.or_zero and checks.scalar(value) == 0:
             return 0.0
         return checks.parameter(name, value, self.low, self.high, self)

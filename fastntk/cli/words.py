@@ -120,6 +120,8 @@ def _slash_error(parameter: "Parameter", text: str) -> ValueError:
     as_list = f"{name}=[{text.strip('[]').replace('/', ',')}]"
     if not hasattr(parameter.range, "entry"):
         as_list = f"brackets, as in weight_var=[2,1.5], though {name} takes none"
+    elif type(parameter.range.typical) is str:
+        return ValueError(f"a / is refused, as a list stands in brackets; write {as_list}")
     as_number = _as_quotients(name, text) or "a decimal, such as 0.25"
     return ValueError(
         f"a / is refused, as it could divide or join a list; for a quotient write {as_number}, "

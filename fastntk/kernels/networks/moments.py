@@ -110,12 +110,17 @@ class Moments:
         self._has_closed_forms = not isinstance(row, General) or isinstance(row, Sine)
 
     @cached
+    def _oscillating_order(self) -> int | None:
+        return windows.oscillating_derivative(self._row.function)
+
+    @property
     def _oscillates(self) -> bool:
-        return windows.oscillates(self._row.function)
+        return self._oscillating_order is not None
 
     @cached
     def _window(self) -> Window | None:
-        return windows.fitting(self._row.function) if self._oscillates else POINT
+        order = self._oscillating_order
+        return POINT if order is None else windows.fitting(self._row.function, order)
 
     def _least(self, window: Window) -> Big:
         """Return the variance from which the rules with this window serve."""

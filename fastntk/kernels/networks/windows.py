@@ -16,7 +16,9 @@ _BITS = 128  # that are left of a value or a difference, after all that it may c
 _DIFFERENCE = 70  # bits below 1, of the step of a central difference
 _REACH = 10.5  # widths, where the window has fallen to 1e-24
 _SETTLED = 1e-21  # of a window's mean, for what is left of an oscillation
-_LEVELS = 1e-35, 1e150  # a φ′ beyond these is a rounding, or grows or dies exponentially
+_ORDERS = 1, 3  # of derivatives; the third shows an oscillation that fades, as in x + sinc x
+_ROUNDING = 1e-35  # of a derivative, times the power of x that it has taken away
+_EXPONENTIAL = 1e150  # a larger derivative varies by its growth alone
 _PROBES = 0.371, 2.83, 97.1, 5113.7  # distances that share no likely period
 _NARROWEST = 0.5
 _WIDER = 1.5
@@ -48,32 +50,37 @@ def _gaussian(width: float, step: float, shift: float = 0.0) -> Window:
     return Window(offsets, weights, big.fdot(weights, [y * y for y in offsets]))
 
 
-def _samples(function: Function, window: Window, centre: Big, of_slope: bool) -> list[list[Big]]:
-    """Return φ or φ′ at the window's nodes around `centre`, and at their mirror images."""
-    bits = _BITS + _DIFFERENCE * of_slope + 2 * max(math.frexp(centre)[1], 0)
+def _derivatives(function: Function, window: Window, centre: Big, order: int) -> list[list[Big]]:
+    """Return one of φ's at the window's nodes around `centre`, and at their mirror images."""
+    bits = _BITS + _DIFFERENCE * order + (order + 2) * max(math.frexp(centre)[1], 0)
     big = multiprecision.context(bits, owner="windows")
     step = big.ldexp(1, -_DIFFERENCE)
+    stencil = [
+        ((order / 2 - k) * step, (-1) ** k * math.comb(order, k) / step**order)
+        for k in range(order + 1)
+    ]
 
-    def sample(x: Big) -> Big:
-        if of_slope:
-            return (function(big, x + step) - function(big, x - step)) / (2 * step)
-        return function(big, x)
+    def derivative(x: Big) -> Big:
+        return sum(factor * function(big, x + shift) for shift, factor in stencil)
 
     places = [big.convert(centre) + offset for offset in window.offsets]
-    return [[sample(side * x) for x in places] for side in (1, -1)]
+    return [[derivative(side * x) for x in places] for side in (1, -1)]
 
 
 def mean(function: Function, window: Window, centre: Big, of_slope: bool) -> Big:
     """Return that of the even part of φ², or of φ′², over a window around `centre`."""
-    right, left = _samples(function, window, centre, of_slope)
+    right, left = _derivatives(function, window, centre, order=int(of_slope))
     squares = [a * a + b * b for a, b in zip(right, left, strict=True)]
     return multiprecision.precise().fdot(squares, window.weights) / 2
 
 
-def _signature(function: Function, window: Window, distance: float = 0.0) -> list[Big]:
-    """Return the root mean square of φ′, and its mean on each side. φ² has no other frequency."""
+def _signature(function: Function, order: int, window: Window, distance: float = 0.0) -> list[Big]:
+    """Return a derivative's root mean square far out, and its mean on each side.
+
+    Between them they have every frequency of φ² and of φ′².
+    """
     big = multiprecision.context(2 * _BITS, owner="far places")
-    sides = _samples(function, window, big.mpf(FAR) + distance, of_slope=True)
+    sides = _derivatives(function, window, big.mpf(FAR) + distance, order)
     size = big.sqrt(sum(big.fdot([x * x for x in side], window.weights) for side in sides))
     return [size, *(big.fdot(side, window.weights) for side in sides)]
 
@@ -82,24 +89,28 @@ def _agree(a: list[Big], b: list[Big]) -> bool:
     return all(abs(x - y) <= _SETTLED * a[0] for x, y in zip(a, b, strict=True))
 
 
-def oscillates(function: Function) -> bool:
-    """Say whether φ′ goes on varying however far out it is."""
-    level = _signature(function, POINT)
-    if not _LEVELS[0] < level[0] < _LEVELS[1]:
-        return False
-    return not all(_agree(level, _signature(function, POINT, x)) for x in _PROBES)
+def oscillating_derivative(function: Function) -> int | None:
+    """Return the order of a derivative that goes on varying however far out it is, if one does."""
+    for order in _ORDERS:
+        level = _signature(function, order, POINT)
+        is_visible = _ROUNDING / FAR**order < level[0] < _EXPONENTIAL
+        others = (_signature(function, order, POINT, distance) for distance in _PROBES)
+        if is_visible and not all(_agree(level, other) for other in others):
+            return order
+    return None
 
 
-def fitting(function: Function) -> Window | None:
-    """Return a window that leaves nothing of φ's oscillation, or None if there is none."""
+def fitting(function: Function, order: int) -> Window | None:
+    """Return a window that leaves nothing of that oscillation, or None if there is none."""
     width = _NARROWEST
     step = _FIRST_STEP
     while _REACH / step <= _MOST_NODES:
         window = _gaussian(width, step)
-        level = _signature(function, window)
-        if not _agree(level, _signature(function, _gaussian(width, step, shift=0.5))):
+        level = _signature(function, order, window)
+        moved = (_signature(function, order, window, width * x) for x in _PROBES[:2])
+        if not _agree(level, _signature(function, order, _gaussian(width, step, shift=0.5))):
             step /= _WIDER
-        elif all(_agree(level, _signature(function, window, width * x)) for x in _PROBES[:2]):
+        elif all(_agree(level, other) for other in moved):
             return window
         else:
             width *= _WIDER
