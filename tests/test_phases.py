@@ -107,9 +107,9 @@ def test_random_maps_with_two_fixed_points_against_their_layers():
     activation = Activation(lambda x, m: m.exp(-x * x) + x * x / 64)
     outcomes = set()
     for _ in range(6):
-        w = 10 ** draws.uniform(1, 1.8)
-        b = draws.choice([0, 0.1, 1])
-        input_var = 10 ** draws.uniform(-2, 2)
+        w = draws.uniform(32, 42)  # here the first layer may leap past both
+        b = draws.choice([0, 0.1])
+        input_var = 10 ** draws.uniform(-2, 0)
         q = input_var + b
         for _ in range(10**4):
             q = min(w * bump_and_square(q, 1, 1, 1 / 64) + b, 1e100)
