@@ -84,7 +84,7 @@ def test_every_kind_of_kernel_is_drawn():
     assert {type(kernel).__name__ for kernel in kernels} == names
     networks = [Draws(str(case), [fastntk.NTK]).kernel() for case in range(500)]
     assert len({x.activation for x in networks if isinstance(x.activation, str)}) == 18
-    for word in ("layer_norm", "norm_eps", "standard", "width", "residual", "/"):
+    for word in ("layer_norm", "norm_eps", "standard", "width", "residual", "=["):
         assert any(word in str(network) for network in networks)
 
 
