@@ -109,6 +109,7 @@ CIRCLE = np.column_stack([np.cos(ANGLES), np.sin(ANGLES)])
         (Laplace(), CIRCLE),
         (NTK(1), CIRCLE),
         (NTK(2), np.vstack([CIRCLE, 0.7 * CIRCLE])),
+        (NTK(2), np.reshape(np.meshgrid(*[np.linspace(-1, 1, 21)] * 2), (2, -1)).T),
         (Polynomial([1, 1, 1, 1]), CIRCLE),
         (Formula(lambda u, m: (1 + u) ** 2), CIRCLE),
         (NTK(1, activation="tanh", input_var=9), CIRCLE[::4]),
@@ -173,7 +174,7 @@ def test_parallel_rows_that_the_kernel_tells_apart_are_kept():
 def test_close_rows_are_interpolated_or_refused(kernel, way):
     y, refusals = np.array([0, 1, 0, 1, 0]), 0
     columns = [np.linspace(0, 10.0**-k, 5) for k in (0, 1, 2, 4, 8, 12, 16, 30)]
-    columns += [1.7 * 10.0**k + 60 * np.arange(5) for k in (9, 12, 15)]  # Unix times
+    columns += [1.7 * 10.0**k + 60 * np.arange(5) for k in (9, 12, 13, 14, 15)]  # Unix times
     for column in columns:
         rows = np.column_stack([column, np.ones(5)])
         try:

@@ -3,6 +3,7 @@
 Each row gets a key that alike rows nearly share. Sorting the keys leaves few pairs to compare.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -15,8 +16,9 @@ from fastntk._runtime.types import Flags, Floats, Integers
 from fastntk.gram import rows as gram_rows
 from fastntk.gram.data import is_sparse
 
-ROUNDING = 1e-13  # of a row's length; what a few operations on users' data leave in it
-_KEY_ROUNDING = 4 * ROUNDING
+ROUNDING = 1e-13  # of a row's length; the most that counts as rounding
+_ULPS = 2.0**-50  # of a row's length, or of a typical entry; what a few operations leave in data
+_CLOSE = 1e-10  # of a row's length; nearer rows may seem dependent though they are not
 _COMPARED = 512  # pairs of rows in hand at a time
 _LOOKED_UP = 4096  # new rows in hand at a time
 _SAMPLED_ROWS = 255  # from which each column's typical size is taken
@@ -27,12 +29,12 @@ _LARGEST = 1e299  # entry that `gram.rows` takes
 Comparison: TypeAlias = Callable[[Integers, Integers], Flags]
 
 
-def _first_alike(keys: Floats, are_alike: Comparison) -> Integers:
-    """Return for each row the first that is like it, which may be the row itself."""
+def _first_alike(keys: Floats, are_alike: Comparison, within: float = ROUNDING) -> Integers:
+    """Return for each row the first that is like it; such rows are `within` so much of it."""
     first = np.arange(len(keys))
     order = np.argsort(keys)
     ascending = keys[order]
-    is_new = np.diff(ascending) > _KEY_ROUNDING * (1 + abs(ascending[1:]))
+    is_new = np.diff(ascending) > 4 * within * (1 + abs(ascending[1:]))
     if is_new.all():
         return first
     clusters = np.empty(len(keys), np.int64)
@@ -134,14 +136,23 @@ class Coincidences:
         products = np.asarray((matrix[rows] * matrix[leaders]).sum(axis=1))
         return np.where(products < 0, -1.0, 1.0)
 
-    def _are_parallel(self, rows: Integers, leaders: Integers, signs: Any = 1.0) -> Flags:
+    def _rounding(self, rows: Integers, leaders: Integers) -> Floats:
+        """Return its share of their length. A short row, as of a grid, has that of longer ones."""
+        shorter = np.minimum(self.norms[rows], self.norms[leaders])
+        return np.minimum(_ULPS * (2 + 1 / np.maximum(shorter, _ULPS)), ROUNDING)
+
+    def _angles(self, rows: Integers, leaders: Integers, signs: Any = 1.0) -> Floats:
         matrix, inverse = self._points.matrix, self._points.inverse
         ours = _scaled_rows(matrix[rows], inverse[rows] * signs)
         theirs = _scaled_rows(matrix[leaders], inverse[leaders])
-        return _lengths(ours - theirs) <= ROUNDING
+        return _lengths(ours - theirs)
 
-    def _are_equally_long(self, rows: Integers, leaders: Integers) -> Flags:
-        return abs(self.norms[rows] - self.norms[leaders]) <= ROUNDING * self.norms[rows]
+    def _are_equally_long(self, rows: Integers, leaders: Integers, within: Any) -> Flags:
+        return np.asarray(abs(self.norms[rows] - self.norms[leaders]) <= within * self.norms[rows])
+
+    def _are_within(self, rows: Integers, leaders: Integers, within: Any) -> Flags:
+        are_parallel: Flags = self._angles(rows, leaders) <= within
+        return are_parallel & self._are_equally_long(rows, leaders, within)
 
     @cached
     def _log_norms(self) -> Floats:
@@ -155,19 +166,27 @@ class Coincidences:
 
     def equal_but_for_rounding(self) -> Integers:
         def are_alike(rows: Integers, leaders: Integers) -> Flags:
-            return self._are_parallel(rows, leaders) & self._are_equally_long(rows, leaders)
+            return self._are_within(rows, leaders, self._rounding(rows, leaders))
 
         return _first_alike(self._along_axis + self._log_norms, are_alike)
 
+    def close(self) -> Integers:
+        are_close = functools.partial(self._are_within, within=_CLOSE)
+        return _first_alike(self._along_axis + self._log_norms, are_close, _CLOSE)
+
     def equally_long(self, chosen: Integers) -> Integers:
         """This one numbers the rows by their places in `chosen`."""
-        return _first_alike(
-            self._log_norms[chosen], lambda a, b: self._are_equally_long(chosen[a], chosen[b])
-        )
+
+        def are_alike(places: Integers, first_places: Integers) -> Flags:
+            rows, leaders = chosen[places], chosen[first_places]
+            return self._are_equally_long(rows, leaders, self._rounding(rows, leaders))
+
+        return _first_alike(self._log_norms[chosen], are_alike)
 
     def on_one_line(self) -> Integers:
         def are_alike(rows: Integers, leaders: Integers) -> Flags:
-            return self._are_parallel(rows, leaders, self.signs(rows, leaders))
+            angles = self._angles(rows, leaders, self.signs(rows, leaders))
+            return angles <= self._rounding(rows, leaders)
 
         return _first_alike(abs(self._along_axis), are_alike)
 

@@ -35,7 +35,7 @@ class Dependencies(NamedTuple):
 
     kept: Integers
     combinations: Any  # a CSR array, or None if every row is kept
-    merged: Integers  # pairs of rows, one to a line, that count as equal and differ by rounding
+    merged: Integers  # pairs of rows, one to a line, that count as equal though they are not
 
 
 class Search(NamedTuple):
@@ -123,17 +123,30 @@ def none(count: int) -> Dependencies:
     return Dependencies(np.arange(count), None, _NO_PAIRS)
 
 
+def _merged(
+    coincidences: Coincidences, features: Features | None, kept: Integers, equal: Integers
+) -> Integers:
+    """Return the pairs of close rows that count as one, though exact arithmetic may part them."""
+    if features and len(kept) == features.dimension():  # no direction is left for them to add
+        return _NO_PAIRS
+    pairs = np.column_stack([coincidences.close(), np.arange(len(equal))])
+    first, second = equal[pairs].T
+    are_merged = (first != second) & ~(np.isin(first, kept) & np.isin(second, kept))
+    if features and features.is_homogeneous:
+        are_merged &= features.lines[first] != features.lines[second]
+    return pairs[are_merged]
+
+
 def find(operator: GramOperator, search: Search) -> Dependencies:
     """Return those among an operator's rows."""
     coincidences = Coincidences(operator.rows, search.by_largest)
     each = np.arange(len(operator))
-    first, functions = coincidences.equal_but_for_rounding(), operator.space()
-    blocks, dimension = [], math.inf
-    if functions != space.EVERYTHING:
+    first = coincidences.equal_but_for_rounding()
+    features, blocks = None, []
+    if (functions := operator.space()) != space.EVERYTHING:
         features = Features(operator.rows, coincidences, functions)
         distinct = np.flatnonzero((first == each) & (operator.diagonal > 0))
         blocks = [block for block in _blocks(features, distinct, search.at_any_cost) if block]
-        dimension = features.dimension()
     dependencies = _assembled(operator, first, blocks)
     if dependencies.combinations is None:
         return dependencies
@@ -141,7 +154,4 @@ def find(operator: GramOperator, search: Search) -> Dependencies:
     doubtful = np.setdiff1d(np.flatnonzero(equal == each), dependencies.kept)
     if not _holds(operator, dependencies, doubtful):
         return _assembled(operator, equal, [])
-    # Rows that differ by rounding add no direction if they are proportional, or if none is left.
-    if space.homogeneity(functions) is not None or len(dependencies.kept) == dimension:
-        return dependencies
-    return dependencies._replace(merged=np.column_stack([first, each])[equal != equal[first]])
+    return dependencies._replace(merged=_merged(coincidences, features, dependencies.kept, equal))
