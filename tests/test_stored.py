@@ -16,7 +16,7 @@ from support import ROOT, assert_relative, softsign
 import fastntk
 from fastntk import NNGP, NTK, ExpPower, Laplace, campaign, cli
 from fastntk import sklearn as adapters
-from fastntk.campaign.journal import respelled
+from fastntk.campaign.summary import respelled
 from fastntk.cli import words
 
 STORED = ROOT / "tests" / "data" / "0.1.0"
@@ -174,18 +174,18 @@ def test_the_results_that_release_0_2_0_pickled():
 def test_a_later_campaign_is_read_whole(folder):
     lines = (folder / "campaign.jsonl").read_text("utf-8").splitlines()
     summary = campaign.read(folder / "campaign.jsonl")
-    assert summary.records == [json.loads(respelled(line)) for line in lines]
+    assert summary.records == list(map(json.loads, lines))
     assert str(summary).startswith(f"{len(lines)} kernels, 0 failed")
 
 
-def test_the_lists_in_a_campaign_of_0_3_0_are_read_in_brackets(tmp_path):
+def test_the_lists_in_a_campaign_of_0_3_0_are_printed_in_brackets(tmp_path):
     record = json.loads((THIRD / "campaign.jsonl").read_text("utf-8").splitlines()[0])
     record["kernel"] = "ntk:depth=2,beta=0,activation=leaky_relu/elu,bias_var=1e-05/0/2.5"
     path = tmp_path / "old.jsonl"
     path.write_text(content := json.dumps(record) + "\n")
     summary = campaign.read(path)
     stacked = NTK(2, activation=["leaky_relu", "elu"], bias_var=[1e-5, 0, 2.5])
-    assert words.kernel(summary.records[0]["kernel"])._in_floats() == stacked
+    assert words.kernel(str(summary).splitlines()[1].split(", ")[-1])._in_floats() == stacked
     assert "against ntk:depth=2,beta=0,activation=leaky_relu,slope=[0,-1],param" in str(summary)
     assert "/" not in str(summary)
     assert path.read_text() == content

@@ -17,7 +17,6 @@ from fastntk.campaign.summary import Record, Summary, checks_of
 
 _FIELDS = {"version": str, "seed": int, "case": int, "kernel": str, "ok": bool, "crash": object}
 _OPENING = '{"version": "?", "seed": '
-_SLASHED_LIST = re.compile(r"(?<==)[\w.+-]+(?:/[\w.+-]+)+")
 
 _held: set[int] = set()  # the descriptors of the files that this process writes
 
@@ -49,20 +48,6 @@ def check_origin(record: Record, seed: int, source: str) -> None:
             )
 
 
-def respelled(text: str) -> str:
-    """Put the lists in kernels' words in brackets. Release 0.3.0 joined their entries with a /."""
-    return _SLASHED_LIST.sub(lambda entries: f"[{entries[0].replace('/', ',')}]", text)
-
-
-def _migrated(record: Record) -> Record:
-    """Return a record whose words the command takes. A comparison's place names a kernel too."""
-    record["kernel"] = respelled(record["kernel"])
-    for check in record["checks"]:
-        if isinstance(check["where"], str):
-            check["where"] = respelled(check["where"])
-    return record
-
-
 def _parse(line: str) -> Record | None:
     try:
         record: Record = json.loads(line)
@@ -70,7 +55,7 @@ def _parse(line: str) -> Record | None:
         whole &= all(c.count >= 0 and c.error >= 0 and c.bound > 0 for c in checks_of(record))
     except (ValueError, TypeError, KeyError):
         return None
-    return _migrated(record) if whole else None
+    return record if whole else None
 
 
 def _is_torn(line: str) -> bool:
@@ -99,8 +84,6 @@ def _summary(records: list[Record]) -> Summary:
 
 def read(path: str | os.PathLike[str]) -> Summary:
     """Return the `Summary` of a campaign's file from any version, and leave the file as it is.
-
-    Its kernels are spelled as the command takes them today.
 
     Examples
     --------

@@ -1,12 +1,20 @@
 """What a campaign found."""
 
 import dataclasses
+import re
 from typing import Any, TypeAlias
 
 from fastntk._runtime.version import __version__
 from fastntk.validation import Check, worst
 
 Record: TypeAlias = dict[str, Any]
+
+_SLASHED_LIST = re.compile(r"(?<==)[\w.+-]+(?:/[\w.+-]+)+")
+
+
+def respelled(text: str) -> str:
+    """Put the lists in kernels' words in brackets. Release 0.3.0 joined their entries with a /."""
+    return _SLASHED_LIST.sub(lambda entries: f"[{entries[0].replace('/', ',')}]", text)
 
 
 def checks_of(record: Record) -> list[Check]:
@@ -52,4 +60,4 @@ class Summary:
             broken = [str(check) for check in checks_of(record) if not check.ok]
             lines.append(f"FAILED {record['kernel']}: {record['crash'] or '; '.join(broken)}")
             lines.append(f"  {_repeating(record)}")
-        return "\n".join(lines)
+        return respelled("\n".join(lines))

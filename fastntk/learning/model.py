@@ -163,7 +163,9 @@ class Model:
         Z : array_like
             Whatever `gram` takes.
         time : float or array_like
-            From 0 to inf. The shape of an array comes first in the result's.
+            From 0 to inf: the learning rate times the steps, on half the mean squared error. With
+            PyTorch's `nn.MSELoss()` on m outputs it is 2/m times that. The shape of an array comes
+            first in the result's.
 
         Examples
         --------
