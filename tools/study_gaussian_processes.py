@@ -6,12 +6,14 @@ It prints the figures of docs/learning.md, for 100 seeded problems and default s
 constants of `fastntk/learning/tuning.py` were chosen on the seeds from 1,000 on.
 """
 
+import itertools
 import math
 import sys
 import warnings
 from typing import NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import WhiteKernel
@@ -70,10 +72,33 @@ def scores(problem):
     return Scores(process.score(X[:ROWS], y[:ROWS]), process.score(X[ROWS:], y[ROWS:]))
 
 
+def available_score(problem):
+    """Return R² on fresh rows where the likelihood is highest on a grid of all settings."""
+    network, X, y = problem
+    noises = np.geomspace(1e-5, 1e5, 41)[:, None]
+    tried = []
+    for weight_var, bias_var in itertools.product(np.geomspace(0.1, 1e5, 61), (1e-5, 0.1, 10, 1e3)):
+        changed = clone(network).set_params(weight_var=weight_var, bias_var=bias_var)
+        try:
+            gram = changed(X, X[:ROWS])
+        except ValueError:  # a variance past its limit
+            continue
+        values, vectors = np.linalg.eigh(gram[:ROWS])
+        variances = abs(values) + noises
+        along = y[:ROWS] @ vectors
+        likelihoods = -np.sum(along**2 / variances + np.log(variances), axis=1) / 2
+        misses = (along / variances) @ (gram[ROWS:] @ vectors).T - y[ROWS:]
+        tried += zip(likelihoods, 1 - np.mean(misses**2, axis=1) / y[ROWS:].var(), strict=True)
+    return max(tried)[1]
+
+
 if __name__ == "__main__":
     first = int(sys.argv[1]) if sys.argv[1:] else 0
-    train, test = np.transpose([scores(draw(seed)) for seed in range(first, first + PROBLEMS)])
-    print(f"Collapsed: {np.sum(train < COLLAPSED)} of {PROBLEMS}")
-    print(f"Lowest R² on the training rows: {train.min():.3f}")
-    print(f"Median R² on fresh rows: {np.median(test):.3f}")
+    problems = [draw(seed) for seed in range(first, first + PROBLEMS)]
+    train, test = np.transpose([scores(problem) for problem in problems])
+    poor = list(itertools.compress(problems, train < COLLAPSED))
+    collapsed = [problem for problem in poor if available_score(problem) >= COLLAPSED]
+    print(f"R² below {COLLAPSED} on the training rows: {len(poor)} of {PROBLEMS}")
+    print(f"Of those, collapsed, as the likeliest setting predicts well: {len(collapsed)}")
     print(f"R² over {COLLAPSED} on fresh rows: {np.sum(test > COLLAPSED)} of {PROBLEMS}")
+    print(f"Median R² on fresh rows: {np.median(test):.3f}")

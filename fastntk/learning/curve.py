@@ -168,7 +168,8 @@ def learning_curve(
         The variance of the labels' noise.
     check : bool
         Refuse where real regressions may be off by more than 2.5 times, which is in few
-        dimensions with a small ridge. False gives the equations' solution anyway.
+        dimensions, for a smooth kernel with a small ridge. False gives the equations' solution
+        anyway.
 
     Examples
     --------

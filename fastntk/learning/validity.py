@@ -3,7 +3,7 @@
 It treats the harmonics at the training points as independent. In few dimensions they are not, and
 the error in the gaps between the points can be far above the theory's. How far depends on the
 saturation q = Σ m L²/n, which is the share of the theory's error that is variance. Real errors are
-at most about these factors too large:
+at most about these factors above the theory's:
 
     for the labels' noise       exp(α·(q/q_noise)³)
     for the target's degree ℓ   exp((1 − √(1 − L_ℓ))·(q/q_target)²), or the above if that is more
