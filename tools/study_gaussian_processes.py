@@ -74,11 +74,12 @@ def scores(problem):
 
 def available_score(problem):
     """Return R² on fresh rows where the likelihood is highest on a grid of all settings."""
-    network, X, y = problem
+    X = problem.X[: 2 * ROWS]
+    y = problem.y[: 2 * ROWS]
     noises = np.geomspace(1e-5, 1e5, 41)[:, None]
     tried = []
-    for weight_var, bias_var in itertools.product(np.geomspace(0.1, 1e5, 61), (1e-5, 0.1, 10, 1e3)):
-        changed = clone(network).set_params(weight_var=weight_var, bias_var=bias_var)
+    for weight_var, bias_var in itertools.product(np.geomspace(0.1, 1e5, 61), (1e-5, 1, 100)):
+        changed = clone(problem.network).set_params(weight_var=weight_var, bias_var=bias_var)
         try:
             gram = changed(X, X[:ROWS])
         except ValueError:  # a variance past its limit

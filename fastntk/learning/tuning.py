@@ -54,9 +54,8 @@ def _size(kernel: Kernel, is_normalized: bool, shifts: Shifts) -> Size:
     rows = _PROBES / math.sqrt(start.get("input_var", 1))
     try:
         shifted = type(kernel)(**start | moved)
-        own, near, far = (shifted.normalized() if is_normalized else shifted).gram(rows[:1], rows)[
-            0
-        ]
+        shifted = shifted.normalized() if is_normalized else shifted
+        own, near, far = shifted.gram(rows[:1], rows)[0]
     except ValueError:  # a variance past its limit
         return Size(-math.inf, math.inf)
     signal = near - far
@@ -104,7 +103,8 @@ def narrowed(
     """Return the box, within the given intervals.
 
     It grows from its centre by one parameter after the other. Each may use up an equal share of the
-    way to the faintest signal, and what those before it have left.
+    way to the faintest signal, and what those before it have left. The last, which in
+    scikit-learn's alphabetical order is `weight_var`, also moves a start that is too faint.
     """
     size = functools.partial(_size, kernel, is_normalized)
     centre = _centre(size, intervals[-1])
