@@ -196,3 +196,20 @@ def test_each_entry_of_a_list_has_its_own_bounds(form):
     process = GaussianProcessRegressor(kernel + WhiteKernel(0.1), n_restarts_optimizer=1)
     fitted = process.set_params(random_state=0).fit(X, 30 * LABELS).kernel_.k1
     assert fitted.weight_var == pytest.approx([2.1, 0.6])
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        NNGP(22, activation="sigmoid", weight_var=1e5),
+        NTK(60, activation="erf", weight_var=9.0, bias_var=0.1),
+    ],
+    ids=repr,
+)
+def test_the_gradient_of_a_chaotic_network_at_parallel_rows(network):
+    rows, step = np.array([[0.3], [1.0], [1.0001]]), 1e-5
+    matrix, gradient = network(rows, eval_gradient=True)
+    sizes = np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
+    for place, shift in enumerate(step * np.eye(len(network.theta))):
+        up, down = (network.clone_with_theta(network.theta + x)(rows) for x in (shift, -shift))
+        assert (abs(gradient[..., place] - (up - down) / (2 * step)) < 1e-5 * sizes).all()

@@ -110,7 +110,8 @@ def training_curve(
     times : float or array_like
         From 0 to inf; with a learning rate, whole numbers of steps.
     learning_rate : float, optional
-        Take steps of gradient descent in place of the flow.
+        Take steps of gradient descent in place of the flow. The loss is half the mean squared
+        error, so this is twice the rate that goes with PyTorch's `nn.MSELoss`.
     check : bool
         As for `learning_curve`, with ridge + samples/time as the ridge.
 

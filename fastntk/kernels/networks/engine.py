@@ -4,6 +4,7 @@ from typing import Protocol
 
 from fastntk._numerics.scaled import Scaled
 from fastntk.coefficients import Coefficients
+from fastntk.gram.rows import Rows
 from fastntk.gram.surface import Surface
 from fastntk.kernels.networks import normalisation
 from fastntk.kernels.networks.activations.closed import Closed
@@ -14,7 +15,8 @@ from fastntk.kernels.networks.piecewise.engine import PiecewiseEngine
 
 
 class Engine(Protocol):
-    has_derivatives: bool  # of its entries by the variances and β, while all gains are 1
+    def has_derivatives(self, points: Rows) -> bool:
+        """Say whether its entries at these rows have some by the variances and β, at gains of 1."""
 
     def coefficients(self) -> Coefficients: ...
 

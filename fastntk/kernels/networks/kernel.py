@@ -161,10 +161,10 @@ class _Network(Kernel):
     def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
         """`by_log` may also name one entry of a list, as in "weight_var/2"."""
         name, _, place = (by_log or "").partition("/")
-        if name and (
-            place or self.parameterization != "ntk" or not self._row_engine.has_derivatives
-        ):
-            return self._by_differences(name, place).entries(left, right, None)
+        if name:
+            is_plain = not place and self.parameterization == "ntk"
+            if not (is_plain and all(map(self._row_engine.has_derivatives, (left, right)))):
+                return self._by_differences(name, place).entries(left, right, None)
         return self._plain.entries(left, right, by_log)
 
     def _space(self) -> Space:

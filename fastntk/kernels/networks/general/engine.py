@@ -87,14 +87,15 @@ def _surface(network: Network) -> Surface:
 
 
 class GeneralEngine:
-    has_derivatives = False
-
     def __init__(self, network: Network) -> None:
         self._network = network
 
     @cached
     def _sphere(self) -> Sphere:
         return Sphere(self._network)
+
+    def has_derivatives(self, points: Rows) -> bool:
+        return False
 
     def coefficients(self) -> Coefficients:
         return GeneralCoefficients(self._sphere)

@@ -2,6 +2,7 @@
 
 from fastntk._numerics.scaled import Scaled
 from fastntk.coefficients import Coefficients
+from fastntk.gram.rows import Rows
 from fastntk.gram.surface import Surface
 from fastntk.kernels.networks.network import Network
 from fastntk.kernels.networks.piecewise import scales
@@ -11,10 +12,11 @@ from fastntk.kernels.networks.piecewise.gram import Gram
 
 
 class PiecewiseEngine:
-    has_derivatives = True
-
     def __init__(self, network: Network) -> None:
         self._network, self._blocks = network, table_of(network)
+
+    def has_derivatives(self, points: Rows) -> bool:
+        return True
 
     def coefficients(self) -> Coefficients:
         return NetworkCoefficients(self._network, self._blocks)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
-from fastntk._runtime.cached import cached
+from fastntk._runtime.cached import cached, memoised
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
 from fastntk.gram import pairs
@@ -22,6 +22,7 @@ from fastntk.kernels.networks.smooth.closed import ClosedCoefficients
 from fastntk.kernels.networks.smooth.tabled import TabledCoefficients
 
 _LARGE = 900  # an exponent of two, above any variance's
+_ROUGHEST = 1e-10  # error of an entry, up to which the complex step beats a difference
 _CHUNK = 1 << 24  # nanoseconds of work on cosines at a time
 
 
@@ -59,14 +60,21 @@ def _entries(stack: gram.Stack, left: Rows, right: Rows, by_log: str | None) -> 
 
 
 class SmoothEngine:
-    has_derivatives = True
-
     def __init__(self, network: Network) -> None:
         self._network = network
 
     @cached
     def _points(self) -> BasePoints:
         return base_points(self._network)
+
+    @memoised
+    def _stack(self, unit: int) -> gram.Stack:
+        return gram.Stack(self._network, unit)
+
+    def has_derivatives(self, points: Rows) -> bool:
+        """The complex step takes no care of nearly parallel rows, as `near_pairs` does."""
+        side = _side(self._stack(0), points)
+        return bool((side.doubts <= _ROUGHEST * side.diagonal).all())
 
     def coefficients(self) -> Coefficients:
         is_closed = all(isinstance(layer.activation, Closed) for layer, _ in self._network.runs)
@@ -84,7 +92,7 @@ class SmoothEngine:
         return Scaled.of(last.tangent, last.exponent + excess) + of_beta
 
     def surface(self, unit: int = 0) -> Surface:
-        stack = gram.Stack(self._network, unit)
+        stack = self._stack(unit)
         return Surface(partial(_values, stack), partial(_diagonal, stack), partial(_entries, stack))
 
     def unit_near(self, trace: Scaled) -> int:
