@@ -138,7 +138,7 @@ def test_bounds_that_are_given_are_not_narrowed():
     assert np.exp(given.bounds[0]) == pytest.approx([1e-5, 1e5])
     default = clone(NTK(50, weight_var=2.0))
     low, high = (default.clone_with_theta(end) for end in default.bounds.T)
-    assert (signal(low), high.kernel(1.0)) == pytest.approx((1e-3, 1e6), rel=0.05)
+    assert (signal(low), high.kernel(1.0)) == pytest.approx((1e-2, 1e6), rel=0.05)
 
 
 def signal(adapter):
@@ -213,3 +213,18 @@ def test_the_gradient_of_a_chaotic_network_at_parallel_rows(network):
     for place, shift in enumerate(step * np.eye(len(network.theta))):
         up, down = (network.clone_with_theta(network.theta + x)(rows) for x in (shift, -shift))
         assert (abs(gradient[..., place] - (up - down) / (2 * step)) < 1e-5 * sizes).all()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("seed", "kernel"),
+    [
+        (6, NTK(3, activation="abs", weight_var=2.0, bias_var=0.1)),
+        (5, ConstantKernel() * NTK(10, weight_var=2.0, bias_var=0.1)),
+    ],
+    ids=["only its biases are odd", "behind a constant"],
+)
+def test_a_faint_signal_is_not_lost(seed, kernel):
+    rows = np.random.default_rng(seed).standard_normal((60, 3))
+    process = GaussianProcessRegressor(kernel + WhiteKernel(0.1)).fit(rows, np.sin(rows[:, 0]))
+    assert process.score(rows, np.sin(rows[:, 0])) > 0.99

@@ -4,7 +4,8 @@ scikit-learn's L-BFGS-B begins with a step as long as the gradient, which takes 
 a bound. A deep network raises its variances to the power of the depth, so in such a corner the
 kernel may be all but constant. The noise then explains the labels, the gradient vanishes, and the
 search ends. K(1) does not show this, as a bias keeps it up. The signal K(1/√2) − K(0) does: it is
-what a point says of its neighbours, beyond what it says of all points.
+what a point says of its neighbours, beyond what it says of all points. An abs network
+tells x from −x only by its biases, so the signal is at most K(1/√2) − K(−1/√2) too.
 
 So the bounds are a box in whose every corner the signal is strong enough to be found again. The
 optimiser moves a start that lies outside into the box.
@@ -20,16 +21,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastntk.gram import space
 from fastntk.kernels.base import Kernel
 
-_LOG_FAINTEST = math.log(1e-3)  # signal; labels of size 1 lead the optimiser back from there
+_LOG_FAINTEST = math.log(1e-2)  # signal; the optimiser finds its way back, even behind a constant
 _LOG_LARGEST = math.log(1e6)  # K(1) by one parameter; a larger one drowns the noise in rounding
 _LOG_ROOM = math.log(10)  # by which the signal may always fall, and K(1) rise
 _ROUNDING = 1e-13  # of K(1); a smaller signal is not told from 0
 _SETTLED = 0.05  # in the logarithms of the signal and of K(1), across a bisection's last interval
 _HALVINGS = 40  # enough to settle weight_var at any depth
 _SEARCHED = 2 ** np.arange(-3, 4.5, 0.5)  # shifts, at which a faint kernel is tried
-_PROBES = np.array([[1, 0], [math.sqrt(0.5), math.sqrt(0.5)], [0, 1]])
+_PROBES = np.array(
+    [[1, 0], [math.sqrt(0.5), math.sqrt(0.5)], [0, 1], [-math.sqrt(0.5), math.sqrt(0.5)]]
+)
 
 Shifts = dict[str, float]
 
@@ -47,7 +51,7 @@ class Size(NamedTuple):
     log_trace: float
 
 
-def _size(kernel: Kernel, is_normalized: bool, shifts: Shifts) -> Size:
+def _size(kernel: Kernel, is_normalized: bool, has_odd_part: bool, shifts: Shifts) -> Size:
     """Measure the shifted kernel, on rows of the length that its starting `input_var` is for."""
     start = kernel.parameters()
     moved = {name: np.multiply(start[name], math.exp(shift)) for name, shift in shifts.items()}
@@ -55,10 +59,10 @@ def _size(kernel: Kernel, is_normalized: bool, shifts: Shifts) -> Size:
     try:
         shifted = type(kernel)(**start | moved)
         shifted = shifted.normalized() if is_normalized else shifted
-        own, near, far = shifted.gram(rows[:1], rows)[0]
+        own, near, far, opposite = shifted.gram(rows[:1], rows)[0]
     except ValueError:  # a variance past its limit
         return Size(-math.inf, math.inf)
-    signal = near - far
+    signal = min(near - far, near - opposite) if has_odd_part else near - far
     return Size(math.log(signal) if signal > _ROUNDING * own else -math.inf, math.log(own))
 
 
@@ -106,7 +110,8 @@ def narrowed(
     way to the faintest signal, and what those before it have left. The last, which in
     scikit-learn's alphabetical order is `weight_var`, also moves a start that is too faint.
     """
-    size = functools.partial(_size, kernel, is_normalized)
+    has_odd_part = any(term.parity == space.ODD for term in kernel._space())
+    size = functools.partial(_size, kernel, is_normalized, has_odd_part)
     centre = _centre(size, intervals[-1])
     central = size(centre)
     faintest = min(_LOG_FAINTEST, central.log_signal - _LOG_ROOM)
