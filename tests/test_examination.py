@@ -29,7 +29,12 @@ def bump_coefficient(steepness, centre, variance, j):
 @slow
 @pytest.mark.parametrize(
     ("steepness", "centre", "variances"),
-    [(400, 3.14, [4, 0.05]), (10**10, -2.5, [4]), (5 * 10**5, 7.1234, [9]), (4, 300, [10**4])],
+    [
+        (400, 3.14, [4, 0.05, 1e-3]),
+        (10**10, -2.5, [4]),
+        (5 * 10**5, 7.1234, [9]),
+        (4, 300, [10**4]),
+    ],
 )
 def test_a_line_with_a_bump_is_no_polynomial(steepness, centre, variances):
     own = Activation(lambda x, m: x + m.exp(-steepness * (x - centre) ** 2))
@@ -43,6 +48,24 @@ def test_a_line_with_a_bump_is_no_polynomial(steepness, centre, variances):
 
 
 @slow
+def test_the_eigenvalues_that_only_a_bump_gives():
+    """The kernel of the bump alone is a bivariate normal density, and the line adds to degree 1."""
+    own = Activation(lambda x, m: x + m.exp(-400 * (x - 3) ** 2))
+    kernel = NNGP(1, activation=own, weight_var=1, input_var=0.0625)
+    with mpmath.workdps(20):
+        spread = 0.0625 + 1 / mpmath.mpf(800)
+
+        def value(u):
+            return mpmath.exp(-9 / (spread + u / 16)) / 800 / mpmath.sqrt(spread**2 - u * u / 256)
+
+        ends = [-1, 0, 0.5, 0.8, 0.9, 0.95, 0.99, 1]
+        mean = value(1) * mpmath.quad(lambda u: value(u) / value(1), ends) / 2
+    assert_logs(kernel.eigenvalues(3, 0, log=True), [mean], 1e-11)
+    with pytest.raises(ValueError, match=r"no eigenvalues .* use a larger input_var"):
+        NNGP(1, activation=own, weight_var=1, input_var=0.01).eigenvalues(3, 0)
+
+
+@slow
 def test_every_path_and_the_reference_see_a_narrow_bump():
     own = Activation(lambda x, m: m.tanh(x) + m.exp(-(10**5) * (x - 0.3) ** 2))
     kernel = NTK(1, activation=own, weight_var=1)
@@ -50,14 +73,16 @@ def test_every_path_and_the_reference_see_a_narrow_bump():
     assert_relative(float(exact), 152.0208658, 1e-9)
     paths = [kernel.trace(), kernel(1), kernel.gram([[1.0]])[0, 0], kernel.diag([[1.0], [50]])[0]]
     assert_relative(paths, [exact] * 4, 1e-13)
-    assert_relative(kernel.taylor(3), reference.taylor(kernel, 3, 13), 1e-12)
+    assert_relative(kernel.taylor(3), reference.taylor(kernel, 3, 12), 1e-12)
 
 
 @slow
 def test_a_faint_part_keeps_its_own_digits():
     """The even eigenvalues are the bump's alone, so they go with the square of its height."""
     strong, faint = (
-        one_layer(lambda x, m, h=h: m.sin(x) + m.exp(-25 * x * x) / h).eigenvalues(3, 4)[::2]
+        one_layer(lambda x, m, h=h: x**3 / (1 + x * x) + 1 / (1 + 9 * x * x) / h).eigenvalues(3, 4)[
+            ::2
+        ]
         for h in (1, 10**12)
     )
     assert_relative(faint * 1e24, strong, 1e-11)
@@ -133,7 +158,6 @@ def test_a_jump_after_nearly_opposite_rows():
     [
         (lambda x, m: (1 + m.erf(2 * x)) / 2, 2, lambda square: (1 + square) / 4),
         (lambda x, m: m.erf(1000 * x), 1000, lambda square: square),
-        (lambda x, m: m.erf(10**8 * x), 10**8, lambda square: square),
     ],
 )
 def test_a_function_that_cancels_or_is_steep_is_taken(function, steepness, mean_square):

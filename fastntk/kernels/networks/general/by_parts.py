@@ -34,6 +34,7 @@ _DROPPED = 1e-19  # the last term may be left out where it is so far below the k
 _HERMITE_REACH = 12.7  # |ξ|, past which γ·e_m is negligible for every m
 _DENSITY_REACH = 37.0  # and past which γ is no float
 _WORK = 1 << 26  # steps of the recurrence in one compiled call
+_KEEPING_UP = 2.0  # in noise, that r = m is worth, as only then does a polynomial drop out at once
 _TINY = 1e-300
 _LANES = 32
 
@@ -82,7 +83,7 @@ def _choose_parts(sizes: Floats, kinks: Floats, width: float, count: int) -> Flo
         for trial in range(min(r + 2, m + 1, len(sizes))):
             of_kinks += front * kinks[trial]
             cost = of_kinks + front * sizes[trial]
-            if trial >= r and cost <= least:
+            if trial >= r and cost <= least * (_KEEPING_UP if trial == m else 1):
                 least, found[0, m], found[1, m], found[2, m] = cost, trial, front, of_kinks
             if sizes[trial] == 0 and trial >= r:
                 break

@@ -20,6 +20,7 @@ from fastntk.coefficients.interface import OVERLAP
 from fastntk.coefficients.laws import Law, Power
 from fastntk.kernels.networks import jets
 from fastntk.kernels.networks.general import faint, laws, rests
+from fastntk.kernels.networks.general.cells import ERROR
 from fastntk.kernels.networks.general.dual import Dual, Floor
 from fastntk.kernels.networks.general.sphere import Sphere, series_at
 from fastntk.kernels.networks.general.tail import Tail
@@ -40,6 +41,8 @@ _SHALLOW = 10  # layers, past which the bounds grow in proportion
 _STAGES = (128, 256, 512, *STAGES[1:])
 _SURE = 0.7  # of the logarithm by which a table falls, that the bound on its rests aims at
 _MIXING = -12.0  # the logarithm of the least share of one parity that a later layer gives the other
+_FIRST_ORDERS = 4  # of which some are past a line, and none has fallen far in the usual way
+_OUT_OF_REACH = -330.0  # their logarithm, if all that a far feature gives is too small for jets
 _STEEP = 40.0  # that logarithm, from which the bound is worth its time
 
 
@@ -131,7 +134,8 @@ class GeneralCoefficients(Coefficients):
             def at(k: int, below: Floats, above: Floats) -> jets.Local:
                 return self._sphere.layers[k][1].local(below, above, count, part)
 
-            return jets.through(network, at, t, count)
+            whole = jets.through(network, at, t, count)
+            return whole and whole._replace(floor=max(whole.floor, self._floor))
 
         pieces = [through(*piece) for piece in faint.pieces(self._network)]
         if len(pieces) == 1:
@@ -139,7 +143,14 @@ class GeneralCoefficients(Coefficients):
         unit = multiprecision.scaled(self._sphere.trace)
         zeros = np.zeros((count, len(t)))
         even, odd = (zeros if x is None else x.right * (x.unit / unit).value() for x in pieces)
-        return Jets(even + odd, even - odd, unit, parts=np.array([even, odd]))
+        whole = Jets(even + odd, even - odd, unit, parts=np.array([even, odd]))
+        return whole._replace(floor=max(whole.floor, self._floor))
+
+    @cached
+    def _floor(self) -> float:
+        """That of the jets. The cells resolve no tail of a feature below their own error."""
+        shapes = {dual.shape for _, dual in self._sphere.layers}
+        return ERROR**2 * any(shape.leaves_polynomial(k) for shape in shapes for k in range(2))
 
     @cached
     def _faint(self) -> list[faint.Faint]:
@@ -152,8 +163,21 @@ class GeneralCoefficients(Coefficients):
     def _by_jets(self) -> rests.ByJets:
         return rests.ByJets(self)
 
+    def _check_far_features(self) -> None:
+        """Their jets may lie below the floor, and then no table is long enough to do without."""
+        if not self._floor:
+            return
+        logs = self.series(_STAGES[0] - 1).log()[:_FIRST_ORDERS] - math.log(self._sphere.trace)
+        if ((logs > -np.inf) & (logs < _OUT_OF_REACH)).any():
+            raise ValueError(
+                "this network has coefficients but no eigenvalues or remainders, as some come only "
+                "from a narrow feature of its activation that lies too many standard deviations "
+                "out; use a larger input_var"
+            )
+
     @memoised
     def log_rests(self, stop: int) -> Floats:
+        self._check_far_features()
         n = bounds.ladder(stop)
         found = self._by_jets.at(n)
         if self._is_smooth:

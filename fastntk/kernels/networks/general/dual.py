@@ -21,6 +21,7 @@ from fastntk.kernels.networks.activations.general import Sine
 from fastntk.kernels.networks.general import precise, shift
 from fastntk.kernels.networks.general.by_parts import ByParts
 from fastntk.kernels.networks.general.cells import ERROR, ORDERS
+from fastntk.kernels.networks.general.far_features import FarFeature
 from fastntk.kernels.networks.general.far_kinks import FarKinks
 from fastntk.kernels.networks.jets import Local
 from fastntk.series import jets
@@ -75,7 +76,9 @@ def _extrapolated(logs: Floats, known: Flags) -> float:
     """Guess the least of falling logarithms, as a power of m, from those that are known."""
     last = max(int(known.argmin()) - 1, 1)
     top, middle, end = (logs[max(m - 1, 0) : m + 1].max() for m in (1, last // 2, last))
-    power = math.log2((top - end) / (top - middle)) if top > middle > end > -np.inf else 1.0
+    if min(top, end) == -np.inf:
+        return 0.0
+    power = math.log2((top - end) / (top - middle)) if top > middle > end else 1.0
     return float(top - (top - end) * (len(logs) / last) ** min(max(power, 0.5), 1.25))
 
 
@@ -130,11 +133,8 @@ class Dual:
         noise[self._vanishes(count)] = 0.0
         own = squares[:-2][:_BY_DESIGN]
         following = np.where(np.sqrt(squares) * _DIP > noise, squares, 0.0)[2:][:_BY_DESIGN]
-        if len(
-            dips := np.flatnonzero(
-                (own < _DIP * following) & (noise[: len(own)] ** 2 > _DIP**4 * own)
-            )
-        ):
+        is_noisy = noise[: len(own)] > np.finfo(float).eps * np.sqrt(own)
+        if len(dips := np.flatnonzero((own < _DIP * following) & is_noisy)):
             log = math.log(self.mean_square / following[dips].min() / _ZERO)
             if found := self.precise_squares(_BY_DESIGN, log):
                 dips = dips[dips < len(found.terms)]
@@ -193,14 +193,21 @@ class Dual:
         """Those of φ's even and odd part."""
         return [FarKinks.of(self.shape, part, self.exact_variance) for part in range(2)]
 
-    def _from_far_kinks(self, cosine: float, gap: float, count: int) -> tuple[Flags, Scaled]:
-        """Say which terms only far kinks give, and return those."""
+    @cached
+    def _far_features(self) -> list[FarFeature]:
+        features = (FarFeature.of(self.shape, part, self.exact_variance) for part in range(2))
+        return list(filter(None, features))
+
+    def _from_afar(self, cosine: float, gap: float, is_lost: Flags) -> tuple[Flags, Scaled]:
+        """Say which terms only far kinks or features give, and return those."""
+        count = len(is_lost)
         far = [kinks for kinks in self.far_kinks if kinks]
         given, squares = np.zeros(count, bool), Scaled.of(np.zeros(count))
         if not cosine:
-            for kinks in far:
-                given |= kinks.gives(count)
-                squares = squares + kinks.squares(count)
+            for source in (*far, *self._far_features):
+                if (source.gives(count) & is_lost).any():
+                    given |= source.gives(count)
+                    squares = squares + source.squares(count)
             return given, squares
         if not far or len(far) < self.shape.degrees.count(math.inf):
             return given, squares
@@ -216,9 +223,9 @@ class Dual:
     def about(self, cosine: float, gap: float, count: int, floor: Floor = NO_FLOOR) -> Scaled:
         """Return terms of K(cosine + gap·x), for cosine ≥ 0."""
         terms, errors = self._in_floats(cosine, gap, count, math.exp(floor.absolute))
-        if _are_known(terms, errors, floor).all():
+        if not (is_lost := ~_are_known(terms, errors, floor)).any():
             return terms
-        given, far = self._from_far_kinks(cosine, gap, count)
+        given, far = self._from_afar(cosine, gap, is_lost)
         terms[given] = far[given]
         errors.mantissa[given] = 0.0
         is_lost = ~_are_known(terms, errors, floor)

@@ -5,7 +5,7 @@ An activation has one `Shape`, and coefficients, spectra, Gram entries and phase
 
 import itertools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,13 @@ _HIGHEST_DEGREE = 16  # of a polynomial that is known as one
 _FINEST = 2.0  # |x|, down to which the first examination takes octaves
 _LOOKED_AHEAD = 128.0  # |x|, up to which a mean looks for features past the usual reach
 _PER_OCTAVE = 16  # points that check a symmetry past the first cells
+_NEAR_ZERO = 2.0**-6  # |x|, within which no ordinary curve passes for a polynomial
 _DEPTH = 40.0  # the logarithm of the share of a mean that floats can do without
+
+
+class Polynomial(NamedTuple):
+    degree: float
+    end: float  # the first |x| at which the function was seen to leave it
 
 
 def _twice_part(sign: int, right: list[Big], left: list[Big]) -> list[Big]:
@@ -101,16 +107,15 @@ class Shape:
         places = [*inside, *self._proxy.probes.between(self._extent, end), *far.tolist()]
         return sorted(x for x in places if x < end)
 
-    def _degree(self, sign: int, end: float) -> float:
-        """Return that of φ's even or odd part within ±end: the fit near 0 must hold all along."""
-        half = min(end, 1.0)
+    def _polynomial(self, sign: int, half: float, end: float) -> Polynomial:
+        """Fit φ's even or odd part within ±half, and see how far toward ±end that holds."""
         big = cells.context_for(cells.WORKING_BITS, half)
         values = [self.activation(big, x) for x in fixed_point.points(big, -half, half)]
         size = max(map(abs, values))
         unit = big.mag(size) if size else 0
         series = Series.through(-half, half, _twice_part(sign, values, values[::-1]), unit)
         if series.degree > _HIGHEST_DEGREE:
-            return math.inf
+            return Polynomial(math.inf, 0.0)
         places = self._witnesses(end)
         for start in range(0, len(places), _PER_OCTAVE):  # far values may be dear, and needless
             x = places[start : start + _PER_OCTAVE]
@@ -120,9 +125,24 @@ class Shape:
                 (abs(a) + abs(b)) / big.ldexp(1, unit) for a, b in zip(right, left, strict=True)
             ]
             allowed = cells.ERROR * (1 + np.array(sizes, float))
-            if (series.errors(x, _twice_part(sign, right, left)) > allowed).any():
-                return math.inf
-        return series.degree
+            if (is_off := series.errors(x, _twice_part(sign, right, left)) > allowed).any():
+                return Polynomial(series.degree, x[is_off.argmax()])
+        return Polynomial(series.degree, math.inf)
+
+    def _degree(self, sign: int, end: float) -> float:
+        """Return that of φ's even or odd part within ±end."""
+        polynomial = self._polynomial(sign, min(end, 1.0), end)
+        return polynomial.degree if polynomial.end == math.inf else math.inf
+
+    @memoised
+    def centre(self, part: int) -> Polynomial:
+        """Return the polynomial that φ's even or odd part seems to be near 0."""
+        return self._polynomial((-1) ** part, _NEAR_ZERO, math.inf)
+
+    def leaves_polynomial(self, part: int) -> bool:
+        """Say whether a part has no kink, and seems to be a polynomial near 0 but is none."""
+        is_smooth = self.degrees[part] == self.nearest_kinks[part] == math.inf
+        return is_smooth and self.centre(part).degree < math.inf
 
     @cached
     def degrees(self) -> tuple[float, float]:
