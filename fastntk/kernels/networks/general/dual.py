@@ -204,7 +204,8 @@ class Dual:
         far = [kinks for kinks in self.far_kinks if kinks]
         given, squares = np.zeros(count, bool), Scaled.of(np.zeros(count))
         if not cosine:
-            for source in (*far, *self._far_features):
+            sources: list[FarKinks | FarFeature] = [*far, *self._far_features]
+            for source in sources:
                 if (source.gives(count) & is_lost).any():
                     given |= source.gives(count)
                     squares = squares + source.squares(count)

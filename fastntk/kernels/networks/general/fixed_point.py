@@ -12,6 +12,7 @@ from fastntk._runtime.types import Big, Floats
 NODES = 64
 BITS = 320
 _GUARD = 40  # bits at the end of the working precision that are taken for noise
+_LARGEST_ERROR = 1 << 1000  # that is still a float
 _PLACES = 400  # bits after the point, in which the edges of an interval are whole numbers
 
 
@@ -73,7 +74,7 @@ class Series(NamedTuple):
     def errors(self, places: list[float], values: list[Big]) -> Floats:
         """Return its distances from some values, over 2^unit."""
         differences = abs(self._at(places) - _whole(values, self.unit))
-        return np.ldexp(np.minimum(differences, 1 << 1000).astype(float), -BITS)
+        return np.asarray(np.minimum(differences, _LARGEST_ERROR), float) / 2.0**BITS
 
     def derivatives(self, count: int) -> Floats:
         """Return a row of floats for it and for each derivative by x, rounded only at the end."""

@@ -204,7 +204,7 @@ class Entries:
         """The input layer's difference of directions keeps the digits of that of the lengths."""
         left, right, network = self._left, self._right, self._left.network
         far = np.sqrt(2 - abs(signed))
-        chords = np.where(np.signbit(signed), [far, near], [near, far])
+        chords: Floats = np.where(np.signbit(signed), [far, near], [near, far])
         if not network.input_bias_var:
             return chords
         weight, bias = math.sqrt(network.input_var), math.sqrt(network.input_bias_var)

@@ -52,7 +52,7 @@ class Kink:
     def right_of_parts(self) -> Floats:
         """Return the derivatives of φ's even and odd part just right of a kink at 0."""
         mirrored = self._left * (-1) ** np.arange(SIDED)
-        return np.array([self._right + mirrored, self._right - mirrored], float) / 2
+        return np.array([(self._right + mirrored) / 2, (self._right - mirrored) / 2], float)
 
     def jumps(self) -> Floats:
         """Return right less left, for each derivative.
