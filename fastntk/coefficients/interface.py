@@ -11,7 +11,7 @@ import numpy as np
 
 from fastntk._arguments import checks, limits
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.types import Flags, Floats, Integers
+from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients.laws import Law
 from fastntk.series.jets import Jets
 
@@ -79,12 +79,9 @@ class Coefficients(ABC):
         """
         return None
 
-    def faint_parts(self, degrees: Floats) -> list[tuple[Flags, "Coefficients"]]:
-        """Return tables that alone give some eigenvalues, as they are far below the kernel's jets.
-
-        Each comes with the degrees for which it has all the coefficients that count.
-        """
-        return []
+    def faint_eigenvalues(self, dim: int, degrees: Floats) -> Floats:
+        """Return log λ_ℓ where it is too far below K(1) for the jets, and NaN at other degrees."""
+        return np.full(len(degrees), np.nan)
 
     def ends(self, parity: int) -> bool:
         """Say whether a parity's law `vanishes`. A family may know that with less work."""

@@ -14,9 +14,10 @@ import math
 
 import numpy as np
 
+from fastntk._numerics.stirling import stirling_errors
 from fastntk._runtime import threads
 from fastntk._runtime.jit import jit
-from fastntk._runtime.types import Flags, Floats
+from fastntk._runtime.types import Flags, Floats, Integers
 from fastntk.coefficients import Expansion, bounds, caps
 from fastntk.series import jets
 from fastntk.spectrum.weights import any_log_weight, log_sum, log_weighted_sum, peak_of_weight
@@ -24,7 +25,7 @@ from fastntk.spectrum.weights import any_log_weight, log_sum, log_weighted_sum, 
 _CONVERGED = 1e-12  # the bound on the rest of a table's sum, over the sum
 _TRUSTED = 5e-12  # the error of the caps' part, likewise
 _SLACK = 30.0  # the logarithm by which the bound on the later orders may overstate them
-_FAINT_SLACK = 600.0  # likewise, all that floats allow
+_UNDERFLOWING = 1e-290  # of the jets' unit; then the error has underflowed too
 _LARGEST_DIM = 1000  # in more dimensions, the caps are too small to count
 _LONGEST = 1 << 14  # table; the caps of a longer one would take many seconds
 _WORK = 1 << 24  # terms of the table's sums at a time
@@ -87,29 +88,49 @@ def _twice_integrated(power: float, gaps: Floats) -> Floats:
     return np.asarray(1 + np.cumprod(ratios, axis=0).sum(axis=0))
 
 
+def jet_terms(degrees: Floats) -> Integers:
+    """Return the m that each degree takes."""
+    whole = degrees.astype(np.int64)
+    return np.where(whole, np.minimum(whole, jets.MOST - 1), 2)
+
+
+def _log_front(dim: int, m: int) -> float:
+    """Γ(d/2)/Γ(m + h) goes by Stirling's formula, as their logarithms would cancel."""
+    power, step = (dim - 1) / 2, m - 0.5
+    above, below = stirling_errors(np.array([dim / 2, m + power])).tolist()
+    ratio = step * (1 - math.log(m + power)) - power * math.log1p(2 * step / dim) + above - below
+    return math.lgamma(m + 1) + ratio + (power * math.log(2) - math.log(math.pi) / 2)
+
+
+def rodrigues(dim: int, degrees: Floats, gaps: Floats) -> tuple[Floats, Floats]:
+    """Return what multiplies S_m in each degree's integral, as a logarithm and a polynomial."""
+    whole, terms, power = degrees.astype(np.int64), jet_terms(degrees), (dim - 1) / 2
+    fronts = np.c_[[_log_front(dim, m) for m in terms.tolist()]]
+    logs = fronts + power * np.log(gaps) + (terms[:, None] + power - 1) * np.log1p(-gaps / 2)
+    excess = np.maximum(whole - terms, 0)
+    polynomials = _gegenbauer(dim + 2 * (jets.MOST - 1), excess.max(), gaps)[excess]
+    if not whole.all():
+        polynomials[whole == 0] = _twice_integrated(power, gaps)
+    return logs, polynomials
+
+
 def of_caps(
     expansion: Expansion, stop: int, dim: int, degrees: Floats, log_least: Floats
 ) -> caps.Sum | None:
     """Return what the orders from `stop` on add to each λ_ℓ, as that counts beside e^least."""
     whole = degrees.astype(np.int64)
-    terms, power = np.where(whole, np.minimum(whole, jets.MOST - 1), 2), (dim - 1) / 2
-    depths, fronts, unknown = np.zeros(terms.max() + 1), np.zeros(jets.MOST), np.zeros(len(degrees))
+    terms, power = jet_terms(degrees), (dim - 1) / 2
+    depths, unknown = np.zeros(terms.max() + 1), np.zeros(len(degrees))
     for m in np.unique(terms).tolist():
-        fronts[m] = math.lgamma(m + 1) + math.lgamma(dim / 2) - math.lgamma(m + power)
-        fronts[m] += power * math.log(2) - math.log(math.pi) / 2
         left_out = caps.log_depths(expansion, stop, m)
-        left_out += fronts[m] + power * caps.DEPTHS + math.log(2)
+        left_out += _log_front(dim, m) + power * caps.DEPTHS + math.log(2)
         enough = (left_out < log_least[terms == m].min() + math.log(caps.NEGLIGIBLE)).tolist()
         last = [*enough[:-1], True].index(True)
         depths[m], unknown[terms == m] = caps.DEPTHS[last], left_out[last]
     nodes = caps.Caps(stop, terms.max() + power, whole.max() * (whole > terms).any(), depths)
     if (rests := nodes.rests(expansion)) is None:
         return None
-    gaps, m = nodes.gaps, terms[:, None]
-    logs = fronts[m] + power * np.log(gaps) + (m + power - 1) * np.log1p(-gaps / 2)
-    excess = np.maximum(whole - terms, 0)
-    polynomials = _gegenbauer(dim + 2 * (jets.MOST - 1), excess.max(), gaps)[excess]
-    polynomials[whole == 0] = _twice_integrated(power, gaps)
+    logs, polynomials = rodrigues(dim, degrees, nodes.gaps)
     weights = np.exp(logs) * nodes.weights * polynomials
     values = (rests.values[whole % 2, terms] * weights).sum(axis=1)
     errors = (rests.errors[whole % 2, terms] * abs(weights)).sum(axis=1) + np.exp(
@@ -132,7 +153,7 @@ def _with_caps(
     if (found := of_caps(expansion, stop, dim, degrees, least)) is None:
         return sums * np.nan
     totals = np.exp(sums - found.unit.log()) + found.values
-    good = found.errors <= _TRUSTED * totals
+    good = (found.errors <= _TRUSTED * totals) & (totals > _UNDERFLOWING)
     return np.log(np.where(good, totals, np.nan)) + found.unit.log()
 
 
@@ -153,9 +174,8 @@ def logs(expansion: Expansion, dim: int, degrees: Floats, slack: float = _SLACK)
     for parity in filter(expansion.source.ends, range(2)):
         stop, chosen = int(expansion.laws[parity].reach(0)) + 1, degrees % 2 == parity
         found[chosen] = log_sums(expansion, stop, dim, degrees[chosen])
-    for chosen, part in expansion.source.faint_parts(degrees):
-        if (chosen := chosen & np.isnan(found)).any():  # whose mass may lie far past any table
-            found[chosen] = logs(Expansion(part), dim, degrees[chosen], _FAINT_SLACK)
+    if (is_open := np.isnan(found)).any():
+        found[is_open] = expansion.source.faint_eigenvalues(dim, degrees[is_open])
     lengths = bounds.lengths(expansion)
     while np.isnan(found).any() and (stop := next(lengths, 0)):
         todo = np.flatnonzero(np.isnan(found) & (degrees < stop))
