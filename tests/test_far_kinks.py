@@ -8,7 +8,9 @@ import pytest
 from support import assert_logs
 
 from fastntk import NNGP, NTK, Activation, reference
-from fastntk.kernels.networks.general import far_kinks, precise
+from fastntk._numerics.scaled import Scaled
+from fastntk.coefficients import Coefficients
+from fastntk.kernels.networks.general import far_kinks, precise, shift
 from fastntk.kernels.networks.general.coefficients import GeneralCoefficients
 
 slow = pytest.mark.slow
@@ -38,7 +40,8 @@ def ramp_eigenvalue(kink, variance, dim, degree):
         )
 
     peak = 2 * mpmath.sqrt(dim / square)
-    ends = [x * peak / 2 for x in range(16) if x * peak / 2 < 3]
+    places = (peak * (1 + k / mpmath.sqrt(dim)) for k in range(-12, 13))
+    ends = [0, *(x for x in places if 0 < x < 3)]
     size = integrand(min(peak, 1))
     integral = size * mpmath.quad(
         lambda angle: integrand(angle) / size, [*ends, 3], method="gauss-legendre"
@@ -65,7 +68,9 @@ def test_the_odd_coefficients_of_relu6(variance):
 
 @slow
 @pytest.mark.usefixtures("without_whole_numbers")
-@pytest.mark.parametrize(("variance", "dim"), [(1 / 64, 10), (1e-4, 100), (0.2, 3)])
+@pytest.mark.parametrize(
+    ("variance", "dim"), [(1 / 64, 10), (1e-4, 100), (0.2, 3), (1 / 784, 784), (1 / 3072, 3072)]
+)
 def test_the_odd_eigenvalues_of_relu6(variance, dim):
     kernel = NNGP(1, activation="relu6", weight_var=1, input_var=variance)
     with mpmath.workdps(25):
@@ -99,17 +104,17 @@ def test_a_covariance_below_the_range_of_floats():
 
 @slow
 @pytest.mark.parametrize(
-    "make",
+    ("make", "dim"),
     [
-        lambda: NTK(2, activation="hard_tanh", weight_var=0.2, input_var=1 / 400, residual=True),
-        lambda: NTK(1, activation=CURVED, input_var=1 / 300),
+        (lambda: NTK(2, activation=CLIPPED, weight_var=0.2, input_var=1 / 400, residual=True), 400),
+        (lambda: NTK(1, activation=CURVED, input_var=1 / 300), 6),
     ],
     ids=["deep", "curved"],
 )
-def test_magnified_jets_agree_with_quadrature(make, monkeypatch):
-    magnified = make().eigenvalues(6, 4, log=True)
-    monkeypatch.setattr(GeneralCoefficients, "faint_parts", lambda *_: [])
-    np.testing.assert_allclose(magnified, make().eigenvalues(6, 4, log=True), rtol=0, atol=1e-11)
+def test_magnified_jets_agree_with_quadrature(make, dim, monkeypatch):
+    magnified = make().eigenvalues(dim, 4, log=True)
+    monkeypatch.setattr(GeneralCoefficients, "faint_eigenvalues", Coefficients.faint_eigenvalues)
+    np.testing.assert_allclose(magnified, make().eigenvalues(dim, 4, log=True), rtol=0, atol=1e-11)
 
 
 @slow
@@ -127,3 +132,11 @@ def test_a_smooth_part_beside_a_kink():
     logs = NNGP(1, activation=own, weight_var=1, input_var=1e-4).taylor(101, log=True)
     exact = [n * math.log(1e-4) - 1e-4 - math.lgamma(n + 1) for n in range(1, 102, 2)]
     np.testing.assert_allclose(logs[1::2], exact, rtol=0, atol=1e-12)
+
+
+def test_a_correlation_near_zero_leaves_the_terms_as_they_are():
+    """A far kink gives the next layer such a one, whose powers fall through any unit."""
+    terms = Scaled.of(np.linspace(1, 2, 40))
+    np.testing.assert_allclose(
+        shift.about(terms, 1e-180, 1.0, 30).value(), terms.value()[:30], 1e-14
+    )

@@ -142,6 +142,7 @@ def test_a_changed_variable_is_noticed():
         (lambda x, m: m.tanh(x) + (x > 2), [], "a jump at about x = 2 "),
         (lambda x, m: m.tanh(x) + 1e-9 * abs(x - 0.4), [], "at about x = 0.4 "),
         (lambda x, m: min(x, 50), [], "at about x = 50 "),
+        (lambda x, m: min(x, 70000), [], "at about x = 70000 "),
         (lambda x, m: max(x, 0.12345678), [0.1234568], "near x = 0.1234568, but not quite there"),
         (lambda x, m: m.sqrt(abs(x)), [0], "not analytic up to its kink at x = 0"),
         (lambda x, m: m.exp(x * x / 4), [], "grows too fast for a Gaussian mean"),

@@ -211,11 +211,12 @@ def _sums(cells: Cells, plan: Plan, anchors: Floats, offsets: Floats, weights: F
 class ByParts:
     """An activation at one variance, as far as floats take it."""
 
-    def __init__(self, shape: Shape, root: float) -> None:
+    def __init__(self, shape: Shape, root: float, horizon: float = _DENSITY_REACH) -> None:
+        """Kinks and features past the `horizon`, in standard deviations, are left out."""
         self._shape, self.root = shape, root
         self._mirrored = np.union1d(shape.jumps_by_parity[0], [0.0])
-        self._own_reach = min(shape.reach_of_derivatives(root), _DENSITY_REACH)
-        places = self._mirrored[self._mirrored < _DENSITY_REACH * root]
+        self._own_reach = min(shape.reach_of_derivatives(root), horizon)
+        places = self._mirrored[self._mirrored < horizon * root]
         self._furthest = places.max() / root  # kink that counts
         self._reach = min(max(self._own_reach, math.hypot(self._furthest, 9)), _DENSITY_REACH)
         self._cells = shape.cells(2 * root, root * math.hypot(self._reach, self._own_reach + 4))

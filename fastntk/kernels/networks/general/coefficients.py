@@ -14,14 +14,15 @@ from fastntk._arguments import limits
 from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached, memoised
-from fastntk._runtime.types import Flags, Floats, Integers
+from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Coefficients, bounds, panels
 from fastntk.coefficients.interface import OVERLAP
 from fastntk.coefficients.laws import Law, Power
 from fastntk.kernels.networks import jets
 from fastntk.kernels.networks.general import faint, laws, rests
 from fastntk.kernels.networks.general.cells import ERROR
-from fastntk.kernels.networks.general.dual import Dual, Floor
+from fastntk.kernels.networks.general.digits import Floor
+from fastntk.kernels.networks.general.dual import Dual
 from fastntk.kernels.networks.general.sphere import Sphere, series_at
 from fastntk.kernels.networks.general.tail import Tail
 from fastntk.kernels.networks.network import Network
@@ -156,8 +157,12 @@ class GeneralCoefficients(Coefficients):
     def _faint(self) -> list[faint.Faint]:
         return [faint.Faint(self, self._sphere, piece) for piece in faint.pieces(self._network)]
 
-    def faint_parts(self, degrees: Floats) -> list[tuple[Flags, Coefficients]]:
-        return [(part.serves(degrees), part) for part in self._faint]
+    def faint_eigenvalues(self, dim: int, degrees: Floats) -> Floats:
+        logs = np.full(len(degrees), np.nan)
+        for part in self._faint:
+            if (chosen := part.serves(degrees)).any():
+                logs[chosen] = part.log_eigenvalues(dim, degrees[chosen])
+        return logs
 
     @cached
     def _by_jets(self) -> rests.ByJets:

@@ -1,32 +1,30 @@
 """An activation at one variance, as its dual K(c) = E[φ(f) φ(g)] = Σ h_j² c^j.
 
 The name is that of Daniely, Frostig and Singer (2016). All that a network needs on the sphere is a
-Taylor series of K about some point. Floats are tried first, and whole numbers where the noise of
-those would show.
+Taylor series of K about some point. Floats are tried first. Where their noise would show, terms
+come from `far_kinks` or `far_features` if those alone give them, and otherwise from whole numbers.
 """
 
 import functools
 import math
 import operator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached, memoised
 from fastntk._runtime.types import Big, Flags, Floats
 from fastntk.kernels.networks.activations.base import Nonlinearity
-from fastntk.kernels.networks.activations.general import Sine
 from fastntk.kernels.networks.general import precise, shift
 from fastntk.kernels.networks.general.by_parts import ByParts
-from fastntk.kernels.networks.general.cells import ERROR, ORDERS
+from fastntk.kernels.networks.general.cells import ERROR
+from fastntk.kernels.networks.general.digits import NO_FLOOR, Floor, are_known, extrapolated
 from fastntk.kernels.networks.general.far_features import FarFeature
 from fastntk.kernels.networks.general.far_kinks import FarKinks
 from fastntk.kernels.networks.jets import Local
 from fastntk.series import jets
 
-_TOLERANCE = 3e-15  # of a term of order m, times max(m, 100)
 _SHARED_OUT = 80.0  # the logarithm below which an h_j² has no share in a term that floats resolve
 _SHIFTED = 4, 2500  # h_j for each term, and in addition, past which the double integral is quicker
 _BY_DESIGN = 16  # h_j that may have been made to cancel
@@ -36,24 +34,9 @@ _MOST_SHIFTED = 2e9  # h_j² of far kinks times terms, which take a few seconds
 _DEEPER = 0.4  # of its bits, that are added when a try in whole numbers had too few
 _DROWNED = 1e-6  # of one part's jets over the other's, which leaves them 12 digits
 _PROBING_GAP = 1 / 64  # at which those are compared
+_CENTRAL_REACH = 13.0  # standard deviations, for a mean of a polynomial of degree 16 squared
 _DIGITS = 52  # bits of an h_j that the least term needs
-_MOST_FOR_JETS = 1 << 17  # h_j of a smooth activation
-
-
-class Floor(NamedTuple):
-    """The logarithms below which a series' terms need no digits."""
-
-    absolute: float = -math.inf
-    of_other_parity: float = -math.inf  # over the term before
-
-    def sizes(self, logs: Floats) -> Floats:
-        """A term may be near 0 by chance, so its error also counts against the next like it."""
-        before = np.append([-np.inf] * 4, logs[3:-1]) + self.of_other_parity
-        sizes = np.max([logs, np.append(logs[2:], logs[-4:-2]), before], axis=0)
-        return np.asarray(np.maximum(sizes, self.absolute))
-
-
-NO_FLOOR = Floor()
+MOST_SQUARES = 1 << 17  # h_j of a smooth activation
 
 
 class Request(NamedTuple):
@@ -63,23 +46,6 @@ class Request(NamedTuple):
     gap: float
     part: int | None
     floor: Floor
-
-
-def _are_known(terms: Scaled, errors: Scaled, floor: Floor) -> Flags:
-    """Say which terms are within the tolerance. One that is only noise vouches for no other."""
-    logs = np.where(errors.log() < terms.log(), terms.log(), -np.inf)
-    tolerances = np.log(_TOLERANCE * np.maximum(np.arange(len(terms)), 100))
-    return np.asarray(errors.log() <= floor.sizes(logs) + tolerances)
-
-
-def _extrapolated(logs: Floats, known: Flags) -> float:
-    """Guess the least of falling logarithms, as a power of m, from those that are known."""
-    last = max(int(known.argmin()) - 1, 1)
-    top, middle, end = (logs[max(m - 1, 0) : m + 1].max() for m in (1, last // 2, last))
-    if min(top, end) == -np.inf:
-        return 0.0
-    power = math.log2((top - end) / (top - middle)) if top > middle > end else 1.0
-    return float(top - (top - end) * (len(logs) / last) ** min(max(power, 0.5), 1.25))
 
 
 class Dual:
@@ -224,12 +190,12 @@ class Dual:
     def about(self, cosine: float, gap: float, count: int, floor: Floor = NO_FLOOR) -> Scaled:
         """Return terms of K(cosine + gap·x), for cosine ≥ 0."""
         terms, errors = self._in_floats(cosine, gap, count, math.exp(floor.absolute))
-        if not (is_lost := ~_are_known(terms, errors, floor)).any():
+        if not (is_lost := ~are_known(terms, errors, floor)).any():
             return terms
         given, far = self._from_afar(cosine, gap, is_lost)
         terms[given] = far[given]
         errors.mantissa[given] = 0.0
-        is_lost = ~_are_known(terms, errors, floor)
+        is_lost = ~are_known(terms, errors, floor)
         if cosine or self.shape.nearest_kinks.count(0.0) != 1:
             self._redo(terms, errors, is_lost, Request(cosine, gap, None, floor))
             return terms
@@ -253,7 +219,7 @@ class Dual:
         least, is_lost = top, wanted
         while is_lost.any():
             logs = np.where(counts, terms.log() - top, -np.inf)[:stop]
-            guess = max(top + 1.1 * _extrapolated(logs, ~is_lost), lowest) - 10
+            guess = max(top + 1.1 * extrapolated(logs, ~is_lost), lowest) - 10
             least = max(min(guess, least - _DEEPER * (top - least) - 30), request.floor.absolute)
             terms[wanted] = self._in_whole_numbers(request, stop, least)[wanted[:stop]]
             is_lost = wanted & (request.floor.sizes(terms.log()) < least)
@@ -266,22 +232,25 @@ class Dual:
     def _all_squares(self) -> Floats | None:
         """So many h_j² that Parseval's identity holds for the last derivative that jets need."""
         order, count = jets.MOST, 256
-        if len(self.shape.kinks) or self.variance * count > _MOST_FOR_JETS:
+        if len(self.shape.kinks) or self.variance * count > MOST_SQUARES:
             return None
         total = self.mean_squares[:, order].sum() * self.variance**order
-        while (count := 2 * count) <= _MOST_FOR_JETS:
+        while (count := 2 * count) <= MOST_SQUARES:
             squares, j = self.squares(count), np.arange(float(count))
             falling = np.maximum(j - np.arange(order)[:, None], 0).prod(axis=0)
             if total - squares @ falling <= 2e-14 * total:
                 return squares
         return None
 
+    def _jets_by(self, floats: ByParts, gaps: Floats, count: int) -> tuple[Floats, Floats]:
+        series = [floats.series(1 - gap, gap, count) for gap in gaps.tolist()]
+        falls = np.array([x.rest for x in series]) * gaps * self.variance
+        return falls, np.stack([x.terms for x in series], axis=-1)
+
     def _jets(self, gaps: Floats, count: int) -> tuple[Floats, Floats]:
         """Return K(1) − K(1 − gap), and the series there over gap·variance, for each part of φ."""
         if (squares := self._all_squares) is None:
-            found = [self._floats.series(1 - gap, gap, count) for gap in gaps.tolist()]
-            falls = np.array([x.rest for x in found]) * gaps * self.variance
-            return falls, np.stack([x.terms for x in found], axis=-1)
+            return self._jets_by(self._floats, gaps, count)
         j, t = np.arange(float(len(squares))), -np.log1p(-np.minimum(gaps, 1 - 2.0**-53))
         falls = np.array([-np.expm1(-j * x) @ squares for x in t])
         parts = [jets.of_terms(j[k::2], squares[k::2] / self.variance, t, count) for k in range(2)]
@@ -302,26 +271,28 @@ class Dual:
     def _jets_of_part(self, gaps: Floats, count: int, part: int) -> Floats:
         if not self._is_drowned(part):
             return np.asarray(self._jets(gaps, count)[1][part])
-        floats = self._floats_of_part(part)
-        return np.stack(
-            [floats.series(1 - g, g, count).terms[part] for g in gaps.tolist()], axis=-1
-        )
+        return np.asarray(self._jets_by(self._floats_of_part(part), gaps, count)[1][part])
+
+    @cached
+    def _central_floats(self) -> ByParts:
+        """For the terms that a polynomial gives, beside which its far kinks are nothing."""
+        return ByParts(self.shape, math.sqrt(self.variance), _CENTRAL_REACH)
 
     def _magnified_jets(
-        self, gaps: Floats, count: int, part: int | None, log_unit: Big
+        self, gaps: Floats, count: int, part: int | None, log_units: Floats
     ) -> tuple[Floats, Floats]:
-        """Return `_jets`, but over e^log_unit for the terms that only far kinks give.
+        """Return `_jets`, but over e^log_units for the terms that only far kinks give.
 
         A part alone needs no earlier terms, as no later layer mixes them in.
         """
         near = int(max(*self.shape.central_degrees, 1)) + 1 if part is None else 0
         falls, terms = np.zeros(len(gaps)), np.zeros((2, max(count, near), len(gaps)))
         if near:
-            falls, terms[:, :near] = self._jets(gaps, near)
+            falls, terms[:, :near] = self._jets_by(self._central_floats, gaps, near)
         for kinks in self.far_kinks:
-            if kinks and part in (None, kinks.part):
+            if kinks and part in (None, kinks.part) and count > near:
                 start = int(max(kinks.degree, 1)) + 1
-                far = kinks.jets(gaps, terms.shape[1], log_unit)
+                far = kinks.jets(gaps, terms.shape[1], log_units)
                 terms[kinks.part, start:] = far[start:] / (gaps * self.variance)
         return falls, terms[:, :count]
 
@@ -331,17 +302,19 @@ class Dual:
         above: Floats,
         count: int,
         part: int | None = None,
-        log_unit: Big | None = None,
+        log_units: Floats | None = None,
     ) -> Local:
         """Return what `jets.through` asks of a layer, or of φ's even or odd `part` alone.
 
-        A part's K(1) is left out, which leaves its jets as they are. `log_unit` is for `faint`.
+        A part's K(1) is left out, which leaves its jets as they are. `log_units` is for `faint`.
         """
         nearer = 2 * np.minimum(below, above) / (below + above)
-        gaps, places = np.unique(nearer, return_inverse=True)
+        keys = nearer if log_units is None else nearer + 1j * log_units
+        _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+        gaps = nearer[firsts]
         falls, terms = np.zeros(len(gaps)), np.zeros((2, count + 1, len(gaps)))
-        if log_unit is not None:
-            falls, terms = self._magnified_jets(gaps, count + 1, part, log_unit)
+        if log_units is not None:
+            falls, terms = self._magnified_jets(gaps, count + 1, part, log_units[firsts])
         elif part is None:
             falls, terms = self._jets(gaps, count + 1)
         elif self.shape.degrees[part] > -math.inf:
@@ -354,61 +327,3 @@ class Dual:
             falls + unit * (even[0] + np.where(is_right, odd[0], 0)),
             slope,
         )
-
-
-class SineDual(Dual):
-    """K(c) = e^−q sinh(q·c)."""
-
-    mean_square = cached(
-        lambda x: x.activation.mean_square(multiprecision.precise(), x.exact_variance)
-    )
-
-    @property
-    def mean_squares(self) -> Floats:
-        square = float(self.mean_square)
-        return np.outer([0, 1], np.resize([square, 1 - square], ORDERS))
-
-    def _hyperbolic(self, cosine: Any, count: int) -> Floats:
-        """Return sinh and cosh of q·cosine in turn, over e^(q·cosine)."""
-        sinh = -np.expm1(-2 * self.variance * np.asarray(cosine)) / 2
-        return np.array([sinh, 1 - sinh])[np.arange(count) % 2]
-
-    def about(self, cosine: float, gap: float, count: int, floor: Floor = NO_FLOOR) -> Scaled:
-        big = multiprecision.precise()
-        rate = self.exact_variance * (gap if gap < cosine else 1 - big.mpf(cosine))
-        term, poisson = big.exp(-rate), []
-        for m in range(count):
-            poisson.append(big.frexp(term))
-            term *= rate / (m + 1)
-        return Scaled.of(*np.array(poisson, float).T) * Scaled.of(self._hyperbolic(cosine, count))
-
-    def squares(self, count: int) -> Floats:
-        return self.about(0.0, 1.0, count).value()
-
-    def precise_squares(
-        self, count: int, log: float, part: int | None = None
-    ) -> precise.Squares | None:
-        """They are Poisson's probabilities, which past 2q at least halve with each step."""
-        length = math.ceil(max(2 * self.variance, min(count, 2 * log))) | 1
-        if length > _MOST_FOR_JETS:
-            return None
-        terms = self.about(0.0, 1.0, length + 1)
-        last = multiprecision.precise().ldexp(terms.mantissa[-1], int(terms.exponent[-1]))
-        return precise.Squares(terms, last)
-
-    def _is_drowned(self, part: int) -> bool:
-        return False
-
-    def fall(self, cosine: Any, gap: Any) -> Any:
-        q = self.variance
-        return -np.expm1(-q * gap) * (1 + np.exp(-q * (1 + cosine))) / 2
-
-    def _jets(self, gaps: Floats, count: int) -> tuple[Floats, Floats]:
-        rate = self.variance * gaps
-        ratios = np.vstack([np.exp(-rate) / rate, rate / np.arange(1.0, count)[:, None]])
-        odd = ratios.cumprod(axis=0) * self._hyperbolic(1 - gaps, count)
-        return self.fall(1 - gaps, gaps), np.array([0 * odd, odd])
-
-
-def dual_of(activation: Nonlinearity, variance: Big) -> Dual:
-    return (SineDual if isinstance(activation, Sine) else Dual)(activation, variance)

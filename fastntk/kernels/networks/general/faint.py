@@ -15,16 +15,20 @@ from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Flags, Floats, Integers
-from fastntk.coefficients import Coefficients, bounds
+from fastntk.coefficients import Coefficients, Expansion, bounds
 from fastntk.coefficients.laws import Law
 from fastntk.kernels.networks import jets
 from fastntk.kernels.networks.general import laws, rests
 from fastntk.kernels.networks.general.sphere import Sphere
 from fastntk.kernels.networks.network import Network, Run
-from fastntk.series.jets import MOST, Jets
+from fastntk.series.jets import Jets
+from fastntk.spectrum import tabled
 
 _LINEAR = 100.0  # the logarithm by which the magnified terms stay below the polynomial's
-_LEAST_TERM = 2  # of the jets that `spectrum.tabled` takes for degree 0
+_LOG_T = np.arange(3.75, -115, -1.0)  # from where c is 0 to a rounding, to the depth of the caps
+_NEGLIGIBLE = 45.0  # the logarithm by which an integrand has fallen at the last node
+_CANCELLED = 150.0  # the factor by which its integral may cancel
+_SLACK = 600.0  # the logarithm by which a bound may overstate a mass far past the table
 
 
 class Piece(NamedTuple):
@@ -81,24 +85,82 @@ class Faint(Coefficients):
         if not (self._kinks and all(kinks and kinks.has_jets for kinks in self._kinks)):
             return np.zeros(len(degrees), bool)
         is_flat = any(max(dual.shape.central_degrees) < 1 for dual in self._duals)
-        terms = np.where(degrees, np.minimum(degrees, MOST - 1), _LEAST_TERM)
+        terms = tabled.jet_terms(degrees)
         return self._is_past_polynomial(degrees) & (terms > max(*self._degrees, 1)) & (not is_flat)
 
     def series(self, order: int) -> Scaled:
         is_kept = self._is_past_polynomial(np.arange(order + 1.0))
         return self._whole.series(order) * Scaled.of(1.0 * is_kept)
 
-    def jets(self, t: Floats, counts: Integers) -> Jets | None:
-        """Their terms up to the polynomial's degree mean nothing."""
-        big, count = multiprecision.precise(), int(counts.max())
-        log_unit = big.mpf(min(_LINEAR - min(x.nearest for x in self._kinks) ** 2 / 2, 0.0))
+    def _magnified(self, t: Floats, count: int, log_units: Floats) -> Jets | None:
+        """Return the jets over e^log_units. Terms up to the polynomial's degree mean nothing."""
 
         def at(k: int, below: Floats, above: Floats) -> jets.Local:
-            return self._duals[k].local(below, above, count, self._piece.part, log_unit)
+            return self._duals[k].local(
+                below, above, count, self._piece.part, np.tile(log_units, 2)
+            )
 
-        if (magnified := jets.through(self._piece.network, at, t, count)) is None:
+        return jets.through(self._piece.network, at, t, count)
+
+    def jets(self, t: Floats, counts: Integers) -> Jets | None:
+        log_unit = min(_LINEAR - min(kinks.nearest for kinks in self._kinks) ** 2 / 2, 0.0)
+        if (magnified := self._magnified(t, int(counts.max()), np.full(len(t), log_unit))) is None:
             return None
-        return magnified._replace(unit=magnified.unit * multiprecision.scaled(big.exp(log_unit)))
+        unit = multiprecision.scaled(multiprecision.precise().exp(log_unit))
+        return magnified._replace(unit=magnified.unit * unit)
+
+    def _log_sizes(self, t: Floats) -> Floats:
+        """Return the largest exponent −a²/(1 + |c|) that a kink has in any layer, at each t."""
+        sizes = [np.full(len(t), -np.inf)]
+
+        def at(k: int, below: Floats, above: Floats) -> jets.Local:
+            dual = self._duals[k]
+            sums = 2 * np.maximum(below, above) / (below + above)
+            for kinks in filter(None, (dual.far_kinks[part] for part in self._parts)):
+                sizes.extend((-(kinks.nearest**2) / sums).reshape(2, -1))
+            if k + 1 == len(self._duals):  # whose output is not needed
+                return jets.Local(below, above, np.ones((1, len(below))))
+            return dual.local(below, above, 1, log_units=np.zeros(len(below)))
+
+        jets.through(self._piece.network, at, t, 1)
+        return np.asarray(np.max(sizes, axis=0))
+
+    def _by_rodrigues(self, dim: int, degrees: Floats) -> Floats:
+        """Integrate the jets over all gaps, each in its own unit. NaN where that cancels."""
+        terms, power = tabled.jet_terms(degrees), (dim - 1) / 2
+        t = np.exp(_LOG_T)
+        sizes = self._log_sizes(t)
+        heights = sizes + power * np.log(-np.expm1(-2 * t))
+        # A term is larger than its exponential by the square of a Hermite polynomial at most.
+        slack = terms.max() * np.log(2 + sizes.max() - sizes)
+        is_live = heights + slack > heights.max() - _NEGLIGIBLE
+        first, last = np.flatnonzero(np.convolve(is_live, [1, 1, 1], "same"))[[0, -1]]
+        band = math.sqrt(76 * (terms.max() + power)) + 14 + (degrees - terms).max(initial=0)
+        step = 2 * math.pi / band
+        t = np.exp(np.arange(_LOG_T[first], _LOG_T[last], -step))
+        log_units = np.minimum(self._log_sizes(t) + _LINEAR, 0)
+        if (whole := self._magnified(t, terms.max() + 1, log_units)) is None:
+            return np.full(len(degrees), np.nan)
+        logs, polynomials = tabled.rodrigues(dim, degrees, -np.expm1(-t))
+        logs += (log_units - log_units.max()) + np.log(step * t / np.expm1(t))
+        tops = logs.max(axis=1)
+        weights = np.exp(logs - tops[:, None]) * polynomials
+        parts = (whole.right[terms] + (-1) ** degrees[:, None] * whole.left[terms]) / 2
+        totals = (parts * weights).sum(axis=1)
+        is_good = _CANCELLED * totals > (whole.right[terms] * abs(weights)).sum(axis=1)
+        log_unit = whole.unit.log() + log_units.max()
+        return np.asarray(np.log(np.where(is_good, totals, np.nan)) + tops + log_unit)
+
+    def log_eigenvalues(self, dim: int, degrees: Floats) -> Floats:
+        """High degrees cancel less once a table is taken out of the jets."""
+        with np.errstate(under="ignore"):
+            logs = self._by_rodrigues(dim, degrees)
+        is_open = np.isnan(logs)
+        is_mean = ~is_open & (degrees == 0)  # whose integral by parts leaves out the constant
+        logs[is_mean] = np.logaddexp(logs[is_mean], self.series(self.stage(0, 1) - 1)[0].log())
+        if is_open.any():
+            logs[is_open] = tabled.logs(Expansion(self), dim, degrees[is_open], _SLACK)
+        return logs
 
     @cached
     def _by_jets(self) -> rests.ByJets:

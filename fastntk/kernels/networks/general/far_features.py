@@ -110,7 +110,7 @@ class FarFeature:
 
         Outward they go on until no feature could count, and inward until this one has fallen.
         """
-        strip = self._shape.strip(self._root, math.inf) / self._root
+        strip = self._shape.strip(2 * self._centre.end, math.inf) / self._root
         band = log / min(strip, math.sqrt(log)) + math.sqrt(log) + math.sqrt(count)
         step = 2.0 ** math.floor(math.log2(2 * math.pi / band))
         first, terms = math.floor(place / step), {}

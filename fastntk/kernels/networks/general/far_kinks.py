@@ -114,7 +114,7 @@ def _normal_rule(count: int, longest: float = 0.0) -> tuple[Floats, Floats]:
 
 
 def _of_pair(
-    first: Kink, second: Kink, way: int, gaps: Floats, count: int, log_unit: Big
+    first: Kink, second: Kink, way: int, gaps: Floats, count: int, log_units: Floats
 ) -> Floats:
     """Return twice the mean of the first kink's h_m(y) times the second's h_m(way·y).
 
@@ -124,7 +124,8 @@ def _of_pair(
     a, b = float(first.place), way * float(second.place)
     apart = float(first.place - way * second.place)
     # The density's exponent is split so that its large part is exact.
-    logs = float(-way * first.place * second.place / 2 - log_unit) - a * b * gaps / (4 - 2 * gaps)
+    large = -way * first.place * second.place / 2
+    logs = (float(large) - log_units) + float(large - float(large)) - a * b * gaps / (4 - 2 * gaps)
     logs -= apart * apart / (2 * gaps * (2 - gaps))
     is_curved = not apart and first.jumps[_FIRST_TERM:].any()
     terms = np.zeros((count, len(gaps)))
@@ -194,8 +195,8 @@ class FarKinks:
         j = np.arange(count)
         return np.asarray((j > self.degree) & (j % 2 == self.part))
 
-    def jets(self, gaps: Floats, count: int, log_unit: Big) -> Floats:
-        """Return the dual's series about each c = 1 − gap, over e^log_unit, past the degree.
+    def jets(self, gaps: Floats, count: int, log_units: Floats) -> Floats:
+        """Return the dual's series about each c = 1 − gap, over e^log_units, past the degree.
 
         As in `by_parts`, a term is a mean of h_m(y)² over the inputs' common part y.
         """
@@ -203,5 +204,5 @@ class FarKinks:
         with np.errstate(under="ignore"):
             for first, second, way in itertools.product(self._kinks, self._kinks, (1, -1)):
                 signs = float(way) ** (np.arange(count) + self.part)
-                terms += signs[:, None] * _of_pair(first, second, way, gaps, count, log_unit)
+                terms += signs[:, None] * _of_pair(first, second, way, gaps, count, log_units)
         return terms

@@ -21,8 +21,9 @@ from fastntk._numerics import multiprecision
 from fastntk._runtime.types import Big
 from fastntk.coefficients.interface import FAR
 from fastntk.coefficients.laws import Factorial, Finite, Law, Power, slower
-from fastntk.kernels.networks.general.dual import Dual, SineDual
+from fastntk.kernels.networks.general.dual import Dual
 from fastntk.kernels.networks.general.shape import Shape
+from fastntk.kernels.networks.general.sine import SineDual
 from fastntk.kernels.networks.general.sphere import Sphere
 from fastntk.kernels.networks.network import Network, advance
 

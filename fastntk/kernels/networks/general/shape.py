@@ -3,6 +3,7 @@
 An activation has one `Shape`, and coefficients, spectra, Gram entries and phases all ask that.
 """
 
+import contextlib
 import itertools
 import math
 from typing import Any, NamedTuple
@@ -126,6 +127,8 @@ class Shape:
             ]
             allowed = cells.ERROR * (1 + np.array(sizes, float))
             if (is_off := series.errors(x, _twice_part(sign, right, left)) > allowed).any():
+                with contextlib.suppress(RangeError):  # it may be a fault that shows there
+                    self._proxy.covering(_FINEST, max(x[is_off.argmax()], self._extent))
                 return Polynomial(series.degree, x[is_off.argmax()])
         return Polynomial(series.degree, math.inf)
 

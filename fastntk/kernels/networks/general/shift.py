@@ -15,6 +15,7 @@ from fastntk._runtime.jit import jit_sums
 from fastntk._runtime.types import Floats
 
 _RESCALED = 8  # steps, in which no term grows by more than 1e60
+_DEEPEST = 800  # bits below its unit, at which a term still has all its digits
 _ROUNDED_GAP = 1 / 64  # from here on, a gap may be moved to make 1 − gap a float
 _ABSENT = -1e300  # the exponent of a zero
 
@@ -31,12 +32,14 @@ def length(cosine: float, gap: float, count: int, log: float) -> float:
 
 
 @jit_sums
-def _binomial_sums(mantissa: Floats, exponent: Floats, sums: Floats, powers: Floats) -> None:
-    """Write Σ_j t_j C(j, m), and use the t_j up."""
+def _binomial_sums(
+    mantissa: Floats, exponent: Floats, stride: int, sums: Floats, powers: Floats
+) -> None:
+    """Write Σ_j t_j C(j, m), and use the t_j up. Their unit changes every `stride` steps."""
     units, top = np.empty(len(mantissa)), 0.0
     for m in range(len(sums)):
         terms, own, unit = mantissa[m:], exponent[m:], units[m:]
-        if m % _RESCALED == 0:
+        if m % stride == 0:
             top = _ABSENT
             for i in range(len(terms)):
                 terms[i], shift = math.frexp(terms[i])
@@ -51,6 +54,15 @@ def _binomial_sums(mantissa: Floats, exponent: Floats, sums: Floats, powers: Flo
         sums[m], powers[m] = total, top if total else 0.0
 
 
+def _stride(terms: Scaled) -> int:
+    """Return for how many steps one unit serves, as the largest terms drop out one by one."""
+    exponents = np.where(terms.mantissa != 0, terms.exponent, _ABSENT)
+    largest = np.maximum.accumulate(exponents[::-1])[::-1]
+    largest = largest[largest > _ABSENT]
+    fall = (largest[:-1] - largest[1:]).max(initial=0)
+    return _RESCALED if fall * _RESCALED < _DEEPEST else 1
+
+
 def about(terms: Scaled, cosine: float, gap: float, count: int) -> Scaled:
     """Return d_0 … d_{count−1}. The j-th powers would magnify any error in cosine + gap."""
     terms = Scaled.join(terms, Scaled.of(np.zeros(max(count - len(terms), 0))))
@@ -62,6 +74,8 @@ def about(terms: Scaled, cosine: float, gap: float, count: int) -> Scaled:
         gap = 1 - cosine
         lack = ((1 - gap) - cosine) / gap
     weighted, sums = terms * Scaled.powers(cosine, len(terms) - 1), Scaled.of(np.zeros(count))
-    _binomial_sums(weighted.mantissa, weighted.exponent, sums.mantissa, sums.exponent)
+    _binomial_sums(
+        weighted.mantissa, weighted.exponent, _stride(weighted), sums.mantissa, sums.exponent
+    )
     odds = Scaled.powers(gap, count - 1) / Scaled.powers(cosine, count - 1)
     return Scaled.of(sums.mantissa * (1 + lack * np.arange(count)), sums.exponent) * odds

@@ -11,7 +11,10 @@ from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big
-from fastntk.kernels.networks.general.dual import NO_FLOOR, Dual, Floor, dual_of
+from fastntk.kernels.networks.activations.general import Sine
+from fastntk.kernels.networks.general.digits import NO_FLOOR, Floor
+from fastntk.kernels.networks.general.dual import Dual
+from fastntk.kernels.networks.general.sine import SineDual
 from fastntk.kernels.networks.network import Layer, Network, advance
 from fastntk.kernels.networks.smooth.base_point import BasePoint
 
@@ -66,7 +69,8 @@ class Sphere:
         for k, layer in enumerate(track(network.layers, "variances")):
             _check_variance(float(q), k)
             activation: Any = layer.activation
-            self.layers.append((layer, dual := dual_of(activation, q)))
+            dual = (SineDual if isinstance(activation, Sine) else Dual)(activation, q)
+            self.layers.append((layer, dual))
             if not dual.mean_square > _FAINTEST:
                 raise ValueError(
                     f"the activation is as good as 0 at the variance {float(q):.3g} of layer {k}; "
