@@ -99,7 +99,7 @@ def _log_front(dim: int, m: int) -> float:
     power, step = (dim - 1) / 2, m - 0.5
     above, below = stirling_errors(np.array([dim / 2, m + power])).tolist()
     ratio = step * (1 - math.log(m + power)) - power * math.log1p(2 * step / dim) + above - below
-    return math.lgamma(m + 1) + ratio + (power * math.log(2) - math.log(math.pi) / 2)
+    return float(math.lgamma(m + 1) + ratio + (power * math.log(2) - math.log(math.pi) / 2))
 
 
 def rodrigues(dim: int, degrees: Floats, gaps: Floats) -> tuple[Floats, Floats]:

@@ -74,7 +74,7 @@ class Series(NamedTuple):
     def errors(self, places: list[float], values: list[Big]) -> Floats:
         """Return its distances from some values, over 2^unit."""
         differences = abs(self._at(places) - _whole(values, self.unit))
-        return np.asarray(np.minimum(differences, _LARGEST_ERROR), float) / 2.0**BITS
+        return np.asarray(np.minimum(differences, _LARGEST_ERROR) / (1 << BITS), float)
 
     def derivatives(self, count: int) -> Floats:
         """Return a row of floats for it and for each derivative by x, rounded only at the end."""

@@ -204,7 +204,7 @@ class Entries:
         """The input layer's difference of directions keeps the digits of that of the lengths."""
         left, right, network = self._left, self._right, self._left.network
         far = np.sqrt(2 - abs(signed))
-        chords: Floats = np.where(np.signbit(signed), [far, near], [near, far])
+        chords = np.where(np.signbit(signed), [far, near], [near, far])
         if not network.input_bias_var:
             return chords
         weight, bias = math.sqrt(network.input_var), math.sqrt(network.input_bias_var)
@@ -214,7 +214,7 @@ class Entries:
         turn = (weight * apart / p) * (bias / q) / np.sqrt(1 + signal + constant)
         chords = np.hypot(turn, np.sqrt(signal) * chords)
         chords[1] = np.hypot(chords[1], np.sqrt(2 * constant))
-        return chords
+        return np.asarray(chords)
 
     def _activate(
         self, k: int, activation: Nonlinearity, i: Integers, j: Integers, chords: Floats
