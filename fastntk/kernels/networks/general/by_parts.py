@@ -34,6 +34,7 @@ _DROPPED = 1e-19  # the last term may be left out where it is so far below the k
 _HERMITE_REACH = 12.7  # |ξ|, past which γ·e_m is negligible for every m
 _DENSITY_REACH = 37.0  # and past which γ is no float
 _WORK = 1 << 26  # steps of the recurrence in one compiled call
+_KEEPING_UP = 2.0  # in noise, that r = m is worth, as only then does a polynomial drop out at once
 _TINY = 1e-300
 _LANES = 32
 
@@ -82,7 +83,7 @@ def _choose_parts(sizes: Floats, kinks: Floats, width: float, count: int) -> Flo
         for trial in range(min(r + 2, m + 1, len(sizes))):
             of_kinks += front * kinks[trial]
             cost = of_kinks + front * sizes[trial]
-            if trial >= r and cost <= least:
+            if trial >= r and cost <= least * (_KEEPING_UP if trial == m else 1):
                 least, found[0, m], found[1, m], found[2, m] = cost, trial, front, of_kinks
             if sizes[trial] == 0 and trial >= r:
                 break
@@ -210,11 +211,12 @@ def _sums(cells: Cells, plan: Plan, anchors: Floats, offsets: Floats, weights: F
 class ByParts:
     """An activation at one variance, as far as floats take it."""
 
-    def __init__(self, shape: Shape, root: float) -> None:
+    def __init__(self, shape: Shape, root: float, horizon: float = _DENSITY_REACH) -> None:
+        """Kinks and features past the `horizon`, in standard deviations, are left out."""
         self._shape, self.root = shape, root
         self._mirrored = np.union1d(shape.jumps_by_parity[0], [0.0])
-        self._own_reach = min(shape.reach_of_derivatives(root), _DENSITY_REACH)
-        places = self._mirrored[self._mirrored < _DENSITY_REACH * root]
+        self._own_reach = min(shape.reach_of_derivatives(root), horizon)
+        places = self._mirrored[self._mirrored < horizon * root]
         self._furthest = places.max() / root  # kink that counts
         self._reach = min(max(self._own_reach, math.hypot(self._furthest, 9)), _DENSITY_REACH)
         self._cells = shape.cells(2 * root, root * math.hypot(self._reach, self._own_reach + 4))

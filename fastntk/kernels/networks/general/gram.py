@@ -214,7 +214,7 @@ class Entries:
         turn = (weight * apart / p) * (bias / q) / np.sqrt(1 + signal + constant)
         chords = np.hypot(turn, np.sqrt(signal) * chords)
         chords[1] = np.hypot(chords[1], np.sqrt(2 * constant))
-        return chords
+        return np.asarray(chords)
 
     def _activate(
         self, k: int, activation: Nonlinearity, i: Integers, j: Integers, chords: Floats
