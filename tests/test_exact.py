@@ -236,3 +236,13 @@ def test_a_slash_or_a_broken_list_is_refused(item, advice):
         words.kernel(f"ntk:depth=2,{item}")
     for text in advice:
         assert text in str(refusal.value)
+
+
+def test_the_default_weight_of_an_exact_slope_is_exact():
+    kernel = NNGP(1, activation="leaky_relu", slope=TENTH)
+    with mpmath.workdps(60):
+        miss = fastntk.reference.coefficient(kernel, 0) * 101 * mpmath.pi / 81 - 1
+    assert abs(miss) < 1e-49
+    stacked = NNGP(3, activation=["leaky_relu", "relu", "leaky_relu"], slope=[TENTH, 0, THIRD])
+    with mpmath.workdps(60):
+        assert abs(fastntk.reference.gram(stacked, [[1]])[0][0] - 1) < 1e-49

@@ -138,7 +138,7 @@ def test_bounds_that_are_given_are_not_narrowed():
     assert np.exp(given.bounds[0]) == pytest.approx([1e-5, 1e5])
     default = clone(NTK(50, weight_var=2.0))
     low, high = (default.clone_with_theta(end) for end in default.bounds.T)
-    assert (signal(low), high.kernel(1.0)) == pytest.approx((1e-2, 1e6), rel=0.05)
+    assert (signal(low), high.kernel(1.0)) == pytest.approx((6e-3, 1e6), rel=0.05)
 
 
 def signal(adapter):

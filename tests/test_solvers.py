@@ -1,6 +1,7 @@
 """Hard systems for `fit`: rows of very different scale, dependent rows, and close ones."""
 
 import math
+import re
 
 import dask.array as da
 import numpy as np
@@ -11,7 +12,7 @@ import fastntk
 from fastntk import NNGP, NTK, ExpPower, Formula, Laplace, Matern, Polynomial, fit
 from fastntk._runtime import machine
 from fastntk.gram import matrix
-from fastntk.learning.solvers import cholesky, direct, resolvent
+from fastntk.learning.solvers import cholesky, eigenvectors, resolvent
 from fastntk.reference import regression
 
 RANDOM = np.random.default_rng(0)
@@ -156,6 +157,55 @@ def test_labels_that_differ_between_rows_that_are_equal_but_for_rounding():
         np.testing.assert_allclose(fit(kernel, CIRCLE, y).predict(closed), expected, atol=1e-10)
 
 
+@pytest.mark.parametrize("way", WAYS)
+def test_columns_that_are_dependent_but_for_a_coarser_rounding(way):
+    random = np.random.default_rng(0)
+    wide, new = random.standard_normal((30, 50)), random.standard_normal((3, 50))
+    shifted = wide + 1e4
+    single = wide.astype(np.float32)
+    for rows, y in [
+        (shifted - shifted.mean(axis=0), wide[:, 1] ** 2),
+        (single - single.mean(axis=0), wide[:, 0] - wide[:, 0].mean()),
+    ]:
+        expected = new @ np.linalg.lstsq(rows.astype(float), y, rcond=1e-5)[0]
+        np.testing.assert_allclose(fit(NTK(0), given(way, rows), y).predict(new), expected, 1e-5)
+    celsius = random.normal(15, 5, (100, 1)).astype(np.float32)
+    both = given(way, np.hstack([celsius, celsius * 1.8 + 32]))
+    for kernel in (NTK(0, beta=1), Polynomial([1, 2, 1])):
+        assert fit(kernel, both, 2 * celsius + 1).predict([[10, 50]]) == pytest.approx(21, 1e-5)
+        with pytest.raises(ValueError, match="ill-conditioned"):
+            fit(kernel, both, random.standard_normal(100)).predict([[10, 50]])
+
+
+@pytest.mark.parametrize("spacing", [1e-5, 1e-3, 1, 60])
+def test_a_column_of_times_is_not_taken_for_a_constant(spacing):
+    rows = np.column_stack([1.7e9 + spacing * np.arange(9), PLAIN[:, 0]])
+    with pytest.raises(ValueError, match="ill-conditioned"):
+        fit(NTK(0, beta=1), rows, np.arange(9)).predict(rows)
+
+
+def test_an_outlier_does_not_inflate_the_ridge_that_a_refusal_names():
+    rows = [[1, 0], [0, 1], [1e8, 1]]
+    with pytest.raises(ValueError, match="ill-conditioned") as refusal:
+        fit(NNGP(2), rows, [1, 2, 3]).predict(rows)
+    ridge, time = map(float, re.findall(r"\d\.\de.\d+", str(refusal.value)))
+    assert ridge < 1e-8
+    assert fit(NNGP(2), rows, [1, 2, 3], ridge).predict(rows)[1] == pytest.approx(2, 1e-3)
+    assert fit(NNGP(2), rows, [1, 2, 3]).predict(rows, time)[1] == pytest.approx(2, 1e-3)
+
+
+def test_equal_rows_or_a_mild_outlier_keep_the_eigenvectors(monkeypatch):
+    rows = np.random.default_rng(0).standard_normal((300, 4))
+    rows[1], rows[7, 2] = rows[0], 30
+    y, times = np.sin(rows[:, 0]) + np.arange(300) % 2, np.geomspace(1, 1e12, 5)
+    with monkeypatch.context() as patch:
+        patch.setattr(eigenvectors, "MOST_ROWS", 0)
+        expected = fit(NTK(3, bias_var=0.1), rows, y).predict(rows + 1, times)
+    monkeypatch.delattr(resolvent, "equivalent_labels")
+    predicted = fit(NTK(3, bias_var=0.1), rows, y).predict(rows + 1, times)
+    np.testing.assert_allclose(predicted, expected, atol=1e-8)
+
+
 def test_parallel_rows_that_the_kernel_tells_apart_are_kept():
     rows = [[1, 0], [1, 1e-21], [1, 0], [1, 1]]
     model = fit(NNGP(10, activation="step", weight_var=2), rows, [0, 1, 1, 3])
@@ -251,7 +301,7 @@ def test_lapack_sees_no_more_than_a_band(monkeypatch):
     np.testing.assert_allclose(predicted, rows[::50, 0], atol=1e-9)
     assert len(sizes) == 2
     assert max(sizes) < cholesky.BAND + matrix._SIDE
-    assert 1 + 6 * (n := direct._MOST_EIGENVECTORS) + 2 * n**2 < 2**31
+    assert 1 + 6 * (n := eigenvectors.MOST_ROWS) + 2 * n**2 < 2**31
 
 
 @pytest.mark.parametrize("lacking", ["room", "rows"])
@@ -267,7 +317,7 @@ def test_finite_times_without_eigenvectors(lacking, monkeypatch):
     if lacking == "room":
         monkeypatch.setattr(machine, "free_memory", lambda: 24 * 200**2)
     else:
-        monkeypatch.setattr(direct, "_MOST_EIGENVECTORS", 199)
+        monkeypatch.setattr(eigenvectors, "MOST_ROWS", 199)
     monkeypatch.setattr(linalg, "eigh", None)
     for ours, theirs in zip(results(), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-8)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from fastntk._arguments import checks
@@ -11,6 +12,7 @@ from fastntk._runtime.types import Big
 InMpmath = Callable[[Any, Any], Any]  # of a number and a context
 
 _BITS, _DIGITS = 400, 60  # the digits are far from the last bits, which may vary
+_PRECISIONS = 800, 1600  # bits; a formula that cancels looks like a float at one of them at most
 USE_M = (
     "take every function from its second argument, as in m.exp, and none from math, numpy or the "
     "global mpmath"
@@ -45,10 +47,10 @@ def take(function: InMpmath, points: Callable[[Any], Iterable[Big]]) -> tuple[st
     return tuple(samples)
 
 
-def drops_to_floats(big: Any, function: Callable[[Big], Big], point: Big) -> bool:
+def _looks_rounded(big: Any, function: Callable[[Big], Big], point: Big) -> bool:
     """A part in float64 does not move over a tiny step, so the slopes over two steps differ.
 
-    If its curvature makes them differ, a wider step differs far more. `big` must have 800 bits.
+    If its curvature makes them differ, a wider step differs far more.
     """
     wide, short, tiny = (big.ldexp(1, -bits) for bits in (30, 40, 400))
     coarse, rough, fine = (
@@ -56,3 +58,11 @@ def drops_to_floats(big: Any, function: Callable[[Big], Big], point: Big) -> boo
     )
     noise = abs(fine) * short**1.5 + abs(function(point)) * tiny**0.75
     return bool(abs(rough - fine) > noise + abs(coarse - fine) * short / wide)
+
+
+def drops_to_floats(function: Callable[[Any, Big], Big], point: complex) -> bool:
+    """Say whether `function(big, x)` has a part in float64 near a point."""
+    precisions = (contexts.context(bits, owner="samples") for bits in _PRECISIONS)
+    return all(
+        _looks_rounded(big, partial(function, big), big.convert(point)) for big in precisions
+    )

@@ -54,7 +54,7 @@ def of(
         solved_at = 2 * times if prior is None else times
     remedy = "use fewer rows of Z, or fewer times"
     checks.memory(8 * entries, "the covariance", remedy)
-    solver.weights(np.zeros((count, 1)), solved_at)  # which factorises, and so takes memory too
+    solver.solve(np.zeros((count, 1)), solved_at)  # which factorises, and so takes memory too
     checks.memory(8 * entries, "the covariance", remedy)
     matrices = np.empty((len(times), size, size))
     (kernel if prior is None else prior).gram(new, out=matrices[0])
@@ -65,7 +65,7 @@ def of(
         between, within, half = prior.gram(rows, new), prior.gram(rows), np.empty_like(across)
     for matrix, time in zip(matrices, solved_at, strict=True):
         for band in _bands(size, count):
-            weights[:, band] = solver.weights(across[:, band], np.array([time]))[0]
+            weights[:, band] = solver.solve(across[:, band], np.array([time]))[0]
         if prior is None:
             _subtract(matrix, [(weights, across)])
         else:

@@ -24,7 +24,7 @@ import numpy as np
 from fastntk.gram import space
 from fastntk.kernels.base import Kernel
 
-_LOG_FAINTEST = math.log(1e-2)  # signal; the optimiser finds its way back, even behind a constant
+_LOG_FAINTEST = math.log(6e-3)  # signal; the optimiser finds its way back, even behind a constant
 _LOG_LARGEST = math.log(1e6)  # K(1) by one parameter; a larger one drowns the noise in rounding
 _LOG_ROOM = math.log(10)  # by which the signal may always fall, and K(1) rise
 _ROUNDING = 1e-13  # of K(1); a smaller signal is not told from 0

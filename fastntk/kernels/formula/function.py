@@ -88,8 +88,7 @@ class Function:
         return value
 
     def _check_precision(self) -> None:
-        big = context(800)
-        if drops_to_floats(big, lambda u: self.finite(big, u), big.mpc(3, 2) / 11):
+        if drops_to_floats(self.finite, (3 + 2j) / 11):
             raise ValueError(f"the formula drops to float64; {USE_M}")
 
     def _check_real_axis(self) -> None:

@@ -120,7 +120,10 @@ class _Network(Kernel):
             self._trace()  # which examines the functions, as the reference does not
         for activation in own:
             activation._general.function.check_unchanged()
-        return self.parameters()
+        arguments = self.parameters()
+        if arguments["weight_var"] == self._default_weight:
+            arguments["weight_var"] = stack.exact_default_weight(self._activations, self.slope)
+        return arguments
 
     def _defaults(self) -> dict[str, Any]:
         defaults = super()._defaults()

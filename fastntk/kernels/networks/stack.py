@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from typing import Any
 
 from fastntk._arguments import exact, limits
@@ -99,6 +100,17 @@ def slopes(rows: tuple[Nonlinearity, ...], given: Any = None) -> Any:
     if type(shared := joined(used)) is not tuple:
         return shared
     return tuple([0.0 if slope is None else slope for slope in by_layer])
+
+
+def exact_default_weight(rows: tuple[Nonlinearity, ...], slope: Any) -> Any:
+    """Return the default `weight_var`, which is not rounded for a layer whose slope is exact."""
+    weights = [
+        2 / (1 + Fraction(given.exact) ** 2)
+        if row.slope is not None and isinstance(given, exact.Rounded)
+        else row.variance_preserving_weight
+        for row, given in zip(rows, itertools.cycle(listed(slope)))
+    ]
+    return joined(weights)
 
 
 def deepest(rows: tuple[Nonlinearity, ...]) -> int:

@@ -4,6 +4,7 @@ Each row gets a key that alike rows nearly share. Sorting the keys leaves few pa
 """
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -129,6 +130,16 @@ class Coincidences:
     def _along_axis(self) -> Floats:
         axis = np.random.default_rng(0).standard_normal((self.width, 1))
         return self.projections(axis / np.linalg.norm(axis))[:, 0]
+
+    def least_spread(self) -> float:
+        """Return the least range of a column over its size, of those that vary beyond rounding."""
+        matrix = _used_columns(self._rows) if is_sparse(self._rows) else self._rows
+        low, high = (
+            np.ravel(end.toarray()) if is_sparse(end) else end
+            for end in (matrix.min(axis=0), matrix.max(axis=0))
+        )
+        spreads = (high - low) / np.maximum(np.maximum(high, -low), sys.float_info.min)
+        return float(spreads.min(initial=1, where=spreads > _ULPS))
 
     def signs(self, rows: Integers, leaders: Integers) -> Floats:
         """Return −1 for the rows that point away from their leaders, and else 1."""

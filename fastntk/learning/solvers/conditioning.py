@@ -2,13 +2,12 @@
 
 import math
 
-from fastntk._runtime.types import Floats, Integers
+from fastntk._runtime.types import Floats
 from fastntk.gram.operator import GramOperator
 
 WORST = 1e12  # condition number; it leaves the weights four digits, and predictions more
 HARMLESS = 1e5  # one that is not worth the search for a better method
 _GRADED = 1e3  # the largest K(x, x) over the least, past which the rows' scales count
-_AGREEMENT = 1e-8  # of the largest label, between rows that count as equal
 _ALIKE = "its rows are too much alike for this kernel, as when a column has a large offset"
 
 
@@ -22,21 +21,15 @@ def is_graded(diagonal: Floats) -> bool:
     return bool(diagonal.max() / _GRADED > diagonal.min(initial=math.inf, where=diagonal > 0))
 
 
-def refusal(operator: GramOperator, cause: str = _ALIKE) -> ValueError:
-    enough = operator.trace / WORST * 2.2
+def enough_ridge(trace: float) -> float:
+    """Return a ridge that is safe for a matrix with this trace."""
+    return trace / WORST * 2.2
+
+
+def refusal(operator: GramOperator, cause: str = _ALIKE, ridge: float | None = None) -> ValueError:
+    """Return the error that names a ridge which would do; by default, one that surely does."""
+    enough = ridge or enough_ridge(operator.trace)
     return ValueError(
         f"the Gram matrix is too ill-conditioned for float64, as {cause}; standardise the columns, "
         f"or use ridge = {enough:.1e} or more, or a time up to {0.9 * len(operator) / enough:.1e}"
     )
-
-
-def check_labels(operator: GramOperator, merged: Integers, ridge: float, labels: Floats) -> None:
-    """Refuse labels that differ between pairs of rows which differ only by rounding."""
-    if not len(merged) or is_safe(operator, ridge):
-        return
-    differences = abs(labels[merged[:, 0]] - labels[merged[:, 1]])
-    differ = (differences > _AGREEMENT * abs(labels).max(axis=0)).any(axis=1)
-    if differ.any():
-        first, second = merged[differ.argmax()]
-        cause = f"the rows {first} and {second} are equal but for rounding, unlike their labels"
-        raise refusal(operator, cause)

@@ -23,7 +23,8 @@ from fastntk.learning.solvers.coincidences import Coincidences
 from fastntk.learning.solvers.features import Features
 from fastntk.learning.solvers.rank import Block
 
-_AGREEMENT = 1e-11  # of the kernel's entries with a dependency, over their size
+_AGREEMENT = 10  # of the kernel's entries with a dependency, in units of the features' rounding
+_RESOLVED = 100  # of a column's spread, likewise
 _BAND = 1 << 20  # Gram entries in hand at a time
 _TRIFLING = 1e8  # multiplications, which take a few hundredths of a second
 _QR_SLOWNESS = 50  # of pivoted QR against Cholesky's method, on a square matrix
@@ -36,24 +37,33 @@ class Dependencies(NamedTuple):
     kept: Integers
     combinations: Any  # a CSR array, or None if every row is kept
     merged: Integers  # pairs of rows, one to a line, that count as equal though they are not
+    is_approximate: bool = False  # as in `Search`
 
 
 class Search(NamedTuple):
     """How hard to look."""
 
-    at_any_cost: bool  # whether to compare polynomial features where that costs more than solving
-    by_largest: bool  # as in `Coincidences`; for columns whose typical entry is next to nothing
+    at_any_cost: bool = True  # whether to compare polynomials where that costs more than solving
+    by_largest: bool = False  # as in `Coincidences`, for columns that are mostly next to nothing
+    gap: rank.Gap = rank.Gap(null=1e-12, apart=1e-5)
+    is_approximate: bool = False  # whether what it finds holds only for labels that it fits
 
 
-SEARCHES = Search(False, False), Search(True, False), Search(True, True)  # in the order of need
+SEARCHES = (  # in the order of need
+    Search(at_any_cost=False),
+    Search(),
+    Search(by_largest=True),
+    Search(gap=rank.Gap(null=1e-10, apart=1e-4)),  # for data that centring has cost some digits
+    Search(gap=rank.Gap(null=1e-6, apart=1e-5), is_approximate=True),  # for data from float32
+)
 
 
-def _block(features: Features, chosen: Integers) -> Block | None:
-    block = rank.dependent_rows(features.of(chosen))
+def _block(features: Features, chosen: Integers, gap: rank.Gap) -> Block | None:
+    block = rank.dependent_rows(features.of(chosen), gap)
     return block and Block(chosen[block.dependent], chosen[block.independent], block.multiples)
 
 
-def _blocks(features: Features, distinct: Integers, at_any_cost: bool) -> Iterator[Block | None]:
+def _blocks(features: Features, distinct: Integers, search: Search) -> Iterator[Block | None]:
     infinite = [term for term in features.terms if term not in features.finite]
     lines = features.lines[distinct]
     counts = np.bincount(lines)
@@ -68,15 +78,17 @@ def _blocks(features: Features, distinct: Integers, at_any_cost: bool) -> Iterat
     is_cheap = features.polynomial_count() < len(chosen) and (
         work < max(_TRIFLING, len(distinct) ** 3 / _QR_SLOWNESS)
     )
-    if features.finite and (at_any_cost or is_cheap):
+    # A column that hardly varies beside its offset would pass for a multiple of the constant.
+    is_resolved = search.is_approximate or features.least_spread > _RESOLVED * search.gap.null
+    if features.finite and is_resolved and (search.at_any_cost or is_cheap):
         remedy = "use fewer rows, or a ridge"
         checks.memory(8 * rank.COPIES * len(chosen) * width, "finding the rank", remedy)
-        yield _block(features, chosen)
+        yield _block(features, chosen, search.gap)
         return
     order = np.argsort(lines, kind="stable")
     for line in np.split(chosen[order], np.flatnonzero(np.diff(lines[order])) + 1):
         if len(line) > 1:
-            yield _block(features, line)
+            yield _block(features, line, SEARCHES[0].gap)
 
 
 def _assembled(operator: GramOperator, first: Integers, blocks: list[Block]) -> Dependencies:
@@ -101,7 +113,9 @@ def _assembled(operator: GramOperator, first: Integers, blocks: list[Block]) -> 
     return Dependencies(kept, combinations[first], _NO_PAIRS)
 
 
-def _holds(operator: GramOperator, dependencies: Dependencies, doubtful: Integers) -> bool:
+def _holds(
+    operator: GramOperator, dependencies: Dependencies, doubtful: Integers, null: float
+) -> bool:
     """Try the dependencies of some rows on a random function of the kernel."""
     combinations = dependencies.combinations[doubtful]
     used = np.unique(combinations.indices)
@@ -116,7 +130,7 @@ def _holds(operator: GramOperator, dependencies: Dependencies, doubtful: Integer
 
     misses = function(doubtful) - combinations[:, used] @ function(centres)
     sizes = roots[doubtful] + abs(combinations[:, used]) @ roots[centres]
-    return bool((abs(misses) <= _AGREEMENT * math.sqrt(len(used)) * sizes).all())
+    return bool((abs(misses) <= _AGREEMENT * null * math.sqrt(len(used)) * sizes).all())
 
 
 def none(count: int) -> Dependencies:
@@ -146,12 +160,13 @@ def find(operator: GramOperator, search: Search) -> Dependencies:
     if (functions := operator.space()) != space.EVERYTHING:
         features = Features(operator.rows, coincidences, functions)
         distinct = np.flatnonzero((first == each) & (operator.diagonal > 0))
-        blocks = [block for block in _blocks(features, distinct, search.at_any_cost) if block]
+        blocks = [block for block in _blocks(features, distinct, search) if block]
     dependencies = _assembled(operator, first, blocks)
     if dependencies.combinations is None:
         return dependencies
     equal = coincidences.equal()
     doubtful = np.setdiff1d(np.flatnonzero(equal == each), dependencies.kept)
-    if not _holds(operator, dependencies, doubtful):
+    if not _holds(operator, dependencies, doubtful, search.gap.null):
         return _assembled(operator, equal, [])
-    return dependencies._replace(merged=_merged(coincidences, features, dependencies.kept, equal))
+    merged = _merged(coincidences, features, dependencies.kept, equal)
+    return dependencies._replace(merged=merged, is_approximate=search.is_approximate)

@@ -4,34 +4,28 @@ With Θ̃ = Θ + ridge·I on n rows, training for a time t gives labels y the we
 
     Θ̃⁻¹ (I − e^(−Θ̃t/n)) y.
 
-At t = ∞ that is `RidgeRegression`. Finite times go by the eigenvectors, which serve all of them at
-once. But their errors are a share of the largest eigenvalue, which one long row can make far larger
-than all that matters, and they take several matrices of memory. Then `resolvent` stands in.
+At t = ∞ that is `RidgeRegression`. Finite times go by `eigenvectors`, which serve all of them at
+once. Where those lack the digits or the memory, `resolvent` stands in.
 """
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
-from fastntk._runtime import machine
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Flags, Floats
 from fastntk.gram.operator import GramOperator
-from fastntk.learning.solvers import conditioning, resolvent
-from fastntk.learning.solvers.conditioning import HARMLESS, WORST
+from fastntk.learning.solvers import conditioning, eigenvectors, resolvent
+from fastntk.learning.solvers.conditioning import WORST
+from fastntk.learning.solvers.eigenvectors import Eigenvectors
 from fastntk.learning.solvers.reduction import Reductions
 from fastntk.learning.solvers.ridge import RidgeRegression
 
-_MOST_EIGENVECTORS = 10_000  # more take far longer than resolvents; `dsyevd` overflows at 32,767
-_EIGENVECTOR_BYTES = 32  # for each entry: three matrices in `dsyevd`, and one to spare
 _INSTANT = 1e-290  # t/n; so short a time leaves the weights at zero
+_AMPLE = 100  # times the ridge that rows of the typical size would need
 
-
-class _Eigensystem(NamedTuple):
-    values: Floats  # ascending
-    vectors: Floats
+_Finish = Callable[[RidgeRegression, Floats], Floats]  # one of its methods
 
 
 class Direct:
@@ -43,18 +37,27 @@ class Direct:
         self._reductions = Reductions(operator)
         self._shifted: RidgeRegression | None = None  # the last that a finite time needed
 
-    def _regression(self, ridge: float) -> RidgeRegression:
+    def _solvable(self, ridge: float) -> RidgeRegression | None:
         is_safe = conditioning.is_safe(self._operator, ridge)
         for reduction in self._reductions.worth_trying(ridge):
             regression = RidgeRegression(self._operator, reduction, ridge)
             if regression.factor.exists and (is_safe or regression.factor.condition <= WORST):
                 return regression
             del regression  # before the next takes as much memory
+        return None
+
+    def _regression(self, ridge: float) -> RidgeRegression:
+        if regression := self._solvable(ridge):
+            return regression
+        diagonal = self._operator.diagonal
+        if conditioning.is_graded(diagonal):  # the ridge that the longest row would need is huge
+            typical = _AMPLE * conditioning.enough_ridge(float(np.median(diagonal)) * len(diagonal))
+            if typical > ridge and self._solvable(0.9 * typical):
+                raise conditioning.refusal(self._operator, ridge=typical)
         raise conditioning.refusal(self._operator)
 
     def _checked(self, regression: RidgeRegression, labels: Floats) -> RidgeRegression:
-        merged = regression.reduction.merged
-        conditioning.check_labels(self._operator, merged, regression.ridge, labels)
+        self._reductions.check_labels(regression.reduction, regression.ridge, labels)
         return regression
 
     @cached
@@ -75,77 +78,59 @@ class Direct:
         return regression
 
     @cached
-    def _eigensystem(self) -> _Eigensystem | None:
-        from scipy.linalg import eigh
+    def _eigenvectors(self) -> Eigenvectors | None:
+        is_affordable = eigenvectors.are_affordable(len(self._operator))
+        return Eigenvectors(self._operator, self._ridge) if is_affordable else None
 
-        count = len(self._operator)
-        if count > _MOST_EIGENVECTORS or not machine.has_room(_EIGENVECTOR_BYTES * count**2):
-            return None
-        matrix = self._operator.whole().T  # in Fortran's order, so that LAPACK works in place
-        values, vectors = eigh(matrix, overwrite_a=True, check_finite=False, driver="evd")
-        return _Eigensystem(np.maximum(values, 0) + self._ridge, vectors)
-
-    def _suits_eigenvectors(self, durations: Floats) -> Flags:
-        is_finite = durations < math.inf
-        if not is_finite.any() or self._eigensystem is None:
+    def _by_eigenvectors(
+        self, labels: Floats, durations: Floats, fitted: bool, out: Floats
+    ) -> Flags:
+        """Write the results of the durations that they can give, and mark those."""
+        if not (durations < math.inf).any() or (basis := self._eigenvectors) is None:
             return np.zeros(len(durations), bool)
-        values = self._eigensystem.values
-        with np.errstate(all="ignore"):
-            conditions: Floats = values[-1] / (values[0] + 1 / durations)
-        if (conditions[is_finite] > HARMLESS).any():
-            has_zeros = self._reductions.has_dependent_rows()
-            if not (has_zeros or conditioning.is_graded(self._operator.diagonal)):
-                return is_finite & (conditions <= WORST)
-        return conditions <= HARMLESS
+        done = basis.are_harmless(durations)
+        out[done] = basis.trained(labels, durations[done], 0, fitted)
+        if not done.all() and not (reduction := self._reductions.quickest()).conflict(labels):
+            zeros = len(labels) - len(reduction.kept)
+            further = ~done & basis.are_accurate(durations, zeros)
+            out[further] = basis.trained(labels, durations[further], zeros, fitted)
+            done |= further
+        return done
 
-    def _by_eigenvectors(self, labels: Floats, durations: Floats, fitted: bool) -> Floats:
-        assert self._eigensystem is not None
-        values, vectors = self._eigensystem
-        values = np.maximum(values, _INSTANT)
-        with np.errstate(over="ignore", under="ignore"):
-            gains = -np.expm1(-np.outer(values, durations)) / values[:, None]
-        if fitted:
-            gains *= values[:, None] - self._ridge
-        along = gains[:, :, None] * (vectors.T @ labels)[:, None, :]
-        return np.moveaxis(np.tensordot(vectors, along, 1), 1, 0)
-
-    def _trained(self, labels: Floats, times: Floats, fitted: bool) -> Floats:
-        finish: Callable[[RidgeRegression, Floats], Floats]
-        finish = RidgeRegression.fitted if fitted else RidgeRegression.weights
+    def _trained(self, labels: Floats, times: Floats, finish: _Finish) -> Floats:
+        fitted = finish is RidgeRegression.fitted
         durations = times / len(labels)
         result = np.zeros((len(times), *labels.shape))
-        if (by_eigenvectors := self._suits_eigenvectors(durations)).any():
-            result[by_eigenvectors] = self._by_eigenvectors(
-                labels, durations[by_eigenvectors], fitted
-            )
-        if (is_converged := ~by_eigenvectors & (durations == math.inf)).any():
+        is_left = ~self._by_eigenvectors(labels, durations, fitted, result) & (durations > _INSTANT)
+        if (is_converged := is_left & (durations == math.inf)).any():
             result[is_converged] = finish(self._checked(self._converged, labels), labels)
-        left = np.flatnonzero(~by_eigenvectors & ~is_converged & (durations > _INSTANT))
-        shifts = resolvent.shifts(durations[left])
+        finite = np.flatnonzero(is_left & ~is_converged)
+        shifts = resolvent.shifts(durations[finite])
         for shift in np.unique(shifts).tolist():
-            alike = left[shifts == shift]
+            alike = finite[shifts == shift]
             regression = self._checked(self._with_shift(shift, durations[alike].max()), labels)
-            others = resolvent.equivalent_labels(
-                regression.weights, shift, labels, durations[alike]
-            )
+            others = resolvent.equivalent_labels(regression.solve, shift, labels, durations[alike])
             for place, other in zip(alike, others, strict=True):
                 result[place] = finish(regression, other)
-            del regression
+            del regression  # before the next takes as much memory
         return result
 
-    def weights(self, labels: Floats, times: Floats) -> Floats:
+    def solve(self, labels: Floats, times: Floats) -> Floats:
         """Return α for a matrix of labels, with a leading axis for the times."""
-        return self._trained(labels, times, fitted=False)
+        return self._trained(labels, times, RidgeRegression.solve)
+
+    def weights(self, labels: Floats, times: Floats) -> Floats:
+        """Return some that give the same predictions as α, and may be 0 at dependent rows."""
+        return self._trained(labels, times, RidgeRegression.weights)
 
     def fitted(self, labels: Floats, times: Floats) -> Floats:
-        """Return Θα likewise, each entry to the rounding of the labels."""
-        return self._trained(labels, times, fitted=True)
+        """Return Θα, each entry to the rounding of the labels."""
+        return self._trained(labels, times, RidgeRegression.fitted)
 
     def left_out(self, labels: Floats, probes: int = 0) -> Floats:
         """Return each row's residual under the fit to all the others, at t = ∞.
 
         The last `probes` columns are our own noise, which gives no reason for a refusal.
         """
-        return self._checked(self._converged, labels[:, : labels.shape[1] - probes]).left_out(
-            labels
-        )
+        own = labels[:, : labels.shape[1] - probes]
+        return self._checked(self._converged, own).left_out(labels)

@@ -39,6 +39,7 @@ class Features:
 
     def __init__(self, rows: Any, coincidences: Coincidences, functions: Space) -> None:
         self._coincidences = coincidences
+        self.least_spread = coincidences.least_spread()
         self.is_homogeneous = space.homogeneity(functions) is not None
         self._points, _ = gram_rows.read(rows)
         lengths = self._points.norm

@@ -14,7 +14,6 @@ import numpy as np
 from fastntk._runtime import machine
 from fastntk._runtime.types import Floats
 from fastntk.gram.operator import GramOperator
-from fastntk.learning.solvers import conditioning
 from fastntk.learning.solvers.reduction import Reduction, Reductions
 
 LinearMap = Callable[[Floats], Floats]
@@ -32,8 +31,8 @@ _EXACT = 1e-14  # a residual that no step improves
 
 
 class Solution(NamedTuple):
-    weights: Floats  # α
-    fitted: Floats  # Θα
+    weights: Floats  # which are 0 at dependent rows
+    fitted: Floats  # the predictions at the rows
     steps: int
 
 
@@ -166,14 +165,17 @@ def _solve_reduced(
     if not solved:
         return None
     scaled, steps = solved
-    weights = reduced.extended(reduced.times_inverse(scaled * units / roots))
-    return Solution(weights, reduced.extended(means) - ridge * weights, steps)
+    weights = np.zeros_like(labels)
+    weights[reduced.kept] = scaled * units / roots
+    fitted = reduced.extended(means - ridge * reduced.times_inverse(weights[reduced.kept]))
+    return Solution(weights, fitted, steps)
 
 
 def solve(operator: GramOperator, ridge: float, labels: Floats) -> Solution | None:
     """Return the solution for a matrix of labels, or None if conjugate gradients stall."""
-    for reduced in Reductions(operator).worth_trying(ridge):
-        conditioning.check_labels(operator, reduced.merged, ridge, labels)
+    reductions = Reductions(operator)
+    for reduced in reductions.worth_trying(ridge):
+        reductions.check_labels(reduced, ridge, labels)
         if solution := _solve_reduced(operator, reduced, ridge, labels):
             return solution
     return None

@@ -6,15 +6,19 @@ from typing import NamedTuple
 import numpy as np
 
 from fastntk._runtime.types import Floats, Integers
-from fastntk.learning.solvers.coincidences import ROUNDING
 from fastntk.learning.solvers.features import Table
 
 COPIES = 8  # of the table, that are in hand at once
-_NULL = 10 * ROUNDING  # of a row's features; a smaller distance from the others' span is rounding
-_APART = 1e-5  # the least distance of an independent row, beside which a `_NULL` one counts as 0
 _OUTSIDE = 1e-3  # the share of a faint residual that may lie outside the span
 _ROUNDS = 4  # of refinement, each for terms that are far fainter than the last one's
 _LARGEST_MULTIPLE = 10.0  # of a kept row in a dependent one, so that least squares stay benign
+
+
+class Gap(NamedTuple):
+    """Between the distances of rows' features from the span of the rows before them."""
+
+    null: float  # up to here a distance is rounding
+    apart: float  # if some are, all the others must be at least this
 
 
 class Block(NamedTuple):
@@ -25,7 +29,9 @@ class Block(NamedTuple):
     multiples: Floats
 
 
-def _expressed(table: Table, independent: Integers, dependent: Integers) -> Block | None:
+def _expressed(
+    table: Table, null: float, independent: Integers, dependent: Integers
+) -> Block | None:
     """Return the multiples, if they hold for each term of the kernel to that term's own rounding.
 
     Two tiny rows have almost the same features where a constant term dominates. Whether one of them
@@ -38,7 +44,7 @@ def _expressed(table: Table, independent: Integers, dependent: Integers) -> Bloc
     inverse = solve_triangular(triangle, np.eye(len(triangle)))
     distances = 1 / np.linalg.norm(inverse, axis=1)  # of each known row from the others' span
     multiples = np.zeros((len(wanted), len(known)))
-    residuals, noise = wanted, np.full((len(wanted), 1), _NULL)
+    residuals, noise = wanted, np.full((len(wanted), 1), null)
     for _ in range(_ROUNDS):
         along = residuals @ basis
         outside = abs(residuals - along @ basis.T).max(axis=1)
@@ -47,7 +53,7 @@ def _expressed(table: Table, independent: Integers, dependent: Integers) -> Bloc
         steps = solve_triangular(triangle, along.T).T
         multiples += np.where(abs(steps) * distances > noise, steps, 0)
         residuals = wanted - multiples @ known
-        rounding = _NULL * (table.term_sizes(wanted) + abs(multiples) @ table.term_sizes(known))
+        rounding = null * (table.term_sizes(wanted) + abs(multiples) @ table.term_sizes(known))
         counts = table.term_sizes(residuals) > 10 * rounding
         if not counts.any():
             break
@@ -74,17 +80,17 @@ def _exchanged(block: Block) -> tuple[Integers, Integers]:
         multiples[i, j] = 1 / pivot
 
 
-def dependent_rows(table: Table) -> Block | None:
+def dependent_rows(table: Table, gap: Gap) -> Block | None:
     """Find those of a table, if there are any and they stand clear of the independent ones."""
     from scipy.linalg import qr
 
     triangle, order = qr(table.values.T, mode="r", pivoting=True, check_finite=False)
     distances = abs(triangle.diagonal())
-    rank = int(np.count_nonzero(distances > _NULL))
-    if rank in (0, len(order)) or distances[rank - 1] < _APART:
+    rank = int(np.count_nonzero(distances > gap.null))
+    if rank in (0, len(order)) or distances[rank - 1] < gap.apart:
         return None
     with np.errstate(under="ignore", over="ignore"):
-        block = _expressed(table, order[:rank], order[rank:])
+        block = _expressed(table, gap.null, order[:rank], order[rank:])
         if block and abs(block.multiples).max() > _LARGEST_MULTIPLE:
-            return _expressed(table, *_exchanged(block))
+            return _expressed(table, gap.null, *_exchanged(block))
     return block

@@ -22,6 +22,8 @@ from fastntk.learning.solvers import conditioning, dependencies
 from fastntk.learning.solvers.dependencies import Dependencies
 
 _DENSE = 0.05  # the share of stored entries from which BLAS beats sparse products
+_AGREEMENT = 1e-8  # of the largest label, between rows that count as equal
+_FITTED = 1e-5  # of the largest label; float32 leaves less than this
 
 
 def _quickest(matrix: Any) -> Any:
@@ -59,7 +61,8 @@ class Reduction:
 
     def __init__(self, dependencies: Dependencies) -> None:
         self.kept = dependencies.kept
-        self.merged = dependencies.merged
+        self._merged = dependencies.merged
+        self._is_approximate = dependencies.is_approximate
 
     def shift(self, ridge: float) -> Any:
         """Return ridge·M⁻¹, as `Cholesky` takes it."""
@@ -87,6 +90,17 @@ class Reduction:
     def unfitted(self, labels: Floats) -> tuple[Floats, Floats]:
         """Return P·labels and the diagonal of P, the projection on what no function can fit."""
         return np.zeros_like(labels), np.zeros(len(labels))
+
+    def conflict(self, labels: Floats) -> str | None:
+        """Return why the labels need a direction that this has taken for rounding, if they do."""
+        sizes = abs(labels).max(axis=0)
+        if self._is_approximate and (abs(self.unfitted(labels)[0]) > _FITTED * sizes).any():
+            return "its columns are nearly dependent, and the labels are not"
+        differences = abs(labels[self._merged[:, 0]] - labels[self._merged[:, 1]])
+        if (differ := (differences > _AGREEMENT * sizes).any(axis=1)).any():
+            first, second = self._merged[differ.argmax()]
+            return f"the rows {first} and {second} are equal but for rounding, unlike their labels"
+        return None
 
 
 class _OfDependentRows(Reduction):
@@ -159,9 +173,15 @@ class Reductions:
     def _by(self, search: dependencies.Search) -> Reduction:
         return _of(dependencies.find(self._operator, search))
 
-    def has_dependent_rows(self) -> bool:
-        """Say whether the quickest search finds any."""
-        return len(self._by(dependencies.SEARCHES[0]).kept) < len(self._operator)
+    def quickest(self) -> Reduction:
+        return self._by(dependencies.SEARCHES[0])
+
+    def check_labels(self, reduction: Reduction, ridge: float, labels: Floats) -> None:
+        """Refuse those that conflict with a reduction, unless the ridge makes that harmless."""
+        if not conditioning.is_safe(self._operator, ridge) and (
+            cause := reduction.conflict(labels)
+        ):
+            raise conditioning.refusal(self._operator, cause)
 
     def worth_trying(self, ridge: float) -> Iterator[Reduction]:
         """Yield different ones, the likeliest to give a well-conditioned system first."""
@@ -172,6 +192,6 @@ class Reductions:
                 if len((reduction := self._by(search)).kept) < least:
                     least = len(reduction.kept)
                     yield reduction
-            if not (ridge and self.has_dependent_rows()):
+            if not ridge or len(self.quickest().kept) == count:
                 return
         yield Reduction(dependencies.none(count))

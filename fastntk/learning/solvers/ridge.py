@@ -23,15 +23,21 @@ class RidgeRegression:
         bands = operator.restricted(reduction.kept).lower_bands(cholesky.BAND)
         self.factor = cholesky.Cholesky(bands, reduction.shift(ridge))
 
-    def weights(self, labels: Floats) -> Floats:
+    def solve(self, labels: Floats) -> Floats:
         """Return α = A M⁻¹ C⁻¹ ȳ."""
         solved = self.factor.solve(self.reduction.means(labels))
         return self.reduction.extended(self.reduction.times_inverse(solved))
 
+    def weights(self, labels: Floats) -> Floats:
+        """Return those of the same function on the kept rows alone, which magnify no error of A."""
+        weights = np.zeros_like(labels)
+        weights[self.reduction.kept] = self.factor.solve(self.reduction.means(labels))
+        return weights
+
     def fitted(self, labels: Floats) -> Floats:
         """Return Θα, as A·ȳ − ridge·α, in which no large terms cancel."""
         closest = self.reduction.extended(self.reduction.means(labels))
-        return closest - self.ridge * self.weights(labels) if self.ridge else closest
+        return closest - self.ridge * self.solve(labels) if self.ridge else closest
 
     def left_out(self, labels: Floats) -> Floats:
         """Return each row's residual under the fit to all the others.
@@ -42,5 +48,5 @@ class RidgeRegression:
         unfitted, shares = self.reduction.unfitted(labels)
         ridges: Any = np.where(shares > 0, self.ridge, 1.0)
         diagonal = self.factor.inverse_diagonal(self.reduction.weights_matrix())
-        residuals = unfitted + ridges[:, None] * self.weights(labels)
+        residuals = unfitted + ridges[:, None] * self.solve(labels)
         return np.asarray(residuals / (shares + ridges * diagonal)[:, None])

@@ -2,24 +2,16 @@
 
 import math
 
-from fastntk._numerics import multiprecision
 from fastntk.kernels import samples
 from fastntk.kernels.networks.activations.function import Function
-
-_PRECISIONS = 800, 1600  # bits; a formula that cancels looks like a float at one of them at most
 
 
 class RangeError(ValueError):
     """The function cannot be followed so far from 0."""
 
 
-def _drops_to_floats(activation: Function, x: float, bits: int) -> bool:
-    big = multiprecision.context(bits, owner="faults")
-    return samples.drops_to_floats(big, lambda y: activation(big, y), big.mpf(x))
-
-
 def check_precision(activation: Function, x: float) -> None:
-    if all(_drops_to_floats(activation, x, bits) for bits in _PRECISIONS):
+    if samples.drops_to_floats(activation, x):
         raise ValueError(f"the activation drops to float64 near x = {x:.3g}; {samples.USE_M}")
 
 
