@@ -22,6 +22,7 @@ class Regression:
         big = self._big = context(DIGITS + 10)
         self._gram = big.matrix(gram)
         self._labels = labels
+        self._has_ridge = bool(ridge)
         least = min((row[i] for i, row in enumerate(gram) if row[i]), default=1)
         self._ridge = big.mpf(ridge) or big.convert(least) / 10**_VANISHING
 
@@ -56,7 +57,7 @@ class Regression:
         return [max(abs(x), largest) for x in predictions[:count]] + new
 
     def condition(self, without: int | None = None) -> Big:
-        """Return that of the system scaled to a unit diagonal, less its exact null space."""
+        """Return that of the system scaled to a unit diagonal; with no ridge, less its zeros."""
         big = self._big
         trained = [i for i in range(len(self._labels)) if self._gram[i, i] and i != without]
         if not trained:
@@ -64,6 +65,8 @@ class Regression:
         matrix, _ = self._system(trained)
         scales = big.diag([1 / big.sqrt(matrix[i, i]) for i in range(len(trained))])
         ridged = big.eigsy(scales * matrix * scales, eigvals_only=True)
+        if self._has_ridge:
+            return max(ridged) / min(ridged)
         scales = big.diag([1 / big.sqrt(self._gram[i, i]) for i in trained])
         plain = big.eigsy(scales * self._block(trained, trained) * scales, eigvals_only=True)
         zeros = sum(value < big.mpf(10) ** (_VANISHING - DIGITS) for value in plain)

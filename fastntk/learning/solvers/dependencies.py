@@ -148,7 +148,7 @@ def _merged(
     are_merged = (first != second) & ~(np.isin(first, kept) & np.isin(second, kept))
     if features and features.is_homogeneous:
         are_merged &= features.lines[first] != features.lines[second]
-    return pairs[are_merged]
+    return np.asarray(pairs[are_merged])
 
 
 def find(operator: GramOperator, search: Search) -> Dependencies:
