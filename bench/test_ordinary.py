@@ -37,6 +37,15 @@ def weak(depth):
 HARD = {
     "200 weak residual layers, 4 eigenvalues": lambda: weak(200).eigenvalues(3, 3),
     "1,000 such layers": lambda: weak(1000).eigenvalues(3, 3),
+    "1,000 residual layers of weight 1e-3 on the 4-cube": lambda: NTK(
+        1000, weight_var=1e-3, residual=True
+    ).eigenvalues(4, 4, domain="cube"),
+    "ReLU6 at input_var 1/64, 6 eigenvalues": lambda: NTK(
+        1, activation="relu6", input_var=1 / 64
+    ).eigenvalues(10, 5),
+    "hard tanh at input_var 1/3072, 4 coefficients": lambda: NTK(
+        2, activation="hard_tanh", input_var=1 / 3072
+    ).taylor(3),
     "50 chaotic tanh layers, 3 eigenvalues": lambda: chaotic().eigenvalues(8, 2),
     "their value at the angle 1e-3": lambda: chaotic()(np.cos(1e-3)),
     "10 residual SiLU layers, 11 eigenvalues": lambda: NTK(

@@ -54,7 +54,7 @@ def of(
         solved_at = 2 * times if prior is None else times
     remedy = "use fewer rows of Z, or fewer times"
     checks.memory(8 * entries, "the covariance", remedy)
-    solver.solve(np.zeros((count, 1)), solved_at)  # which factorises, and so takes memory too
+    solver.solve(np.zeros((count, 1)), solved_at[:1])  # whose factor takes memory too
     checks.memory(8 * entries, "the covariance", remedy)
     matrices = np.empty((len(times), size, size))
     (kernel if prior is None else prior).gram(new, out=matrices[0])

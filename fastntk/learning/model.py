@@ -149,9 +149,8 @@ class Model:
         places = self._index.places(new)
         is_known = places >= 0
         if is_known.any() and self.steps is None:
-            predictions[:, is_known] = self._direct.fitted(self._columns, times)[
-                :, places[is_known]
-            ]
+            fitted = self._direct.fitted(self._columns, times)
+            predictions[:, is_known] = fitted[:, places[is_known]]
         elif self._fitted is not None:
             predictions[:, is_known] = self._fitted[places[is_known]]
 
@@ -185,9 +184,8 @@ class Model:
             weights = self._weights_at(times.ravel())
             for band in threads.spans(0, new.shape[0], _BAND // max(count, columns) + 1):
                 values = self.kernel.gram(new[band], self._rows) @ weights
-                predictions[:, band] = values.reshape(len(values), times.size, outputs).swapaxes(
-                    0, 1
-                )
+                by_row = values.reshape(len(values), times.size, outputs)
+                predictions[:, band] = by_row.swapaxes(0, 1)
             self._mend_training_rows(new, times.ravel(), predictions)
         predictions *= self._units
         return predictions.reshape(*times.shape, new.shape[0], *self._labels.shape[1:])

@@ -88,12 +88,12 @@ class Direct:
         """Write the results of the durations that they can give, and mark those."""
         if not (durations < math.inf).any() or (basis := self._eigenvectors) is None:
             return np.zeros(len(durations), bool)
-        done = basis.are_harmless(durations)
-        out[done] = basis.trained(labels, durations[done], 0, fitted)
+        if (done := basis.are_harmless(durations)).any():
+            out[done] = basis.trained(labels, durations[done], 0, fitted)
         if not done.all() and not (reduction := self._reductions.quickest()).conflict(labels):
             zeros = len(labels) - len(reduction.kept)
-            further = ~done & basis.are_accurate(durations, zeros)
-            out[further] = basis.trained(labels, durations[further], zeros, fitted)
+            if (further := ~done & basis.are_accurate(durations, zeros)).any():
+                out[further] = basis.trained(labels, durations[further], zeros, fitted)
             done |= further
         return done
 
