@@ -181,3 +181,17 @@ def test_an_entire_function_at_a_small_variance(variance):
     kernel = NNGP(1, activation=Activation(lambda x, m: m.exp(x)), weight_var=1, input_var=variance)
     exact = [variance + n * math.log(variance) - math.lgamma(n + 1) for n in range(128)]
     assert_same_logs(kernel.taylor(127, log=True), np.array(exact), 1e-12)
+
+
+def threshold(x, m):
+    return x if x > 1 else 0
+
+
+@pytest.mark.parametrize(
+    ("depth", "bias_var", "input_var", "constant"),
+    [(2, 1e-4, 1e-3, 1e-4), (3, 1e-4, 1e-3, 1e-4), (1, [0, 0.1], 1e-3, 0.1)],
+)
+def test_a_jump_that_no_input_reaches_leaves_the_bias(depth, bias_var, input_var, constant):
+    variances = {"weight_var": 1, "bias_var": bias_var, "input_var": input_var}
+    kernel = NNGP(depth, activation=Activation(threshold, kinks=[1]), **variances)
+    assert_relative(kernel.gram([[1, 0], [0, 1], [0.3, 0.7]]), np.full((3, 3), constant), 1e-14)

@@ -264,4 +264,7 @@ class Entries:
                     tangent = tangent * left.factors[k][i] * right.factors[k][j]
                 tangent = advance(layer, moments, 0, tangent, source)[1]
             covariance = left.roots[-1][i] * right.roots[-1][j] * (gaps[1] - gaps[0]) / 2
-            return np.asarray(tangent if network.tangent else covariance)
+        entries = np.asarray(tangent if network.tangent else covariance)
+        if np.isnan(entries).any():
+            raise ArithmeticError("a Gram entry has come out as NaN; please report this call")
+        return entries

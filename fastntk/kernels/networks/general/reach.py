@@ -20,6 +20,7 @@ _FAR = (48, 64, 128, 256, 512)  # standard deviations at which growth is watched
 _BETWEEN = 0.5  # is added for what φ may grow from one sample to the next
 _ROOTS = 32  # standard deviations that stand for a range of them
 _LOG_LARGEST = 1300.0  # of a mean square whose root is a float
+_LOG_LEAST = math.log(2.0**-1022)  # of one that has all its digits
 _HUGE = 1 << 60  # stands for any larger exponent
 
 
@@ -73,7 +74,8 @@ def of_values(
     z = distances / roots
     masses = logs - z * z / 2 + np.log(np.minimum(widths / roots, 1))
     needed = np.where(masses > -(LAST**2) / 2, _needed(z, masses, depth), 0.0)
-    if (is_lost := (needed > 0) & (z > LAST) | (masses > _LOG_LARGEST)).any():
+    is_out_of_reach = (needed > 0) & (z > LAST) & (masses > _LOG_LEAST)
+    if (is_lost := is_out_of_reach | (masses > _LOG_LARGEST)).any():
         row, column = np.argwhere(is_lost)[0]
         raise RangeError(
             f"the activation grows too fast for a Gaussian mean at the variance "

@@ -32,7 +32,7 @@ def turned(
         z = place / x[:, ROOT]
         together = z == place / y[:, ROOT]
         change += together * products * np.exp(-z * z / 2) * angles / (2 * math.pi)
-    change *= ways / x[:, NORM] / y[:, NORM]
+    change = ways * change / x[:, NORM] / y[:, NORM]  # in this order, as both may be next to 0
     results = results.copy()
     for side, sign in ((BELOW, 1), (ABOVE, -1)):
         gaps = np.where(results[:, side] > _ROUNDING, results[:, side], 0.0)
