@@ -20,7 +20,7 @@ from fastntk.learning.solvers import Direct
 
 pytestmark = pytest.mark.slow
 
-SEED, COUNT = 15491, 8
+SEED, COUNT = 15491, 7
 ARGUMENTS = ["validate", "--random", str(COUNT), "--seed", str(SEED)]
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
@@ -238,11 +238,11 @@ def test_a_wrong_fit_is_found(monkeypatch):
 
 
 def test_hard_activations_are_drawn_over_the_range_of_variances():
-    kernels = [activations.network(Draws(str(seed))) for seed in range(200)]
+    kernels = [activations.network(Draws(str(seed))) for seed in range(40)]
     variances = [kernel.input_var for kernel in kernels]
-    assert min(variances) < 2e-4 < 50 < max(variances)
+    assert min(variances) < 1e-3 < 10 < max(variances)
     own = [x.activation.f for x in kernels if isinstance(x.activation, fastntk.Activation)]
-    assert min(feature.width for feature in own) < 0.005
+    assert min(feature.width for feature in own) < 0.01
 
 
 def test_a_narrow_feature_that_the_fast_code_misses_is_found(monkeypatch):

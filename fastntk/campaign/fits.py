@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastntk import reference
+from fastntk._runtime import allowance
 from fastntk._runtime.types import Floats
 from fastntk.campaign.families import Random, log_length_scale, longest_row, on_sphere_only
 from fastntk.kernels.base import Kernel
@@ -84,8 +85,9 @@ def check(kernel: Kernel, draws: Random) -> Iterator[Check]:
     condition = float(exact.condition())
     times = [task.time, math.inf]
     try:
-        model = fit(kernel, task.rows[:-_NEW_ROWS], task.labels, task.ridge)
-        predictions, loo_error = model.predict(task.rows, times), model.loo_error
+        with allowance.fixed(1):  # as the last bits from BLAS depend on its threads
+            model = fit(kernel, task.rows[:-_NEW_ROWS], task.labels, task.ridge)
+            predictions, loo_error = model.predict(task.rows, times), model.loo_error
     except ValueError:
         if condition < _ORDINARY:
             raise

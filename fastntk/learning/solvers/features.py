@@ -34,6 +34,11 @@ def _polynomial_count(term: Term, width: int) -> int:
     return math.comb(width + int(term.degree) - 1, int(term.degree))
 
 
+def _place(term: Term) -> tuple[int, float, list[float]]:
+    """Order the terms alike in every process, as their hashes do not."""
+    return term.parity, term.degree, sorted(exponent for _, exponent in term.radial or ())
+
+
 class Features:
     """Those of one set of rows, of which `of` gives any part."""
 
@@ -51,7 +56,7 @@ class Features:
             term if term.radial is not None else term._replace(degree=math.inf)
             for term in functions
         )
-        self.terms = sorted(terms, key=lambda term: (term.parity, term.degree))
+        self.terms = sorted(terms, key=_place)
         self.finite = [term for term in self.terms if term.degree < math.inf]
         self.lines = coincidences.on_one_line()
         self._logs = {term: self._log_size(term) for term in self.terms}
