@@ -105,6 +105,10 @@ class Coefficients(ABC):
             return None
         return np.exp(marks[marks < 200])
 
+    def short_tables(self) -> tuple[int, ...]:
+        """Return lengths that are worth trying before those of `bounds.lengths`."""
+        return ()
+
     def stage(self, first: int, stop: int) -> int:
         """Return the length of the series that gives the head from order `first` on.
 

@@ -10,6 +10,7 @@ where h = (d − 1)/2. Up to degree 16, m is ℓ, and the integrand is positive.
 integrated by parts to m = 2, as K's constant or its line may be far larger than all the rest.
 """
 
+import itertools
 import math
 
 import numpy as np
@@ -176,7 +177,7 @@ def logs(expansion: Expansion, dim: int, degrees: Floats, slack: float = _SLACK)
         found[chosen] = log_sums(expansion, stop, dim, degrees[chosen])
     if (is_open := np.isnan(found)).any():
         found[is_open] = expansion.source.faint_eigenvalues(dim, degrees[is_open])
-    lengths = bounds.lengths(expansion)
+    lengths = itertools.chain(expansion.source.short_tables(), bounds.lengths(expansion))
     while np.isnan(found).any() and (stop := next(lengths, 0)):
         todo = np.flatnonzero(np.isnan(found) & (degrees < stop))
         for span in threads.spans(0, len(todo), max(_WORK // stop, 16)):

@@ -40,6 +40,8 @@ _TAIL_BOUND = 1e-12
 _NOISE_OF_CANCELLING = 2e-17  # a rounding, as the panels allow 16 times the noise
 _SHALLOW = 10  # layers, past which the bounds grow in proportion
 _STAGES = (128, 256, 512, *STAGES[1:])
+_SHORT_STAGE = 32  # terms, for layers whose later terms need thousands of bits
+_NARROW = 1 / 64  # 1 − the correlation at u = 0, below which a smooth layer is such a one
 _SURE = 0.7  # of the logarithm by which a table falls, that the bound on its rests aims at
 _MIXING = -12.0  # the logarithm of the least share of one parity that a later layer gives the other
 _FIRST_ORDERS = 4  # of which some are past a line, and none has fallen far in the usual way
@@ -198,11 +200,19 @@ class GeneralCoefficients(Coefficients):
         most = self.log_rests(stop)[:, bounds.ladder(stop).searchsorted(n, "right") - 1]
         return np.array([np.full(most.shape, -np.inf), most])
 
+    @cached
+    def _has_narrow_layer(self) -> bool:
+        points = [point for point, _ in self._sphere.origins[:-1]]
+        return any(point.gap.value() < _NARROW * point.variance for point in points)
+
+    def short_tables(self) -> tuple[int, ...]:
+        return (_SHORT_STAGE,) if self._is_smooth and self._has_narrow_layer else ()
+
     def seconds(self, length: int) -> float:
         return float(0.02 * self._network.depth * (self.stage(length - 1, length) / 1024) ** 2)
 
     def stage(self, first: int, stop: int) -> int:
-        stages = [*_STAGES[: 2 if self._tail else None], self.seam + OVERLAP]
+        stages = [*self.short_tables(), *_STAGES[: 2 if self._tail else None], self.seam + OVERLAP]
         return min(length for length in stages if length > first)
 
     def bound(self, n: int, method: str) -> float:

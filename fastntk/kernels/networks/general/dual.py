@@ -19,6 +19,7 @@ from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.general import precise, shift
 from fastntk.kernels.networks.general.by_parts import ByParts
 from fastntk.kernels.networks.general.cells import ERROR
+from fastntk.kernels.networks.general.differences import Differences
 from fastntk.kernels.networks.general.digits import NO_FLOOR, Floor, are_known, extrapolated
 from fastntk.kernels.networks.general.far_features import FarFeature
 from fastntk.kernels.networks.general.far_kinks import FarKinks
@@ -133,11 +134,11 @@ class Dual:
         return [Scaled.of(x) * Scaled.of(unit) for x in (terms, errors)]
 
     def precise_squares(
-        self, count: int, log: float, part: int | None = None
+        self, count: int, log: float, part: int | None = None, patience: float = precise.PATIENCE
     ) -> precise.Squares | None:
         """Return at most so many h_j², with all the digits of those above e^−log·K(1)."""
         bits = 32 * math.ceil((log / math.log(4) + _DIGITS) / 32)
-        if found := precise.squares(self.shape, self.exact_variance, count, bits, part):
+        if found := precise.squares(self.shape, self.exact_variance, count, bits, part, patience):
             found.terms.mantissa[self._vanishes(len(found.terms))] = 0.0
         return found
 
@@ -146,6 +147,13 @@ class Dual:
         cosine, gap, part, _ = request
         log = max(math.log(self.mean_square) - least, 0.0)
         needed = min(shift.length(cosine, gap, count, log + _DIGITS), 2.0**60)
+        if cosine > gap and not self.shape.is_piecewise_polynomial:
+            differences = Differences(self.shape, self.exact_variance, cosine, gap, count, log)
+            if differences.seconds < precise.PATIENCE:
+                if squares := self.precise_squares(int(needed), log, part, differences.seconds):
+                    return shift.about(squares.terms, cosine, gap, count)
+                if (terms := differences.terms(self.mean_square, precise.PATIENCE)) is not None:
+                    return terms
         if (squares := self.precise_squares(int(needed), log, part)) is None:
             raise ValueError(
                 f"the order must be lower, as {count} terms of a layer with the variance "

@@ -25,7 +25,7 @@ _BITS_A_NODE = 5  # of Gauss's rule, on a fine cell or on a quarter as many radi
 _SHORT = 16  # bits after the point of a trapezoid rule's nodes, and of its step
 _RESCALED = 16  # steps of the recurrence between two shifts of its unit
 _QUICK = 1.0  # seconds, within which no other rule is looked for
-_PATIENCE = 100.0  # seconds for the coefficients of one layer
+PATIENCE = 100.0  # seconds for the coefficients of one layer
 
 
 class Rule(NamedTuple):
@@ -181,7 +181,9 @@ def _recurrence(
     return Squares(Scaled.of(*np.array(squares, float).T), max(total, rest))
 
 
-def squares(shape: Shape, q: Big, count: int, bits: int, part: int | None = None) -> Squares | None:
+def squares(
+    shape: Shape, q: Big, count: int, bits: int, part: int | None = None, patience: float = PATIENCE
+) -> Squares | None:
     """Return h_j², with each h_j right to 2^−bits·√E[ψ²], or None if that would take too long.
 
     They end before `count` if Parseval's identity shows that the later ones are as small. The
@@ -205,7 +207,7 @@ def squares(shape: Shape, q: Big, count: int, bits: int, part: int | None = None
         with contextlib.suppress(RangeError):
             edges = _panel_edges(shape, width, reach, math.sqrt(count) + reach / 2, per_panel)
             by_panels = _seconds(len(edges) * per_panel, count, 2 * bits, is_short=False)
-    if min(by_trapezoid, by_panels) > _PATIENCE:
+    if min(by_trapezoid, by_panels) > patience:
         return None
     big = _context(2 * bits + 32, q)
     root = big.sqrt(q)
