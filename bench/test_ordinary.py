@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits, load_iris
 from fastntk import NNGP, NTK, ExpPower, Formula, Laplace, compare
 from fastntk.kernels.networks.activations.catalogue import ROWS
 from fastntk.kernels.networks.activations.general import General
-from fastntk.kernels.networks.smooth import variances
+from fastntk.kernels.networks.layers import variances
 
 LINE, IRIS, PIXELS = np.linspace(-3, 3, 200)[:, None], load_iris().data, load_digits().data / 16
 DATA = {

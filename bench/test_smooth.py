@@ -9,8 +9,8 @@ import pytest
 
 from fastntk import NTK
 from fastntk._numerics.scaled import Scaled
-from fastntk.kernels.networks.smooth import hermite
-from fastntk.kernels.networks.smooth.base_point import base_points
+from fastntk.kernels.networks.sphere.base_point import base_points
+from fastntk.kernels.networks.sphere.smooth import hermite
 
 ORDER = 1000
 

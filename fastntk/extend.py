@@ -5,6 +5,7 @@ from fastntk._numerics.scaled import Scaled
 from fastntk.coefficients import Coefficients
 from fastntk.coefficients.bounds import ladder
 from fastntk.coefficients.laws import Factorial, Finite, Geometric, Law, Power, Stretched
+from fastntk.gram.direction import Direction
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
@@ -16,6 +17,7 @@ from fastntk.reference.tools import context
 __all__ = [
     "Choice",
     "Coefficients",
+    "Direction",
     "Entries",
     "Factorial",
     "Finite",

@@ -9,6 +9,7 @@ from scipy import sparse
 
 import fastntk
 from fastntk._runtime.types import Floats
+from fastntk.gram.direction import Direction
 from fastntk.gram.operator import GramOperator
 from fastntk.kernels.base import Kernel
 from fastntk.kernels.exp_power import ExpPower, Laplace
@@ -29,7 +30,7 @@ def _matrices(kernel: Kernel, *tuned: str) -> None:
     kernel.normalized().gram(rows)
     kernel(np.linspace(-1, 1, 3))
     for name in tuned:
-        kernel._gram_derivative(rows, name, np.empty((len(rows), len(rows))))
+        kernel._gram_derivative(rows, Direction(name), np.empty((len(rows), len(rows))))
 
 
 def _orders(kernel: Kernel, last: int = 3000) -> None:

@@ -26,6 +26,7 @@ import numpy as np
 from fastntk._arguments import checks, parameters
 from fastntk._runtime import extras
 from fastntk._runtime.types import Floats
+from fastntk.gram.direction import Direction
 from fastntk.kernels import registry
 from fastntk.kernels.base import Kernel
 from fastntk.learning import tuning
@@ -149,21 +150,21 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
             return self.kernel.gram(X, Y)
         if Y is not None:
             raise ValueError("Y must be None when eval_gradient is True")
-        names = [
-            f"{p.name}/{place}" if p.n_elements > 1 else p.name
+        directions = [
+            Direction(p.name, place if p.n_elements > 1 else None)
             for p in self.hyperparameters
             for place in range(p.n_elements * (not p.fixed))
         ]
         count = X.shape[0] if hasattr(X, "shape") else len(X)
         checks.memory(
-            8 * count**2 * (1 + len(names)),
+            8 * count**2 * (1 + len(directions)),
             f"a {count} × {count} Gram matrix with its gradient",
             'use fewer rows, or set some bounds to "fixed"',
         )
         matrix: Floats = self.kernel.gram(X)
-        gradient = np.empty((len(names), *matrix.shape))
-        for name, out in zip(names, gradient, strict=True):
-            self.kernel._gram_derivative(X, name, out)
+        gradient = np.empty((len(directions), *matrix.shape))
+        for direction, out in zip(directions, gradient, strict=True):
+            self.kernel._gram_derivative(X, direction, out)
         return matrix, np.moveaxis(gradient, 0, -1)
 
     def diag(self, X: Any) -> Any:

@@ -30,14 +30,14 @@ def test_page(page, tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_the_comparison_on_data(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["compare_kernels.py", "wine"])
-    runpy.run_path(str(ROOT / "docs" / "compare_kernels.py"))
+    runpy.run_path(str(ROOT / "docs" / "examples" / "compare_kernels.py"))
     scores = re.findall(r"([\d.]+) ±", capsys.readouterr().out)
     assert len(scores) == 3
     assert min(map(float, scores)) > 95
 
 
 def test_the_phase_diagram(tmp_path):
-    script = runpy.run_path(str(ROOT / "docs" / "phase_diagram.py"))
+    script = runpy.run_path(str(ROOT / "docs" / "examples" / "phase_diagram.py"))
     ordered, chaotic = (script["informative_share"]("relu", w, 0.1) for w in (1, 3))
     assert ordered < -6 < -2 < chaotic
     script["main"](tmp_path / "p.png", points=2)
@@ -46,7 +46,7 @@ def test_the_phase_diagram(tmp_path):
 
 @pytest.mark.slow
 def test_the_spectra_of_the_activations(tmp_path):
-    script = runpy.run_path(str(ROOT / "docs" / "activation_spectra.py"))
+    script = runpy.run_path(str(ROOT / "docs" / "examples" / "activation_spectra.py"))
     axes = script["main"](tmp_path / "a.png").axes
     assert [ax.get_title().split()[-1] for ax in axes] == ["equal", *["smaller"] * 3]
     assert all(ax.lines[0].get_ydata()[-1] < 1e-100 for ax in axes[1:])

@@ -1,10 +1,13 @@
 """The folders keep to the design that docs/code.md draws."""
 
 import ast
+import collections
 import graphlib
 import importlib
+import itertools
 import re
 
+import pytest
 from support import ROOT
 
 from fastntk import Formula, Polynomial
@@ -49,7 +52,7 @@ def test_imports_point_downward():
 
 def test_only_the_runtime_knows_numba():
     users = {module for module, name in imports() if name[0] in ("numba", "llvmlite")}
-    assert users == {("_runtime", name) for name in ("cache", "jit", "lanes", "linking", "simd")}
+    assert users == {("_runtime", name) for name in ("cache", "jit", "lanes", "simd")}
 
 
 def test_the_reference_takes_no_mathematics_from_the_fast_code():
@@ -83,7 +86,9 @@ def test_only_campaigns_and_the_paper_name_a_family():
             assert not spoken & {*registry.words(), *registry.names()}, module
 
 
-def test_the_files_import_each_other_in_no_circle_but_the_algebras():
+def file_graph():
+    """Return the files that each file imports, even inside a function."""
+
     def file_of(name):
         paths = (tuple(name[1:k]) + end for k in range(len(name), 0, -1) for end in ((), INIT))
         return next(path for path in paths if path in MODULES)
@@ -92,8 +97,37 @@ def test_the_files_import_each_other_in_no_circle_but_the_algebras():
     for module, name in imports():
         if name[0] == "fastntk" and file_of(name) not in (module, INIT):
             graph[module].add(file_of(name))
-    graph["kernels", "base"].remove(("kernels", "algebra", "operations"))
+    return graph
+
+
+def test_the_files_import_each_other_in_no_circle_but_the_algebras():
+    graph = file_graph()
+    graph["kernels", "base"].remove(("kernels", "operations"))
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def folder_of(module):
+    """Return the folder of a file. One at the top of the package stands for itself."""
+    return module[:-1] or module
+
+
+def siblings_holding(first, second):
+    """Return the two entries of one folder, files or folders, at which two paths part."""
+    depth = next(k for k in itertools.count(1) if first[:k] != second[:k])
+    return first[:depth], second[:depth]
+
+
+@pytest.mark.parametrize("with_subfolders", [False, True])
+def test_no_folders_import_each_other_in_a_circle(with_subfolders):
+    graph = collections.defaultdict(set)
+    for module, imported in file_graph().items():
+        for other in imported:
+            pair = folder_of(module), folder_of(other)
+            if pair[0] != pair[1]:
+                importer, target = siblings_holding(module, other) if with_subfolders else pair
+                graph[importer].add(target)
+    assert ("kernels", "networks") in graph
+    graphlib.TopologicalSorter(graph).prepare()  # raises CycleError, which names the circle
 
 
 def test_what_is_never_compiled_is_not_seen_by_compiled_code():

@@ -33,9 +33,11 @@ def main():
     with contextlib.chdir(IMAGES):  # these pages save their own
         for page in ("tutorial.md", "activations.md"):
             doctest.testfile(str(ROOT / "docs" / page), module_relative=False, encoding="utf-8")
-    runpy.run_path(ROOT / "docs" / "phase_diagram.py")["main"](IMAGES / "phases.png")
-    runpy.run_path(ROOT / "docs" / "activation_spectra.py")["main"](IMAGES / "activations.png")
-    runpy.run_path(ROOT / "docs" / "learn_alike.py")["main"](IMAGES / "alike.png")
+    runpy.run_path(ROOT / "docs" / "examples" / "phase_diagram.py")["main"](IMAGES / "phases.png")
+    runpy.run_path(ROOT / "docs" / "examples" / "activation_spectra.py")["main"](
+        IMAGES / "activations.png"
+    )
+    runpy.run_path(ROOT / "docs" / "examples" / "learn_alike.py")["main"](IMAGES / "alike.png")
     cli.main(["paper", "--order", "1e4", "--plot", str(IMAGES / "figure1.png")])
     cli.main(["compare", "ntk:depth=2", "laplace", "--plot", str(IMAGES / "ratio.png")])
     spectrum_beside_quadrature(fastntk.NTK(3), 100, 100).savefig(IMAGES / "spectrum.png", dpi=110)

@@ -14,7 +14,6 @@ from numba.extending import overload
 
 from fastntk._runtime import garbage, interrupts, progress
 from fastntk._runtime.cache import Cache
-from fastntk._runtime.linking import ForCallersOnly, ForPython
 
 if numba.config.DISABLE_JIT:
     raise ImportError("NUMBA_DISABLE_JIT is set, but fastntk runs only compiled; unset it")
@@ -37,12 +36,12 @@ unsigned = cast(Callable[[int], int], np.uint64)
 # callers. fastmath is always stated, because a callee would otherwise inherit its caller's. The
 # wrapper for C is never used, and takes a tenth of the time to compile.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
-_HELPER = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": ForCallersOnly}
+_HELPER = _OPTIONS | {"no_cpython_wrapper": True}
 _INLINED = _HELPER | {"forceinline": True}
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    dispatcher = numba.njit(**_OPTIONS | options, pipeline_class=ForPython)(function)
+    dispatcher = numba.njit(**_OPTIONS | options)(function)
     dispatcher._cache = Cache(function)
     dispatcher._compile_for_args = interrupts.deferred()(
         garbage.uncollected()(dispatcher._compile_for_args)

@@ -8,6 +8,7 @@ import numpy as np
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats, Integers
 from fastntk.gram import matrix
+from fastntk.gram.direction import Direction
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows, read
 from fastntk.gram.space import Space
@@ -23,7 +24,7 @@ class Source(Protocol):
 
     def _checked_diagonal(self, points: Rows, kind: np.dtype[Any]) -> Floats: ...
 
-    def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries: ...
+    def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries: ...
 
     def _space(self) -> Space: ...
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastntk._runtime.types import Floats
+from fastntk.gram.direction import Direction
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
@@ -18,7 +19,7 @@ _LEAST, _MOST = 1e-290, 1e308  # of a K(x, x) that has all its digits
 class Surface(NamedTuple):
     values: Callable[[Floats], Floats]  # at cosines, which it may overwrite
     diagonal: Callable[[Rows], Floats]
-    entries: Callable[[Rows, Rows, str | None], Entries]
+    entries: Callable[[Rows, Rows, Direction | None], Entries]
 
 
 def _combined(parts: Sequence[Surface], combine: Callable[[Iterable[Floats]], Floats]) -> Surface:
@@ -26,8 +27,8 @@ def _combined(parts: Sequence[Surface], combine: Callable[[Iterable[Floats]], Fl
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
             return combine(arrays)
 
-    def entries(left: Rows, right: Rows, by_log: str | None) -> Entries:
-        found = [part.entries(left, right, by_log) for part in parts]
+    def entries(left: Rows, right: Rows, direction: Direction | None) -> Entries:
+        found = [part.entries(left, right, direction) for part in parts]
         return Entries(
             lambda tile: quietly(each.of(tile) for each in found), sum(each.cost for each in found)
         )
@@ -66,8 +67,8 @@ def _inverse_roots(surface: Surface, points: Rows) -> Floats:
 def normalised(over_trace: Surface) -> Surface:
     """Return K(x, y)/√(K(x, x) K(y, y)), given K/K(1)."""
 
-    def entries(left: Rows, right: Rows, by_log: str | None) -> Entries:
-        found, x = over_trace.entries(left, right, by_log), _inverse_roots(over_trace, left)
+    def entries(left: Rows, right: Rows, direction: Direction | None) -> Entries:
+        found, x = over_trace.entries(left, right, direction), _inverse_roots(over_trace, left)
         y = x if right is left else _inverse_roots(over_trace, right)
 
         def of(tile: Tile) -> Floats:

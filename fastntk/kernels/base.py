@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from fastntk._arguments import checks, limits
 from fastntk._runtime.types import Floats
 from fastntk.gram import lazy, matrix, rows
+from fastntk.gram.direction import Direction
 from fastntk.kernels.family import Family
 from fastntk.spectrum import asymptotics
 from fastntk.spectrum.asymptotics import Asymptotics
@@ -28,7 +29,7 @@ Number = float | Fraction | Decimal
 
 
 def _algebra() -> Any:
-    from fastntk.kernels.algebra import operations  # which builds on this module
+    from fastntk.kernels import operations
 
     return operations
 
@@ -316,17 +317,19 @@ class Kernel(Family):
             )
         return lazy.matrix(functools.partial(self.gram, dtype=kind), X, Y, kind)
 
-    def _gram_derivative(self, X: Any, name: str, out: Floats) -> None:
+    def _gram_derivative(self, X: Any, direction: Direction, out: Floats) -> None:
         """Write the derivative of `gram(X)` by the logarithm of a parameter."""
-        self._gram(X, None, out, out.dtype, name)
+        self._gram(X, None, out, out.dtype, direction)
 
-    def _gram(self, x: Any, y: Any, out: Any, kind: np.dtype[Any], by_log: str | None) -> Any:
+    def _gram(
+        self, x: Any, y: Any, out: Any, kind: np.dtype[Any], direction: Direction | None
+    ) -> Any:
         left, right = rows.read(x, y, centre=self.stationary)
         for points in (left,) if right is left else (left, right):
             self._checked_diagonal(points, kind)  # no other entry is larger
         result = matrix.result(out, kind, (len(left), len(right)), (x, y))
         if result.size:
-            matrix.fill(result, left, right, self._entries(left, right, by_log))
+            matrix.fill(result, left, right, self._entries(left, right, direction))
         return result
 
     def _finite_diagonal(self, points: rows.Rows, kind: np.dtype[Any]) -> Floats:

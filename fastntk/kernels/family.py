@@ -14,11 +14,12 @@ from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, Expansion, laws
+from fastntk.coefficients.algebra.products import ProductCoefficients
 from fastntk.gram import space, surface
+from fastntk.gram.direction import Direction
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
-from fastntk.kernels.algebra.products import ProductCoefficients
 from fastntk.spectrum import cube, interpolation, record, tabled
 from fastntk.spectrum.eigenvalues import DegreeError
 from fastntk.spectrum.remainders import Remainders
@@ -84,12 +85,14 @@ class Family(ABC):
             )
         return np.full(len(points), self._values(np.ones(1))[0])
 
-    def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
+    def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries:
         """Return how to fill the Gram matrix, or its derivative by a parameter's logarithm."""
 
         def of(tile: Tile) -> Floats:
             u, shape = tile.cosines().ravel(), tile.products.shape
-            return (self._slopes(u, by_log) if by_log else self._values(u)).reshape(shape)
+            return (self._slopes(u, direction.parameter) if direction else self._values(u)).reshape(
+                shape
+            )
 
         return Entries(of, cost=100)
 

@@ -28,6 +28,7 @@ from fastntk._runtime.jit import helper, jit
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
 from fastntk.coefficients.laws import Law, Power
+from fastntk.gram.direction import Direction
 from fastntk.gram.matrix import Entries
 from fastntk.gram.profile import Profile
 from fastntk.gram.rows import Rows
@@ -222,8 +223,8 @@ class Matern(Kernel):
     def _diagonal(self, points: Rows) -> Floats:
         return np.ones(len(points))
 
-    def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
+    def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries:
         def of(tile: Tile) -> Floats:
-            return self._at(tile.distances(), int(by_log is not None))
+            return self._at(tile.distances(), int(direction is not None))
 
         return Entries(of, cost=16)

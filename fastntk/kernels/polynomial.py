@@ -13,6 +13,7 @@ from fastntk.coefficients import Coefficients
 from fastntk.coefficients.interface import seam_from
 from fastntk.coefficients.laws import Finite, Law
 from fastntk.gram import pairs, space
+from fastntk.gram.direction import Direction
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
@@ -103,7 +104,7 @@ class Polynomial(Kernel):
     def _space(self) -> space.Space:
         return space.union(space.monomials(n) for n, x in enumerate(self.coefficients) if x)
 
-    def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
+    def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries:
         is_steep = len(self.coefficients) > _STEEP
         x, y = (
             side.norm + pairs.norm_errors(side) if is_steep else side.scale

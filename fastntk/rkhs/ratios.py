@@ -11,8 +11,8 @@ from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Expansion, bounds, laws
 from fastntk.coefficients.interface import FAR
-from fastntk.kernels.algebra.operations import are_proportional
 from fastntk.kernels.base import Kernel
+from fastntk.kernels.operations import are_proportional
 from fastntk.rkhs.search import UNBOUNDED, Bound, Ratio
 from fastntk.spectrum import interpolation
 from fastntk.spectrum.eigenvalues import Eigenvalues

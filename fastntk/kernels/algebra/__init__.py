@@ -1,1 +1,1 @@
-"""Sums, products and normalised kernels. `operations` makes them, for the operators of a kernel."""
+"""The folder under which the pickles of releases 0.2.0 and 0.3.0 name the algebra."""

@@ -10,6 +10,7 @@ from fastntk._arguments import checks, exact, limits
 from fastntk._arguments.parameters import Real
 from fastntk._numerics import elementary
 from fastntk._runtime.types import Floats
+from fastntk.gram.direction import Direction
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
@@ -71,16 +72,16 @@ class ExpPower(Kernel):
     def _diagonal(self, points: Rows) -> Floats:
         return np.ones(len(points))
 
-    def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
+    def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries:
         def of(tile: Tile) -> Floats:
             distances = tile.distances()
-            if by_log is None:
+            if direction is None:
                 return self._of_powers(distances, self.gamma)
             with np.errstate(divide="ignore", under="ignore"):
                 log_power = np.clip(self.gamma * np.log(distances), -_VANISHED, _VANISHED)
                 exponent = np.exp(np.minimum(log_power - math.log(self.sigma), math.log(_VANISHED)))
                 by_sigma: Floats = exponent * np.exp(-exponent)
-                return by_sigma if by_log == "sigma" else -by_sigma * log_power
+                return by_sigma if direction.parameter == "sigma" else -by_sigma * log_power
 
         return Entries(of, cost=16)
 

@@ -10,6 +10,7 @@ from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients, Expansion
+from fastntk.gram.direction import Direction
 from fastntk.gram.matrix import Entries
 from fastntk.gram.profile import Profile
 from fastntk.gram.rows import Rows
@@ -160,5 +161,5 @@ class Formula(Kernel):
         self._refuse_overflow()
         return self._at(gaps_of(u))[0, : len(u)]
 
-    def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
+    def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries:
         return Entries(lambda tile: self._at(tile.gaps()), cost=8)

@@ -13,6 +13,7 @@ from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
 from fastntk.gram import surface
+from fastntk.gram.direction import Direction
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.space import Space
@@ -21,8 +22,8 @@ from fastntk.kernels.base import Kernel
 from fastntk.kernels.networks import foreign, space, stack
 from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.activations.own import Activation
-from fastntk.kernels.networks.engine import Engine, engine_for, engine_for_rows
-from fastntk.kernels.networks.network import Network
+from fastntk.kernels.networks.engines.choice import Engine, engine_for, engine_for_rows
+from fastntk.kernels.networks.layers.network import Network
 from fastntk.kernels.networks.stack import Named
 from fastntk.kernels.registry import frozen
 
@@ -111,7 +112,7 @@ class _Network(Kernel):
         instability = max([x.instability for x in self._activations])
         if self.layer_norm or self.depth * math.log(max(instability, 1)) < _HARMLESS:
             return self.depth
-        from fastntk.kernels.networks.smooth.variances import deepest_with_default
+        from fastntk.kernels.networks.layers.variances import deepest_with_default
 
         return deepest_with_default(self._network)
 
@@ -161,14 +162,12 @@ class _Network(Kernel):
     def _diagonal(self, points: Rows) -> Floats:
         return self._plain.diagonal(points)
 
-    def _entries(self, left: Rows, right: Rows, by_log: str | None) -> Entries:
-        """`by_log` may also name one entry of a list, as in "weight_var/2"."""
-        name, _, place = (by_log or "").partition("/")
-        if name:
-            is_plain = not place and self.parameterization == "ntk"
+    def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries:
+        if direction:
+            is_plain = direction.entry is None and self.parameterization == "ntk"
             if not (is_plain and all(map(self._row_engine.has_derivatives, (left, right)))):
-                return self._by_differences(name, place).entries(left, right, None)
-        return self._plain.entries(left, right, by_log)
+                return self._by_differences(direction).entries(left, right, None)
+        return self._plain.entries(left, right, direction)
 
     def _space(self) -> Space:
         return self._functions
@@ -177,14 +176,16 @@ class _Network(Kernel):
     def _functions(self) -> Space:
         return space.of(self._network, self._relative_diagonal)
 
-    def _by_differences(self, name: str, place: str) -> Surface:
-        """Return the derivative by the logarithm of a parameter, or of one entry of its list."""
+    def _by_differences(self, direction: Direction) -> Surface:
+        """Return the derivative as a central difference."""
+        name = direction.parameter
+        entry = direction.entry
 
         def moved(steps: int) -> Surface:
             values = np.array(getattr(self, name))
-            if place:
+            if entry is not None:
                 values = values * np.ones(stack.length(name, self.depth))
-            values[int(place) if place else ...] *= math.exp(steps * _STEP)
+            values[... if entry is None else entry] *= math.exp(steps * _STEP)
             value = tuple(values.tolist()) if values.ndim else float(values)
             network = stack.network(self._activations, self._tangent, self.__dict__ | {name: value})
             return engine_for_rows(network, engine_for(network)).surface()

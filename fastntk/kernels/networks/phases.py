@@ -20,13 +20,14 @@ from fastntk._arguments import limits
 from fastntk._arguments.parameters import Real
 from fastntk._numerics import multiprecision
 from fastntk._runtime.types import Big
-from fastntk.kernels.networks import stack, windows
+from fastntk.kernels.networks import stack
+from fastntk.kernels.networks.activations import windows
 from fastntk.kernels.networks.activations.base import Nonlinearity
+from fastntk.kernels.networks.activations.examination.faults import RangeError
 from fastntk.kernels.networks.activations.general import General
+from fastntk.kernels.networks.activations.moments import Moments
 from fastntk.kernels.networks.activations.piecewise import PiecewiseLinear
 from fastntk.kernels.networks.activations.smooth import Tabled
-from fastntk.kernels.networks.general.cells import RangeError
-from fastntk.kernels.networks.moments import Moments
 
 _VARIANCES = Real(limits.VARIANCE_MIN, limits.VARIANCE_MAX)
 _BIASES = Real(limits.BIAS_VAR_MIN, limits.VARIANCE_MAX, or_zero=True)

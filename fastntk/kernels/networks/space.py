@@ -16,7 +16,7 @@ from fastntk.gram.space import CONSTANTS, EVEN, LINEAR, ODD, Space, Term
 from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.activations.piecewise import PiecewiseLinear
 from fastntk.kernels.networks.activations.smooth import Smooth
-from fastntk.kernels.networks.network import Network
+from fastntk.kernels.networks.layers.network import Network
 
 _NOTHING: Space = frozenset()
 _SCALES = [2.0**k for k in range(-6, 7)]  # at which homogeneity is tried

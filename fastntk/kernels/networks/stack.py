@@ -11,7 +11,7 @@ from fastntk._arguments.parameters import Choice, Real
 from fastntk.kernels.networks.activations import catalogue
 from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.activations.own import Activation
-from fastntk.kernels.networks.network import Input, Layer, Network, Run, runs_of
+from fastntk.kernels.networks.layers.network import Input, Layer, Network, Run, runs_of
 
 Named = str | Activation
 LISTED = ("activation", "slope", "weight_var", "bias_var", "width")

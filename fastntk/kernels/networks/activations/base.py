@@ -7,10 +7,10 @@ from fastntk._numerics import multiprecision
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Big
 from fastntk.coefficients.laws import Law, Rapid
-from fastntk.kernels.networks.activations.function import Function
+from fastntk.kernels.networks.activations.examination.function import Function
 
 if TYPE_CHECKING:
-    from fastntk.kernels.networks.general.shape import Shape
+    from fastntk.kernels.networks.activations.examination.shape import Shape
 
 _NUDGE = 2.0**-40
 
@@ -24,7 +24,7 @@ class Nonlinearity(ABC):
     @cached
     def shape(self) -> "Shape":
         """What examining the function has found."""
-        from fastntk.kernels.networks.general.shape import Shape
+        from fastntk.kernels.networks.activations.examination.shape import Shape
 
         return Shape(self.function)
 

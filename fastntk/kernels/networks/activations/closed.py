@@ -16,7 +16,7 @@ from fastntk._arguments import limits
 from fastntk._numerics.elementary import sine_less
 from fastntk._runtime.types import Big, Floats
 from fastntk.coefficients.laws import Analytic
-from fastntk.kernels.networks.activations.function import Function
+from fastntk.kernels.networks.activations.examination.function import Function
 from fastntk.kernels.networks.activations.mixture import GATE, STEP, Mixture, shape_moments
 from fastntk.kernels.networks.activations.smooth import Smooth
 from fastntk.series.scaled import Flat

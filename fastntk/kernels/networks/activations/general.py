@@ -7,7 +7,7 @@ from fastntk._arguments import limits
 from fastntk._runtime.types import Big
 from fastntk.coefficients.laws import Law, Rapid
 from fastntk.kernels.networks.activations.base import Nonlinearity
-from fastntk.kernels.networks.activations.function import Function
+from fastntk.kernels.networks.activations.examination.function import Function
 from fastntk.kernels.samples import InMpmath
 
 
@@ -21,12 +21,12 @@ class General(Nonlinearity):
         self.law = law
 
     def mean_square(self, big: Any, q: Big) -> Big:
-        from fastntk.kernels.networks.general import precise
+        from fastntk.kernels.networks.activations.examination import precise
 
         return big.convert(precise.mean_and_mean_square(self.shape, q)[1])
 
     def diagonal_moments(self, big: Any, q: Big) -> tuple[Big, Big]:
-        from fastntk.kernels.networks.general import precise
+        from fastntk.kernels.networks.activations.examination import precise
 
         return self.mean_square(big, q), big.convert(precise.mean_square_slope(self.shape, q))
 

@@ -7,7 +7,7 @@ from fastntk._arguments import limits
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Big
 from fastntk.kernels.networks.activations.base import Nonlinearity
-from fastntk.kernels.networks.activations.function import Function
+from fastntk.kernels.networks.activations.examination.function import Function
 
 
 class PiecewiseLinear(Nonlinearity):

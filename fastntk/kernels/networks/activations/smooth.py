@@ -12,7 +12,7 @@ from fastntk._arguments import limits
 from fastntk._runtime.types import Big, Floats
 from fastntk.coefficients.laws import Stretched
 from fastntk.kernels.networks.activations.base import Nonlinearity
-from fastntk.kernels.networks.activations.function import Function
+from fastntk.kernels.networks.activations.examination.function import Function
 from fastntk.kernels.networks.activations.mixture import Mixture
 
 _WIDE = 30.0  # a larger variance is dear to integrate, and layers magnify its errors no further

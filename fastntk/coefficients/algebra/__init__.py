@@ -1,0 +1,1 @@
+"""The coefficients of sums and products of kernels, from those of their parts."""

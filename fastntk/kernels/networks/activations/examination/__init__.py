@@ -1,0 +1,1 @@
+"""What is found out about an activation from its function alone."""

@@ -1,0 +1,1 @@
+"""The layer of ReLU, leaky ReLU and abs, in closed form."""

@@ -1,0 +1,1 @@
+"""The Gram entries of networks of any activation."""

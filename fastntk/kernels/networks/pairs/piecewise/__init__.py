@@ -1,0 +1,1 @@
+"""The Gram entries of ReLU, leaky ReLU and abs networks."""

@@ -1,0 +1,1 @@
+"""The Gram entries of networks with a smooth activation."""

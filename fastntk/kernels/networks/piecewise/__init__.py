@@ -1,1 +1,0 @@
-"""The engine of networks whose activations are piecewise linear."""

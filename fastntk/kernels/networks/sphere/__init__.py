@@ -1,0 +1,1 @@
+"""A network on the unit sphere: its coefficients, their tails and their laws, by engine."""

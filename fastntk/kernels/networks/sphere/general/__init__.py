@@ -1,0 +1,1 @@
+"""The coefficients of networks of any activation."""

@@ -1,0 +1,1 @@
+"""The coefficients of ReLU, leaky ReLU and abs networks."""
