@@ -17,7 +17,7 @@ _MOST_STEPS = 10**4
 
 class Task(NamedTuple):
     modes: list[tuple[Big, int]]  # the eigenvalue and multiplicity of each degree; the largest is 1
-    rest: Big  # the trace of all further degrees
+    remainder: Big  # the trace of all further degrees
     samples: float
     target: dict[int, float]
     ridge: Big
@@ -56,7 +56,7 @@ def _root(shares: list[tuple[Any, Any]], offset: Any, kappa: Any, tolerance: Any
 def errors(task: Task, time: Big, rate: Big | None) -> tuple[Big, Big]:
     """Return the test and the train error at a time, or after so many steps of this size."""
     big = context(_DIGITS)
-    rho, rest = (big.convert(x) / task.samples for x in (task.ridge, task.rest))
+    rho, rest = (big.convert(x) / task.samples for x in (task.ridge, task.remainder))
     time, rate = big.convert(time), rate and big.convert(rate)
     shares = [(big.convert(x), big.convert(x) * count / task.samples) for x, count in task.modes]
     rough = [(float(value), float(share)) for value, share in shares]

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Big
 from fastntk.reference import contours
-from fastntk.reference.activation import Activation
 from fastntk.reference.model import Model
-from fastntk.reference.smooth import BySeries, Closed
+from fastntk.reference.networks.activation import Activation
+from fastntk.reference.networks.smooth import BySeries, Closed
 from fastntk.reference.tools import context
 
 _ROOM = 12  # other branch points may lie off the axis, not far from −R

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from fastntk._runtime.types import Big
-from fastntk.reference import contours, kinked, layered, leap, own, smooth
-from fastntk.reference.activation import Activation
+from fastntk.reference import contours
 from fastntk.reference.model import Model
+from fastntk.reference.networks import kinked, layered, leap, own, smooth
+from fastntk.reference.networks.activation import Activation
 from fastntk.reference.rational import for_mpmath
 from fastntk.reference.tools import context
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Big
-from fastntk.reference.activation import Activation
-from fastntk.reference.features import Features
-from fastntk.reference.smooth import BySeries, Smooth
+from fastntk.reference.networks.activation import Activation
+from fastntk.reference.networks.features import Features
+from fastntk.reference.networks.smooth import BySeries, Smooth
 from fastntk.reference.tools import context, gauss_legendre
 
 _LONGEST_SERIES = 4096

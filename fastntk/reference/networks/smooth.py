@@ -14,7 +14,7 @@ import numpy as np
 
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big
-from fastntk.reference.activation import Activation
+from fastntk.reference.networks.activation import Activation
 from fastntk.reference.tools import context
 
 _MOST_TERMS = 1 << 17

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from fastntk._runtime.types import Big
-from fastntk.reference.activation import Activation
+from fastntk.reference.networks.activation import Activation
 from fastntk.reference.tools import context
 
 
