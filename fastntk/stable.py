@@ -135,7 +135,7 @@ def _stretch(a: float, sigma: float) -> tuple[float, float]:
     return power.high, power.exponent
 
 
-def stretch(a: float, sigma: float) -> Scaled:
+def scale(a: float, sigma: float) -> Scaled:
     """Return τ/t = σ^(1/a): exp(−s^a/σ) is the transform of the density whose mass is τ·f(τ)."""
     return Scaled.of(*_stretch(a, sigma))
 

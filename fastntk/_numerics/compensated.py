@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 from fastntk._runtime.jit import inline
 
 
-class Sum(NamedTuple):
+class Compensated(NamedTuple):
     total: Any
     error: Any  # what rounding has left out of the total so far
 
 
 @inline
-def add(so_far: Sum, increment: Any) -> Sum:
+def add(so_far: Compensated, increment: Any) -> Compensated:
     increment = increment + so_far.error
     total = so_far.total + increment
-    return Sum(total, increment - (total - so_far.total))
+    return Compensated(total, increment - (total - so_far.total))

@@ -34,7 +34,7 @@ def nearest(value: Fraction) -> Double:
     return Double(float(value), float(value - Fraction(float(value))))
 
 
-LN2 = Double(elementary.LN2, elementary.LN2_REST)
+LN2 = Double(elementary.LN2, elementary.LN2_LOW)
 _HALVINGS = 6  # of the argument of `expm1`, after which these terms are enough:
 _EXPM1 = tuple(nearest(Fraction(1, math.factorial(k))) for k in range(13, 0, -1))
 _ANGLE_HALVINGS = 5  # likewise, for `atan`

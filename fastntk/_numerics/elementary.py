@@ -11,7 +11,7 @@ from fastntk._runtime.simd import fma
 from fastntk._runtime.types import Floats
 
 _SINE_LESS = [(-1) ** k * (2 * k + 2) / math.factorial(2 * k + 3) for k in range(13, -1, -1)]
-LN2, LN2_REST = math.log(2), 2.3190468138462996e-17
+LN2, LN2_LOW = math.log(2), 2.3190468138462996e-17
 _EXPM1 = tuple(1 / math.factorial(k) for k in range(13, 0, -1))  # enough up to log(2)/2
 _ATANH = tuple(2 / (2 * k + 1) for k in range(10, 0, -1))  # enough up to (√2 − 1)/(√2 + 1)
 _VANISHED = -746.0
@@ -50,7 +50,7 @@ def _reduced(x: float) -> tuple[Any, Any]:
     """Return 2^(k + _LIFT) and e^r − 1, where x = k log 2 + r is at most 600."""
     x = max(x, _VANISHED)
     k = (x * (1 / LN2) + _ROUNDER) - _ROUNDER
-    r = fma(-k, LN2_REST, fma(-k, LN2, x))
+    r = fma(-k, LN2_LOW, fma(-k, LN2, x))
     return power_of_two(k + _LIFT), r * horner(_EXPM1, r)
 
 
@@ -99,6 +99,6 @@ def log1p(x: float) -> Any:
     return _log(rounded, x - (rounded - 1))
 
 
-def sine_less(angle: Any) -> Any:
+def sin_minus_x_cos(angle: Any) -> Any:
     """Return sin θ − θ cos θ for real or complex arrays, with |θ| up to 2."""
     return angle**3 * np.polyval(_SINE_LESS, angle**2)

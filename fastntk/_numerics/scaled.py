@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastntk._numerics import double_double as dd
-from fastntk._numerics.elementary import LN2, LN2_REST, shifted
+from fastntk._numerics.elementary import LN2, LN2_LOW, shifted
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats
 
@@ -139,5 +139,5 @@ class Scaled:
         near = np.where(abs(tidy.exponent) < 4, tidy.exponent, 0)  # or log 1.001 would cancel
         far = tidy.exponent - near
         with np.errstate(divide="ignore"):
-            logs: Floats = (np.log(tidy.mantissa * 2.0**near) + far * LN2_REST) + far * LN2
+            logs: Floats = (np.log(tidy.mantissa * 2.0**near) + far * LN2_LOW) + far * LN2
         return logs

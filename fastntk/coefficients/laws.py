@@ -178,7 +178,7 @@ class Geometric(Power):
         self.log_radius = Double(float(log), float(log - float(log)))
 
     def horizon(self, other: Law) -> float:
-        apart = abs(radius_gap(self, other)) or 1.0
+        apart = abs(log_radius_ratio(self, other)) or 1.0
         return max(self.settled, math.log((_NEGLIGIBLE + abs(self.exponent)) / apart))
 
     def own_reach(self, degree: float) -> float:
@@ -228,7 +228,7 @@ class Finite(Law):
         return Scaled.of(np.zeros(len(log_n)))
 
 
-def radius_gap(a: Law, b: Law) -> float:
+def log_radius_ratio(a: Law, b: Law) -> float:
     """Return log R_a − log R_b, to its own relative accuracy."""
     return (a.log_radius.high - b.log_radius.high) + (a.log_radius.low - b.log_radius.low)
 
@@ -257,7 +257,7 @@ def _gives_way(law: Law, leader: Law) -> float:
     if law.constant is None or leader.constant is None:
         return law.settled
     ahead = max(float((law.constant / leader.constant).log()), 0.0)
-    if isinstance(law, Power) and isinstance(leader, Power) and not radius_gap(law, leader):
+    if isinstance(law, Power) and isinstance(leader, Power) and not log_radius_ratio(law, leader):
         return max(law.settled, (_ROUNDED_AWAY + ahead) / float(leader.exponent - law.exponent))
     return law.horizon(leader) + math.log1p(ahead / _ROUNDED_AWAY)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastntk._numerics import elementary
-from fastntk._numerics.elementary import LN2, LN2_REST, shifted
+from fastntk._numerics.elementary import LN2, LN2_LOW, shifted
 from fastntk._runtime import threads
 from fastntk._runtime.jit import helper, inline, jit, unsigned
 from fastntk._runtime.simd import fma, load, repeat, store
@@ -70,7 +70,7 @@ def _logarithm(
     small = (fitted if logarithmic else elementary.log(fitted)) - (
         fma(n, rate, -fall) + n * rate_rest
     )
-    log = (small + exponent * LN2_REST) + fma(exponent, LN2, -fall)
+    log = (small + exponent * LN2_LOW) + fma(exponent, LN2, -fall)
     return float(log if (logarithmic or fitted > 0) and exponent > -np.inf else -np.inf)
 
 
@@ -85,7 +85,7 @@ def _finish(fitted: float, rows: Floats, i: int, log_radii: Floats, n: float, pa
     if abs(exponent) > 1e15 or fall > 1e15:
         return np.inf if exponent * LN2 > fall else 0.0
     halvings = np.rint((fall - small) / LN2)
-    reduced = fma(halvings, LN2, -fall) + (halvings * LN2_REST + small)
+    reduced = fma(halvings, LN2, -fall) + (halvings * LN2_LOW + small)
     return float(shifted(fitted * elementary.exp(reduced), exponent - halvings))
 
 
@@ -113,7 +113,7 @@ def flat_value(rows: Floats, i: int, n: float, parity: int) -> tuple[float, floa
     fitted, exponent = fma(odd, x, even), rows[i, EXPONENTS + parity]
     if rows[i, LOGARITHMIC]:
         shift = np.rint(fitted / LN2)
-        reduced = fma(-shift, LN2, fitted) - shift * LN2_REST
+        reduced = fma(-shift, LN2, fitted) - shift * LN2_LOW
         return elementary.exp(reduced) if abs(reduced) < 1 else 1.0, exponent + shift
     shift = float((elementary.bits_of(fitted) >> 52) - 1023)
     return fitted * elementary.power_of_two(-shift), exponent + shift
@@ -230,4 +230,5 @@ class Panels(NamedTuple):
         return out
 
 
-NONE = Panels(np.empty((0, FIELDS)), np.zeros((2, 2)))
+ZERO_LOG_RADII = np.zeros((2, 2))  # for coefficients that have no geometric factor
+NONE = Panels(np.empty((0, FIELDS)), ZERO_LOG_RADII)

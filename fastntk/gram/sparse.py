@@ -7,7 +7,7 @@ compensated sum, and only stored entries cost anything.
 
 import numpy as np
 
-from fastntk._numerics.compensated import Sum, add
+from fastntk._numerics.compensated import Compensated, add
 from fastntk._runtime.jit import jit, unsigned
 from fastntk._runtime.types import Floats, Integers
 from fastntk.gram.rows import Rows, Storage
@@ -33,7 +33,7 @@ def _products(left: Storage, right: Storage, first: Integers, last: Integers, ou
                     for q in range(unsigned(first[p]), unsigned(last[p])):
                         run[unsigned(owners[q])] += x[p] * y[q]
             for j in range(count):
-                out[i, j], error[j] = add(Sum(out[i, j], error[j]), run[j])
+                out[i, j], error[j] = add(Compensated(out[i, j], error[j]), run[j])
                 run[j] = 0.0
 
 

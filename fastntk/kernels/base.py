@@ -254,7 +254,7 @@ class Kernel(Family):
         (-3.0, 0.5)
         """
         dim = dim if dim is None else checks.dim(dim)
-        return asymptotics.of(str(self), self._expansion.laws, dim)
+        return asymptotics.from_laws(str(self), self._expansion.laws, dim)
 
     def eigenvalues(
         self, dim: int, degree: int, log: bool = False, *, domain: str = "sphere"

@@ -159,9 +159,9 @@ class Family(ABC):
             else:
                 reason = expansion.source.why_no_further
                 raise DegreeError("degree must be lower", reason, limits.DEGREE)
-            return record.with_rest(found, dim, self._log_trace())
+            return record.with_remainder(found, dim, self._log_trace())
 
-        def log_rest(last: int) -> float:
+        def log_remainder(last: int) -> float:
             self._require("remainders")
             return float(self._log_remainders(np.array([float(last)]), dim)[0])
 
@@ -176,7 +176,7 @@ class Family(ABC):
         law = laws.slower(*expansion.laws)
         is_power = expansion.has_tail and isinstance(law, laws.Power) and not law.log_radius.high
         exponent = float(cast(laws.Power, law).exponent) if is_power else None
-        return record.Spectra(dim, up_to, log_rest, logs, log_squares, exponent)
+        return record.Spectra(dim, up_to, log_remainder, logs, log_squares, exponent)
 
     def _trace(self) -> Scaled:
         """Return K(1), however large or small it is."""

@@ -63,7 +63,7 @@ def _totals(rows: Floats, count: int) -> tuple[float, float, float]:
 
 @helper
 def _root(
-    logs: Floats, log_counts: Floats, log_rest: float, split: int, gap: float, search: Floats
+    logs: Floats, log_counts: Floats, log_remainder: float, split: int, gap: float, search: Floats
 ) -> tuple[float, float, float]:
     """Return log κ, Σ m L² and Σ m L (1 − L), or NaN. `search` is low, guess and high."""
     (low, t, high), work = search, np.empty((3, len(logs)))
@@ -72,7 +72,7 @@ def _root(
         left, squares, rise = _totals(work, split)
         _terms(logs[split:], log_counts[split:], t, np.bool_(False), work)  # type: ignore[arg-type]
         right, later_squares, fall = _totals(work, len(logs) - split)
-        rest = math.exp(log_rest - t)
+        rest = math.exp(log_remainder - t)
         left, right = left + max(gap, 0.0), right + rest + max(-gap, 0.0)
         step = np.log(right / left) / (rise / left + (fall + rest) / right)
         if abs(step) <= _SETTLED + 4 * _EPS * abs(t):
@@ -86,40 +86,46 @@ def _root(
 def _roots(
     logs: Floats,
     log_counts: Floats,
-    log_rest: float,
+    log_remainder: float,
     splits: Integers,
     gaps: Floats,
     searches: Floats,
     out: Floats,
 ) -> None:
     for i in range(len(out)):
-        found = _root(logs, log_counts, log_rest, splits[i], gaps[i], searches[i])
+        found = _root(logs, log_counts, log_remainder, splits[i], gaps[i], searches[i])
         out[i, 0], out[i, 1], out[i, 2] = found
 
 
 def solve(spectrum: Spectrum, log_ridge: float, n: Floats) -> Solution:
     """Solve for each n. Where no κ > 0 does, as all is learned and nothing is left, κ is 0."""
-    log_rest = np.logaddexp(log_ridge, spectrum.log_rest)
+    log_remainder = np.logaddexp(log_ridge, spectrum.log_remainder)
     order = np.argsort(-spectrum.logs)[: np.isfinite(spectrum.logs).sum()]
     logs, log_counts = spectrum.logs[order], spectrum.log_counts[order]
     counts = np.exp(np.minimum(log_counts, _HUGE))
     totals = np.append(0, np.cumsum(np.where(spectrum.whole[order], np.rint(counts), counts)))
     splits = ((totals[:-1] + totals[1:]) / 2).searchsorted(n)
-    traces = np.logaddexp.accumulate(np.append(log_rest, (logs + log_counts)[::-1]))[::-1]
-    low = log_rest - np.log(n) - 1 if log_rest > -np.inf else np.full(len(n), logs[-1] - _BELOW_ALL)
+    traces = np.logaddexp.accumulate(np.append(log_remainder, (logs + log_counts)[::-1]))[::-1]
+    low = (
+        log_remainder - np.log(n) - 1
+        if log_remainder > -np.inf
+        else np.full(len(n), logs[-1] - _BELOW_ALL)
+    )
     guess, high = np.maximum(traces[splits] - np.log(n), low + 1), traces[0] - np.log(n) + 1
     searches, gaps = np.column_stack([low, guess, high]), n - totals[splits]
     found = np.column_stack([np.full(len(n), -np.inf), totals[splits], 0 * gaps])
-    todo = np.flatnonzero((n < totals[-1]) | (log_rest > -np.inf))
+    todo = np.flatnonzero((n < totals[-1]) | (log_remainder > -np.inf))
 
     def search(span: slice) -> None:
         chosen, out = todo[span], np.empty((span.stop - span.start, 3))
-        _roots(logs, log_counts, log_rest, splits[chosen], gaps[chosen], searches[chosen], out)
+        _roots(logs, log_counts, log_remainder, splits[chosen], gaps[chosen], searches[chosen], out)
         found[chosen] = out
 
     threads.for_each(search, threads.spans(0, len(todo), 1 + min(_WORK // (len(logs) + 1), 50)))
     log_kappa, squares, spread = found.T
     with np.errstate(invalid="ignore", under="ignore"):
-        rest, left_out = np.nan_to_num(np.exp([[log_rest], [spectrum.log_rest]] - log_kappa))
+        rest, left_out = np.nan_to_num(
+            np.exp([[log_remainder], [spectrum.log_remainder]] - log_kappa)
+        )
     slack = np.where(log_kappa == -np.inf, gaps, spread + rest)
     return Solution(log_kappa, squares, slack, spread + left_out)

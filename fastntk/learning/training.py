@@ -69,7 +69,7 @@ def _problem(
         validity.check(regression, sizes, solution)
     spectrum = regression.spectrum
     unit = spectrum.logs.max()
-    if solution.log_kappa[0] < unit - 0.8 * math.log(_RANGE) and spectrum.log_rest > -math.inf:
+    if solution.log_kappa[0] < unit - 0.8 * math.log(_RANGE) and spectrum.log_remainder > -math.inf:
         raise ValueError(
             "the eigenvalues fall too steeply for float64 to follow training so far; use a ridge, "
             "or earlier times"
@@ -77,7 +77,7 @@ def _problem(
     over_n = unit + math.log(n)
     shares = np.exp(spectrum.logs + spectrum.log_counts - over_n)
     rest, rho = np.exp(
-        np.minimum([spectrum.log_rest - over_n, log_ridge - over_n], math.log(_RANGE))
+        np.minimum([spectrum.log_remainder - over_n, log_ridge - over_n], math.log(_RANGE))
     )
     values = np.exp(spectrum.logs - unit)
     learned = np.exp(regression.logs - unit)

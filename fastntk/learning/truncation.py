@@ -41,11 +41,15 @@ def _first_guess(spectra: Spectra, n: float) -> int:
 def _solve(spectra: Spectra, last: int, n: Floats, log_ridge: float) -> tuple[Solution, Spectrum]:
     """T comes from subtraction where that will do."""
     spectrum = spectra.up_to(last)
-    if log_ridge > -np.inf or spectrum.log_rest > spectrum.log_rest_error:
+    if log_ridge > -np.inf or spectrum.log_remainder > spectrum.log_remainder_error:
         found = equations.solve(spectrum, log_ridge, n)
-        if (spectrum.log_rest_error <= found.log_kappa + np.log(_INHERITED * found.slack)).all():
+        if (
+            spectrum.log_remainder_error <= found.log_kappa + np.log(_INHERITED * found.slack)
+        ).all():
             return found, spectrum
-    spectrum = spectrum._replace(log_rest=spectra.log_rest(last), log_rest_error=-np.inf)
+    spectrum = spectrum._replace(
+        log_remainder=spectra.log_remainder(last), log_remainder_error=-np.inf
+    )
     return equations.solve(spectrum, log_ridge, n), spectrum
 
 
@@ -66,18 +70,18 @@ def _with_squares(spectrum: Spectrum, log_whole: float) -> tuple[Spectrum, float
     """Give the later degrees' Σ m λ² to harmonics at the last λ; return the log of that sum too."""
     share = 1 - np.exp(2 * spectrum.logs + spectrum.log_counts - log_whole).sum()
     top = spectrum.ceiling()
-    log_trace = min(np.log(max(share, 0.0)) + log_whole - top, spectrum.log_rest)
+    log_trace = min(np.log(max(share, 0.0)) + log_whole - top, spectrum.log_remainder)
     degrees, logs, log_counts, whole = map(np.append, spectrum[:4], (0, top, log_trace - top, 0))
-    log_rest = spectrum.log_rest + np.log(-np.expm1(log_trace - spectrum.log_rest))
-    return Spectrum(degrees, logs, log_counts, whole, log_rest), log_trace + top
+    log_remainder = spectrum.log_remainder + np.log(-np.expm1(log_trace - spectrum.log_remainder))
+    return Spectrum(degrees, logs, log_counts, whole, log_remainder), log_trace + top
 
 
 def _tried(
     spectra: Spectra, last: int, n: Floats, log_ridge: float
 ) -> tuple[Solution, Spectrum] | None:
     found, spectrum = _solve(spectra, last, n, log_ridge)
-    log_rest = np.logaddexp(spectrum.log_rest, spectrum.log_rest_error)
-    if _is_enough(found, log_rest + spectrum.ceiling(), n):
+    log_remainder = np.logaddexp(spectrum.log_remainder, spectrum.log_remainder_error)
+    if _is_enough(found, log_remainder + spectrum.ceiling(), n):
         return found, spectrum
     if (log_whole := spectra.log_squares()) == math.inf:
         return None

@@ -64,7 +64,7 @@ class CoefficientRatio(Ratio):
         logs, limit = _log_ratio(first, second), self.limits[parity]
         if (noise := a.source.noise + b.source.noise) and math.isfinite(limit):
             logs[abs(logs - limit) <= noise * abs(first.exponent)] = limit  # that is no peak
-        if gap := laws.radius_gap(a.laws[parity], b.laws[parity]):
+        if gap := laws.log_radius_ratio(a.laws[parity], b.laws[parity]):
             logs -= math.copysign(1, gap) * np.exp(np.minimum(x + math.log(abs(gap)), 690))
         return logs
 
@@ -220,7 +220,7 @@ class DensityRatio(Ratio):
         self._indices = index = np.array([a[0], b[0]])
         self.head, self.limits = np.empty(0), np.copysign(math.inf, np.diff(index))
         self.width = 2 / index.min()  # in log t, of the wider density
-        self._scales = [stable.stretch(*mixture) for mixture in (a, b)]
+        self._scales = [stable.scale(*mixture) for mixture in (a, b)]
         power, shift = index / (1 - index), np.array([scale.log() for scale in self._scales])
         intercept = np.log1p(-index) + power * (np.log(index) - shift)  # log M = intercept − p·x
         # The peak cannot lie much left of where the two exponents have equal slopes.

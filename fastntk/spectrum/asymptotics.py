@@ -46,7 +46,7 @@ def _of_eigenvalues(law: Power, dim: int) -> tuple[float, Scaled, float]:
     return float(exponent), multiprecision.scaled(factor), float(radius)
 
 
-def of(name: str, laws: tuple[Law, Law], dim: int | None) -> Asymptotics:
+def from_laws(name: str, laws: tuple[Law, Law], dim: int | None) -> Asymptotics:
     """Return the law of the slower parity, with each parity's constant in it."""
     law = slower(*laws)
     if not isinstance(law, Power):

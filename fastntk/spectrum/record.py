@@ -28,8 +28,8 @@ class Spectrum(NamedTuple):
     logs: Floats  # of the eigenvalues
     log_counts: Floats  # of the harmonics that each stands for
     whole: Floats  # 1 where that is one whole degree, and else 0
-    log_rest: float = -math.inf  # of T
-    log_rest_error: float = -math.inf
+    log_remainder: float = -math.inf  # of T
+    log_remainder_error: float = -math.inf
 
     def ceiling(self) -> float:
         """Return a bound on the later log λ. Each parity falls, and has a node near the end."""
@@ -41,18 +41,18 @@ class Spectra(NamedTuple):
 
     dim: int
     up_to: Callable[[int], Spectrum]  # a last degree, with T by subtraction
-    log_rest: Callable[[int], float]  # T to its own accuracy, which costs more
+    log_remainder: Callable[[int], float]  # T to its own accuracy, which costs more
     logs: Callable[[int], Floats]  # of every eigenvalue up to a degree
     log_squares: Callable[[], float]  # Σ m λ² over all degrees, or inf where it is not needed
     exponent: float | None  # of the coefficients, if they follow a power law
 
 
-def with_rest(spectrum: Spectrum, dim: int, log_trace: float) -> Spectrum:
+def with_remainder(spectrum: Spectrum, dim: int, log_trace: float) -> Spectrum:
     with np.errstate(divide="ignore", under="ignore"):
         shares = np.exp(spectrum.logs + spectrum.log_counts - log_trace)
         error = shares @ bound(dim, spectrum.degrees) + 1e-14 * (1 + abs(log_trace))
-        log_rest, log_error = np.log([max(1 - shares.sum(), 0.0), error]) + log_trace
-    return spectrum._replace(log_rest=log_rest, log_rest_error=log_error)
+        log_remainder, log_error = np.log([max(1 - shares.sum(), 0.0), error]) + log_trace
+    return spectrum._replace(log_remainder=log_remainder, log_remainder_error=log_error)
 
 
 def listed(dim: int, degrees: Floats, logs: Floats) -> Spectrum:

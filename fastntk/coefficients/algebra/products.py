@@ -63,7 +63,7 @@ def _both_divergent(a: Power, b: Power) -> Law:
 
 def _adds_up(law: Law, beside: Law) -> bool:
     """Say whether a sequence has a total at the radius of a power law."""
-    if isinstance(law, Power) and not laws.radius_gap(law, beside):
+    if isinstance(law, Power) and not laws.log_radius_ratio(law, beside):
         return law.exponent < -1
     return laws.slower(beside, law) is beside
 

@@ -46,7 +46,7 @@ class Combined(Coefficients):
         return any(np.count_nonzero(part.source.log_radii()) for part in self._parts)
 
     def log_radii(self) -> Floats:
-        return super().log_radii() if self._has_radii else panels.NONE.log_radii
+        return super().log_radii() if self._has_radii else panels.ZERO_LOG_RADII
 
     def _merged(self, marks: list[Floats]) -> Floats:
         return np.unique(np.concatenate(marks)) if any(map(len, marks)) else marks[0]
@@ -59,7 +59,7 @@ class Combined(Coefficients):
         """Return a part's n·a_n past FAR, times the power of this law's radius."""
         own = part.laws[parity]
         mass = part.source.far(log_n, own)
-        return mass * Scaled.exp(-laws.radius_gap(own, law) * np.exp(np.minimum(log_n, 600)))
+        return mass * Scaled.exp(-laws.log_radius_ratio(own, law) * np.exp(np.minimum(log_n, 600)))
 
     def _parity_of(self, law: Law) -> int:
         return self.laws().index(law)

@@ -66,11 +66,11 @@ class ExpPowerCoefficients(Coefficients):
         if self._a == 1:
             return law.mass(log_n)
         # t = n/c^(1/a), with no rounding of log c, which the density's logarithm would magnify
-        t = Scaled.exp(log_n) * stable.stretch(self._a, self._sigma) / Scaled.of(2.0)
+        t = Scaled.exp(log_n) * stable.scale(self._a, self._sigma) / Scaled.of(2.0)
         return stable.mass_density(self._a, t)
 
     def log_radii(self) -> Floats:
-        return panels.NONE.log_radii
+        return panels.ZERO_LOG_RADII
 
     def laws(self) -> tuple[Law, Law]:
         a, c = self._a, self._c.high

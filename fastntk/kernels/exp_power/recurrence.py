@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fastntk._numerics.compensated import Sum, add
+from fastntk._numerics.compensated import Compensated, add
 from fastntk._numerics.double_double import Double
 from fastntk._numerics.elementary import shifted
 from fastntk._numerics.scaled import Scaled
@@ -33,7 +33,7 @@ _FORGOTTEN = 2.0**-500  # a term this far below the newest adds nothing, and wou
 @jit
 def _weights(a: float, length: int) -> Floats:
     """Return v, `padded`."""
-    v, weight = np.zeros(length), Sum(1.0, 0.0)
+    v, weight = np.zeros(length), Compensated(1.0, 0.0)
     for j in range(1, length):
         v[j] = weight.total
         weight = add(weight, -weight.total * (a / j))

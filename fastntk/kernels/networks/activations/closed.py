@@ -13,7 +13,7 @@ import numpy as np
 
 from fastntk import series
 from fastntk._arguments import limits
-from fastntk._numerics.elementary import sine_less
+from fastntk._numerics.elementary import sin_minus_x_cos
 from fastntk._runtime.types import Big, Floats
 from fastntk.coefficients.laws import Analytic
 from fastntk.kernels.networks.activations.examination.function import Function
@@ -120,7 +120,7 @@ class Gelu(Closed):
     def fall(self, size: float, chord: Chord) -> Any:
         rho, offset, (first, second), half = chord
         middle = math.atan2(first, rho) + half
-        bend = 2 * (np.cos(middle) * sine_less(half) + middle * np.sin(middle) * np.sin(half))
+        bend = 2 * (np.cos(middle) * sin_minus_x_cos(half) + middle * np.sin(middle) * np.sin(half))
         widening = offset * (2 * rho - offset) / (first + second)
         return size * (math.pi * offset - bend) + widening * (2 + 1 / (size * first * second))
 

@@ -24,7 +24,7 @@ import numpy as np
 
 from fastntk._numerics import double_double as dd
 from fastntk._numerics.chebyshev import economised, horner
-from fastntk._numerics.compensated import Sum
+from fastntk._numerics.compensated import Compensated
 from fastntk._runtime.jit import helper, inline, jit
 from fastntk._runtime.simd import choose, sqrt
 from fastntk._runtime.types import Floats
@@ -94,7 +94,9 @@ def blocks_in(table: Floats) -> Iterator[Block]:
 
 
 @inline
-def bend(kink: Any, kink_rest: Any, gap: Sum, scale: float, root: float) -> tuple[Any, Any, Any]:
+def bend(
+    kink: Any, kink_rest: Any, gap: Compensated, scale: float, root: float
+) -> tuple[Any, Any, Any]:
     """Return the deficit, and the excess in two parts of which the first may cancel the gap."""
     obtuse = scale * gap.total - 1.0
     near = choose(obtuse, (2 / scale - gap.total) - gap.error, gap.total)  # w/scale

@@ -6,7 +6,7 @@ layer is a small increment to a compensated sum, so that rounding errors do not 
 
 from typing import Any, NamedTuple
 
-from fastntk._numerics.compensated import Sum, add
+from fastntk._numerics.compensated import Compensated, add
 from fastntk._runtime import allowance, threads
 from fastntk._runtime.jit import inline, jit
 from fastntk._runtime.progress import track
@@ -20,8 +20,8 @@ _WORK = 1 << 22  # layers times points in one compiled call
 
 
 class State(NamedTuple):
-    gap: Sum
-    shortfall: Sum
+    gap: Compensated
+    shortfall: Compensated
 
 
 class Step(NamedTuple):
@@ -45,28 +45,30 @@ def advance(step: Step, state: State, tangent: bool) -> State:
         step.kink, step.kink_rest, gap, step.scale, step.root
     )
     if tangent:
-        kept = Sum(shortfall.total * step.keep, shortfall.error * step.keep)
+        kept = Compensated(shortfall.total * step.keep, shortfall.error * step.keep)
         earlier = (step.ceiling - step.root * kept.total) - step.root * kept.error  # N_{k−1}
         branch = step.share * gap.total - coarse_excess - fine_excess
         shortfall = add(kept, deficit * earlier + (step.weight * branch + step.constant))
     rest = gap.total - coarse_excess
-    gap = add(Sum(rest, gap.error + ((gap.total - rest) - coarse_excess)), 0.0 - fine_excess)
+    gap = add(
+        Compensated(rest, gap.error + ((gap.total - rest) - coarse_excess)), 0.0 - fine_excess
+    )
     return State(gap, shortfall)
 
 
 @inline
-def gap_of(to_one: Any, to_minus_one: Any, nearer_to_minus_one: Any) -> Sum:
+def gap_of(to_one: Any, to_minus_one: Any, nearer_to_minus_one: Any) -> Compensated:
     """Return 1 − c from it and 1 + c, with the digits of the second if the test is positive."""
     total = choose(nearer_to_minus_one, 2.0 - to_minus_one, to_one)
-    return Sum(total, choose(nearer_to_minus_one, (2.0 - total) - to_minus_one, 0.0))
+    return Compensated(total, choose(nearer_to_minus_one, (2.0 - total) - to_minus_one, 0.0))
 
 
 @inline
 def read(states: Any, at: int) -> State:
     row = states.shape[1]
     return State(
-        Sum(load(states, at, LANES), load(states, at + row, LANES)),
-        Sum(load(states, at + 2 * row, LANES), load(states, at + 3 * row, LANES)),
+        Compensated(load(states, at, LANES), load(states, at + row, LANES)),
+        Compensated(load(states, at + 2 * row, LANES), load(states, at + 3 * row, LANES)),
     )
 
 

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastntk._numerics import multiprecision
-from fastntk._numerics.compensated import Sum, add
+from fastntk._numerics.compensated import Compensated, add
 from fastntk._runtime.jit import inline, jit
 from fastntk._runtime.simd import choose, like, load, sqrt, store
 from fastntk._runtime.types import Floats, named
@@ -98,7 +98,7 @@ def _start(gains: Any, gap: Any, x: _Shares, y: _Shares, apart: Any) -> State:
     tangent = (gains[0] * x.weight) * y.weight * cosine + (gains[1] * x.source) * y.source
     return State(
         layer.gap_of(to_one, to_minus_one, choose(obtuse, to_one - 1.0, 0.0)),
-        Sum(0.0 - tangent, like(tangent, 0.0)),
+        Compensated(0.0 - tangent, like(tangent, 0.0)),
     )
 
 
@@ -114,7 +114,7 @@ def _advance(block: Any, state: State, x: _Shares, y: _Shares, apart: Any, tange
     lost, offset = x.lost + y.lost - x.lost * y.lost, _mismatch(x, y, apart)
     nudged, mostly_lost = add(gap, offset - lost * gap.total), lost - 0.5
     total = choose(mostly_lost, x.retained * y.retained * gap.total + offset, nudged.total)
-    return State(Sum(total, choose(mostly_lost, 0.0, nudged.error)), shortfall)
+    return State(Compensated(total, choose(mostly_lost, 0.0, nudged.error)), shortfall)
 
 
 @jit
@@ -146,7 +146,7 @@ def _walk(history: Any, down: Any, across: Any, gaps: Any, tangent: bool, unbias
                     state = _advance(block, state, row, columns, apart, tangent)
                 if k < unbiased:
                     is_live = choose(x[i], y, 0.0)
-                    gap = Sum(
+                    gap = Compensated(
                         choose(is_live, state.gap.total, 1.0), choose(is_live, state.gap.error, 0.0)
                     )
                     state = State(gap, state.shortfall)
@@ -157,11 +157,11 @@ def _walk(history: Any, down: Any, across: Any, gaps: Any, tangent: bool, unbias
 
 
 @inline
-def _shrunk(x: Sum, lost: Any, log_growth: Any) -> Sum:
+def _shrunk(x: Compensated, lost: Any, log_growth: Any) -> Compensated:
     """Return x·(1 + lost), by an increment while that is small."""
     if lost.real > -0.5:
-        return add(Sum(x.total, x.error * (1 + lost)), x.total * lost)
-    return Sum((x.total + x.error) * np.exp(log_growth), 0 * lost)
+        return add(Compensated(x.total, x.error * (1 + lost)), x.total * lost)
+    return Compensated((x.total + x.error) * np.exp(log_growth), 0 * lost)
 
 
 @jit
@@ -173,7 +173,7 @@ def _lay_out(blocks: Floats, line: Any, gains: tuple[float, float], steps: Any, 
     """
     (input_var, bias_var, _, gain, bias_gain, _), (most_gain, of_beta) = line, gains
     zero = 0 * steps[0]
-    log_unit = log_fall = earlier = all_earlier = Sum(zero, zero)
+    log_unit = log_fall = earlier = all_earlier = Compensated(zero, zero)
     run, left, rate, share, kink, kink_rest = 0, 1.0, 0.0, 0.0, 0.0, 0.0
     latest = all_latest = zero
     for k in range(len(rows)):

@@ -127,7 +127,7 @@ class GeneralCoefficients(Coefficients):
             return laws.laws(self._sphere, min(self.last, limits.TABLED_ORDER))
 
     def log_radii(self) -> Floats:
-        return panels.NONE.log_radii
+        return panels.ZERO_LOG_RADII
 
     def jets(self, t: Floats, counts: Integers) -> Jets | None:
         """One layer's parts go apart, as a far kink may be all that one of them has."""

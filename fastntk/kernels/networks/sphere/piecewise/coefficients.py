@@ -174,7 +174,7 @@ class NetworkCoefficients(Coefficients):
         return 0.5 if self._network.tangent else 1.5
 
     def log_radii(self) -> Floats:
-        return panels.NONE.log_radii
+        return panels.ZERO_LOG_RADII
 
     def laws(self) -> tuple[Law, Law]:
         network = self._network

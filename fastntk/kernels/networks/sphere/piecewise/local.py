@@ -6,7 +6,7 @@ E[φ′φ′] = s + kink·κ₀(c). The left half follows by reflection.
 
 import numpy as np
 
-from fastntk._numerics.elementary import sine_less
+from fastntk._numerics.elementary import sin_minus_x_cos
 from fastntk._runtime.types import Floats
 from fastntk.kernels.networks.sphere.jets import Local
 
@@ -19,7 +19,7 @@ def local(s: float, below: Floats, above: Floats, count: int) -> Local:
     near, far, is_acute = np.minimum(below, above), np.maximum(below, above), below <= above
     kink, r, variance = (1 - s) ** 2 / 2, near / far, (near + far) / 2
     angle = 2 * np.arctan(np.sqrt(r))
-    excess = kink / np.pi * variance * sine_less(angle)
+    excess = kink / np.pi * variance * sin_minus_x_cos(angle)
     slope, square = np.empty((count, len(r))), (1 + s * s) / 2
     slope[0] = s + kink * np.where(is_acute, 1 - angle / np.pi, angle / np.pi)
     earlier, y = 0 * r, np.where(is_acute, kink, -kink) / np.pi * np.sqrt(r)

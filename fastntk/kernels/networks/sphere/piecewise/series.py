@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from fastntk import series
-from fastntk._numerics.compensated import Sum, add
+from fastntk._numerics.compensated import Compensated, add
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import interpreted, jit, jit_or_helper
 from fastntk._runtime.progress import track
@@ -62,11 +62,11 @@ def _times(terms: Floats, factor: float) -> Floats:
 @jit_or_helper
 def _advance_origin(layer: Any, origin: Any) -> float:
     """Take the values at u = 0 through a layer, and return the deficit there."""
-    gap, keep = Sum(origin["gap"], origin["gap_error"]), layer["at_zero_keep"]
+    gap, keep = Compensated(origin["gap"], origin["gap_error"]), layer["at_zero_keep"]
     deficit, _, excess = block.bend(
         layer["kink"], layer["kink_rest"], gap, layer["scale"], layer["root"]
     )
-    at_zero = Sum(origin["at_zero"] * keep, origin["at_zero_error"] * keep)
+    at_zero = Compensated(origin["at_zero"] * keep, origin["at_zero_error"] * keep)
     branch = layer["variance"] * (layer["share"] * origin["cosine"] + layer["scale"] * excess)
     increment = branch + layer["bias"] - layer["root"] * deficit * at_zero.total
     origin["at_zero"], origin["at_zero_error"] = add(at_zero, increment)
@@ -105,7 +105,7 @@ def _first_layer(
 @jit_or_helper
 def _advance_slope(slope: Floats, increments: Floats, root: float) -> None:
     for n in range(len(increments)):
-        so_far = Sum(slope[_TOTAL, n], slope[_ERROR, n])
+        so_far = Compensated(slope[_TOTAL, n], slope[_ERROR, n])
         slope[_TOTAL, n], slope[_ERROR, n] = add(so_far, root * increments[n])
 
 
@@ -123,7 +123,7 @@ def _advance_tangent(
     keep, root, weight = layer["keep"], layer["root"], layer["weight"]
     coupled = layer["coupling"] * at_zero
     for n in range(1, len(change)):
-        so_far = Sum(tangent[_TOTAL, n] * keep, tangent[_ERROR, n] * keep)
+        so_far = Compensated(tangent[_TOTAL, n] * keep, tangent[_ERROR, n] * keep)
         branch = layer["share"] * rise[n] + root * times_slope[n - 1] / n
         increment = keep * root * times_tangent[n] + coupled * change[n] + weight * branch
         tangent[_TOTAL, n], tangent[_ERROR, n] = add(so_far, increment)

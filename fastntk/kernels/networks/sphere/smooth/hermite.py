@@ -16,7 +16,7 @@ import math
 import numpy as np
 
 from fastntk._numerics import elementary
-from fastntk._numerics.compensated import Sum, add
+from fastntk._numerics.compensated import Compensated, add
 from fastntk._numerics.scaled import Scaled
 from fastntk._numerics.stirling import stirling_errors
 from fastntk._runtime.jit import helper, jit, jit_sums
@@ -123,7 +123,10 @@ def _thin(
         if log_cosine == -np.inf:  # then only j = m counts
             out[m - start] = _log_term(listed, rows, log_radii, log_cosine, m, least)
             continue
-        top, total = _log_term(listed, rows, log_radii, log_cosine, m, centre), Sum(1.0, 0.0)
+        top, total = (
+            _log_term(listed, rows, log_radii, log_cosine, m, centre),
+            Compensated(1.0, 0.0),
+        )
         if len(ratios):
             relative, peak = _stepped_sum(ratios, m, least, centre)
             if peak < 0:
@@ -137,7 +140,11 @@ def _thin(
                 term = _log_term(listed, rows, log_radii, log_cosine, m, j)
                 if term > top:
                     shrink = math.exp(top - term)
-                    total, top, peak = Sum(total.total * shrink, total.error * shrink), term, j
+                    total, top, peak = (
+                        Compensated(total.total * shrink, total.error * shrink),
+                        term,
+                        j,
+                    )
                 total, j = add(total, elementary.exp(term - top)), j + step
             if j > last and term > top - _NEGLIGIBLE:
                 return -1
@@ -194,7 +201,7 @@ def about(
         ends = np.array([[_LISTED], [reach(stop)]], np.float64)
         rows = fitting.fit(tail, ends[0], ends[1], rows, _NOISE)
         peak, out = max(peak, first), logs[start:stop]
-        peak = _thin(listed, rows, panels.NONE.log_radii, log_cosine, first, start, peak, out)
+        peak = _thin(listed, rows, panels.ZERO_LOG_RADII, log_cosine, first, start, peak, out)
         if peak < 0:
             raise ArithmeticError("a sum over Hermite terms did not end; please report this kernel")
         sizes = logs[:stop] + np.arange(stop) * log_gap

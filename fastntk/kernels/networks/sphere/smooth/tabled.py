@@ -100,7 +100,7 @@ class TabledCoefficients(Coefficients):
         return 1e-14 * max(n, 100)
 
     def log_radii(self) -> Floats:
-        return panels.NONE.log_radii
+        return panels.ZERO_LOG_RADII
 
     def laws(self) -> tuple[Law, Law]:
         parity = vanishing_parity(self._network)
