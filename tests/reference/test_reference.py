@@ -8,8 +8,8 @@ import pytest
 from support import case_name, kernel_of, load
 
 from fastntk import NNGP, NTK, ExpPower, Laplace, compare, reference
-from fastntk.reference import leap
-from fastntk.reference.networks import PlainRelu
+from fastntk.reference.networks import leap
+from fastntk.reference.networks.piecewise import PlainRelu
 from fastntk.reference.tools import context
 
 

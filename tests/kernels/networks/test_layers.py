@@ -16,7 +16,8 @@ from fastntk.kernels.networks.activations.mixture import STEP, Mixture
 from fastntk.kernels.networks.activations.smooth import Tabled
 from fastntk.kernels.networks.engines.choice import engine_for
 from fastntk.kernels.networks.layers.network import Input, Layer, Network, Run
-from fastntk.reference import smooth, tools
+from fastntk.reference import tools
+from fastntk.reference.networks import smooth
 
 POINTS = np.array([[1, 0], [0.3, 0.5], [-0.6, 0.1], [1, 1e-6]])
 TANH, ROWS = Tanh(), catalogue.ROWS

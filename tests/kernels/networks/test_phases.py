@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from fastntk import NNGP, Activation, Phase, edge_of_chaos, phase
-from fastntk.reference import kinked, smooth, tools
+from fastntk.reference import tools
+from fastntk.reference.networks import kinked, smooth
 
 EXACT = smooth.BY_NAME | kinked.BY_NAME
 

@@ -19,7 +19,7 @@ from support import (
 
 import fastntk
 from fastntk import NNGP, NTK, Laplace, Matern, cli, compare, reference
-from fastntk.reference import kinked
+from fastntk.reference.networks import kinked
 from fastntk.reference.tools import context
 
 DATA = load("layers")
