@@ -5,14 +5,14 @@ import peers
 import pytest
 
 from fastntk import NTK, Activation
-from fastntk.kernels.networks.activations.catalogue import ROWS
+from fastntk.kernels.networks.activations.catalogue import BY_NAME
 
 PEER_ROWS = 250
 
 
 def network(name):
     """A name's row would remember its fits, so each call gets an `Activation` of its own."""
-    activation = Activation(ROWS[name].function.f, ROWS[name].function.kinks)
+    activation = Activation(BY_NAME[name].function.f, BY_NAME[name].function.kinks)
     return NTK(3, activation=activation, weight_var=1.5, bias_var=0.1)
 
 

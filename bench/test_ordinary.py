@@ -11,7 +11,7 @@ import pytest
 from sklearn.datasets import load_digits, load_iris
 
 from fastntk import NNGP, NTK, ExpPower, Formula, Laplace, compare
-from fastntk.kernels.networks.activations.catalogue import ROWS
+from fastntk.kernels.networks.activations.catalogue import BY_NAME
 from fastntk.kernels.networks.activations.general import General
 from fastntk.kernels.networks.layers import variances
 
@@ -21,8 +21,8 @@ DATA = {
     "pixel": PIXELS[:100] / 8,
     "duplicated": np.vstack([IRIS[:40], IRIS[:30], IRIS[:30].astype(np.float32)]) / 4,
 }
-GENERAL = [name for name, row in ROWS.items() if isinstance(row, General)]
-PARTICULAR = [name for name in ROWS if name not in GENERAL]  # with methods of their own
+GENERAL = [name for name, row in BY_NAME.items() if isinstance(row, General)]
+PARTICULAR = [name for name in BY_NAME if name not in GENERAL]  # with methods of their own
 WIDE, NARROW = (2, 2), (2, 0.002)
 
 
@@ -93,7 +93,7 @@ def test_a_hard_request(race, name):
 
 def network(draws, names):
     name = draws.choice(names)
-    return draws.choice([NTK, NTK, NNGP] if ROWS[name].jump() is None else [NNGP])(
+    return draws.choice([NTK, NTK, NNGP] if BY_NAME[name].jump() is None else [NNGP])(
         draws.choice([1, 2, 3, 5, 10, 20, 30, 50]),
         activation=name,
         weight_var=draws.uniform(0.5, 4),

@@ -16,7 +16,7 @@ from fastntk._runtime.types import Floats
 from fastntk.campaign.families import Random
 from fastntk.kernels.base import Kernel
 from fastntk.kernels.networks import NNGP, NTK
-from fastntk.kernels.networks.activations.catalogue import ROWS
+from fastntk.kernels.networks.activations.catalogue import BY_NAME
 from fastntk.kernels.networks.activations.own import Activation
 from fastntk.validation import Check
 
@@ -77,7 +77,7 @@ def _own(draws: Random, deviation: float) -> Activation:
 def network(draws: Random) -> Kernel:
     input_var = draws.spread(*_INPUT_VARIANCES)
     is_own = draws.random() < 0.5
-    activation = _own(draws, input_var**0.5) if is_own else draws.choice(list(ROWS))
+    activation = _own(draws, input_var**0.5) if is_own else draws.choice(list(BY_NAME))
     family: Callable[..., Kernel] = NNGP if activation == "step" else draws.choice([NNGP, NTK])
     return family(
         1 if is_own else draws.choice([1, 1, 2]),

@@ -12,7 +12,7 @@ from fastntk.kernels.exp_power import ExpPower, Laplace
 from fastntk.kernels.formula import Formula
 from fastntk.kernels.matern import Matern
 from fastntk.kernels.networks import NNGP, NTK
-from fastntk.kernels.networks.activations.catalogue import ROWS
+from fastntk.kernels.networks.activations.catalogue import BY_NAME
 from fastntk.kernels.networks.activations.closed import Closed
 from fastntk.kernels.networks.activations.piecewise import PiecewiseLinear
 from fastntk.kernels.polynomial import Polynomial
@@ -46,12 +46,12 @@ def _uniform_network(draws: Random) -> dict[str, Any]:
     # The reference takes longest for the activations with the least weight.
     weights = [
         6 if isinstance(x, PiecewiseLinear) else 3 if isinstance(x, Closed) else 1
-        for x in ROWS.values()
+        for x in BY_NAME.values()
     ]
-    name = draws.choices(list(ROWS), weights)[0]
+    name = draws.choices(list(BY_NAME), weights)[0]
     drawn = {"activation": name, "residual": draws.random() < 0.4}
-    is_closed = isinstance(ROWS[name], Closed)
-    if not isinstance(ROWS[name], PiecewiseLinear):
+    is_closed = isinstance(BY_NAME[name], Closed)
+    if not isinstance(BY_NAME[name], PiecewiseLinear):
         return drawn | {
             "depth": min(depth, int(spread(1, 16 if is_closed else 3))),
             "weight_var": draws.choice([None, spread(0.2, 5 if is_closed else 2)]),
@@ -67,7 +67,7 @@ def _uniform_network(draws: Random) -> dict[str, Any]:
     most = _AFFORDABLE_DIGITS / max(abs(math.log10(weight_var or 1)), 1)
     return drawn | {
         "depth": min(depth, int(spread(2, min(most, 100)))),
-        "slope": None if ROWS[name].slope is None else slope,
+        "slope": None if BY_NAME[name].slope is None else slope,
         "weight_var": weight_var,
         "bias_var": draws.weighted((2, 0), (3, spread(1e-4, 10)), (2, spread(1e-30, 1e12))),
         "input_var": draws.weighted((2, 1), (2, spread(1e-3, 10)), (1, spread(*anywhere))),
@@ -87,8 +87,8 @@ def _network(draws: Random) -> dict[str, Any]:
 
     own = drawn.get("activation", "relu")
     if depth < 4:
-        entries("activation", lambda: draws.choice([own, "relu", draws.choice(list(ROWS))]))
-    if drawn.get("activation", "relu") == own and isinstance(ROWS[own], PiecewiseLinear):
+        entries("activation", lambda: draws.choice([own, "relu", draws.choice(list(BY_NAME))]))
+    if drawn.get("activation", "relu") == own and isinstance(BY_NAME[own], PiecewiseLinear):
         drawn["activation"] = "leaky_relu"
         entries("slope", lambda: draws.choice([0, -1, draws.uniform(-1, 0.9)]))
     else:

@@ -38,7 +38,7 @@ class _Slopes(Real):
         return None if value is None else super().check(name, value)
 
 
-ACTIVATIONS = _Activations(catalogue.ROWS)
+ACTIVATIONS = _Activations(catalogue.BY_NAME)
 SLOPES = _Slopes(-1, math.nextafter(1, 0), words="a number from -1 up to but not including 1")
 
 
@@ -75,7 +75,7 @@ def _by_layer(*values: Any) -> Any:
 
 
 def _row(name: Named, slope: float | None) -> Nonlinearity:
-    row = catalogue.ROWS[name] if isinstance(name, str) else name._general
+    row = catalogue.BY_NAME[name] if isinstance(name, str) else name._general
     return row if slope is None else row.with_slope(float(slope))
 
 

@@ -20,7 +20,7 @@ from fastntk.reference import tools
 from fastntk.reference.networks import smooth
 
 POINTS = np.array([[1, 0], [0.3, 0.5], [-0.6, 0.1], [1, 1e-6]])
-TANH, ROWS = Tanh(), catalogue.ROWS
+TANH, ACTIVATIONS = Tanh(), catalogue.BY_NAME
 
 
 class TwoScales(Tabled):
@@ -43,7 +43,7 @@ class TwoScales(Tabled):
 
 @pytest.mark.slow
 def test_a_new_activation_is_one_class(monkeypatch):
-    monkeypatch.setitem(ROWS, "two_scales", TwoScales())
+    monkeypatch.setitem(ACTIVATIONS, "two_scales", TwoScales())
     exact = smooth.Smooth(lambda x, m: TwoScales().value(m, x), math.pi / 2)
     monkeypatch.setitem(smooth.BY_NAME, "two_scales", exact)
     kernel = NTK(2, 0.5, activation="two_scales", bias_var=0.1)
@@ -53,7 +53,7 @@ def test_a_new_activation_is_one_class(monkeypatch):
 
 
 def moments(big, activation, p, q, covariance):
-    if activation is ROWS["erf"]:
+    if activation is ACTIVATIONS["erf"]:
         return smooth.BY_NAME["erf"].moments(big, p, q, covariance)
     s, size = big.mpf(activation.left_slope), big.sqrt(p * q)
     c = covariance / size
@@ -82,7 +82,7 @@ def plain(big, network, xy, xx=1, yy=1):
 )
 def test_layers_that_differ(names, bias, tangent):
     rest = (3.0, bias, 0.0), (0.5, 0.0, 0.0), (1.25, 2 * bias, 1.0)
-    layers = [Layer(ROWS[name], *x) for name, x in zip(names, rest, strict=True)]
+    layers = [Layer(ACTIVATIONS[name], *x) for name, x in zip(names, rest, strict=True)]
     network = Network(
         Input(0.75, bias / 2), tuple(map(Run, layers, (2, 3, 1))), tangent, 0.5 * tangent
     )

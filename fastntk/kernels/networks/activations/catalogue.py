@@ -20,7 +20,7 @@ def _gelu_tanh(x: Big, m: Any) -> Big:
     return x * (1 + m.tanh(m.sqrt(2 / m.pi) * (x + 44715 * x**3 / 10**6))) / 2
 
 
-ROWS: dict[str, Nonlinearity] = {
+BY_NAME: dict[str, Nonlinearity] = {
     "relu": PiecewiseLinear(0.0),
     "leaky_relu": LeakyRelu(0.01),
     "abs": PiecewiseLinear(-1.0),
