@@ -130,8 +130,8 @@ def completed(
             lambda i, x: _log_terms(n[chosen[i]], units[chosen[i]] + 1, x, *terms),
             edges[chosen],
             in_units(first),
-            sizes=abs(units[chosen]) / (1 if whole is None else 4),
-            floors=None if whole is None else in_units(whole),
+            cancelled=abs(units[chosen]) / (1 if whole is None else 4),
+            beside=None if whole is None else in_units(whole),
         )
 
     logs = logs_at(np.arange(len(first)))

@@ -101,7 +101,7 @@ class Eigenvalues:
         return log_integrals(
             lambda i, s: _later_terms(*self._panels, degrees[i], starts[i], s, half_dim),
             np.sort(np.clip(edges, start, stop)),
-            beside=_first_terms(self._head, *self._panels, degrees, starts, half_dim),
+            added=_first_terms(self._head, *self._panels, degrees, starts, half_dim),
         )
 
     def _far(self, parity: int, beside: float) -> float:
