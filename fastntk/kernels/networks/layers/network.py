@@ -85,13 +85,20 @@ class Network(NamedTuple):
         return bool(self.input_bias_var) or any(layer.bias_var for layer, _ in self.runs)
 
 
+class Kernels(NamedTuple):
+    """The two kernels of one layer, as numbers of any kind."""
+
+    covariance: Any  # Σ_k
+    tangent: Any  # N_k
+
+
 def runs_of(layers: Iterable[Layer]) -> tuple[Run, ...]:
     return tuple([Run._make((layer, len([*equal]))) for layer, equal in itertools.groupby(layers)])
 
 
 def advance(
     layer: Any, moments: Any, covariance: Any, tangent: Any, source: Any = 0.0, signal: Any = 1.0
-) -> tuple[Any, Any]:
+) -> Kernels:
     """Return Σ_k and N_k, given E[φφ] and E[φ′φ′], for any kind of number, compiled or not.
 
     N is linear in what the layers add to it: `signal` times the part of the weights and the random
@@ -101,4 +108,6 @@ def advance(
     (product, slope), w, b = moments, layer.weight_var, layer.bias_var
     constant = source * layer.beta_gain + signal * (layer.bias_gain * b)
     trained = product * (signal * (layer.gain * w)) + constant
-    return covariance * layer.skip + (product * w + b), trained + (slope * w + layer.skip) * tangent
+    return Kernels(
+        covariance * layer.skip + (product * w + b), trained + (slope * w + layer.skip) * tangent
+    )

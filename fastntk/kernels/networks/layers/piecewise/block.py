@@ -61,10 +61,10 @@ class Block(NamedTuple):
     """A run of equal layers. Each `rest` is what rounding left out of the field before it."""
 
     growth: float
-    growth_rest: float
+    growth_low: float
     share: float
     kink: float
-    kink_rest: float
+    kink_low: float
     orthogonal_factor: float  # 1 − kink/2, to its own relative accuracy
     bias_var: float
     gain: float
@@ -78,7 +78,7 @@ class Block(NamedTuple):
         return min(self.kink, 2 * self.orthogonal_factor)
 
 
-def table_of(network: Network) -> Floats:
+def blocks_of(network: Network) -> Floats:
     """Return a row with the fields of a `Block` for each run."""
     runs: Any = network.runs
     numbers: list[float] = []
@@ -93,19 +93,25 @@ def blocks_in(table: Floats) -> Iterator[Block]:
     return (Block._make(row.tolist()) for row in table)
 
 
+class Bend(NamedTuple):
+    """What a block's kink does at one correlation. The excess is the sum of its two parts."""
+
+    drop: Any  # kink·θ/π, over the root of the scale
+    coarse_excess: Any  # kink/scale at an obtuse angle, which may cancel the gap; else 0
+    fine_excess: Any
+
+
 @inline
-def bend(
-    kink: Any, kink_rest: Any, gap: Compensated, scale: float, root: float
-) -> tuple[Any, Any, Any]:
+def bend(kink: Any, kink_low: Any, gap: Compensated, scale: float, root: float) -> Bend:
     """Return the deficit, and the excess in two parts of which the first may cancel the gap."""
     obtuse = scale * gap.total - 1.0
     near = choose(obtuse, (2 / scale - gap.total) - gap.error, gap.total)  # w/scale
     w, radical = scale * near, sqrt(near)
     angle, excess = radical * horner(_ANGLE, w), (root * near) * radical * horner(_EXCESS, w)
-    return (
+    return Bend(
         kink * choose(obtuse, 1 / root - angle, angle),
         choose(obtuse, kink / scale, 0.0),
-        kink * choose(obtuse, excess - near, excess) + choose(obtuse, kink_rest / scale, 0.0),
+        kink * choose(obtuse, excess - near, excess) + choose(obtuse, kink_low / scale, 0.0),
     )
 
 

@@ -27,7 +27,7 @@ from fastntk.kernels.networks.layers.piecewise.block import Block
 _FIELDS = [
     "share",  # these three are the block's
     "kink",
-    "kink_rest",
+    "kink_low",
     "scale",  # (1 − c)/gap on entering the layer
     "root",  # of that
     "retained",  # the part of q_k that came from the layer before; in row 0, from the input
@@ -107,23 +107,23 @@ def _lay_out(
     first = _constant(signal * bias_gain * bias_var, first_beta, beta_gain)
     ceiling, signal_start = plus(times(own, _of(input_var)), first), times(own, start)
     power = step = back = source = _of(1.0)
-    run, left, share, kink, kink_rest = 0, 0.0, 0.0, 0.0, 0.0
+    run, left, share, kink, kink_low = 0, 0.0, 0.0, 0.0, 0.0
     sigma, tau = signal_start.exponent if signal else ceiling.exponent, ceiling.exponent
     row = layers[0]
     row["retained"], row["fresh"] = _ratio(_of(input_var), start), _ratio(bias, start)
     row["weight"], row["bias"] = _in_unit(signal_start, sigma), _in_unit(first, tau)
     for k in range(1, len(layers)):
         if not left:
-            growth, growth_rest, share, kink, kink_rest, _, bias_var = blocks[run, :7]
+            growth, growth_low, share, kink, kink_low, _, bias_var = blocks[run, :7]
             gain, bias_gain, beta_gain, left = blocks[run, 7:]
             own = _of(signal * gain)
             signal_start = times(own, start)
-            step, run = wide(Double(growth, growth_rest), 0.0), run + 1
+            step, run = wide(Double(growth, growth_low), 0.0), run + 1
             back, inverse = _inverse(step), _inverse(power)
             source = _constant(signal * bias_gain * bias_var, later_beta, beta_gain)
             bias, source = times(_of(bias_var), inverse), times(source, inverse)
         row, left = layers[k], left - 1
-        row["share"], row["kink"], row["kink_rest"] = share, kink, kink_rest
+        row["share"], row["kink"], row["kink_low"] = share, kink, kink_low
         power, bias, source = times(power, step), times(bias, back), times(source, back)
         earlier, variance = variance, plus(variance, bias)
         halvings = (earlier.exponent - start.exponent) // 2
@@ -148,7 +148,7 @@ def _lay_out(
         out[0, i], _, out[1, i] = times(relative, power)
 
 
-def make(network: Network, blocks: Floats, sources: Sources | None = None) -> Plan:
+def plan_for(network: Network, blocks: Floats, sources: Sources | None = None) -> Plan:
     """Return the plan of the kernel, or of the part of it that some `Sources` give."""
     layers, units = np.empty(network.depth + 1, _LAYER), np.empty((2, 3))
     signal, first_beta, later_beta = sources or (1.0, network.beta, network.beta)

@@ -46,7 +46,7 @@ class Gram:
     def _without_biases(self) -> tuple[Values, float]:
         """The kernel with no biases, and what they add to any K(x, x)."""
         network, blocks = self._network, self._blocks.copy()
-        of_biases = in_unit(scales.make(network.for_length(0.0), blocks).top, self._unit)
+        of_biases = in_unit(scales.plan_for(network.for_length(0.0), blocks).top, self._unit)
         blocks[:, Block._fields.index("bias_var")] = 0.0
         network = network._replace(input=network.input._replace(bias_var=0.0), beta=0.0)
         return Values(network, blocks, self._unit), of_biases
@@ -61,8 +61,8 @@ class Gram:
         def value(weights_times: Big) -> Big:
             total = big.mpf(1)
             for (layer, length), block in zip(network.runs, blocks_in(self._blocks), strict=True):
-                growth = big.mpf(block.growth) + block.growth_rest
-                branch = growth * (1 - (big.mpf(block.kink) + block.kink_rest) / 2) - layer.skip
+                growth = big.mpf(block.growth) + block.growth_low
+                branch = growth * (1 - (big.mpf(block.kink) + block.kink_low) / 2) - layer.skip
                 d = layer.skip + branch * weights_times
                 total = total * d**length + (length if d == 1 else big.powm1(d, length) / (d - 1))
             return total * big.mpf(network.beta) ** 2

@@ -28,7 +28,7 @@ from fastntk.gram.direction import Direction
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import LANES, Tile, filled
 from fastntk.kernels.networks.layers.network import COMPLEX_STEP, NOT_ZERO, Network
-from fastntk.kernels.networks.layers.piecewise import layer
+from fastntk.kernels.networks.layers.piecewise import layer, walk
 from fastntk.kernels.networks.layers.piecewise.block import Block
 from fastntk.kernels.networks.layers.piecewise.layer import State, Step
 
@@ -105,11 +105,11 @@ def _start(gains: Any, gap: Any, x: _Shares, y: _Shares, apart: Any) -> State:
 @inline
 def _advance(block: Any, state: State, x: _Shares, y: _Shares, apart: Any, tangent: bool) -> State:
     """The shortfall is −N here, as the ceiling is 0. Factors near 1 are applied as increments."""
-    share, kink, kink_rest, (gain, own) = block
+    share, kink, kink_low, (gain, own) = block
     weight, dropped = (gain * x.weight) * y.weight, x.dropped + y.dropped - x.dropped * y.dropped
     constant = 0.0 - (weight * share + (own * x.source) * y.source)
     state = State(state.gap, add(state.shortfall, 0.0 - dropped * state.shortfall.total))
-    step = Step(share, kink, kink_rest, 1.0, 1.0, 1.0, 0.0, weight, constant)
+    step = Step(share, kink, kink_low, 1.0, 1.0, 1.0, 0.0, weight, constant)
     gap, shortfall = layer.advance(step, state, tangent)
     lost, offset = x.lost + y.lost - x.lost * y.lost, _mismatch(x, y, apart)
     nudged, mostly_lost = add(gap, offset - lost * gap.total), lost - 0.5
@@ -125,7 +125,7 @@ def _walk(history: Any, down: Any, across: Any, gaps: Any, tangent: bool, unbias
     second. In the first `unbiased` layers, a row of zeros counts as orthogonal to every row.
     """
     (height, width), (x, x_error) = gaps.shape, (down[0], down[1])
-    states, t = np.empty((layer.ROWS, height * LANES), x.dtype), np.empty((7, len(x)), x.dtype)
+    states, t = np.empty((walk.ROWS, height * LANES), x.dtype), np.empty((7, len(x)), x.dtype)
     for j in range(0, width, LANES):
         y, y_error = load(across, j, LANES), load(across, width + j, LANES)
         for k in range(len(history)):
@@ -142,7 +142,7 @@ def _walk(history: Any, down: Any, across: Any, gaps: Any, tangent: bool, unbias
                 if k == 0:
                     state = _start(gains, load(gaps, i * width + j, LANES), row, columns, apart)
                 else:
-                    state = layer.read(states, i * LANES)
+                    state = walk.read(states, i * LANES)
                     state = _advance(block, state, row, columns, apart, tangent)
                 if k < unbiased:
                     is_live = choose(x[i], y, 0.0)
@@ -150,9 +150,9 @@ def _walk(history: Any, down: Any, across: Any, gaps: Any, tangent: bool, unbias
                         choose(is_live, state.gap.total, 1.0), choose(is_live, state.gap.error, 0.0)
                     )
                     state = State(gap, state.shortfall)
-                layer.write(states, i * LANES, state)
+                walk.write(states, i * LANES, state)
         for i in range(height):
-            gap, shortfall = layer.read(states, i * LANES)
+            gap, shortfall = walk.read(states, i * LANES)
             store(gaps, i * width + j, 0.0 - shortfall.total if tangent else 1.0 - gap.total)
 
 
@@ -174,13 +174,13 @@ def _lay_out(blocks: Floats, line: Any, gains: tuple[float, float], steps: Any, 
     (input_var, bias_var, _, gain, bias_gain, _), (most_gain, of_beta) = line, gains
     zero = 0 * steps[0]
     log_unit = log_fall = earlier = all_earlier = Compensated(zero, zero)
-    run, left, rate, share, kink, kink_rest = 0, 1.0, 0.0, 0.0, 0.0, 0.0
+    run, left, rate, share, kink, kink_low = 0, 1.0, 0.0, 0.0, 0.0, 0.0
     latest = all_latest = zero
     for k in range(len(rows)):
         if not left:
-            growth, growth_rest, share, kink, kink_rest, _, bias_var = blocks[run, :7]
+            growth, growth_low, share, kink, kink_low, _, bias_var = blocks[run, :7]
             gain, bias_gain, _, left = blocks[run, 7:]
-            rate, run = math.log(growth) + growth_rest / growth, run + 1
+            rate, run = math.log(growth) + growth_low / growth, run + 1
         row, left, log_growth = rows[k], left - 1, rate + share * steps[1]
         earlier, all_earlier = add(earlier, latest), add(all_earlier, all_latest)
         if (log_unit.total + log_growth).real >= 0:
@@ -208,7 +208,7 @@ def _lay_out(blocks: Floats, line: Any, gains: tuple[float, float], steps: Any, 
             all_earlier.total + all_earlier.error,
         )
         row["latest"], row["all_latest"] = latest, all_latest
-        row["share"], row["kink"], row["rest"] = share * change, kink * change, kink_rest
+        row["share"], row["kink"], row["rest"] = share * change, kink * change, kink_low
         row["gain"] = gain / most_gain
         row["constant"] = (bias * bias_gain / most_gain + constant) / (in_m + NOT_ZERO)
     return log_unit.total, log_unit.error

@@ -16,21 +16,21 @@ from fastntk._runtime.types import Floats
 from fastntk.gram.profile import Profile
 from fastntk.gram.tile import gaps_of
 from fastntk.kernels.networks.layers.network import Network
-from fastntk.kernels.networks.layers.piecewise import layer, scales
-from fastntk.kernels.networks.layers.piecewise.layer import GAP, SHORTFALL
+from fastntk.kernels.networks.layers.piecewise import layer, scales, walk
 from fastntk.kernels.networks.layers.piecewise.scales import Plan, Sources
+from fastntk.kernels.networks.layers.piecewise.walk import GAP, GAP_ERROR, SHORTFALL
 
 _CHUNK = 1 << 15  # cosines in hand at a time
 
 
 @jit
 def _start(layers: Any, gaps: Floats) -> Floats:
-    line, states = layers[0], np.zeros((layer.ROWS, len(gaps)))
+    line, states = layers[0], np.zeros((walk.ROWS, len(gaps)))
     for j, given in enumerate(gaps):
         to_one = line["retained"] * (2 + given if given < 0 else given)
         to_minus_one = 2 * line["fresh"] - line["retained"] * given
         gap = layer.gap_of(to_one, to_minus_one, to_one - 1 if given < 0 else 0.0)
-        states[GAP, j], states[GAP + 1, j] = gap
+        states[GAP, j], states[GAP_ERROR, j] = gap
         states[SHORTFALL, j] = line["weight"] * gap.total
     return states
 
@@ -44,7 +44,7 @@ def _shortfalls(network: Network, terms: list[tuple[Plan, float]], gaps: Floats)
     rows = np.zeros((2, len(gaps)))
     for row, (part, unit) in zip(rows, terms, strict=False):
         states = _start(part.layers, gaps)
-        layer.walk(network, part.layers, states)
+        walk.through_layers(network, part.layers, states)
         first = SHORTFALL if network.tangent else GAP
         with np.errstate(under="ignore"):
             row[:] = (states[first] + states[first + 1]) * unit
@@ -57,13 +57,13 @@ class Values:
     def __init__(self, network: Network, blocks: Floats, unit: int) -> None:
         beta = network.beta
         apart = beta and not network.has_random_biases
-        main = scales.make(network, blocks, Sources(1.0, 0.0, 0.0) if apart else None)
+        main = scales.plan_for(network, blocks, Sources(1.0, 0.0, 0.0) if apart else None)
         own_unit = int(main.top.exponent // 2)
         self._shift = own_unit - unit
         terms = [(main, in_unit(main.unit, own_unit))]
         self.tops = in_unit(main.top, own_unit), 0.0
         if apart:
-            of_beta = scales.make(network, blocks, Sources(0.0, beta, beta))
+            of_beta = scales.plan_for(network, blocks, Sources(0.0, beta, beta))
             terms.append((of_beta, in_unit(of_beta.unit, unit)))
             self.tops = self.tops[0], in_unit(of_beta.top, unit)
         self.profile = Profile(self.tops, functools.partial(_shortfalls, network, terms))

@@ -65,7 +65,7 @@ class NetworkCoefficients(Coefficients):
         """Split a symmetric kernel into its even and its odd part, so that nothing cancels."""
         network, beta = self._network, self._network.beta
         if not (self._symmetric and self._depth and (beta or self._constant)):
-            whole = scales.make(network, self._blocks)
+            whole = scales.plan_for(network, self._blocks)
             mantissa, exponent = float(whole.unit.mantissa), float(whole.unit.exponent)
             self._parts = [branch_cuts.Part(whole, float(self._symmetric), (mantissa, mantissa))]
             self._exponents = [exponent, exponent]
@@ -75,7 +75,7 @@ class NetworkCoefficients(Coefficients):
         network = network._replace(input=first._replace(bias_gain=first.gain))
         constant = math.hypot(beta, math.sqrt(self._constant / first.beta_gain))
         even, odd = (
-            scales.make(network, self._blocks, x)
+            scales.plan_for(network, self._blocks, x)
             for x in (Sources(1.0, 0.0, beta), Sources(0.0, constant, 0.0))
         )
         units = [float(even.unit.exponent), float(odd.unit.exponent)]
@@ -125,7 +125,9 @@ class NetworkCoefficients(Coefficients):
             sum(x.kink * x.length for x in blocks_in(self._blocks)),
         )
         shares = (gaps + kinks * np.sqrt(gaps / 2)) / -math.expm1(-1)
-        return np.tile(np.log(shares) + scales.make(self._network, self._blocks).top.log(), (2, 1))
+        return np.tile(
+            np.log(shares) + scales.plan_for(self._network, self._blocks).top.log(), (2, 1)
+        )
 
     def seconds(self, length: int) -> float:
         return super().seconds(self.stage(length - 1, length))

@@ -10,9 +10,9 @@ from fastntk._runtime.types import Complexes, Floats
 from fastntk.coefficients import cuts
 from fastntk.gram.tile import LANES
 from fastntk.kernels.networks.layers.network import Network
-from fastntk.kernels.networks.layers.piecewise import layer
-from fastntk.kernels.networks.layers.piecewise.layer import GAP, SHORTFALL
+from fastntk.kernels.networks.layers.piecewise import layer, walk
 from fastntk.kernels.networks.layers.piecewise.scales import Plan
+from fastntk.kernels.networks.layers.piecewise.walk import GAP, GAP_ERROR, SHORTFALL
 
 _HAIR = 2.0**-400  # an imaginary part, over the real one, that picks a side and changes no digit
 
@@ -35,7 +35,7 @@ def _start(layers: Any, first: int, count: int, states: Complexes) -> None:
         near = complex(-x, -x * _HAIR)
         for side in range(sides):
             gap, at = layer.gap_of(near, near, float(side)), side * count + j
-            states[GAP, at], states[GAP + 1, at] = gap
+            states[GAP, at], states[GAP_ERROR, at] = gap
             states[SHORTFALL, at] = line["weight"] * gap.total
 
 
@@ -70,9 +70,9 @@ def jumps(network: Network, parts: list[Part], first: int, stop: int, lead: floa
     for part in parts:
         second = lead < math.inf
         sides = 2 if second and not part.symmetry else 1
-        states = np.zeros((layer.ROWS, sides * count), np.complex128)
+        states = np.zeros((walk.ROWS, sides * count), np.complex128)
         _start(part.plan.layers, first, count, states)
-        layer.walk(network, part.plan.layers, states)
+        walk.through_layers(network, part.plan.layers, states)
         row = SHORTFALL if network.tangent else GAP
         _add_jumps(table, states, row, part.symmetry * second, part.weights)
     return table

@@ -64,7 +64,7 @@ def _advance_origin(layer: Any, origin: Any) -> float:
     """Take the values at u = 0 through a layer, and return the deficit there."""
     gap, keep = Compensated(origin["gap"], origin["gap_error"]), layer["at_zero_keep"]
     deficit, _, excess = block.bend(
-        layer["kink"], layer["kink_rest"], gap, layer["scale"], layer["root"]
+        layer["kink"], layer["kink_low"], gap, layer["scale"], layer["root"]
     )
     at_zero = Compensated(origin["at_zero"] * keep, origin["at_zero_error"] * keep)
     branch = layer["variance"] * (layer["share"] * origin["cosine"] + layer["scale"] * excess)
