@@ -3,7 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from fastntk._runtime import garbage as _garbage
 from fastntk._runtime import interrupts as _interrupts
 from fastntk._runtime.version import __version__
 from fastntk.kernels import registry as _registry
@@ -89,7 +88,6 @@ _HOMES = {
 
 
 @_interrupts.deferred()
-@_garbage.uncollected()
 def _imported(name: str) -> Any:
     if name in _SUBMODULES:
         return importlib.import_module(f"fastntk.{name}")

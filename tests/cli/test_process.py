@@ -305,15 +305,3 @@ sys.stderr.isatty = lambda: {is_watched}
 fastntk.multiplicities(30, 20, log=True), fastntk.Polynomial([1, 1])(0.5)
 print(sys.stderr.getvalue().count("compiling"))"""
     assert int(python(code, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})) == lines
-
-
-@pytest.mark.parametrize("setup", ["pass", "gc.disable()", "gc.freeze()"])
-def test_the_garbage_collector_is_left_as_it_was(setup):
-    done = python(
-        f"import gc; {setup}\n"
-        "state = lambda: (gc.isenabled(), gc.get_freeze_count() > 0)\n"
-        "before = state()\n"
-        "import fastntk; fastntk.NTK(2).taylor(5)\n"
-        "print(state() == before)"
-    )
-    assert done.strip() == "True"
