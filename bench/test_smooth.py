@@ -42,7 +42,7 @@ def test_tanh(race):
     net, layers = network("tanh")._network, []
     found, flint.ctx.prec, tanh = base_points(net).at_zero, 128, net.layers[0].activation
     for here, after in itertools.pairwise(found):
-        q, gap = here.variance, float(here.gap.value())
+        q, gap = here.variance, float(here.deficit.value())
         outer = hermite.about(tanh, q, here.covariance / q, Scaled.of(gap / q), 1001, -np.inf)
         terms = [
             2 * flint.arb(x) * flint.arb(2) ** int(power) / flint.arb(gap) ** m

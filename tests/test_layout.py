@@ -130,6 +130,20 @@ def test_no_folders_import_each_other_in_a_circle(with_subfolders):
     graphlib.TopologicalSorter(graph).prepare()  # raises CycleError, which names the circle
 
 
+def test_the_engines_of_networks_share_only_what_lies_outside_them():
+    engines = {
+        ("kernels", "networks", job, engine)
+        for job in ("sphere", "pairs")
+        for engine in ("piecewise", "smooth", "general")
+    }
+    assert engines <= {module[:4] for module in MODULES}
+    for module, imported in file_graph().items():
+        for other in imported:
+            if module[:4] in engines and other[:4] in engines:
+                assert module[:4] == other[:4], (module, other)
+            assert {module[2:3], other[2:3]} != {("pairs",), ("sphere",)}, (module, other)
+
+
 def test_what_is_never_compiled_is_not_seen_by_compiled_code():
     apart = {name.removesuffix(".py") for name in NEVER_COMPILED}
     for (part, *_), name in imports():

@@ -21,6 +21,7 @@ from fastntk._arguments.parameters import Real
 from fastntk._numerics import double_double as dd
 from fastntk._numerics import elementary
 from fastntk._numerics.double_double import Double, add, divide, multiply, of, subtract
+from fastntk._numerics.elementary import expm1mx
 from fastntk._numerics.scaled import Scaled
 from fastntk._numerics.stirling import LARGE, any_stirling_error, stirling_error
 from fastntk._runtime import threads
@@ -39,17 +40,6 @@ from fastntk.kernels.registry import frozen
 _UNIT = 1024.0  # of x = √(2ν)·r/σ, as a profile takes it; at twice that the kernel is 0.0
 _TINY = 2.0**-130  # of x; below it, the kernel is the first two terms of its series
 _CHUNK = 1 << 14  # integrals in one compiled call
-
-
-@helper
-def _bend(y: float) -> float:
-    """Return e^y − 1 − y."""
-    if abs(y) > 0.1:
-        return float(elementary.expm1(y) - y)
-    total = 1.0
-    for k in range(11, 2, -1):
-        total = 1 + total * y * (1 / k)
-    return total * y * y / 2
 
 
 @helper
@@ -79,7 +69,7 @@ def _mixture(nu: float, c: Double, n: float) -> dd.Wide:
         count, term = 1, 1.0
         while term > 1e-18:
             y = count * direction
-            term = elementary.exp(slope * y - rate.high * _bend(y) - time.high * _bend(-y))
+            term = elementary.exp(slope * y - rate.high * expm1mx(y) - time.high * expm1mx(-y))
             total, count = total + term, count + 1
     height = _deviance(n, rate) if n else subtract(of(0.0), rate)
     size = total * step * math.sqrt(nu / (2 * math.pi)) * math.exp(-any_stirling_error(nu))

@@ -19,15 +19,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastntk._numerics import double_double as dd
-from fastntk._numerics.chebyshev import horner
 from fastntk._numerics.double_double import Double
+from fastntk._numerics.elementary import expm1mx
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
 from fastntk._runtime.jit import helper, inline, jit
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Floats
 
-_EXCESS = tuple(1 / math.factorial(k) for k in range(19, 1, -1))
 _DROP = 5.0  # of Φ along one side, which sixteen Gauss points integrate to every digit
 _STRIDE = 0.7  # the longest side, over its distance from the branch point s = 0
 _HUGGING = 1e-7  # n·w₀; a saddle this close to the branch point is as good as on it
@@ -45,16 +44,8 @@ class Saddle(NamedTuple):
 
 
 @inline
-def _excess(x: complex) -> complex:
-    """Return E(x) = e^x − 1 − x."""
-    if x.real**2 + x.imag**2 > 1:
-        return cmath.exp(x) - 1 - x
-    return complex(horner(_EXCESS, x) * x * x)
-
-
-@inline
 def _expm1(x: complex) -> complex:
-    return cmath.exp(x) - 1 if x.real**2 + x.imag**2 > 1 else x + _excess(x)
+    return cmath.exp(x) - 1 if x.real**2 + x.imag**2 > 1 else x + complex(expm1mx(x))
 
 
 @inline
@@ -89,12 +80,12 @@ def _exponent(at: Saddle, offset: complex) -> tuple[complex, complex, complex]:
         modulus = math.log1p(y.real * (2 + y.real) + y.imag**2) / 2
         log = complex(modulus, math.atan2(y.imag, 1 + y.real))
     if a < 0.5:
-        bend = at.w * (_excess(a * log) / a - _excess(log))
+        bend = at.w * (expm1mx(a * log) / a - expm1mx(log))
     else:
-        linear = w * _excess(-log) if abs(log) < 1 else w * log - change
-        bend = (w * _excess(-b * log) - b * linear) / a
+        linear = w * expm1mx(-log) if abs(log) < 1 else w * log - change
+        bend = (w * expm1mx(-b * log) - b * linear) / a
     growth = _expm1(-offset - b * log)
-    phi = n * (_excess(-offset) - bend / at.z)
+    phi = n * (expm1mx(-offset) - bend / at.z)
     return phi, -n * growth, n * (1 + growth) * (1 + b * (1 - w) / w)
 
 

@@ -25,7 +25,7 @@ class BasePoint(NamedTuple):
 
     variance: float  # Σ(1)
     covariance: float  # Σ(u)
-    gap: Scaled  # Σ(1) − Σ(0)
+    deficit: Scaled  # Σ(1) − Σ(0)
     tangent: float  # N(u) at β = 0
     of_beta: float  # what a β of 1 adds to N(u)
     exponent: int

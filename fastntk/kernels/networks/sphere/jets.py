@@ -8,26 +8,18 @@ Past its constant term, the series of Σ is its `rise`, and a layer is
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Floats
+from fastntk.kernels.networks.layers.deficits import Local
 from fastntk.kernels.networks.layers.network import Network, advance
 from fastntk.series import jets
 from fastntk.series.jets import Jets
 
 _LEAST = 1e-200  # of a variance, and of its reciprocal
-
-
-class Local(NamedTuple):
-    """What an activation makes of a correlation c, in one layer."""
-
-    below: Floats  # E[φ²] − E[φφ]
-    above: Floats  # E[φ²] + E[φφ]
-    slope: Floats  # the series of E[φ′φ′] in x, where |c| grows by (1 − |c|)·x
 
 
 def through(

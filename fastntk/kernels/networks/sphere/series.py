@@ -12,11 +12,15 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from fastntk._arguments import limits
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.progress import track
 from fastntk.kernels.networks.layers.network import Network
 from fastntk.kernels.networks.sphere.base_point import BasePoint
 from fastntk.series.scaled import Flat, Steep
+
+# The lengths to which `Steep` series are composed. They are few, as the cost is length^2.5.
+STAGES = (128, 1024, 3072, limits.TABLED_ORDER + 1)
 
 Series = TypeVar("Series", Flat, Steep)
 

@@ -11,8 +11,9 @@ from fastntk import NNGP, NTK, Activation, reference
 from fastntk._numerics.scaled import Scaled
 from fastntk.coefficients import Coefficients
 from fastntk.kernels.networks.activations.examination import precise
-from fastntk.kernels.networks.sphere.general import far_kinks, shift
+from fastntk.kernels.networks.sphere.general import far_kinks
 from fastntk.kernels.networks.sphere.general.coefficients import GeneralCoefficients
+from fastntk.series import shift
 
 slow = pytest.mark.slow
 CLIPPED = Activation(lambda x, m: min(max(x, -1), 2), [-1, 2])

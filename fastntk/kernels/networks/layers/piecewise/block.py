@@ -29,6 +29,7 @@ from fastntk._runtime.jit import helper, inline, jit
 from fastntk._runtime.simd import choose, sqrt
 from fastntk._runtime.types import Floats
 from fastntk.kernels.networks.layers.network import Network
+from fastntk.kernels.networks.layers.piecewise.arc_cosine import next_slope_term
 
 _TERMS = 21  # on [0, 1], their Chebyshev coefficients fall 5.8-fold each
 _ARCSINE = [math.comb(2 * k, k) / 8**k / (2 * k + 1) * math.sqrt(2) / math.pi for k in range(60)]
@@ -115,18 +116,15 @@ def bend(kink: Any, kink_low: Any, gap: Compensated, scale: float, root: float) 
     )
 
 
+_next_slope_term = inline(next_slope_term)
+
+
 @helper
 def first_factor(kink: float, orthogonal: float, cosine: float, gap: float, out: Floats) -> None:
-    """Write the series of 1 − deficit at c = cosine + gap·u.
-
-    Here sin θ ∝ √((1 − u)(R + u)), and with p = 1 − 1/R its reciprocal has the series
-
-        (n + 1) y_{n+1} = p (n + ½) y_n + (1 − p) n y_{n−1}.
-    """
+    """Write the series of 1 − deficit at c = cosine + gap·u."""
     sine, p = math.sqrt(gap * (1 + cosine)), 2 * cosine / (1 + cosine)
     out[0] = orthogonal + kink * math.atan2(cosine, sine) / math.pi
     earlier, y = 0.0, kink / math.pi * gap / sine
     for n in range(1, len(out)):
-        inverse, mixed = 1 / n, earlier + p * (y - earlier)
-        out[n] = y * inverse
-        earlier, y = y, mixed - (mixed - p / 2 * y) * inverse
+        out[n] = y * (1 / n)
+        earlier, y = y, _next_slope_term(p, n, earlier, y)

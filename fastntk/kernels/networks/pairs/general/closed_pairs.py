@@ -8,8 +8,8 @@ from fastntk._runtime.types import Floats
 from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.activations.general import Sine, Step
 from fastntk.kernels.networks.activations.piecewise import PiecewiseLinear
+from fastntk.kernels.networks.layers.piecewise.arc_cosine import local
 from fastntk.kernels.networks.pairs.general.pairs import NORM, ROOT, SLOPE_NORM
-from fastntk.kernels.networks.sphere.piecewise.local import local
 
 
 class OfSine:

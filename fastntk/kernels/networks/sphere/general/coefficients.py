@@ -19,6 +19,7 @@ from fastntk.coefficients import Coefficients, bounds, panels
 from fastntk.coefficients.interface import OVERLAP
 from fastntk.coefficients.laws import Law, Power
 from fastntk.kernels.networks.activations.examination.cells import ERROR
+from fastntk.kernels.networks.layers.deficits import Local
 from fastntk.kernels.networks.layers.network import Network
 from fastntk.kernels.networks.sphere import jets
 from fastntk.kernels.networks.sphere.base_point import BasePoint
@@ -27,8 +28,7 @@ from fastntk.kernels.networks.sphere.general.digits import Floor
 from fastntk.kernels.networks.sphere.general.dual import Dual
 from fastntk.kernels.networks.sphere.general.sphere import Sphere, series_at
 from fastntk.kernels.networks.sphere.general.tail import Tail
-from fastntk.kernels.networks.sphere.series import compose
-from fastntk.kernels.networks.sphere.smooth.tabled import STAGES
+from fastntk.kernels.networks.sphere.series import STAGES, compose
 from fastntk.series import composition
 from fastntk.series.jets import Jets
 from fastntk.series.scaled import Steep
@@ -55,7 +55,7 @@ def _change(dual: Dual, first: Floats, origin: BasePoint, rise: Steep, mixing: f
     A power of x has no coefficient above 1, so the outer series needs no digits below what its
     terms in x and x² give at every order. `first` has the logarithms of the dual's first terms.
     """
-    inner = rise.terms / origin.gap
+    inner = rise.terms / origin.deficit
     logs, ends = inner.log(), not inner.mantissa[-2:].any()
     given = np.array([first[2], first[3] + logs[1:3].max()])
     given, floor = given[given > -np.inf], -math.inf
@@ -63,7 +63,7 @@ def _change(dual: Dual, first: Floats, origin: BasePoint, rise: Steep, mixing: f
         floor = given.min() + logs[logs > -np.inf].min()
     count = len(inner)
     terms = series_at(dual, origin, count + 1, Floor(floor, mixing))
-    outer = terms[1:] * Scaled.of(np.append(0.0, np.arange(2.0, count + 1))) / origin.gap
+    outer = terms[1:] * Scaled.of(np.append(0.0, np.arange(2.0, count + 1))) / origin.deficit
     if ends or not outer.mantissa.any():
         return Steep(composition.compose_scaled(outer, inner))
     return Steep(composition.compose(outer, inner))
@@ -134,7 +134,7 @@ class GeneralCoefficients(Coefficients):
         count = int(counts.max())
 
         def through(network: Network, part: int | None) -> Jets | None:
-            def at(k: int, below: Floats, above: Floats) -> jets.Local:
+            def at(k: int, below: Floats, above: Floats) -> Local:
                 return self._sphere.layers[k][1].local(below, above, count, part)
 
             whole = jets.through(network, at, t, count)
@@ -203,7 +203,7 @@ class GeneralCoefficients(Coefficients):
     @cached
     def _has_narrow_layer(self) -> bool:
         points = [point for point, _ in self._sphere.origins[:-1]]
-        return any(point.gap.value() < _NARROW * point.variance for point in points)
+        return any(point.deficit.value() < _NARROW * point.variance for point in points)
 
     def short_tables(self) -> tuple[int, ...]:
         return (_SHORT_STAGE,) if self._is_smooth and self._has_narrow_layer else ()

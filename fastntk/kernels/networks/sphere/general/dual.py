@@ -18,14 +18,13 @@ from fastntk._runtime.types import Big, Flags, Floats
 from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.activations.examination import precise
 from fastntk.kernels.networks.activations.examination.cells import ERROR
-from fastntk.kernels.networks.sphere.general import shift
+from fastntk.kernels.networks.layers.deficits import Local
 from fastntk.kernels.networks.sphere.general.by_parts import ByParts
 from fastntk.kernels.networks.sphere.general.differences import Differences
 from fastntk.kernels.networks.sphere.general.digits import NO_FLOOR, Floor, are_known, extrapolated
 from fastntk.kernels.networks.sphere.general.far_features import FarFeature
 from fastntk.kernels.networks.sphere.general.far_kinks import FarKinks
-from fastntk.kernels.networks.sphere.jets import Local
-from fastntk.series import jets
+from fastntk.series import jets, shift
 
 _SHARED_OUT = 80.0  # the logarithm below which an h_j² has no share in a term that floats resolve
 _SHIFTED = 4, 2500  # h_j for each term, and in addition, past which the double integral is quicker

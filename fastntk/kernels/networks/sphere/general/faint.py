@@ -17,6 +17,7 @@ from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Flags, Floats, Integers
 from fastntk.coefficients import Coefficients, Expansion, bounds
 from fastntk.coefficients.laws import Law
+from fastntk.kernels.networks.layers.deficits import Local
 from fastntk.kernels.networks.layers.network import Network, Run
 from fastntk.kernels.networks.sphere import jets
 from fastntk.kernels.networks.sphere.general import laws, rests
@@ -95,7 +96,7 @@ class Faint(Coefficients):
     def _magnified(self, t: Floats, count: int, log_units: Floats) -> Jets | None:
         """Return the jets over e^log_units. Terms up to the polynomial's degree mean nothing."""
 
-        def at(k: int, below: Floats, above: Floats) -> jets.Local:
+        def at(k: int, below: Floats, above: Floats) -> Local:
             return self._duals[k].local(
                 below, above, count, self._piece.part, np.tile(log_units, 2)
             )
@@ -113,13 +114,13 @@ class Faint(Coefficients):
         """Return the largest exponent −a²/(1 + |c|) that a kink has in any layer, at each t."""
         sizes = [np.full(len(t), -np.inf)]
 
-        def at(k: int, below: Floats, above: Floats) -> jets.Local:
+        def at(k: int, below: Floats, above: Floats) -> Local:
             dual = self._duals[k]
             sums = 2 * np.maximum(below, above) / (below + above)
             for kinks in filter(None, (dual.far_kinks[part] for part in self._parts)):
                 sizes.extend((-(kinks.nearest**2) / sums).reshape(2, -1))
             if k + 1 == len(self._duals):  # whose output is not needed
-                return jets.Local(below, above, np.ones((1, len(below))))
+                return Local(below, above, np.ones((1, len(below))))
             return dual.local(below, above, 1, log_units=np.zeros(len(below)))
 
         jets.through(self._piece.network, at, t, 1)

@@ -90,7 +90,7 @@ def by_truncation(sphere: Sphere, stop: int, log: float) -> Floats:
     """
     n, cut = bounds.ladder(stop), []
     for (_, dual), (origin, _) in zip(sphere.layers, sphere.origins, strict=False):
-        count = min(2 * stop * origin.variance / float(origin.gap.value()), _MOST_SQUARES)
+        count = min(2 * stop * origin.variance / float(origin.deficit.value()), _MOST_SQUARES)
         if (squares := dual.precise_squares(int(count), log)) is None:
             return np.full(len(n), np.inf)
         cut.append(squares)

@@ -47,13 +47,13 @@ def _base_point(
 
 def series_at(dual: Dual, origin: BasePoint, count: int, floor: Floor = NO_FLOOR) -> Scaled:
     """Return terms of a dual about the correlation at u = 0."""
-    gap = float(origin.gap.value())
+    gap = float(origin.deficit.value())
     if not origin.exponent:
         whole = origin.covariance + gap
         return dual.about(origin.covariance / whole, gap / whole, count, floor)
     # d_m = Σ_i C(m + i, i)·cⁱ·h²_{m+i}, in which only the first h that is not 0 can count.
     squares = dual.about(0.0, 1.0, count + _LINKS, floor)
-    cosine = Scaled.of(origin.covariance, origin.exponent) / origin.gap
+    cosine = Scaled.of(origin.covariance, origin.exponent) / origin.deficit
     terms, shares = squares[:count], Scaled.of(np.ones(count))
     for i in range(1, _LINKS + 1):
         shares = shares * cosine * Scaled.of(1 + np.arange(count) / i)

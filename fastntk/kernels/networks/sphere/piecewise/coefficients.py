@@ -11,13 +11,14 @@ from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Coefficients, bounds, cuts, panels
 from fastntk.coefficients.interface import seam_from
 from fastntk.coefficients.laws import Finite, Law, Power
+from fastntk.kernels.networks.layers.deficits import Local
 from fastntk.kernels.networks.layers.network import Network
 from fastntk.kernels.networks.layers.piecewise import scales
+from fastntk.kernels.networks.layers.piecewise.arc_cosine import local
 from fastntk.kernels.networks.layers.piecewise.block import Block, blocks_in
 from fastntk.kernels.networks.layers.piecewise.scales import Sources
 from fastntk.kernels.networks.sphere import jets
 from fastntk.kernels.networks.sphere.piecewise import cuts as branch_cuts
-from fastntk.kernels.networks.sphere.piecewise.local import local
 from fastntk.kernels.networks.sphere.piecewise.series import compose
 from fastntk.series.jets import Jets
 
@@ -110,7 +111,7 @@ class NetworkCoefficients(Coefficients):
         layers: Any = self._network.layers
         count = int(counts.max())
 
-        def at(k: int, below: Floats, above: Floats) -> jets.Local:
+        def at(k: int, below: Floats, above: Floats) -> Local:
             return local(layers[k].activation.left_slope, below, above, count)
 
         return jets.through(self._network, at, t, count)

@@ -44,7 +44,7 @@ class ClosedCoefficients(Coefficients):
         start = origin.covariance / size
         rho = rise.terms * (2.0 ** (rise.exponent + lift) / size)
         square = rho * (-2 * start) - series.square(rho)
-        square[0] = (width + float(origin.gap.value())) / size * (1 + start)
+        square[0] = (width + float(origin.deficit.value())) / size * (1 + start)
         r = series.divide(np.eye(1, len(rho))[0], series.square_root(square))
         rho[0] = start
         terms = layer.activation.slope_series(size, rho, r)

@@ -23,7 +23,7 @@ from fastntk._runtime.jit import helper, jit, jit_sums
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import fitting, panels
 from fastntk.kernels.networks.activations.smooth import Tabled
-from fastntk.kernels.networks.sphere.jets import Local
+from fastntk.kernels.networks.layers.deficits import Local
 from fastntk.series import jets
 from fastntk.spectrum.weights import log_multiset
 
@@ -32,15 +32,8 @@ _NEGLIGIBLE = 42.0  # a logarithm, below that of the largest term
 _SPARSE_FROM = 40, 200  # m and j − m, from which the terms are a bump that may be sampled
 _STEPPED = 1 << 14  # up to so many g_j, each term comes from its neighbour
 _NOISE = 2e-15
-_NARROW = 0.01  # |y|, up to which six terms of a series are enough
 _MARGIN = 1.01  # covers the error of the trapezoid rule for the moments
 _MOST_TERMS = 1e15  # in one sum, so that float64 counts them
-
-
-def _past_tangent(y: Floats) -> Floats:
-    """Return e^y − 1 − y. A narrow peak multiplies it by far more than 1/y."""
-    series = y * y * (1 / 2 + y * (1 / 6 + y * (1 / 24 + y * (1 / 120 + y * (1 / 720 + y / 5040)))))
-    return np.where(abs(y) < _NARROW, series, np.expm1(y) - y)
 
 
 def _log_squares(activation: Tabled, q: float, orders: Floats) -> Floats:
@@ -57,7 +50,8 @@ def _log_squares(activation: Tabled, q: float, orders: Floats) -> Floats:
     starts, of = np.cumsum(counts) - counts, np.repeat(np.arange(len(nu)), counts)
     y = np.asarray((np.arange(len(of)) - (starts + below)[of]) * step[of], float)  # from the peak
     with np.errstate(under="ignore"):
-        terms = np.exp(-y - square[of] * _past_tangent(2 * y) / 2 - fall[of] * _past_tangent(y))
+        gaussian = square[of] * elementary.expm1mx_of_array(2 * y) / 2
+        terms = np.exp(-y - gaussian - fall[of] * elementary.expm1mx_of_array(y))
         terms *= activation.transform(peak[of] * np.exp(y))
     area = np.add.reduceat(terms, starts) * step / math.pi
     height = nu * (centre - np.expm1(2 * centre) / 2) - fall

@@ -19,16 +19,16 @@ from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Coefficients, bounds, panels
 from fastntk.coefficients.laws import Finite, Law, Stretched
 from fastntk.kernels.networks.activations.mixture import mean_square
+from fastntk.kernels.networks.layers.deficits import Local
 from fastntk.kernels.networks.layers.network import Network
 from fastntk.kernels.networks.sphere import jets
 from fastntk.kernels.networks.sphere.base_point import BasePoint, BasePoints
-from fastntk.kernels.networks.sphere.series import compose, vanishing_parity
+from fastntk.kernels.networks.sphere.series import STAGES, compose, vanishing_parity
 from fastntk.kernels.networks.sphere.smooth import hermite
 from fastntk.series import composition
 from fastntk.series.jets import Jets
 from fastntk.series.scaled import Steep
 
-STAGES = (128, 1024, 3072, limits.TABLED_ORDER + 1)  # lengths of series; the cost is length^2.5
 _NEGLIGIBLE = 45.0  # a logarithm
 _MOST_MOMENTS = 1536
 _WIDEST = 1e9  # a larger variance has moments too large to bound anything
@@ -44,7 +44,7 @@ class TabledCoefficients(Coefficients):
 
     def _change(self, layer: Any, origin: BasePoint, rise: Steep) -> Steep:
         """Return D less its constant term, as a series in x = rise/gap composed with x."""
-        gap = origin.gap
+        gap = origin.deficit
         inner = rise.terms / Scaled(gap.mantissa, gap.exponent + origin.exponent)
         is_line, logs = not inner.mantissa[2:].any(), inner.log()
         # A power of x has no coefficient above 1, so a term of the outer series that is far below
@@ -82,7 +82,7 @@ class TabledCoefficients(Coefficients):
         layers: Any = self._network.layers
         points, count = self._points.at_one, int(counts.max())
 
-        def at(k: int, below: Floats, above: Floats) -> jets.Local:
+        def at(k: int, below: Floats, above: Floats) -> Local:
             activation, q = layers[k].activation, points[k].variance
             return hermite.local(
                 activation, q, mean_square(activation.mixture, q), below, above, count
