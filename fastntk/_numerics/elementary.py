@@ -31,6 +31,8 @@ _LIFT = 100  # 2^(k + _LIFT) is a normal float even where 2^k is not
 _EXPM1_SERIES = tuple(1 / math.factorial(k) for k in range(13, 0, -1))
 _ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(10, 0, -1))
 _SINE_SERIES = [(-1) ** k * (2 * k + 2) / math.factorial(2 * k + 3) for k in range(13, -1, -1)]
+# That of (e^y − 1 − y)/y² in y is enough for |y| ≤ 1.
+_EXPM1MX_SERIES = tuple(1 / math.factorial(k) for k in range(19, 1, -1))
 
 
 @inline
@@ -99,6 +101,26 @@ def expm1(x: float) -> Any:
     """Return e^x − 1, for x at most 600."""
     power, excess = _reduced(x)
     return fma(power, excess, power - 2.0**_LIFT) * 2.0**-_LIFT
+
+
+@inline
+def expm1mx(y: Any) -> Any:
+    """Return e^y − 1 − y to its own relative accuracy, for a real or a complex y.
+
+    It has a branch and a call, so a loop over it does not vectorise.
+    """
+    if y.real**2 + y.imag**2 > 1:
+        return np.exp(y) - 1 - y
+    return horner(_EXPM1MX_SERIES, y) * y * y
+
+
+@jit
+def expm1mx_of_array(y: Floats) -> Floats:
+    """Return e^y − 1 − y for each element."""
+    values = np.empty(len(y))
+    for i in range(len(y)):
+        values[i] = expm1mx(y[i])
+    return values
 
 
 @inline
