@@ -39,6 +39,8 @@ def assert_relative(values, exact, bound):
     """Hold each value to its own size. Zeros must be exact, and subnormals right to two places."""
     values, exact = np.asarray(values), np.array(exact, float)
     assert values.shape == exact.shape
+    assert exact.size, "nothing is compared"
+    assert np.isfinite(exact).all(), "an infinite reference would allow any value"
     allowed = bound * abs(exact) + np.where(exact != 0, 1e-323, 0)
     wrong = np.flatnonzero(~(abs(values - exact) <= allowed))
     assert not len(wrong), f"at {wrong[:5]}: {values.flat[wrong[:5]]} for {exact.flat[wrong[:5]]}"
@@ -46,6 +48,7 @@ def assert_relative(values, exact, bound):
 
 def assert_logs(logs, exact, bound):
     """Hold logarithms to an absolute bound, or to four spacings where that is more."""
+    assert np.size(logs) == np.size(exact) > 0
     with mpmath.workdps(50):
         for log, value, most in np.broadcast(logs, np.array(exact, object), bound):
             true = mpmath.log(mpmath.mpf(value))
@@ -54,6 +57,7 @@ def assert_logs(logs, exact, bound):
 
 def assert_entries(matrix, exact, bound=1e-12):
     exact = np.array(exact, float).reshape(matrix.shape)
+    assert np.isfinite(exact).all(), "an infinite reference would allow any value"
     sizes = np.sqrt(exact.diagonal())
     assert (abs(matrix - exact) <= bound * np.outer(sizes, sizes) + 1e-320).all()
 

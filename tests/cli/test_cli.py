@@ -283,5 +283,9 @@ def test_validate_can_fail(run, monkeypatch):
 
     monkeypatch.setattr(NTK, "taylor", spoiled)
     report = fastntk.validate(NTK(2), 100)
-    assert (report.ok, report.where, report.error) == (False, 37, pytest.approx(1e-11, rel=1e-3))
+    assert (report.ok, report.where, report.error) == (
+        False,
+        37,
+        pytest.approx(1e-11, rel=1e-3, abs=0),
+    )
     assert "FAILED" in run("validate ntk:depth=2 laplace --order 100", status=1)

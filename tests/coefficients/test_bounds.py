@@ -30,6 +30,7 @@ TANH = NTK(2, activation="tanh")
 def test_the_bounds_from_a_short_table_hold_over_a_long_one(kernel):
     logs, n = kernel.taylor(1023, log=True), bounds.ladder(128)
     found = bounds.log_rests(kernel._expansion, 128)
+    assert 128 in n
     assert (found[:, n == 128] < kernel.trace(log=True)).all()
     for parity in range(2):
         own = np.where(np.arange(1024) % 2 == parity, logs, -np.inf)

@@ -123,7 +123,7 @@ def test_normalising_what_overflows():
     assert_relative(huge.normalized().coefficient(ORDERS), plain.coefficient(ORDERS) / 3001, 1e-12)
     for kernel in (huge.normalized(), (2 * huge + Laplace()).normalized()):
         assert_entries(kernel.gram(ROWS[:-1]), plain.normalized().gram(ROWS[:-1]))
-        assert kernel(0.3) == pytest.approx(plain(0.3) / 3001, rel=1e-13)
+        assert kernel(0.3) == pytest.approx(plain(0.3) / 3001, rel=1e-13, abs=0)
     assert_entries((plain**200).normalized().gram(ROWS), plain.normalized().gram(ROWS) ** 200)
 
 

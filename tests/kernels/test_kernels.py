@@ -63,11 +63,17 @@ def test_shapes_and_rounded_cosines():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        *[(lambda x=x: NTK(x), "depth") for x in (-1, 1.5, True, math.nan, 10**5 + 1, "2", None)],
-        *[(lambda x=x: NTK(1, x), "beta") for x in (math.nan, math.inf, 1e101, 1j, True)],
-        *[(lambda x=x: ExpPower(x), "gamma") for x in (0, -1, 2.1, math.nan)],
-        *[(lambda x=x: Laplace(x), "sigma") for x in (0, -1, math.inf, 10**400)],
-        *[(lambda x=x: NTK(2).taylor(x), "order") for x in (-1, 0.5, True, math.inf, 10**5000)],
+        *[
+            (lambda x=x: NTK(x), "depth must")
+            for x in (-1, 1.5, True, math.nan, 10**5 + 1, "2", None)
+        ],
+        *[(lambda x=x: NTK(1, x), "beta must") for x in (math.nan, math.inf, 1e101, 1j, True)],
+        *[(lambda x=x: ExpPower(x), "gamma must") for x in (0, -1, 2.1, math.nan)],
+        *[(lambda x=x: Laplace(x), "sigma must") for x in (0, -1, math.inf, 10**400)],
+        *[
+            (lambda x=x: NTK(2).taylor(x), "order must")
+            for x in (-1, 0.5, True, math.inf, 10**5000)
+        ],
         *[
             (lambda x=x: NTK(2).coefficient(x), "n must")
             for x in ([1, -1], 0.5, True, "1", 10**400)
@@ -79,14 +85,14 @@ def test_shapes_and_rounded_cosines():
         (lambda: Laplace().taylor(10**6 + 1, "series"), "order .* 1e6"),
         (lambda: NTK(2).coefficient([1, True]), "n must .* booleans"),
         (lambda: NTK(2)([[1]], [[1]]), "gram.*fastntk.sklearn"),
-        (lambda: NTK(2).taylor(5, "fft"), "method"),
-        (lambda: NTK(2).taylor(5, log="yes"), "log"),
-        (lambda: NTK(2).coefficient(5, log=1), "log"),
-        (lambda: reference.taylor(NTK(2), 10**4 + 1), "order"),
-        (lambda: reference.taylor(NTK(2), 5, 0), "digits"),
-        (lambda: reference.coefficient(NTK(2), 5, 1001), "digits"),
-        (lambda: reference.taylor("ntk", 5), "kernel"),
-        (lambda: fastntk.validate(NTK(2), -1), "order"),
+        (lambda: NTK(2).taylor(5, "fft"), "method must"),
+        (lambda: NTK(2).taylor(5, log="yes"), "log must"),
+        (lambda: NTK(2).coefficient(5, log=1), "log must"),
+        (lambda: reference.taylor(NTK(2), 10**4 + 1), "order must"),
+        (lambda: reference.taylor(NTK(2), 5, 0), "digits must"),
+        (lambda: reference.coefficient(NTK(2), 5, 1001), "digits must"),
+        (lambda: reference.taylor("ntk", 5), "kernel must"),
+        (lambda: fastntk.validate(NTK(2), -1), "order must"),
     ],
 )
 def test_bad_arguments_are_named(call, message):

@@ -145,23 +145,20 @@ def test_a_function_of_one_argument():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("sigma", [1, 0.25, 1e4])
-@pytest.mark.parametrize("third", [lambda x, r: x * x / 3, lambda x, r: 5 / 3 * r * r])
-def test_float_constants_give_the_true_law_or_are_named(sigma, third):
-    def rounded(u, m):
-        r = m.sqrt(2 - 2 * u) / sigma
-        x = 5**0.5 * r
-        return (1 + x + third(x, r)) * m.exp(-(5**0.5) * r)
+def test_float_constants_give_the_true_law_or_are_named(sigma):
+    """Matérn's term in r³ cancels only if the square in its polynomial is that of the same √5."""
 
-    def summed(u, m):
-        r = m.sqrt(2 - 2 * u) / sigma
-        return (1 + 5**0.5 * r + r * r * 5 / 3) * m.exp(-(5**0.5) * r)
+    def with_square(square):
+        def function(u, m):
+            r = m.sqrt(2 - 2 * u) / sigma
+            return (1 + 5**0.5 * r + square(r)) * m.exp(-(5**0.5) * r)
 
-    for function in (rounded, summed):
-        try:
-            outcome = str(Formula(function).asymptotics().exponent)
-        except ValueError as refusal:
-            outcome = str(refusal)
-        assert outcome == "-3.5" or "float constants" in outcome
+        return Formula(function)
+
+    assert with_square(lambda r: (5**0.5 * r) ** 2 / 3).asymptotics().exponent == -3.5
+    for square in (lambda r: 5 / 3 * r * r, lambda r: r * r * 5 / 3):
+        with pytest.raises(ValueError, match=r"no power law.* float constants"):
+            with_square(square).asymptotics()
 
 
 @pytest.mark.slow

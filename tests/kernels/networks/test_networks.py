@@ -117,7 +117,7 @@ def test_the_two_methods_agree_in_both_parities(kernel):
     n = np.arange(20_001)
     table, composed = (kernel.taylor(n[-1], method, log=True) for method in ("auto", "series"))
     assert (np.isneginf(table) == np.isneginf(composed)).all()
-    live = np.isfinite(table)
+    live = ~np.isneginf(table)
     allowed = np.maximum(
         coefficient_bound(kernel, n, "series")[live], 4 * np.spacing(abs(table[live]))
     )
@@ -233,7 +233,7 @@ def test_names_and_defaults():
         "NTK(depth=3, beta=0.0)",
     )
     kernel = NNGP(2, activation="leaky_relu", residual=True)
-    assert (kernel.slope, kernel.weight_var) == (0.01, pytest.approx(2 / 1.0001, rel=EPS))
+    assert (kernel.slope, kernel.weight_var) == (0.01, pytest.approx(2 / 1.0001, rel=EPS, abs=0))
     assert str(kernel) == "nngp:depth=2,activation=leaky_relu,residual=true"
     assert words.kernel("NNGP:depth=2, Activation=Leaky-ReLU, residual=1") == kernel
     for kernel in HARD:

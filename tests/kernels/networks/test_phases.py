@@ -28,7 +28,7 @@ def test_against_the_layers_themselves(name):
         NNGP(30, activation=name, weight_var=w, bias_var=b)(1),
     )
     found, chi = phase(name, w, b), w * EXACT[name].moments(big, q, q, q)[1]
-    assert (found.variance, found.chi) == pytest.approx((float(q), float(chi)), rel=1e-14)
+    assert (found.variance, found.chi) == pytest.approx((float(q), float(chi)), rel=1e-14, abs=0)
 
 
 @pytest.mark.slow
@@ -44,7 +44,9 @@ def test_the_edge_parts_order_from_chaos(name, bias_var):
 
 def test_a_faint_bias_keeps_its_digits():
     """Near q = 0, tanh has b = 4q³/3 and w = 1 + 2q."""
-    assert edge_of_chaos("tanh", 1e-30) - 1 == pytest.approx(2 * math.cbrt(0.75e-30), rel=1e-5)
+    assert edge_of_chaos("tanh", 1e-30) - 1 == pytest.approx(
+        2 * math.cbrt(0.75e-30), rel=1e-5, abs=0
+    )
 
 
 @pytest.mark.parametrize(
@@ -75,7 +77,7 @@ def test_a_layer_may_leap_over_two_fixed_points():
     bump = Activation(lambda x, m: m.exp(-x * x) + x * x / 1000)
     assert phase(bump, 1000) == Phase(math.inf, math.inf)
     settled = NNGP(100, activation=bump, weight_var=1000, input_var=50).trace()
-    assert phase(bump, 1000, input_var=50).variance == pytest.approx(settled, rel=1e-12)
+    assert phase(bump, 1000, input_var=50).variance == pytest.approx(settled, rel=1e-12, abs=0)
 
 
 @pytest.mark.slow
@@ -85,8 +87,10 @@ def test_an_activation_that_oscillates_for_ever():
     assert phase(SNAKE, 1) == Phase(math.inf, 1.5)
     w = 1 - 2.0**-20
     slow = phase(SNAKE, w)
-    assert (slow.variance, slow.chi) == pytest.approx((0.375 * w / (1 - w), 1.5 * w), rel=1e-13)
-    assert edge_of_chaos(SNAKE, 10) == pytest.approx(2 / 3, rel=1e-15)
+    assert (slow.variance, slow.chi) == pytest.approx(
+        (0.375 * w / (1 - w), 1.5 * w), rel=1e-13, abs=0
+    )
+    assert edge_of_chaos(SNAKE, 10) == pytest.approx(2 / 3, rel=1e-15, abs=0)
 
 
 @pytest.mark.slow
@@ -116,7 +120,7 @@ def test_random_maps_with_two_fixed_points_against_their_layers():
             q = min(w * bump_and_square(q, 1, 1, 1 / 64) + b, 1e100)
         expected = q if q < 1e100 else math.inf
         variance = phase(activation, w, b, input_var=input_var).variance
-        assert variance == pytest.approx(expected, rel=1e-12)
+        assert variance == pytest.approx(expected, rel=1e-12, abs=0)
         outcomes.add(math.isinf(expected))
     assert outcomes == {False, True}
 
@@ -125,7 +129,7 @@ def test_the_variance_starts_where_the_networks_does():
     """relu2 maps q to 3wq²/2 + b, which here has the fixed points 0.3 and 1.2."""
     w = 4 / 9
     assert phase("relu2", w, 0.24).variance == math.inf
-    assert phase("relu2", w, 0.24, input_var=0.9).variance == pytest.approx(0.3, rel=1e-14)
+    assert phase("relu2", w, 0.24, input_var=0.9).variance == pytest.approx(0.3, rel=1e-14, abs=0)
     assert phase("relu", 2, input_var=0.25) == Phase(0.25, 1)
     weight = NNGP(1, activation="gelu").weight_var
     ends = [phase("gelu", x).variance for x in np.nextafter(weight, [0, math.inf])]
@@ -137,7 +141,7 @@ def test_fixed_points_far_from_1():
     """(1 + x²)^(2/5) has E[φ²] → E|z|^(8/5)·q^(4/5)."""
     moment = 2**0.8 * math.gamma(1.3) / math.sqrt(math.pi)
     root = Activation(lambda x, m: (1 + x * x) ** (m.mpf(2) / 5))
-    assert phase(root, 1e8).variance == pytest.approx((1e8 * moment) ** 5, rel=1e-13)
+    assert phase(root, 1e8).variance == pytest.approx((1e8 * moment) ** 5, rel=1e-13, abs=0)
     shifted = Activation(lambda x, m: x + m.mpf(10) ** -20)
     assert phase(shifted, 0.5).variance == pytest.approx(1e-40, rel=1e-13, abs=0)
 

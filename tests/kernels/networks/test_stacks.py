@@ -42,7 +42,7 @@ def test_defaults_and_slopes_follow_each_activation():
     kernel = NTK(3, activation=["relu", "leaky_relu", "abs"], slope=0.5)
     assert (kernel.weight_var, kernel.slope) == ((2, 1.6, 1), 0.5)
     assert kernel == NTK(3, activation=kernel.activation, slope=[None, 0.5, 0])
-    assert kernel.nngp()(1) == pytest.approx(1, rel=1e-15)
+    assert kernel.nngp()(1) == pytest.approx(1, rel=1e-15, abs=0)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,9 @@ def test_a_smooth_layer_hands_a_kink_on():
     own = Activation(lambda x, m: m.tanh(x))
     for activations in (["tanh", "relu"], ["relu", own]):
         kernel = NTK(2, activation=activations, bias_var=0.1)
-        assert kernel._expansion.table(0, 10**6, log=False)  # which holds head against tail
+        law = kernel.asymptotics()
+        assert law.exponent == -1.5
+        assert_relative(kernel.taylor(10**6)[-1] * 1e9, law.even, 1e-2)
         assert compare(kernel, fastntk.Laplace()).relation == "equal"
 
 

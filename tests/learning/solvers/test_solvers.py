@@ -217,23 +217,30 @@ def test_parallel_rows_that_the_kernel_tells_apart_are_kept():
 
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize(
-    "kernel",
-    [ExpPower(2), Matern(2.5), Laplace(), NTK(2, bias_var=1), NNGP(2), Polynomial([1] * 5)],
+    ("kernel", "shortest_span", "takes_unix_times"),
+    [
+        (ExpPower(2), 1, True),
+        (Matern(2.5), 0.1, True),
+        (Laplace(), 1e-8, True),
+        (NTK(2, bias_var=1), 1e-8, False),
+        (NNGP(2), 0.01, False),
+        (Polynomial([1] * 5), 1, False),
+    ],
     ids=str,
 )
-def test_close_rows_are_interpolated_or_refused(kernel, way):
-    y, refusals = np.array([0, 1, 0, 1, 0]), 0
-    columns = [np.linspace(0, 10.0**-k, 5) for k in (0, 1, 2, 4, 8, 12, 16, 30)]
-    columns += [1.7 * 10.0**k + 60 * np.arange(5) for k in (9, 12, 13, 14, 15)]  # Unix times
-    for column in columns:
+def test_close_rows_are_interpolated_or_refused(kernel, shortest_span, takes_unix_times, way):
+    y = np.array([0, 1, 0, 1, 0])
+    spans = [1, 0.1, 0.01, 1e-4, 1e-8, 1e-12, 1e-16, 1e-30]
+    cases = [(np.linspace(0, span, 5), span >= shortest_span) for span in spans]
+    cases += [(1.7 * 10.0**k + 60 * np.arange(5), takes_unix_times) for k in (9, 12, 13, 14, 15)]
+    for column, is_answered in cases:
         rows = np.column_stack([column, np.ones(5)])
-        try:
+        if is_answered:
             predicted = fit(kernel, given(way, rows), y).predict(rows)
-        except ValueError as error:
-            refusals += "ill-conditioned" in str(error)
-        else:
             np.testing.assert_allclose(predicted, y, atol=1e-4)
-    assert 0 < refusals < len(columns)
+        else:
+            with pytest.raises(ValueError, match="ill-conditioned"):
+                fit(kernel, given(way, rows), y).predict(rows)
 
 
 def test_a_column_in_huge_units_does_not_make_rows_proportional():

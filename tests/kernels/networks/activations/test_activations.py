@@ -1,5 +1,6 @@
 """Networks of any activation: the nine names on that engine, against stored values and mpmath."""
 
+import importlib.util
 import math
 
 import numpy as np
@@ -157,7 +158,9 @@ def test_fifty_layers(name):
     kernel = network(50, name, bias_var=0.01)
     assert_relative(kernel.coefficient([10**6]), reference.coefficient(kernel, [10**6], 13), 5e-12)
     assert_against_mpmath(kernel, rows(2, 3))
-    assert kernel.taylor(200).sum() + kernel.remainder(200) == pytest.approx(kernel(1), rel=1e-12)
+    assert kernel.taylor(200).sum() + kernel.remainder(200) == pytest.approx(
+        kernel(1), rel=1e-12, abs=0
+    )
 
 
 @pytest.mark.parametrize(
@@ -182,7 +185,9 @@ def test_the_matern_kernel_of_the_same_rkhs(kernel, nu):
 )
 def test_a_law_has_the_constants_of_the_tail(kernel):
     law, n = kernel.asymptotics(), 10**15 - 1
-    assert kernel.coefficient(n) * float(n) ** -law.exponent == pytest.approx(law.odd, rel=1e-6)
+    assert kernel.coefficient(n) * float(n) ** -law.exponent == pytest.approx(
+        law.odd, rel=1e-6, abs=0
+    )
 
 
 @slow
@@ -221,7 +226,9 @@ def test_a_jump_has_no_ntk(capsys):
     with pytest.raises(ValueError, match=r"step jumps at x = 0.* no NTK"):
         NTK(2, activation="step")
     assert cli.main(["coefficient", "nngp:depth=1,activation=step", "1"]) == 0
-    assert float(capsys.readouterr().out.split(",")[-1]) == pytest.approx(1 / math.pi, rel=1e-14)
+    assert float(capsys.readouterr().out.split(",")[-1]) == pytest.approx(
+        1 / math.pi, rel=1e-14, abs=0
+    )
 
 
 def test_limits_are_refused_with_a_remedy():
@@ -248,7 +255,9 @@ def test_scikit_learn_has_gradients():
 @slow
 def test_relu_imports_none_of_this():
     code = "import sys, fastntk; fastntk.NTK(4, 1).taylor(1000); print(*sys.modules)"
-    assert "networks.sphere.general" not in python(code)
+    general_engine = "fastntk.kernels.networks.sphere.general"
+    assert importlib.util.find_spec(general_engine)
+    assert general_engine not in python(code)
 
 
 @pytest.mark.parametrize(("bias_var", "seam"), [(8e-6, 128), (4.8e-6, 512)])

@@ -58,7 +58,7 @@ def test_far_orders_of_ones_own_relu(keywords):
     own, known = (NTK(10, 1, activation=x, **keywords) for x in (KNOWN["relu"], "relu"))
     orders = [0, 1, 127, 128, 10**4 + 1, 10**15]
     assert_relative(own.coefficient(orders), known.coefficient(orders), 1e-12)
-    assert own.asymptotics().odd == pytest.approx(known.asymptotics().odd, rel=1e-12)
+    assert own.asymptotics().odd == pytest.approx(known.asymptotics().odd, rel=1e-12, abs=0)
 
 
 @pytest.mark.slow

@@ -69,7 +69,7 @@ def test_the_contour_agrees_with_composition(kernel):
     n = np.arange(3001 if kernel.depth > 9 else 50_001)
     table, composed = (kernel.taylor(n[-1], method, log=True) for method in ("auto", "series"))
     assert (np.isneginf(table) == np.isneginf(composed)).all()
-    live = np.isfinite(table)
+    live = ~np.isneginf(table)
     allowed = np.maximum(1e-14 * np.maximum(n, 100)[live], 4 * np.spacing(abs(table[live])))
     assert (abs(table[live] - composed[live]) <= allowed).all()
     assert copy.copy(kernel).coefficient(n[::97], log=True).tolist() == table[::97].tolist()
@@ -241,17 +241,42 @@ def test_deep_layers_do_not_magnify_the_rounding_on_a_contour():
         assert_relative((values[0] / values[1]).value(), 1, 1e-12)
 
 
+TINY, HUGE = 1e-12, 1e12
+CORNERS = list(itertools.product((TINY, HUGE), (0, HUGE), (TINY, HUGE)))  # weight, bias and input
+GROWING = {corner: "below 1e.60 .*; use a smaller" for corner in CORNERS if corner[0] == HUGE}
+NEAR_ONE = "too many Hermite terms; use a smaller"
+BIAS_ALONE = dict.fromkeys([(TINY, HUGE, TINY), (TINY, HUGE, HUGE)], NEAR_ONE)
+REFUSED_CORNERS = {
+    "relu": {},
+    "erf": {},
+    "gelu": GROWING,
+    "tanh": BIAS_ALONE | {(HUGE, HUGE, TINY): NEAR_ONE},
+    "sigmoid": BIAS_ALONE | {(HUGE, HUGE, TINY): NEAR_ONE, (HUGE, 0, TINY): NEAR_ONE},
+    "silu": BIAS_ALONE | GROWING,
+    "softplus": BIAS_ALONE | GROWING,
+}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["relu", "erf", "gelu", "tanh", "sigmoid", "silu", "softplus"])
-def test_the_ends_of_the_ranges_give_a_value_or_a_reason(name):
+@pytest.mark.parametrize(("name", "refusals"), REFUSED_CORNERS.items(), ids=REFUSED_CORNERS)
+def test_the_ends_of_the_ranges_give_a_value_or_a_reason(name, refusals):
+    """The last layer's β² is a part of a_0, and with tiny weights it is all of it."""
     depth = 1000 if name in ("relu", "erf", "gelu") else 100
-    for w, b, input_var in itertools.product((1e-12, 1e12), (0, 1e12), (1e-12, 1e12)):
-        kernel = NTK(depth, 1e100, activation=name, weight_var=w, bias_var=b, input_var=input_var)
-        try:
-            outcome = np.isfinite(kernel.taylor(1, log=True)).all()
-        except ValueError as refusal:
-            outcome = "; use " in str(refusal)
-        assert outcome
+    beta = 1e100
+    for corner in CORNERS:
+        variances = dict(zip(("weight_var", "bias_var", "input_var"), corner, strict=True))
+        kernel = NTK(depth, beta, activation=name, **variances)
+        if corner in refusals:
+            with pytest.raises(ValueError, match=refusals[corner]):
+                kernel.taylor(1, log=True)
+            continue
+        logs = kernel.taylor(1, log=True)
+        assert np.isfinite(logs).all(), corner
+        excess = logs[0] - 2 * math.log(beta)
+        if variances["weight_var"] == TINY:
+            assert abs(excess) < 1e-11, corner
+        else:
+            assert excess > 0.5, corner
 
 
 def test_a_huge_variance_with_a_bias_gives_nearly_a_step():
