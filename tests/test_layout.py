@@ -50,6 +50,13 @@ def test_imports_point_downward():
             assert HEIGHT[part] > HEIGHT[name[1]], (part, name)
 
 
+def test_each_folder_of_tests_mirrors_one_of_the_package():
+    tests = ROOT / "tests"
+    folders = {path.parent.relative_to(tests).parts for path in tests.rglob("*.py")}
+    assert ("kernels", "networks") in folders
+    assert folders <= {module[:-1] for module in MODULES}
+
+
 def test_only_the_runtime_knows_numba():
     users = {module for module, name in imports() if name[0] in ("numba", "llvmlite")}
     assert users == {("_runtime", name) for name in ("cache", "jit", "lanes", "simd")}
