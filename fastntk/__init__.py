@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fastntk.kernels.base import Kernel
     from fastntk.kernels.exp_power import ExpPower, Laplace
     from fastntk.kernels.formula import Formula
+    from fastntk.kernels.gram_kernel import GramKernel
     from fastntk.kernels.matern import Matern
     from fastntk.kernels.networks import NNGP, NTK
     from fastntk.kernels.networks.activations.own import Activation
@@ -36,6 +37,7 @@ __all__ = [
     "DataCurve",
     "ExpPower",
     "Formula",
+    "GramKernel",
     "Kernel",
     "Laplace",
     "LearningCurve",
@@ -67,6 +69,7 @@ _HOMES = {
     "Phase": "kernels.networks.phases",
     "phase": "kernels.networks.phases",
     "edge_of_chaos": "kernels.networks.phases",
+    "GramKernel": "kernels.gram_kernel",
     "Kernel": "kernels.base",
     "Formula": "kernels.formula",
     "Polynomial": "kernels.polynomial",

@@ -10,6 +10,7 @@ from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
 from fastntk.kernels.base import Kernel
+from fastntk.kernels.gram_kernel import GramKernel
 from fastntk.kernels.registry import register
 from fastntk.reference.model import Model
 from fastntk.reference.tools import context
@@ -23,6 +24,7 @@ __all__ = [
     "Finite",
     "Flag",
     "Geometric",
+    "GramKernel",
     "Kernel",
     "Law",
     "Model",

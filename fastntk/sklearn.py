@@ -29,6 +29,7 @@ from fastntk._runtime.types import Floats
 from fastntk.gram.direction import Direction
 from fastntk.kernels import registry
 from fastntk.kernels.base import Kernel
+from fastntk.kernels.gram_kernel import GramKernel
 from fastntk.learning import tuning
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class _DefaultBounds(tuple[float, float]):
     """Bounds that the user did not give, and that may therefore go unused."""
 
 
-def _tuned(family: type[Kernel]) -> dict[str, parameters.Real]:
+def _tuned(family: type[GramKernel]) -> dict[str, parameters.Real]:
     ranges = {p.name: getattr(p.range, "entry", p.range) for p in parameters.of(family)}
     return {name: r for name, r in ranges.items() if isinstance(r, parameters.Real) and r.tuned}
 
@@ -70,17 +71,17 @@ def _checked_bounds(
 
 
 class _Adapter(base.Kernel):  # type: ignore[misc]
-    family: ClassVar[type[Kernel]]
+    family: ClassVar[type[GramKernel]]
 
     @property
-    def kernel(self) -> Kernel:
+    def kernel(self) -> GramKernel:
         """The fastntk kernel with the present parameters."""
         return (
             self._plain.normalized() if checks.flag("normalized", self.normalized) else self._plain
         )
 
     @property
-    def _plain(self) -> Kernel:
+    def _plain(self) -> GramKernel:
         values = {name: getattr(self, name) for name, *_ in parameters.of(self.family)}
         values = {name: value for name, value in values.items() if value is not None}
         for name, allowed in _tuned(self.family).items():
@@ -89,7 +90,7 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
                 values[name] = np.where(abs(value - inside) < _ROUNDING * inside, inside, value)
         return self.family(**values)
 
-    def _entries(self, kernel: Kernel, name: str) -> Floats:
+    def _entries(self, kernel: GramKernel, name: str) -> Floats:
         """Return a parameter as a vector. The kernel holds a list of equal entries as one."""
         return np.asarray(getattr(kernel, name) * np.ones(np.size(getattr(self, name))))
 
@@ -124,7 +125,8 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
         bounds: Floats = super().bounds
         tuned = [p for p in self.hyperparameters if not p.fixed]
         defaults = [p.name for p in tuned if self._has_default_bounds(p.name)]
-        if self.family.stationary or not defaults:
+        kernel = self._plain
+        if not defaults or kernel.stationary or not isinstance(kernel, Kernel):
             return bounds
         names = np.repeat([p.name for p in tuned], [p.n_elements for p in tuned])
         start = self.theta[:, None]
@@ -138,7 +140,7 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
             for name in defaults
         )
         is_normalized = checks.flag("normalized", self.normalized)
-        for name, low, high in tuning.narrowed(self._plain, is_normalized, intervals):
+        for name, low, high in tuning.narrowed(kernel, is_normalized, intervals):
             bounds[names == name] = start[names == name] + [low, high]
         return bounds
 
@@ -201,7 +203,7 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
 
 
 @functools.cache
-def _signature(family: type[Kernel]) -> inspect.Signature:
+def _signature(family: type[GramKernel]) -> inspect.Signature:
     """Return the family's parameters, then their bounds; those given by keyword come last."""
     Argument, tuned = inspect.Parameter, _tuned(family)
     values, bounds = [Argument("self", Argument.POSITIONAL_OR_KEYWORD)], []
@@ -218,7 +220,7 @@ def _signature(family: type[Kernel]) -> inspect.Signature:
 
 
 @functools.cache
-def _adapter(family: type[Kernel]) -> Any:
+def _adapter(family: type[GramKernel]) -> Any:
     """Return the scikit-learn class of a family."""
     signature, tuned = _signature(family), _tuned(family)
 

@@ -23,7 +23,7 @@ from fastntk.kernels import registry
 
 @pytest.fixture(autouse=True)
 def _own_registry(monkeypatch):
-    monkeypatch.setattr(registry, "_homes", dict(registry._homes))
+    monkeypatch.setattr(registry, "_entries", list(registry._entries))
 
 
 @pytest.fixture

@@ -109,7 +109,7 @@ def file_graph():
 
 def test_the_files_import_each_other_in_no_circle_but_the_algebras():
     graph = file_graph()
-    graph["kernels", "base"].remove(("kernels", "operations"))
+    graph["kernels", "gram_kernel"].remove(("kernels", "operations"))
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
 
 

@@ -28,7 +28,10 @@ _CANCELLED_DIGITS = 120  # what the reference's quadrature can afford to lose in
 
 def drawable() -> list[type[Kernel]]:
     """Return the families that have a reference to be held against."""
-    return [*(family for family in registry.families() if family.reference), Polynomial, Formula]
+    registered = [
+        family for family in registry.families() if issubclass(family, Kernel) and family.reference
+    ]
+    return [*registered, Polynomial, Formula]
 
 
 def _is_modest(kernel: Kernel) -> bool:

@@ -153,6 +153,7 @@ def _single(parameter: "Parameter", text: str) -> Any:
 
 def _build(text: str) -> "Kernel":
     from fastntk._arguments import parameters
+    from fastntk.kernels.base import check_kernel
 
     word, _, listed = map(str.strip, text.partition(":"))
     if word not in registry.words():
@@ -180,7 +181,8 @@ def _build(text: str) -> "Kernel":
         if parameter.required and parameter.name not in given:
             raise ValueError(f"{word} needs {parameter.name}, as in {parameters.example(family)}")
     normalized = parameters.NORMALIZED.range.check("normalized", given.pop("normalized", False))
-    return family(**given).normalized() if normalized else family(**given)
+    kernel = check_kernel("kernel", family(**given))
+    return kernel.normalized() if normalized else kernel
 
 
 def kernel(word: str) -> "Kernel":

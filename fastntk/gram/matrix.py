@@ -132,7 +132,7 @@ def times(points: Rows, entries: Entries, columns: Floats) -> Floats:
         own = spans[i]
         strip = np.zeros_like(vectors[:, : own.stop])
         for other in spans[: i + 1]:
-            values = entries.of(Tile.multiply(points, own, points, other))
+            values = entries.of(Tile(points, own, points, other))
             width = other.stop - other.start
             values[:, width:] = 0
             strip[:, own] += _tile_times(values, vectors[:, other])
@@ -162,7 +162,7 @@ def lower_bands(points: Rows, entries: Entries, height: int) -> list[Floats]:
 
         def finish(place: tuple[slice, slice], first: int = first, out: Floats = turned) -> None:
             other, span = place
-            values = entries.of(Tile.multiply(points, other, points, span))
+            values = entries.of(Tile(points, other, points, span))
             out[other, span.start - first : span.stop - first] = values[:, : span.stop - span.start]
 
         places = [(other, span) for span in own for other in spans if other.start <= span.start]
@@ -179,7 +179,7 @@ def fill(out: Any, left: Rows, right: Rows, entries: Entries) -> None:
     def finish(place: tuple[slice, slice]) -> None:
         rows, columns = place
         height, width = rows.stop - rows.start, columns.stop - columns.start
-        values = entries.of(Tile.multiply(left, rows, right, columns))
+        values = entries.of(Tile(left, rows, right, columns))
         with np.errstate(under="ignore"):
             if symmetric and rows == columns:
                 _mirror(values)

@@ -44,6 +44,21 @@ class Rows:
     def dense(self) -> bool:
         return isinstance(self.matrix, np.ndarray)
 
+    @property
+    def width(self) -> int:
+        return int(self.matrix.shape[1])
+
+    def array(self, span: slice) -> Floats:
+        """Return some rows as a new dense array, with their scales put back."""
+        stored = self.matrix[span]
+        block = empty(self.name, stored.shape)
+        if self.dense:
+            block[:] = stored
+        else:
+            stored.toarray(out=block)
+        block *= self.scale[span, None]
+        return np.asarray(block)
+
     def storage(self, span: slice) -> Storage:
         """Return some rows in the form that compiled code takes."""
         if self.dense:

@@ -1,4 +1,8 @@
-"""A kernel's values at points, as something that can be added, multiplied and normalised."""
+"""A kernel's values at points, as something that can be added, multiplied and normalised.
+
+A *surface* is the three functions by which a kernel gives values. Surfaces combine tile by tile, so
+a sum or a product of kernels never holds a whole matrix for each part.
+"""
 
 import functools
 import operator
@@ -7,13 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastntk._runtime.types import Floats
+from fastntk._runtime.types import Flags, Floats
 from fastntk.gram.direction import Direction
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
 
-_LEAST, _MOST = 1e-290, 1e308  # of a K(x, x) that has all its digits
+# The range in which K(x, x), and a product of two inverse roots of it, have all their digits.
+_LEAST = 1e-290
+_MOST = 1e308
 
 
 class Surface(NamedTuple):
@@ -23,66 +29,87 @@ class Surface(NamedTuple):
 
 
 def _combined(parts: Sequence[Surface], combine: Callable[[Iterable[Floats]], Floats]) -> Surface:
+    """Return the surface whose arrays are `combine` of the parts' arrays."""
+
     def quietly(arrays: Iterable[Floats]) -> Floats:
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
             return combine(arrays)
 
-    def entries(left: Rows, right: Rows, direction: Direction | None) -> Entries:
-        found = [part.entries(left, right, direction) for part in parts]
-        return Entries(
-            lambda tile: quietly(each.of(tile) for each in found), sum(each.cost for each in found)
-        )
+    def values(u: Floats) -> Floats:
+        return quietly(part.values(u.copy()) for part in parts)
 
-    return Surface(
-        lambda u: quietly(part.values(u.copy()) for part in parts),
-        lambda points: quietly(part.diagonal(points) for part in parts),
-        entries,
-    )
+    def diagonal(points: Rows) -> Floats:
+        return quietly(part.diagonal(points) for part in parts)
+
+    def entries(left: Rows, right: Rows, direction: Direction | None) -> Entries:
+        of_parts = [part.entries(left, right, direction) for part in parts]
+
+        def of(tile: Tile) -> Floats:
+            return quietly(part.of(tile) for part in of_parts)
+
+        return Entries(of, cost=sum(part.cost for part in of_parts))
+
+    return Surface(values, diagonal, entries)
 
 
 def weighted(parts: Sequence[Surface], weights: Sequence[float]) -> Surface:
-    return _combined(
-        parts, lambda arrays: functools.reduce(operator.iadd, map(operator.mul, arrays, weights))
-    )
+    """Return Σ weight·part."""
+
+    def total(arrays: Iterable[Floats]) -> Floats:
+        result: Floats = functools.reduce(operator.iadd, map(operator.mul, arrays, weights))
+        return result
+
+    return _combined(parts, total)
 
 
 def multiplied(parts: Sequence[Surface], powers: Sequence[int]) -> Surface:
-    return _combined(
-        parts, lambda arrays: functools.reduce(operator.imul, map(operator.pow, arrays, powers))
-    )
+    """Return Π part^power."""
+
+    def product(arrays: Iterable[Floats]) -> Floats:
+        result: Floats = functools.reduce(operator.imul, map(operator.pow, arrays, powers))
+        return result
+
+    return _combined(parts, product)
 
 
-def _inverse_roots(surface: Surface, points: Rows) -> Floats:
-    """Return 1/√K(x, x), and 0 for a row of zeros at which the kernel vanishes."""
-    diagonal = surface.diagonal(points)
-    vanishes = (diagonal == 0) & (points.norm == 0)
-    if not (fits := vanishes | (diagonal > _LEAST) & (diagonal <= _MOST)).all():
-        raise ValueError(
-            f"row {fits.argmin()} of {points.name} is too long or too short to be normalised, as "
-            "K(x, x)/K(1) leaves float64's range there; bring its length nearer to 1"
-        )
-    return np.where(vanishes, 0.0, 1 / np.sqrt(diagonal + vanishes))
+def normalised(kernel: Surface, may_vanish: Callable[[Rows], Flags]) -> Surface:
+    """Return K(x, y)/√(K(x, x) K(y, y)). A function of the cosine passes K/K(1) for K.
 
+    The result is 0 at a row where K(x, x) = 0, if `may_vanish` says that this is no underflow.
+    """
 
-def normalised(over_trace: Surface) -> Surface:
-    """Return K(x, y)/√(K(x, x) K(y, y)), given K/K(1)."""
+    def inverse_roots(points: Rows) -> Floats:
+        """Return 1/√K(x, x), and 0 where the kernel vanishes."""
+        squares = kernel.diagonal(points)
+        vanishes = squares == 0
+        if vanishes.any():
+            vanishes &= may_vanish(points)
+        fits = vanishes | ((squares > _LEAST) & (squares <= _MOST))
+        if not fits.all():
+            raise ValueError(
+                f"row {fits.argmin()} of {points.name} is too long or too short to be normalised, "
+                "as K(x, x)/K(1) leaves float64's range there; bring its length nearer to 1"
+            )
+        return np.divide(1.0, np.sqrt(squares), out=np.zeros(len(points)), where=~vanishes)
+
+    def diagonal(points: Rows) -> Floats:
+        return np.sign(inverse_roots(points))
 
     def entries(left: Rows, right: Rows, direction: Direction | None) -> Entries:
-        found, x = over_trace.entries(left, right, direction), _inverse_roots(over_trace, left)
-        y = x if right is left else _inverse_roots(over_trace, right)
+        plain = kernel.entries(left, right, direction)
+        left_factors = inverse_roots(left)
+        right_factors = left_factors if right is left else inverse_roots(right)
 
         def of(tile: Tile) -> Floats:
-            values = found.of(tile)
+            values = plain.of(tile)
             with np.errstate(all="ignore"):  # the columns past the last hold anything
-                values *= x[tile.rows, None]
-                values *= tile.across(y)
+                values *= left_factors[tile.rows, None]
+                values *= tile.across(right_factors)
             np.clip(values, -1, 1, out=values)
             if tile.is_diagonal():
-                np.fill_diagonal(values, np.sign(x[tile.rows]))
+                np.fill_diagonal(values, np.sign(left_factors[tile.rows]))
             return values
 
-        return Entries(of, found.cost + 2)
+        return Entries(of, plain.cost + 2)
 
-    return Surface(
-        over_trace.values, lambda points: np.sign(_inverse_roots(over_trace, points)), entries
-    )
+    return Surface(kernel.values, diagonal, entries)

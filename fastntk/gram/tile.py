@@ -6,14 +6,18 @@ near 0 and near π.
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
+from fastntk._runtime.cached import cached
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats, Integers
 from fastntk.gram import dense, pairs, sparse
 from fastntk.gram.rows import Rows
+
+Entry = TypeVar("Entry", bound=np.generic)
 
 # The rows of a tile's arrays are filled up to a multiple of this. So many independent sums hide the
 # latency of Horner's rule.
@@ -61,50 +65,78 @@ def _to_distances(
     return count
 
 
-def filled(values: Any) -> Any:
+def padded(count: int) -> int:
+    """Return the next multiple of LANES."""
+    return -(-count // LANES) * LANES
+
+
+def filled(values: NDArray[Entry]) -> NDArray[Entry]:
     """Return a copy whose rows are filled up with zeros, to a multiple of LANES."""
-    whole = np.zeros((*values.shape[:-1], -(-values.shape[-1] // LANES) * LANES), values.dtype)
-    whole[..., : values.shape[-1]] = values
+    *outer, width = values.shape
+    whole = np.zeros((*outer, padded(width)), values.dtype)
+    whole[..., :width] = values
     return whole
 
 
 def gaps_of(cosines: Floats) -> Floats:
     """Return the gaps of a vector of cosines, as one row of a tile."""
-    gaps = np.ones((1, -(-len(cosines) // LANES) * LANES))
+    gaps = np.ones((1, padded(len(cosines))))
     np.copysign(1 - abs(cosines), cosines, out=gaps[0, : len(cosines)])
     return gaps
 
 
-@dataclass(slots=True)
+@dataclass
 class Tile:
-    """The inner products of left[rows] with right[columns]. Columns past the last mean nothing."""
+    """The pairs of left[rows] with right[columns].
+
+    Its arrays have a row for each of the first. Their columns past the last of the second fill up
+    a vector, and mean nothing.
+    """
 
     left: Rows
     rows: slice
     right: Rows
     columns: slice
-    products: Floats
 
-    @classmethod
-    def multiply(cls, left: Rows, rows: slice, right: Rows, columns: slice) -> Self:
-        height, width = rows.stop - rows.start, columns.stop - columns.start
-        products = np.empty((height, -(-width // LANES) * LANES))
-        if left.dense and right.dense and height <= LANES < width:  # the fewer rows are repacked
-            turned = np.empty((width, LANES))
-            dense.products(right.matrix[columns], left.matrix[rows], turned)
-            products[:, :width], products[:, width:] = turned.T[:height], 0
-        elif left.dense and right.dense:
-            dense.products(left.matrix[rows], right.matrix[columns], products)
-        else:
-            products[:, :width] = sparse.products(left, rows, right, columns)
-            products[:, width:] = 0
-        return cls(left, rows, right, columns, products)
+    @property
+    def height(self) -> int:
+        return int(self.rows.stop - self.rows.start)
+
+    @property
+    def width(self) -> int:
+        return int(self.columns.stop - self.columns.start)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of the tile's arrays."""
+        return self.height, padded(self.width)
+
+    @cached
+    def products(self) -> Floats:
+        """The inner products of the rows as they are stored, which is without their `scale`."""
+        products = np.empty(self.shape)
+        if self._is_dense() and not self.height <= LANES < self.width:
+            dense.products(self.left.matrix[self.rows], self.right.matrix[self.columns], products)
+            return products
+        products[:, : self.width] = self._unpadded_products()
+        products[:, self.width :] = 0
+        return products
+
+    def _unpadded_products(self) -> Floats:
+        if not self._is_dense():
+            return sparse.products(self.left, self.rows, self.right, self.columns)
+        # The second factor of a dense product is repacked, so the few rows take that part.
+        transposed = np.empty((self.width, LANES))
+        dense.products(self.right.matrix[self.columns], self.left.matrix[self.rows], transposed)
+        return transposed.T[: self.height]
+
+    def _is_dense(self) -> bool:
+        return self.left.dense and self.right.dense
 
     def across(self, values: Floats) -> Floats:
         """Return this tile's share of values of the right rows, filled up with zeros."""
         share = values[self.columns]
-        missing = self.products.shape[1] - len(share)
-        return np.append(share, np.zeros(missing)) if missing else share
+        return filled(share) if len(share) % LANES else share
 
     def norms(self) -> tuple[Floats, Floats]:
         return self.left.norm[self.rows], self.across(self.right.norm)

@@ -1,77 +1,59 @@
-"""What every kernel offers. These methods check their arguments and hand on to an engine."""
+"""`Kernel`: a function of the cosine on the sphere, with its series and its spectra.
 
-import functools
+These public methods check their arguments, and hand on to what the family says of itself in
+`family`. Gram matrices and the algebra come from `gram_kernel`.
+"""
+
 import math
 from collections.abc import Callable
-from decimal import Decimal
-from fractions import Fraction
-from typing import Any, Never, cast
+from typing import TYPE_CHECKING, Any, Never, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from fastntk._arguments import checks, limits
 from fastntk._runtime.types import Floats
-from fastntk.gram import lazy, matrix, rows
-from fastntk.gram.direction import Direction
 from fastntk.kernels.family import Family
+from fastntk.kernels.gram_kernel import GramKernel, Number, check_gram_kernel
 from fastntk.spectrum import asymptotics
 from fastntk.spectrum.asymptotics import Asymptotics
 
 _ROUNDING = 1e-12  # how far past ±1 a float64 cosine may have been pushed
+_ROUNDING_UNITS = 8  # the same for a shorter type, in units of its last place
 _SERIES_BYTES = 160  # of working memory for each order, at most
 _LONG_TABLE = "use coefficient(n) for single orders, or the command `fastntk table` for a file"
-_SINGLE = (int, float, np.integer)
-_LARGEST = {np.dtype(np.float64): 1e308, np.dtype(np.float32): 3.4e38}
-_SMALLEST = {np.dtype(np.float64): 2.0**-1022, np.dtype(np.float32): 2.0**-126}  # with all digits
-
-Number = float | Fraction | Decimal
-
-
-def _algebra() -> Any:
-    from fastntk.kernels import operations
-
-    return operations
+_SINGLE_ORDER = (int, float, np.integer)
 
 
 class Kernel(Family):
-    """A kernel that depends, on the unit sphere, only on the cosine u = x·y; a frozen value.
+    """A `GramKernel` that depends, on the unit sphere, only on the cosine u = x·y.
 
-    Kernels add and multiply, also with positive numbers, and have whole powers. Any real
-    parameter may be a `Fraction`, a `Decimal` or an `mpf`, which `fastntk.reference` takes exactly.
+    It therefore has a Maclaurin series in u, and eigenvalues in every dimension. So do the sums,
+    products and normalisations of such kernels.
 
     Examples
     --------
-    >>> 2 * fastntk.NNGP(1) ** 3 + 1
-    2.0 * NNGP(depth=1) ** 3 + 1.0
+    >>> (2 * fastntk.NNGP(1) ** 3 + 1).trace()
+    3.0
     """
 
-    __array_ufunc__ = None  # so that a NumPy number leaves the product to the kernel
+    if TYPE_CHECKING:  # the algebra of `GramKernel` does not leave this class
 
-    def __add__(self, other: "Kernel | Number") -> "Kernel":
-        return cast(Kernel, _algebra().add(self, other))
-
-    def __radd__(self, other: Number) -> "Kernel":
-        return cast(Kernel, _algebra().add(other, self))
-
-    def __mul__(self, other: "Kernel | Number") -> "Kernel":
-        return cast(Kernel, _algebra().multiply(self, other))
-
-    __rmul__ = __mul__
-
-    def __truediv__(self, other: Number) -> "Kernel":
-        return cast(Kernel, _algebra().divide(self, other))
-
-    def __pow__(self, power: int) -> "Kernel":
-        return cast(Kernel, _algebra().power(self, power))
-
-    def __sub__(self, other: object = None) -> Never:
-        raise ValueError(
-            "a difference or a negative multiple of kernels need not be positive definite, so only "
-            "sums and positive multiples are allowed"
-        )
-
-    __rsub__ = __neg__ = __sub__
+        @overload
+        def __add__(self, other: "Kernel | Number") -> "Kernel": ...
+        @overload
+        def __add__(self, other: GramKernel) -> GramKernel: ...
+        def __add__(self, other: Any) -> Any: ...
+        @overload
+        def __mul__(self, other: "Kernel | Number") -> "Kernel": ...
+        @overload
+        def __mul__(self, other: GramKernel) -> GramKernel: ...
+        def __mul__(self, other: Any) -> Any: ...
+        def __radd__(self, other: Number) -> "Kernel": ...
+        def __rmul__(self, other: Number) -> "Kernel": ...
+        def __truediv__(self, other: Number) -> "Kernel": ...
+        def __pow__(self, power: int) -> "Kernel": ...
+        def normalized(self) -> "Kernel": ...
 
     def trace(self, log: bool = False) -> float:
         """Return K(1), which is the sum of the coefficients, and of the eigenvalues in any dim.
@@ -85,17 +67,6 @@ class Kernel(Family):
             return self._log_trace()
         return float(self._in_range(self._trace().value(), "the values"))
 
-    def normalized(self) -> "Kernel":
-        """Return K(x, y)/√(K(x, x) K(y, y)), which is 0 wherever K(x, x) is.
-
-        Examples
-        --------
-        >>> fastntk.NTK(depth=1).normalized().gram([[1, 0], [0, 2]]).round(6)
-        array([[1.      , 0.159155],
-               [0.159155, 1.      ]])
-        """
-        return cast(Kernel, _algebra().normalize(self))
-
     def _in_range(self, values: Floats, what: str) -> Floats:
         """Return values, unless they have overflowed."""
         if values.size and values.max() == math.inf:
@@ -108,7 +79,7 @@ class Kernel(Family):
         with np.errstate(under="ignore", over="ignore"):
             return self._in_range(np.exp(logs), what)
 
-    def __call__(self, u: ArrayLike, *_: Never, **__: Never) -> Any:
+    def __call__(self, u: ArrayLike, *points: Never, **options: Never) -> Any:
         """Return K(u). Its error is a share of K(1), which docs/accuracy.md gives.
 
         Parameters
@@ -121,19 +92,13 @@ class Kernel(Family):
         >>> fastntk.NTK(depth=4, beta=1)(1.0)
         10.0
         """
-        if _ or __:
+        if points or options:
             raise TypeError(
                 "a kernel is called on cosines u alone; for points use .gram(X, Y), "
                 "and in scikit-learn the classes of fastntk.sklearn"
             )
-        given = checks.numeric("u", u)
-        slack = max(
-            _ROUNDING, 8 * float(np.finfo(given.dtype).eps if given.dtype.kind == "f" else 0)
-        )
-        cosines = given.astype(np.float64).ravel()
-        if not (valid := abs(cosines) <= 1 + slack).all():
-            checks.real("u", cosines[~valid][0], -1, 1)
-        values = self._values(np.clip(cosines, -1, 1)).reshape(given.shape)
+        cosines = _checked_cosines(u)
+        values = self._values(cosines.ravel()).reshape(cosines.shape)
         return values if values.ndim else float(values)
 
     def taylor(self, order: int, method: str = "auto", log: bool = False) -> Floats:
@@ -154,26 +119,35 @@ class Kernel(Family):
         >>> fastntk.NNGP(depth=1).taylor(4).round(6)
         array([0.31831 , 0.5     , 0.159155, 0.      , 0.013263])
         """
-        method, log = checks.choice("method", method, limits.METHODS), checks.flag("log", log)
+        method = checks.choice("method", method, limits.METHODS)
+        log = checks.flag("log", log)
         if method == "series":
-            source = self._expansion.source
-            order = self._expansion.check_order("order", order, method)
-            checks.memory(_SERIES_BYTES * order, "a series of this order", "use the method auto")
-            kept = not self._expansion.has_tail  # then the table is the series
-            series = self._expansion.head(order + 1)[: order + 1] if kept else source.series(order)
-            values = series.log() if log else series.value()
-            return self._in_range(values, "the coefficients") if source.may_overflow else values
+            return self._composed(order, log)
         order = checks.whole("order", order, 0, limits.ORDER_IN_MEMORY, past=f"; {_LONG_TABLE}")
         checks.memory(8 * order, "a table of this order", _LONG_TABLE)
         return self._rows(0, order, log)(0, order + 1)
 
-    def _rows(self, start: int, order: int, log: bool = False) -> Callable[[int, int], Floats]:
-        """Return `rows(first, stop)`, which gives any run of a_start … a_order, for streaming."""
+    def _composed(self, order: int, log: bool) -> Floats:
+        """Return a_0 … a_order by series arithmetic alone."""
         expansion = self._expansion
-        run = expansion.table(start, expansion.check_order("order", order), log)
+        order = expansion.check_order("order", order, "series")
+        checks.memory(_SERIES_BYTES * order, "a series of this order", "use the method auto")
+        if expansion.has_tail:
+            series = expansion.source.series(order)
+        else:  # the table is the series, and is kept
+            series = expansion.head(order + 1)[: order + 1]
+        values = series.log() if log else series.value()
+        if expansion.source.may_overflow:
+            return self._in_range(values, "the coefficients")
+        return values
+
+    def _rows(self, start: int, order: int, log: bool = False) -> Callable[[int, int], Floats]:
+        """Return `rows(first, stop)`, which gives any stretch of a_start … a_order for a stream."""
+        expansion = self._expansion
+        rows = expansion.table(start, expansion.check_order("order", order), log)
         if log or not expansion.source.may_overflow:
-            return run
-        return lambda first, stop: self._in_range(run(first, stop), "the coefficients")
+            return rows
+        return lambda first, stop: self._in_range(rows(first, stop), "the coefficients")
 
     def coefficient(self, n: ArrayLike, log: bool = False) -> Any:
         """Return a_n, with the same bits as `taylor` gives.
@@ -194,10 +168,11 @@ class Kernel(Family):
         >>> round(fastntk.ExpPower(gamma=2).coefficient(1000, log=True), 9)
         -5220.980997928
         """
-        expansion, log = self._expansion, checks.flag("log", log)
-        if isinstance(n, _SINGLE):
+        expansion = self._expansion
+        log = checks.flag("log", log)
+        if isinstance(n, _SINGLE_ORDER):  # without arrays, which take longer than the value
             value = expansion.one(expansion.check_order("n", n), log)
-            if value < math.inf:
+            if value < math.inf:  # an overflow is refused below
                 return value
         orders = checks.wholes("n", n, limits.ORDER)
         expansion.check_order("n", orders.max(initial=0))
@@ -224,12 +199,16 @@ class Kernel(Family):
         >>> print(f"{k.remainder(100):.9f}, {k.remainder(1000, dim=784):.9f}")
         0.508241669, 0.106413797
         """
-        dim, log = dim if dim is None else checks.dim(dim), checks.flag("log", log)
-        places = checks.wholes("n", n, limits.ORDER if dim is None else limits.DEGREE)
+        if dim is not None:
+            dim = checks.dim(dim)
+        log = checks.flag("log", log)
+        lasts = checks.wholes("n", n, limits.ORDER if dim is None else limits.DEGREE)
         self._require("remainders")
-        logs = self._log_remainders(places.ravel(), dim) if places.size else places
+        if not lasts.size:
+            return np.empty(lasts.shape)
+        logs = self._log_remainders(lasts.ravel(), dim)
         values = logs if log else self._from_logs(logs, "the remainders")
-        return values.reshape(places.shape) if places.ndim else float(values[0])
+        return values.reshape(lasts.shape) if lasts.ndim else float(values[0])
 
     def asymptotics(self, dim: int | None = None) -> Asymptotics:
         """Return the law that the coefficients approach, or with `dim`, the eigenvalues.
@@ -253,7 +232,8 @@ class Kernel(Family):
         >>> law.exponent, round(law.even, 6)
         (-3.0, 0.5)
         """
-        dim = dim if dim is None else checks.dim(dim)
+        if dim is not None:
+            dim = checks.dim(dim)
         return asymptotics.from_laws(str(self), self._expansion.laws, dim)
 
     def eigenvalues(
@@ -277,7 +257,9 @@ class Kernel(Family):
         >>> fastntk.NTK(depth=1).eigenvalues(dim=3, degree=3).round(6)
         array([0.5     , 0.333333, 0.078125, 0.      ])
         """
-        dim, degree, log = checks.dim(dim), checks.degree(degree), checks.flag("log", log)
+        dim = checks.dim(dim)
+        degree = checks.degree(degree)
+        log = checks.flag("log", log)
         self._require("eigenvalues")
         if checks.choice("domain", domain, limits.SPECTRA) == "cube":
             checks.cube(dim, degree)
@@ -286,93 +268,24 @@ class Kernel(Family):
             logs = self._log_eigenvalues(dim, degree)
         return logs if log else self._from_logs(logs, "the eigenvalues")
 
-    def gram(
-        self, X: Any, Y: Any = None, *, out: Any = None, dtype: DTypeLike | None = None
-    ) -> Any:
-        """Return the matrix K(x_i, y_j), within the family's bound in docs/accuracy.md.
 
-        Parameters
-        ----------
-        X, Y : array_like, DataFrame, SciPy sparse matrix or Dask array
-            Points of R^d, one to a row. Without Y, the result is exactly symmetric. If either is a
-            Dask array, so is the result, chunked like the rows, and nothing is computed yet.
-        out : ndarray, optional
-            A float64 or float32 array to write into, such as a memmap.
-        dtype : {float64, float32}, optional
-            That of `out`, or else float64. Entries are computed in float64, and rounded once.
-
-        Examples
-        --------
-        >>> fastntk.NTK(depth=1).gram([[1, 0], [0, 2]]).round(6)
-        array([[2.     , 0.63662],
-               [0.63662, 8.     ]])
-        """
-        kind = matrix.result_type(out, dtype)
-        if not (lazy.is_lazy(X) or lazy.is_lazy(Y)):
-            return self._gram(X, Y, out, kind, None)
-        if out is not None:
-            raise ValueError(
-                "out must be None for a Dask array; to fill it on any scheduler, compute the "
-                "result K a band at a time: out[i : i + 2000] = K[i : i + 2000].compute()"
-            )
-        return lazy.matrix(functools.partial(self.gram, dtype=kind), X, Y, kind)
-
-    def _gram_derivative(self, X: Any, direction: Direction, out: Floats) -> None:
-        """Write the derivative of `gram(X)` by the logarithm of a parameter."""
-        self._gram(X, None, out, out.dtype, direction)
-
-    def _gram(
-        self, x: Any, y: Any, out: Any, kind: np.dtype[Any], direction: Direction | None
-    ) -> Any:
-        left, right = rows.read(x, y, centre=self.stationary)
-        for points in (left,) if right is left else (left, right):
-            self._checked_diagonal(points, kind)  # no other entry is larger
-        result = matrix.result(out, kind, (len(left), len(right)), (x, y))
-        if result.size:
-            matrix.fill(result, left, right, self._entries(left, right, direction))
-        return result
-
-    def _finite_diagonal(self, points: rows.Rows, kind: np.dtype[Any]) -> Floats:
-        diagonal = self._diagonal(points)
-        if not (fits := diagonal <= _LARGEST[kind]).all():
-            raise ValueError(
-                f"K(x, x) must fit {kind}, but for {points.name} it overflows at row "
-                f"{fits.argmin()}; use shorter rows, or {self._overflow_remedy}"
-            )
-        return diagonal
-
-    def _checked_diagonal(self, points: rows.Rows, kind: np.dtype[Any]) -> Floats:
-        diagonal = self._finite_diagonal(points, kind)
-        if (lost := diagonal < _SMALLEST[kind]).any():
-            if not self.stationary:  # a row of zeros may have a true zero
-                lost &= (diagonal > 0) | (points.norm > 0)
-            if lost.any():
-                wider = "float64, " * (kind != np.float64)
-                raise ValueError(
-                    f"K(x, x) must fit {kind}, but for {points.name} it underflows at row "
-                    f"{lost.argmax()}; use {wider}longer rows, or the kernel's .normalized()"
-                )
-        return diagonal
-
-    def diag(self, X: Any) -> Any:
-        """Return the diagonal of `gram(X)` alone. An entry below float64's range is 0.0.
-
-        Examples
-        --------
-        >>> fastntk.NTK(depth=1).diag([[1, 0], [0, 2]])
-        array([2., 8.])
-        """
-        if lazy.is_lazy(X):
-            return lazy.diagonal(self.diag, X)
-        return self._finite_diagonal(rows.read(X)[0], np.dtype(np.float64))
+def _checked_cosines(u: ArrayLike) -> Floats:
+    """Return a float64 copy within [−1, 1]. Rounding may have pushed a cosine just outside."""
+    array = checks.numeric("u", u)
+    slack = _ROUNDING
+    if array.dtype.kind == "f":
+        slack = max(slack, _ROUNDING_UNITS * float(np.finfo(array.dtype).eps))
+    cosines = array.astype(np.float64)
+    is_valid = abs(cosines) <= 1 + slack
+    if not is_valid.all():
+        checks.real("u", cosines[~is_valid][0], -1, 1)  # which refuses it
+    np.clip(cosines, -1, 1, out=cosines)
+    return np.asarray(cosines)
 
 
 def check_kernel(name: str, value: object) -> Kernel:
-    if isinstance(value, Kernel):
-        return value
-    adapter = isinstance(getattr(value, "kernel", None), Kernel)
-    hint = " from fastntk.sklearn; pass its .kernel" if adapter else ""
-    raise TypeError(
-        f"{name} must be a kernel, such as fastntk.NTK(depth=2) or fastntk.Laplace(), "
-        f"not {checks.shown(value)}{hint}"
-    )
+    """Return an argument of which a series or a spectrum will be asked."""
+    kernel = check_gram_kernel(name, value)
+    if not isinstance(kernel, Kernel):
+        kernel._refuse_series()
+    return kernel

@@ -1,18 +1,21 @@
-"""What a family of kernels says of itself. `base` builds every public method on this."""
+"""What a family of kernels on the sphere says of itself. `base` builds the public methods on this.
 
-import dataclasses
+On the unit sphere such a kernel is a function of the cosine, K(u) = Σ a_n uⁿ with every a_n ≥ 0
+(Schoenberg, "Positive definite functions on spheres", 1942). A family supplies the coefficients and
+the values. Everything else here is a default that follows from those two, and may be overridden.
+"""
+
 import functools
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, ClassVar, Self, cast
+from abc import abstractmethod
+from typing import Any, ClassVar
 
 import numpy as np
 
-from fastntk._arguments import exact, limits, parameters
+from fastntk._arguments import limits
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
-from fastntk._runtime.types import Floats
+from fastntk._runtime.types import Flags, Floats
 from fastntk.coefficients import Coefficients, Expansion, laws
 from fastntk.coefficients.algebra.products import ProductCoefficients
 from fastntk.gram import space, surface
@@ -20,41 +23,21 @@ from fastntk.gram.direction import Direction
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
+from fastntk.kernels.gram_kernel import GramKernel
 from fastntk.spectrum import cube, interpolation, record, tabled
 from fastntk.spectrum.eigenvalues import DegreeError
 from fastntk.spectrum.remainders import Remainders
 
-_UNIT = 1e-6  # how far from 1 the length of a row on the sphere may be, as after float32
+_UNIT_SLACK = 1e-6  # how far from 1 the length of a row on the sphere may be, as after float32
 LOG_LARGEST = math.log(1e308)
-LOG_SAFE = 690.0  # log K(1); within it either way, the values have all their digits
+LOG_SAFE = 690.0  # while |log K(1)| is below this, the values have all their digits
 
 
-@functools.cache
-def _field_names(family: Any) -> list[str]:
-    return [field.name for field in dataclasses.fields(family)]
+class Family(GramKernel):
+    """A new family sets `word` and writes `_expand` and `_values`."""
 
-
-def _in_floats(held: Any) -> Any:
-    if isinstance(held, tuple):
-        return tuple(map(_in_floats, held))
-    if isinstance(held, Family):
-        return held._in_floats()
-    return float(held) if isinstance(held, exact.Rounded) else held
-
-
-class Family(ABC):
-    """A frozen value whose parameters are annotated dataclass fields; see `parameters`.
-
-    A new family sets `word` and writes `_expand` and `_values`. The rest has defaults.
-    """
-
-    word: ClassVar[str]  # its name in the command
-    # What makes its mpmath model from its parameters, or "module:name" of that.
+    # What makes the family's mpmath model from its parameters, or "module:name" of that.
     reference: ClassVar[Any] = None
-
-    stationary: ClassVar[bool] = False  # whether K(x, y) depends on x − y alone
-    _overflow_remedy: ClassVar[str] = "smaller parameters"
-    _foreign_names: ClassVar[Mapping[str, str]] = {}  # advice by `parameters.bare` name
 
     @abstractmethod
     def _expand(self) -> Coefficients:
@@ -64,6 +47,30 @@ class Family(ABC):
     def _values(self, u: Floats) -> Floats:
         """Return K at an array of cosines in [−1, 1], which it may overwrite."""
 
+    def _slopes(self, u: Floats, name: str) -> Floats:
+        """Return the derivative of `_values` by the logarithm of a parameter that is tuned."""
+        raise TypeError(f"{type(self).__name__} has no derivative by {name}")
+
+    def _model_arguments(self) -> dict[str, Any]:
+        """Return the arguments of `reference`, which gets a model in place of each kernel."""
+        return self.parameters()
+
+    def _require(self, purpose: str) -> None:
+        """Refuse "eigenvalues", "remainders" or a "comparison", if the bounds would not hold."""
+
+    def _stable_mixture(self) -> tuple[float, float] | None:
+        """Return (a, σ) if K(x, y) = exp(−‖x − y‖^2a/σ) with a < 1, for comparisons on R^d."""
+        return None
+
+    # The trace.
+
+    def _trace(self) -> Scaled:
+        """Return K(1), however large or small it is."""
+        return Scaled.of(self._values(np.ones(1))[0])
+
+    def _log_trace(self) -> float:
+        return float(self._trace().log())
+
     def _refuse_overflow(self) -> None:
         """A family whose K(1) may overflow calls this before it gives values."""
         if self._log_trace() > LOG_LARGEST:
@@ -72,29 +79,32 @@ class Family(ABC):
                 f"with log=True, or use {self._overflow_remedy}"
             )
 
-    def _slopes(self, u: Floats, name: str) -> Floats:
-        """Return the derivative of `_values` by the logarithm of a parameter that is tuned."""
-        raise TypeError(f"{type(self).__name__} has no derivative by {name}")
+    # Values at rows, which by default must lie on the sphere.
 
     def _diagonal(self, points: Rows) -> Floats:
-        """Return K(x, x) for each row; inf will be refused."""
-        if (off := abs(points.norm - 1) > _UNIT).any():
+        is_off_sphere = abs(points.norm - 1) > _UNIT_SLACK
+        if is_off_sphere.any():
+            row = is_off_sphere.argmax()
             raise ValueError(
                 f"{self} is defined on the sphere alone, so {points.name} must have rows of length "
-                f"1, within 1e-6, but row {off.argmax()} has length {points.norm[off.argmax()]:.9g}"
+                f"1, within 1e-6, but row {row} has length {points.norm[row]:.9g}"
             )
         return np.full(len(points), self._values(np.ones(1))[0])
 
     def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries:
-        """Return how to fill the Gram matrix, or its derivative by a parameter's logarithm."""
-
         def of(tile: Tile) -> Floats:
-            u, shape = tile.cosines().ravel(), tile.products.shape
-            return (self._slopes(u, direction.parameter) if direction else self._values(u)).reshape(
-                shape
-            )
+            u = tile.cosines().ravel()
+            if direction is None:
+                return self._values(u).reshape(tile.shape)
+            return self._slopes(u, direction.parameter).reshape(tile.shape)
 
         return Entries(of, cost=100)
+
+    def _may_vanish(self, points: Rows) -> Flags:
+        """K(x, x) is positive except at the origin, and a stationary kernel's is there too."""
+        if self.stationary:
+            return np.zeros(len(points), bool)
+        return np.asarray(points.norm == 0)
 
     def _surface(self) -> surface.Surface:
         return surface.Surface(self._values, self._diagonal, self._entries)
@@ -109,33 +119,52 @@ class Family(ABC):
         return surface.weighted([self._surface()], [1 / float(self._trace().value())])
 
     def _normalised(self) -> surface.Surface:
-        return surface.normalised(self._over_trace())
+        return surface.normalised(self._over_trace(), self._may_vanish)
 
     def _relative_diagonal(self, points: Rows) -> Floats:
         """Return K(x, x)/K(1)."""
         return self._over_trace().diagonal(points)
 
-    def _finite_orders(self, parity: int) -> list[int] | None:
-        """Return the orders of one parity whose coefficients are not zero, if they are so few."""
-        law = self._expansion.laws[parity]
-        return self._orders_below(law.last + 1, parity) if isinstance(law, laws.Finite) else None
-
-    def _orders_below(self, stop: int, parity: int) -> list[int]:
-        mantissas = self._expansion.head(stop).mantissa
-        return [n for n in range(parity, stop, 2) if mantissas[n]]
-
     def _space(self) -> space.Space:
-        """Return the functions that it can fit, or more. On the sphere its series says which."""
-        if type(self)._diagonal is not Family._diagonal:
+        """On the sphere the series says which functions the kernel can fit."""
+        leaves_the_sphere = type(self)._diagonal is not Family._diagonal
+        if leaves_the_sphere:
             return space.EVERYTHING
         terms = []
         for parity in (space.EVEN, space.ODD):
             orders = self._finite_orders(parity)
             if orders is None:
-                terms.append(space.Term(parity, math.inf, None))
+                terms.append(space.Term(parity, degree=math.inf, radial=None))
             else:
                 terms += map(space.monomials, orders)
         return space.with_radial(terms, space.norm_to(0))
+
+    # The series.
+
+    @cached
+    def _expansion(self) -> Expansion:
+        """The coefficients, with what has been computed of them so far."""
+        return Expansion(self._expand(), self._trace)
+
+    def _finite_orders(self, parity: int) -> list[int] | None:
+        """Return the orders of one parity whose coefficients are not 0, or None if infinite."""
+        law = self._expansion.laws[parity]
+        if not isinstance(law, laws.Finite):
+            return None
+        return self._orders_below(law.last + 1, parity)
+
+    def _orders_below(self, stop: int, parity: int) -> list[int]:
+        mantissas = self._expansion.head(stop).mantissa
+        return [n for n in range(parity, stop, 2) if mantissas[n]]
+
+    @cached
+    def _remainders(self) -> Remainders:
+        return Remainders(self._expansion, self._trace())
+
+    def _log_remainders(self, n: Floats, dim: int | None) -> Floats:
+        return self._remainders.logs(n, dim)
+
+    # The spectrum.
 
     def _log_eigenvalues(self, dim: int, degree: int) -> Floats:
         return interpolation.all_logs(self._expansion, dim, degree)
@@ -144,129 +173,47 @@ class Family(ABC):
         with np.errstate(under="ignore"):
             return cube.logs(self._expansion, dim, degree)
 
-    def _log_remainders(self, n: Floats, dim: int | None) -> Floats:
-        return self._remainders.logs(n, dim)
-
     def _spectra(self, dim: int) -> record.Spectra:
+        """Return all that a learning curve may ask about the spectrum in one dimension."""
         self._require("eigenvalues")
-        expansion, logs = self._expansion, functools.partial(self._log_eigenvalues, dim)
+        return record.Spectra(
+            dim,
+            functools.partial(self._spectrum, dim),
+            functools.partial(self._log_remainder_past, dim),
+            functools.partial(self._log_eigenvalues, dim),
+            functools.cache(functools.partial(self._log_sum_of_squares, dim)),
+            self._power_exponent(),
+        )
 
-        def up_to(last: int) -> record.Spectrum:
-            if expansion.has_tail:
-                found = record.condensed(expansion, dim, last)
-            elif last <= limits.DEGREE:
-                found = record.listed(dim, np.arange(last + 1.0), logs(last))
-            else:
-                reason = expansion.source.why_no_further
-                raise DegreeError("degree must be lower", reason, limits.DEGREE)
-            return record.with_remainder(found, dim, self._log_trace())
+    def _spectrum(self, dim: int, last: int) -> record.Spectrum:
+        """Return the eigenvalues up to a last degree, with what they leave of the trace."""
+        if self._expansion.has_tail:
+            spectrum = record.condensed(self._expansion, dim, last)
+        elif last <= limits.DEGREE:
+            spectrum = record.listed(dim, np.arange(last + 1.0), self._log_eigenvalues(dim, last))
+        else:
+            reason = self._expansion.source.why_no_further
+            raise DegreeError("degree must be lower", reason, limits.DEGREE)
+        return record.with_remainder(spectrum, dim, self._log_trace())
 
-        def log_remainder(last: int) -> float:
-            self._require("remainders")
-            return float(self._log_remainders(np.array([float(last)]), dim)[0])
+    def _log_remainder_past(self, dim: int, last: int) -> float:
+        self._require("remainders")
+        return float(self._log_remainders(np.array([float(last)]), dim)[0])
 
-        @functools.cache
-        def log_squares() -> float:
-            """That is λ₀ of K². Only a table may end before T·λ is small."""
-            if expansion.has_tail:
-                return math.inf
-            square = Expansion(ProductCoefficients(expansion, expansion))
-            return float(np.fmin(tabled.logs(square, dim, np.zeros(1))[0], np.inf))
+    def _log_sum_of_squares(self, dim: int) -> float:
+        """Return log Σ m_ℓ λ_ℓ², which is λ₀ of K², or inf where it is not needed or not known.
 
-        law = laws.slower(*expansion.laws)
-        is_power = expansion.has_tail and isinstance(law, laws.Power) and not law.log_radius.high
-        exponent = float(cast(laws.Power, law).exponent) if is_power else None
-        return record.Spectra(dim, up_to, log_remainder, logs, log_squares, exponent)
+        It bounds the eigenvalues past the end of a table. A kernel with a tail has no such end.
+        """
+        if self._expansion.has_tail:
+            return math.inf
+        square = Expansion(ProductCoefficients(self._expansion, self._expansion))
+        log_sum = float(tabled.logs(square, dim, np.zeros(1))[0])
+        return math.inf if math.isnan(log_sum) else log_sum
 
-    def _trace(self) -> Scaled:
-        """Return K(1), however large or small it is."""
-        return Scaled.of(self._values(np.ones(1))[0])
-
-    def _log_trace(self) -> float:
-        return float(self._trace().log())
-
-    def _require(self, purpose: str) -> None:  # noqa: B027
-        """Refuse "eigenvalues", "remainders" or a "comparison", if the bounds would not hold."""
-
-    def _stable_mixture(self) -> tuple[float, float] | None:
-        """Return (a, σ) if K(x, y) = exp(−‖x − y‖^2a/σ) with a < 1, for comparisons on R^d."""
+    def _power_exponent(self) -> float | None:
+        """Return p if the coefficients fall as n^p, and the tail gives them at any order."""
+        law = laws.slower(*self._expansion.laws)
+        if self._expansion.has_tail and isinstance(law, laws.Power) and not law.log_radius.high:
+            return float(law.exponent)
         return None
-
-    def __new__(cls, *_: Any, **keywords: Any) -> Self:
-        if keywords:
-            parameters.refuse_foreign(cls, [name for name in keywords if not hasattr(cls, name)])
-        return super().__new__(cls)
-
-    def __post_init__(self) -> None:
-        given = self.__dict__
-        for name, allowed, default, _ in parameters.of(type(self)):
-            if (value := given[name]) is not default or type(value) is int:
-                given[name] = allowed.check(name, value)
-
-    def parameters(self) -> dict[str, Any]:
-        """Return the arguments that make this kernel. Its attributes have the nearest floats."""
-        return {name: exact.value(getattr(self, name)) for name, *_ in parameters.of(type(self))}
-
-    def _in_floats(self) -> Self:
-        """Return the kernel that the float64 code computes, whose parameters are plain floats."""
-        state = self.__getstate__()
-        rounded = state | {name: _in_floats(getattr(self, name)) for name in state}
-        if rounded == state:
-            return self
-        kernel = object.__new__(type(self))
-        kernel.__setstate__(rounded)
-        return kernel
-
-    def _model_arguments(self) -> dict[str, Any]:
-        """Return those of its `reference`, which gets a model in place of each kernel."""
-        return self.parameters()
-
-    @cached
-    def _expansion(self) -> Expansion:
-        """The coefficients, with what has been computed of them so far."""
-        return Expansion(self._expand(), self._trace)
-
-    @cached
-    def _remainders(self) -> Remainders:
-        return Remainders(self._expansion, self._trace())
-
-    def _defaults(self) -> dict[str, Any]:
-        """Return the values at which parameters go without saying."""
-        return {p.name: p.default for p in parameters.of(type(self)) if p.keyword_only}
-
-    def _named(self) -> dict[str, Any]:
-        defaults = self._defaults()
-        given = self.parameters().items()
-        return {name: x for name, x in given if name not in defaults or x != defaults[name]}
-
-    def __str__(self) -> str:
-        """Return the kernel as the command spells it."""
-        listed = ",".join(f"{name}={parameters.text(x)}" for name, x in self._named().items())
-        return f"{self.word}:{listed}" if listed else self.word
-
-    def __repr__(self) -> str:
-        listed = ", ".join(f"{name}={value!r}" for name, value in self._named().items())
-        return f"{type(self).__name__}({listed})"
-
-    def _identity(self) -> tuple[Any, ...]:
-        return type(self), *self.__getstate__().values()
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Family) and self._identity() == other._identity()
-
-    @cached
-    def _hash(self) -> int:
-        return hash(self._identity())
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out all that was computed."""
-        return {name: exact.value(getattr(self, name)) for name in _field_names(type(self))}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """A parameter that the pickle's release did not have takes its default."""
-        defaults = {p.name: p.default for p in parameters.of(type(self)) if not p.required}
-        self.__dict__.update(defaults | state)
-        self.__post_init__()

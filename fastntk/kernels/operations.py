@@ -1,122 +1,169 @@
-"""What the operators of a kernel do. Sums of sums and products of products are flattened."""
+"""What the operators of a kernel do.
+
+Sums of sums and products of products are flattened, and equal parts are gathered, so that an
+expression has one form however it was built. A result is a `Kernel` if all its parts are.
+"""
 
 import collections
 import operator
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeAlias
 
 from fastntk._arguments import checks, exact, limits
 from fastntk.kernels.base import Kernel
-from fastntk.kernels.combinations import Normalized, Product, Size, Sum, size_of
+from fastntk.kernels.combinations import Normalized, Product, Sum
+from fastntk.kernels.gram_combinations import GramNormalized, GramProduct, GramSum, Size, size_of
+from fastntk.kernels.gram_kernel import GramKernel
 from fastntk.kernels.polynomial import ONE
 
-_LEAST, _MOST = 1e-300, 1e300
+Terms: TypeAlias = dict[GramKernel, float]  # the weight of each part of a sum
+Factors: TypeAlias = list[tuple[GramKernel, int]]  # each part of a product, with its power
+Operation: TypeAlias = Callable[[Any, Any], Any]
+
+_LEAST_WEIGHT = 1e-300
+_MOST_WEIGHT = 1e300
 _POSITIVE = "a positive number, from 1e-300 to 1e300, or the result need not be a kernel"
 
 
-def _number(name: str, value: object) -> float:
-    return checks.parameter(name, value, _LEAST, _MOST, _POSITIVE)
+def _positive(name: str, value: object) -> float:
+    return checks.parameter(name, value, _LEAST_WEIGHT, _MOST_WEIGHT, _POSITIVE)
 
 
-def _weight(operation: Callable[[Any, Any], Any], a: float, b: float) -> float:
-    return _number("a kernel's multiple", exact.combined(operation, a, b))
+def _combined_weight(operation: Operation, first: float, second: float) -> float:
+    return _positive("a kernel's multiple", exact.combined(operation, first, second))
 
 
-def _limited(kernel: Kernel) -> Kernel:
+def _checked_power(power: object) -> int:
+    return checks.whole("a kernel's power", power, 1, limits.POWER)
+
+
+def _check_limit(what: str, count: int, most: int) -> None:
+    if count > most:
+        raise ValueError(
+            f"this expression is too large: {what} must be at most {most:,}, not {count:,}"
+        )
+
+
+def _within_limits(kernel: GramKernel) -> GramKernel:
     size = size_of(kernel)
-    for found, most, what in (
-        (size.degree, limits.POWER, "its degree, with 1 for each kernel that is no polynomial,"),
-        (size.terms, limits.TERMS, "the number of its kernels, when it is written out,"),
-        (size.nesting, limits.NESTING, "the depth of its sums, products and normalisations"),
-    ):
-        if found > most:
-            raise ValueError(
-                f"this expression is too large: {what} must be at most {most:,}, not {found:,}"
-            )
+    _check_limit(
+        "its degree, with 1 for each kernel that is no polynomial,", size.degree, limits.POWER
+    )
+    _check_limit("the number of its kernels, when it is written out,", size.terms, limits.TERMS)
+    _check_limit("the depth of its sums, products and normalisations", size.nesting, limits.NESTING)
     return kernel
 
 
-def _terms(x: Any) -> dict[Kernel, float]:
-    if isinstance(x, Sum):
-        return x._by_part
-    if isinstance(x, Kernel):
-        return {x: 1.0}
-    return {} if checks.scalar(x) == 0 else {ONE: _number("a constant that is added", x)}
+def _have_series(operands: Iterable[object]) -> bool:
+    """Say whether each operand is a number or a function of the cosine."""
+    return all(isinstance(x, Kernel) or not isinstance(x, GramKernel) for x in operands)
 
 
-def _sum(weights: dict[Kernel, float], size: Size | None = None) -> Kernel:
-    """A sum that grows by one term knows its size, so that no step walks through all of them."""
-    if len(weights) == 1 and exact.value(*weights.values()) == 1:
-        return next(iter(weights))
-    total = Sum(tuple(weights), tuple(weights.values()))
-    total.__dict__.update(_by_part=weights, _size=size or size_of(total))
-    return _limited(total)
+def _terms(operand: Any) -> Terms:
+    if isinstance(operand, GramSum):
+        return operand._weight_by_part
+    if isinstance(operand, GramKernel):
+        return {operand: 1.0}
+    if checks.scalar(operand) == 0:  # as the built-in `sum` starts with
+        return {}
+    return {ONE: _positive("a constant that is added", operand)}
 
 
-def _scaled(a: Kernel, operation: Callable[[Any, Any], Any], number: float) -> Kernel:
-    return _sum({part: _weight(operation, weight, number) for part, weight in _terms(a).items()})
+def _sum(terms: Terms, has_series: bool, size: Size | None = None) -> GramKernel:
+    if len(terms) == 1 and exact.value(*terms.values()) == 1:
+        return next(iter(terms))
+    family: type[GramSum] = Sum if has_series else GramSum
+    total = family(tuple(terms), tuple(terms.values()))
+    # A long sum grows a term at a time. With these two known, no step walks through all its parts.
+    total.__dict__.update(_weight_by_part=terms, _size=size or size_of(total))
+    return _within_limits(total)
 
 
-def _factors(x: Kernel) -> list[tuple[Kernel, int]]:
-    return list(zip(x.parts, x.powers, strict=True)) if isinstance(x, Product) else [(x, 1)]
+def _with_term(size: Size, part: GramKernel) -> Size:
+    """Return the size of a sum that gets one more part."""
+    added = size_of(part)
+    return Size(
+        nesting=max(size.nesting, added.nesting + 1),
+        terms=size.terms + added.terms,
+        degree=max(size.degree, added.degree),
+    )
 
 
-def _product(factors: list[tuple[Kernel, int]]) -> Kernel:
-    powers: dict[Kernel, int] = collections.defaultdict(int)
+def add(a: Any, b: Any) -> GramKernel:
+    terms = dict(_terms(a))
+    size = size_of(a) if isinstance(a, GramSum) else None
+    for part, weight in _terms(b).items():
+        if part in terms:
+            terms[part] = _combined_weight(operator.add, terms[part], weight)
+        else:
+            terms[part] = weight
+            size = size and _with_term(size, part)
+    return _sum(terms, _have_series([a, b]), size)
+
+
+def _scaled(kernel: GramKernel, operation: Operation, number: float) -> GramKernel:
+    terms = {
+        part: _combined_weight(operation, weight, number) for part, weight in _terms(kernel).items()
+    }
+    return _sum(terms, isinstance(kernel, Kernel))
+
+
+def _factors(kernel: GramKernel) -> Factors:
+    if isinstance(kernel, GramProduct):
+        return list(zip(kernel.parts, kernel.powers, strict=True))
+    return [(kernel, 1)]
+
+
+def _product(factors: Factors) -> GramKernel:
+    powers: dict[GramKernel, int] = collections.defaultdict(int)
     for part, count in factors:
-        powers[part] = checks.whole("a kernel's power", powers[part] + count, 1, limits.POWER)
+        powers[part] = _checked_power(powers[part] + count)
     if list(powers.values()) == [1]:
         return next(iter(powers))
-    return _limited(Product(tuple(powers), tuple(powers.values())))
+    family: type[GramProduct] = Product if _have_series(powers) else GramProduct
+    return _within_limits(family(tuple(powers), tuple(powers.values())))
 
 
-def add(a: Any, b: Any) -> Kernel:
-    weights, size = dict(_terms(a)), size_of(a) if isinstance(a, Sum) else None
-    for part, weight in _terms(b).items():
-        if size and part not in weights:
-            new = size_of(part)
-            size = Size(
-                max(size.nesting, new.nesting + 1),
-                size.terms + new.terms,
-                max(size.degree, new.degree),
-            )
-        weights[part] = _weight(operator.add, weights[part], weight) if part in weights else weight
-    return _sum(weights, size)
-
-
-def multiply(a: Kernel, b: Any) -> Kernel:
-    if isinstance(b, Kernel):
+def multiply(a: GramKernel, b: Any) -> GramKernel:
+    if isinstance(b, GramKernel):
         return _product(_factors(a) + _factors(b))
-    return _scaled(a, operator.mul, _number("a kernel's multiple", b))
+    return _scaled(a, operator.mul, _positive("a kernel's multiple", b))
 
 
-def divide(a: Kernel, b: Any) -> Kernel:
-    return _scaled(a, operator.truediv, _number("a kernel's divisor", b))
+def divide(a: GramKernel, b: Any) -> GramKernel:
+    return _scaled(a, operator.truediv, _positive("a kernel's divisor", b))
 
 
-def power(a: Kernel, m: Any) -> Kernel:
-    m = checks.whole("a kernel's power", m, 1, limits.POWER)
-    return _product([(part, count * m) for part, count in _factors(a)])
+def power(kernel: GramKernel, exponent: Any) -> GramKernel:
+    exponent = _checked_power(exponent)
+    return _product([(part, count * exponent) for part, count in _factors(kernel)])
 
 
-def normalize(a: Kernel) -> Kernel:
-    return a if isinstance(a, Normalized) else _limited(Normalized(a))
+def normalize(kernel: GramKernel) -> GramKernel:
+    if isinstance(kernel, GramNormalized):
+        return kernel
+    if isinstance(kernel, Kernel):
+        return _within_limits(Normalized(kernel))
+    return _within_limits(GramNormalized(kernel))
 
 
-def _direction(kernel: Kernel) -> Any:
+def _up_to_scale(kernel: GramKernel) -> Hashable:
     """Return what a kernel shares with its multiples on the sphere, as far as its form shows."""
-    if isinstance(kernel, Normalized) or (isinstance(kernel, Sum) and len(kernel.parts) == 1):
-        return _direction(kernel.parts[0])
+    if isinstance(kernel, Normalized):
+        return _up_to_scale(kernel.kernel)
     if isinstance(kernel, Product):
-        powers: dict[Any, int] = collections.Counter()
+        powers: dict[Hashable, int] = collections.Counter()
         for part, count in _factors(kernel):
-            powers[_direction(part)] += count
+            powers[_up_to_scale(part)] += count
         return Product, frozenset(powers.items())
-    if isinstance(kernel, Sum):  # a multiple's weights are rounded
-        shares = (f"{weight / max(kernel.weights):.13g}" for weight in kernel.weights)
-        return Sum, frozenset(zip(kernel.parts, shares, strict=True))
-    return kernel
+    if not isinstance(kernel, Sum):
+        return kernel
+    if len(kernel.parts) == 1:
+        return _up_to_scale(kernel.parts[0])
+    # The weights of a multiple are rounded, so their last digits do not count.
+    shares = (f"{weight / max(kernel.weights):.13g}" for weight in kernel.weights)
+    return Sum, frozenset(zip(kernel.parts, shares, strict=True))
 
 
 def are_proportional(a: Kernel, b: Kernel) -> bool:
-    return bool(_direction(a._in_floats()) == _direction(b._in_floats()))
+    return _up_to_scale(a._in_floats()) == _up_to_scale(b._in_floats())

@@ -6,64 +6,67 @@ for none, and a run waits only for its own.
 
 import dataclasses
 import pkgutil
-from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, dataclass_transform
 
 if TYPE_CHECKING:
-    from fastntk.kernels.base import Kernel
+    from fastntk.kernels.gram_kernel import GramKernel
 
-Family = TypeVar("Family", bound="type[Kernel]")
-
-# One line for each family: an example of its word, and where its class is.
-_homes: dict[str, Any] = {
-    "ntk:depth=4,beta=1": "fastntk.kernels.networks:NTK",
-    "nngp:depth=3": "fastntk.kernels.networks:NNGP",
-    "laplace:sigma=2": "fastntk.kernels.exp_power:Laplace",
-    "exppower:gamma=0.5,sigma=2": "fastntk.kernels.exp_power:ExpPower",
-    "matern:nu=1.5": "fastntk.kernels.matern:Matern",
-}
+Family = TypeVar("Family", bound="type[GramKernel]")
 
 
-def _word(example: str) -> str:
-    return example.partition(":")[0]
+class _Entry(NamedTuple):
+    example: str  # of its word in the command
+    name: str  # of its class
+    home: "str | type[GramKernel]"  # the module of a built-in family, or a registered class
+
+    @property
+    def word(self) -> str:
+        return self.example.partition(":")[0]
+
+    def load(self) -> "type[GramKernel]":
+        if not isinstance(self.home, str):
+            return self.home
+        family: type[GramKernel] = pkgutil.resolve_name(f"{self.home}:{self.name}")
+        return family
 
 
-def _name(home: Any) -> str:
-    return home.partition(":")[2] if isinstance(home, str) else str(home.__name__)
-
-
-def _load(home: Any) -> "type[Kernel]":
-    family: type[Kernel] = pkgutil.resolve_name(home) if isinstance(home, str) else home
-    return family
+_entries = [
+    _Entry("ntk:depth=4,beta=1", "NTK", "fastntk.kernels.networks"),
+    _Entry("nngp:depth=3", "NNGP", "fastntk.kernels.networks"),
+    _Entry("laplace:sigma=2", "Laplace", "fastntk.kernels.exp_power"),
+    _Entry("exppower:gamma=0.5,sigma=2", "ExpPower", "fastntk.kernels.exp_power"),
+    _Entry("matern:nu=1.5", "Matern", "fastntk.kernels.matern"),
+]
 
 
 def examples() -> list[str]:
-    return list(_homes)
+    return [entry.example for entry in _entries]
 
 
 def words() -> list[str]:
-    return list(map(_word, _homes))
+    return [entry.word for entry in _entries]
 
 
 def names() -> list[str]:
     """Return the names of the classes."""
-    return list(map(_name, _homes.values()))
+    return [entry.name for entry in _entries]
 
 
-def families() -> "list[type[Kernel]]":
-    return list(map(_load, _homes.values()))
+def families() -> "list[type[GramKernel]]":
+    return [entry.load() for entry in _entries]
 
 
-def by_word(word: str) -> "type[Kernel]":
-    return _load(list(_homes.values())[words().index(word)])
+def by_word(word: str) -> "type[GramKernel]":
+    return _entries[words().index(word)].load()
 
 
-def by_name(name: str) -> "type[Kernel]":
-    return _load(list(_homes.values())[names().index(name)])
+def by_name(name: str) -> "type[GramKernel]":
+    return _entries[names().index(name)].load()
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
 def frozen(family: Family) -> Family:
-    """Make a subclass of `Kernel` a frozen dataclass, whose annotated fields are its parameters."""
+    """Make a family of kernels a frozen dataclass, whose annotated fields are its parameters."""
     dataclasses.dataclass(frozen=True, eq=False, repr=False)(family)
     return family
 
@@ -77,16 +80,16 @@ def register(family: Family) -> Family:
     """
     from fastntk._arguments import parameters
 
-    example, name = parameters.example(frozen(family)), family.__name__
-    if not family.word.isidentifier() or not family.word.islower():
-        raise ValueError(f"word must be a name in lower case, not {family.word!r}")
-    for other, home in list(_homes.items()):
-        same = (_word(other) == family.word, _name(home) == name)
-        if any(same) and (isinstance(home, str) or not all(same)):
-            raise ValueError(
-                f"{name}, {family.word!r} clashes with {_name(home)}, {_word(other)!r}"
-            )
-        if all(same):
-            del _homes[other]
-    _homes[example] = family
+    frozen(family)
+    word = getattr(family, "word", None)
+    if not (isinstance(word, str) and word.isidentifier() and word.islower()):
+        raise ValueError(f"word must be a name in lower case, not {word!r}")
+    new = _Entry(parameters.example(family), family.__name__, family)
+    for old in list(_entries):
+        is_built_in = isinstance(old.home, str)
+        if old.word == new.word and old.name == new.name and not is_built_in:
+            _entries.remove(old)
+        elif old.word == new.word or old.name == new.name:
+            raise ValueError(f"{new.name}, {new.word!r} clashes with {old.name}, {old.word!r}")
+    _entries.append(new)
     return family

@@ -15,7 +15,7 @@ import numpy as np
 from fastntk._arguments import checks
 from fastntk._runtime import threads
 from fastntk._runtime.types import Floats
-from fastntk.kernels.base import Kernel
+from fastntk.kernels.gram_kernel import GramKernel
 from fastntk.learning.solvers import Direct
 
 _BAND = 1 << 20  # entries of a working array
@@ -39,7 +39,7 @@ def _subtract(matrix: Floats, pairs: list[tuple[Floats, Floats]]) -> None:
 
 
 def of(
-    solver: Direct, kernel: Kernel, prior: Kernel | None, rows: Any, new: Any, times: Floats
+    solver: Direct, kernel: GramKernel, prior: GramKernel | None, rows: Any, new: Any, times: Floats
 ) -> Floats:
     """Return a matrix for each time."""
     count, size = rows.shape[0], new.shape[0]

@@ -13,7 +13,7 @@ from fastntk._runtime import allowance
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Floats, Integers
 from fastntk.gram.operator import GramOperator
-from fastntk.kernels.base import Kernel, check_kernel
+from fastntk.kernels.gram_kernel import GramKernel, check_gram_kernel
 from fastntk.learning import inputs
 from fastntk.learning.extrapolation import Estimate, Measurement, extrapolate
 from fastntk.learning.solvers import Direct
@@ -50,7 +50,9 @@ class DataCurve:
 class _LeaveOneOut:
     """Errors on the user's labels, beside those on probes: labels that are nothing but noise."""
 
-    def __init__(self, kernel: Kernel, rows: Any, labels: Floats, seed: int, largest: int) -> None:
+    def __init__(
+        self, kernel: GramKernel, rows: Any, labels: Floats, seed: int, largest: int
+    ) -> None:
         """Keep only the rows that the blocks of the `largest` size will use."""
         random = np.random.default_rng(seed)
         used = random.permutation(len(labels))[: _MOST_BLOCKS * (largest + 1)]
@@ -104,7 +106,7 @@ def _mean(squares: Floats, of_probes: Floats) -> Estimate:
 
 
 def data_curve(
-    kernel: Kernel, X: Any, y: Any, samples: ArrayLike, ridge: float = 0, *, seed: int = 0
+    kernel: GramKernel, X: Any, y: Any, samples: ArrayLike, ridge: float = 0, *, seed: int = 0
 ) -> DataCurve:
     """Measure how the error on your own data falls with more rows, by exact leave-one-out.
 
@@ -128,7 +130,7 @@ def data_curve(
     >>> bool(curve.error[0] > 100 * curve.error[1]), curve.extrapolated
     (True, array([False, False,  True]))
     """
-    kernel = check_kernel("kernel", kernel)
+    kernel = check_gram_kernel("kernel", kernel)
     ridge = checks.amount("ridge", ridge)
     seed = checks.whole("seed", seed, 0, 2**63)
     rows = inputs.points("X", X)

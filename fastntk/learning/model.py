@@ -14,7 +14,7 @@ from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.gram import labels, lazy, rows
 from fastntk.gram.operator import DaskOperator, GramOperator
-from fastntk.kernels.base import Kernel, check_kernel
+from fastntk.kernels.gram_kernel import GramKernel, check_gram_kernel
 from fastntk.learning import covariance, inputs
 from fastntk.learning.solvers import Direct, coincidences, conditioning, iterative
 
@@ -31,13 +31,13 @@ class Model:
 
     Attributes
     ----------
-    kernel : Kernel
+    kernel : GramKernel
     ridge : float
     steps : int or None
         Those of conjugate gradients, or None if the Gram matrix is factorised.
     """
 
-    def __init__(self, kernel: Kernel, X: Any, y: Any, ridge: float) -> None:
+    def __init__(self, kernel: GramKernel, X: Any, y: Any, ridge: float) -> None:
         self.kernel = kernel
         self.ridge = ridge
         self.steps: int | None = None
@@ -110,7 +110,7 @@ class Model:
         return new
 
     @contextlib.contextmanager
-    def _naming_bad_rows(self, new: Any, *kernels: Kernel) -> Iterator[None]:
+    def _naming_bad_rows(self, new: Any, *kernels: GramKernel) -> Iterator[None]:
         """`gram` would call a row that it refuses one of X or Y, and count within a band."""
         try:
             yield
@@ -190,14 +190,16 @@ class Model:
         predictions *= self._units
         return predictions.reshape(*times.shape, new.shape[0], *self._labels.shape[1:])
 
-    def covariance(self, Z: Any, time: ArrayLike = math.inf, prior: Kernel | None = None) -> Floats:
+    def covariance(
+        self, Z: Any, time: ArrayLike = math.inf, prior: GramKernel | None = None
+    ) -> Floats:
         """Return the covariance between the predictions at the rows of Z, for each output alike.
 
         Parameters
         ----------
         Z : array_like
         time : float or array_like
-        prior : Kernel, optional
+        prior : GramKernel, optional
             The covariance of the network before training; `k.nngp()` gives that of an ensemble of
             trained networks. By default it is the kernel itself, which at time = inf gives the
             posterior of a Gaussian process whose noise is the ridge.
@@ -213,7 +215,7 @@ class Model:
         new = self._new_rows(Z)
         times = checks.reals("time", time, 0, math.inf)
         solver = self._in_memory("the covariance")
-        before = self.kernel if prior is None else check_kernel("prior", prior)
+        before = self.kernel if prior is None else check_gram_kernel("prior", prior)
         with allowance.for_blas(), self._naming_bad_rows(new, self.kernel, before):
             matrices = covariance.of(solver, self.kernel, prior, self._rows, new, times.ravel())
         return matrices.reshape(*times.shape, *matrices.shape[1:])
@@ -226,7 +228,7 @@ class Model:
         return float(np.mean(residuals**2))
 
 
-def fit(kernel: Kernel, X: Any, y: Any, ridge: float = 0) -> Model:
+def fit(kernel: GramKernel, X: Any, y: Any, ridge: float = 0) -> Model:
     """Return what training on some data does, at any time.
 
     The Gram matrix is factorised when a result is first asked for. If it would take over half of
@@ -234,7 +236,7 @@ def fit(kernel: Kernel, X: Any, y: Any, ridge: float = 0) -> Model:
 
     Parameters
     ----------
-    kernel : Kernel
+    kernel : GramKernel
     X : array_like
         Whatever `gram` takes.
     y : array_like
@@ -247,4 +249,4 @@ def fit(kernel: Kernel, X: Any, y: Any, ridge: float = 0) -> Model:
     >>> fastntk.fit(fastntk.Laplace(), [[0.0], [1.0]], [3.0, 5.0]).predict([[1.0]]).round(6)
     array([5.])
     """
-    return Model(check_kernel("kernel", kernel), X, y, checks.amount("ridge", ridge))
+    return Model(check_gram_kernel("kernel", kernel), X, y, checks.amount("ridge", ridge))

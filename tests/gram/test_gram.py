@@ -141,7 +141,7 @@ def test_many_tiles_and_bands_into_a_memmap(order, tmp_path, monkeypatch):
 def test_inner_products_of_a_few_rows(width, counts):
     x, y = (np.random.default_rng(n).integers(-99, 99, (n, width)).astype(float) for n in counts)
     left, right = gram.rows.read(x, y)
-    tile = gram.tile.Tile.multiply(left, slice(0, len(x)), right, slice(0, len(y)))
+    tile = gram.tile.Tile(left, slice(0, len(x)), right, slice(0, len(y)))
     assert (tile.products[:, : len(y)] == x @ y.T).all()
 
 
@@ -149,7 +149,7 @@ def test_inner_products_of_a_few_rows(width, counts):
 def test_inner_products_at_every_ragged_edge(width, monkeypatch):
     x, y = (np.random.default_rng(n).integers(-99, 99, (n, width)).astype(float) for n in (199, 37))
     left, right = gram.rows.read(x, y)
-    tile = gram.tile.Tile.multiply(left, slice(0, 199), right, slice(0, 37))
+    tile = gram.tile.Tile(left, slice(0, 199), right, slice(0, 37))
     assert (tile.products[:, :37] == x @ y.T).all()
     matrices = []
     for count in (1, 3):

@@ -124,7 +124,7 @@ def by_the_plain_recursion(kernel, points):
 
     read, stack = rows.read(points)[0], gram.Stack(kernel._network, 0)
     side, whole = gram.Side(stack, "X", read.norm, pairs.norm_errors(read)), slice(0, len(points))
-    gaps, (i, j) = Tile.multiply(read, whole, read, whole).gaps(), np.tril_indices(len(points))
+    gaps, (i, j) = Tile(read, whole, read, whole).gaps(), np.tril_indices(len(points))
     is_closed = len(stack.mixture.weights) == 1
     lib = (
         precise_arrays.of_mpmath(multiprecision.context(400))

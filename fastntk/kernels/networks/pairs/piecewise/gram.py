@@ -87,7 +87,7 @@ class Gram:
             found = np.where(fits, of_rows + of_biases, np.inf)
         if network.beta and not (network.input_bias_var or points.norm.all()):
             zeros = slice(first := int(points.norm.argmin()), first + 1)
-            tile = Tile.multiply(points, zeros, points, zeros)
+            tile = Tile(points, zeros, points, zeros)
             found[points.norm == 0] = self.entries(points, points, None).of(tile)[0, 0]
         return found
 
