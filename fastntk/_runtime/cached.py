@@ -1,7 +1,8 @@
-"""Properties and methods that are computed once.
+"""Properties and methods that are computed once for each object.
 
 Before Python 3.12 `functools.cached_property` takes a lock, which a fork could leave held. Here two
-threads may both compute the value, and either result will do.
+threads may both compute the value, and either result will do. Results are written straight into the
+object's `__dict__`, so a frozen dataclass can have them too, and they are freed with the object.
 """
 
 import functools
@@ -13,27 +14,32 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class cached(Generic[Value]):
-    def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self._compute, self.__doc__ = compute, compute.__doc__
+    """A property that is computed at its first use. The stored value then hides this descriptor."""
 
-    def __set_name__(self, _: type, name: str) -> None:
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self._compute = compute
+        self.__doc__ = compute.__doc__
+
+    def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, owner: Any, _: type | None = None) -> Value:
-        if owner is None:
+    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+        if instance is None:  # asked of the class, as by `help`
             return self  # type: ignore[return-value]
-        value = owner.__dict__[self._name] = self._compute(owner)
+        value = self._compute(instance)
+        instance.__dict__[self._name] = value
         return value
 
 
 def memoised(method: Method) -> Method:
-    """Compute a method once for each object and arguments; the results go with the object."""
+    """Compute a method once for each object and each set of positional arguments."""
 
     @functools.wraps(method)
-    def call(owner: Any, *arguments: Any) -> Any:
-        known = owner.__dict__.setdefault("_memo", {})
-        if (key := (method, *arguments)) not in known:
-            known[key] = method(owner, *arguments)
-        return known[key]
+    def call(instance: Any, *arguments: Any) -> Any:
+        results = instance.__dict__.setdefault("_memo", {})
+        key = (method, *arguments)
+        if key not in results:
+            results[key] = method(instance, *arguments)
+        return results[key]
 
     return cast(Method, call)

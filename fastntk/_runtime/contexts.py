@@ -3,19 +3,22 @@
 import threading
 from typing import Any
 
-_local = threading.local()
+_this_thread = threading.local()
 
 
 def context(bits: int, owner: str = "") -> Any:
-    """Return this thread's context of a precision.
+    """Return an mpmath context of this precision, which belongs to the calling thread.
 
-    Each takes milliseconds to make, so an `owner` of many precisions has one, which is reset.
+    A context takes milliseconds to make, so one is kept for each precision. A caller that goes
+    through many precisions names itself as the `owner`. It then has just one context, whose
+    precision changes with each call.
     """
-    contexts, key = vars(_local), owner or str(bits)
+    contexts = vars(_this_thread)
+    key = owner or str(bits)
     if key not in contexts:
         import mpmath
 
         contexts[key] = mpmath.MPContext()
-    found = contexts[key]
-    found.prec = bits  # also in case Ctrl-C struck while mpmath had raised it
-    return found
+    # This also mends a precision that mpmath had raised for a moment when Ctrl-C struck.
+    contexts[key].prec = bits
+    return contexts[key]

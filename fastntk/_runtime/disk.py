@@ -5,16 +5,18 @@ import os
 from pathlib import Path
 from typing import BinaryIO
 
-_NOT_OFFERED = (errno.EACCES, errno.EINVAL, errno.ENOTSUP)  # by Windows and some network disks
+# The errors with which Windows and some network disks decline to sync a folder.
+_NOT_OFFERED = (errno.EACCES, errno.EINVAL, errno.ENOTSUP)
 
 
 def sync(file: BinaryIO) -> None:
+    """Wait until the content of an open file is on the disk."""
     file.flush()
     os.fsync(file.fileno())
 
 
 def sync_name(path: Path) -> None:
-    """A new or renamed file is on the disk only once its folder is."""
+    """Wait until the name of a new or renamed file is on the disk. Its folder holds that."""
     try:
         folder = os.open(path.parent, os.O_RDONLY)
         try:

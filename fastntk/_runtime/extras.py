@@ -9,7 +9,7 @@ def require(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
+        package = module.partition(".")[0]
         raise ModuleNotFoundError(
-            f"{module.partition('.')[0]} is not installed; "
-            f'in your clone of fastntk, run: pip install ".[{extra}]"'
+            f'{package} is not installed; in your clone of fastntk, run: pip install ".[{extra}]"'
         ) from error

@@ -1,25 +1,31 @@
-"""Long loops pass through `track`. The library itself shows only that it is compiling."""
+"""Progress of long work. The library shows only that it is compiling; the command adds a bar."""
 
 import sys
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 Step = TypeVar("Step")
 
-COMPILING = "compiling for first use, which takes some seconds; `fastntk compile` does all at once"
-is_quiet = False  # as the command speaks for itself
+# Takes the steps, a label and their number if it is known, and yields the steps again.
+Display: TypeAlias = Callable[[Iterable[Any], str, int | None], Iterable[Any]]
 
-display: ContextVar[Callable[..., Iterable[Any]] | None] = ContextVar("display", default=None)
+COMPILING = "compiling for first use, which takes some seconds; `fastntk compile` does all at once"
+
+# The command sets both of these, as it speaks for itself.
+display: ContextVar[Display | None] = ContextVar("display", default=None)
+is_quiet = False
 
 
 def track(steps: Iterable[Step], label: str, total: int | None = None) -> Iterable[Step]:
-    """Yield the steps, through the progress display if one is set."""
+    """Yield the steps of a long loop, through the progress display if one is set."""
     show = display.get()
     return show(steps, label, total) if show else steps
 
 
 def tell_of_compiling() -> None:
-    """Say so to a person at a terminal or in a notebook, and to no log."""
-    if sys.stderr and not is_quiet and ("ipykernel" in sys.modules or sys.stderr.isatty()):
+    """Tell a person at a terminal or in a notebook that code is compiling. A log gets nothing."""
+    if is_quiet or not sys.stderr:
+        return
+    if "ipykernel" in sys.modules or sys.stderr.isatty():
         print("fastntk:", COMPILING, file=sys.stderr, flush=True)

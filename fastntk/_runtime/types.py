@@ -14,10 +14,13 @@ Big: TypeAlias = Any  # a number of some mpmath context; mpmath has no type for 
 
 
 @functools.cache
-def _record(names: tuple[str, ...], kind: Any) -> Any:
-    return np.dtype([(name, kind) for name in names])
+def _record_type(names: tuple[str, ...], field_type: Any) -> Any:
+    return np.dtype([(name, field_type) for name in names])
 
 
 def named(table: Any, names: tuple[str, ...]) -> Any:
-    """Return a view of a real or complex table as records, whose fields compiled code can name."""
-    return table.view(_record(names, table.dtype))[:, 0]
+    """Return a view of a table with one record for each row, and one named field for each column.
+
+    Compiled code can then write `rows[i].variance` for `table[i, 3]`. The table must be contiguous.
+    """
+    return table.view(_record_type(names, table.dtype))[:, 0]
