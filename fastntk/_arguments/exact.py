@@ -20,13 +20,21 @@ class Rounded(float):
     exact: Fraction | Decimal | int
 
 
-def _fraction(number: Any) -> Fraction:
+def _as_fraction(number: Any) -> Fraction:
+    """Return a rational number, a long double or an `mpf` with all its digits."""
     if isinstance(number, numbers.Rational):
         return Fraction(int(number.numerator), int(number.denominator))
     if isinstance(number, np.longdouble):
         return Fraction(*number.as_integer_ratio())
-    sign, mantissa, exponent, _ = number._mpf_
-    return Fraction(-int(mantissa) if sign else int(mantissa)) * Fraction(2) ** int(exponent)
+    is_negative, mantissa, exponent, _ = number._mpf_
+    size = int(mantissa) * Fraction(2) ** int(exponent)
+    return -size if is_negative else size
+
+
+def _rounded(number: Fraction | Decimal | int) -> Rounded:
+    rounded = Rounded(float(number) + 0.0)  # never −0.0
+    rounded.exact = number
+    return rounded
 
 
 def nearest(number: Any) -> float:
@@ -34,43 +42,47 @@ def nearest(number: Any) -> float:
     if isinstance(number, Rounded):
         return number
     if isinstance(number, numbers.Integral):
-        number = int(number)
-        if float(number) == number:
-            return float(number)
-    elif isinstance(number, numbers.Rational | np.longdouble) or hasattr(number, "_mpf_"):
-        number = _fraction(number)
-    elif not isinstance(number, Decimal):
-        return float(number) + 0.0  # never −0.0
-    rounded = Rounded(float(number) + 0.0)
-    rounded.exact = number
-    return rounded
+        whole = int(number)
+        return float(whole) if float(whole) == whole else _rounded(whole)
+    if isinstance(number, Decimal):
+        return _rounded(number)
+    if isinstance(number, numbers.Rational | np.longdouble) or hasattr(number, "_mpf_"):
+        return _rounded(_as_fraction(number))
+    return float(number) + 0.0  # never −0.0
 
 
-def value(held: Any) -> Any:
-    """Return what a parameter, or a tuple of them, stands for."""
-    if type(held) is Rounded:
-        return held.exact
-    if type(held) is tuple and Rounded in map(type, held):
-        return tuple(map(value, held))
-    return held
+def value(parameter: Any) -> Any:
+    """Return the number that a parameter stands for, or a tuple of them for a tuple."""
+    if type(parameter) is Rounded:
+        return parameter.exact
+    if type(parameter) is tuple and Rounded in map(type, parameter):
+        return tuple(map(value, parameter))
+    return parameter
 
 
 def combined(operation: Callable[[Any, Any], Any], a: float, b: float) -> Any:
-    """Return the result of two parameters, which is exact unless both are plain floats."""
+    """Return operation(a, b) for two parameters. It is exact unless both are plain floats."""
     if type(a) is Rounded or type(b) is Rounded:
         return operation(Fraction(value(a)), Fraction(value(b)))
     return operation(a, b)
 
 
 def text(number: Fraction | Decimal | int) -> str:
-    """Return a word for a number: a float's own if that is exact, and else all its digits."""
-    short = repr(float(number))
-    if Decimal(short) == number:
-        return short.removesuffix(".0")
-    top, bottom = number.as_integer_ratio()
-    places = bottom.bit_length()  # no power of 2 or of 5 in it is higher
-    scaled, remainder = divmod(top * 10**places, bottom)
-    if remainder:
-        return f"fraction({Decimal(top)},{Decimal(bottom)})"  # an int's own text has a limit
+    """Return the text from which the command reads this very number.
+
+    That is the nearest float's own text if it will do, such as 0.1, or else a decimal with all its
+    digits. If they never end, it is fraction(1,3) or the like.
+    """
+    shortest = repr(float(number))
+    if Decimal(shortest) == number:
+        return shortest.removesuffix(".0")
+    numerator, denominator = number.as_integer_ratio()
+    # The digits end if the denominator is 2^i·5^j, after max(i, j) places. It has more bits.
+    places = denominator.bit_length()
+    scaled, left_over = divmod(numerator * 10**places, denominator)
+    if left_over:
+        # Python refuses to print a very long int, but it prints any Decimal.
+        return f"fraction({Decimal(numerator)},{Decimal(denominator)})"
     sign, digits, _ = Decimal(scaled).as_tuple()
-    return f"{Decimal((sign, digits, -places)):f}".rstrip("0").removesuffix(".")
+    decimal = Decimal((sign, digits, -places))  # a division would round it
+    return f"{decimal:f}".rstrip("0").removesuffix(".")

@@ -59,7 +59,8 @@ class Real(Range):
     """The real numbers from `low` to `high`.
 
     `tuned` are the default bounds within which scikit-learn tunes the parameter; without them it
-    stays fixed. `words` describe the range in errors, where its two ends would not.
+    stays fixed. `words` describe the range in errors, where its two ends would not. With `or_zero`,
+    0 is allowed too.
     """
 
     low: float
@@ -69,18 +70,21 @@ class Real(Range):
     or_zero: bool = False
 
     def check(self, name: str, value: object) -> float:
-        if type(value) is float and self.low <= value <= self.high:  # as a list may be long
-            return value + 0.0
+        if type(value) is float and self.low <= value <= self.high:  # quick, for long lists
+            return value + 0.0  # never −0.0
         if self.or_zero and checks.scalar(value) == 0:
             return 0.0
-        return checks.parameter(name, value, self.low, self.high, self)
+        return checks.parameter(name, value, self.low, self.high, allowed=self)
 
     @property
     def typical(self) -> float:
         return 1.0 if self.low <= 1 <= self.high else (self.low + self.high) / 2
 
     def __str__(self) -> str:
-        return self.words or f"{'0 or ' * self.or_zero}a number {checks.span(self.low, self.high)}"
+        if self.words:
+            return self.words
+        numbers = f"a number {checks.span(self.low, self.high)}"
+        return f"0 or {numbers}" if self.or_zero else numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +97,7 @@ class Choice(Range):
         spellings = {bare(option): option for option in self.options}
         if isinstance(value, str) and bare(value) in spellings:
             return spellings[bare(value)]
-        return checks.choice(name, value, self.options)
+        return checks.choice(name, value, self.options)  # raises the error that lists them
 
     @property
     def typical(self) -> str:
@@ -121,15 +125,12 @@ class Each(Range):
 
     entry: Range
 
-    def check(self, name: str, value: object) -> Any:
-        if (
-            isinstance(value, str | Set | Mapping)
-            or not isinstance(value, Iterable)
-            or getattr(value, "ndim", 1) == 0
-        ):
+    def check(self, name: str, value: Any) -> Any:
+        if not _is_list(value):
             return self.entry.check(name, value)
-        name, check = f"each entry of {name}", self.entry.check
-        return tuple([check(name, x) for x in value])
+        entry_name = f"each entry of {name}"
+        check_entry = self.entry.check
+        return tuple([check_entry(entry_name, entry) for entry in value])
 
     @property
     def typical(self) -> Any:
@@ -139,12 +140,21 @@ class Each(Range):
         return f"{self.entry}, or a list in brackets with one for each layer"
 
 
+def _is_list(value: object) -> bool:
+    """Say whether a value has entries in some order, as a list, a generator or a vector has."""
+    if isinstance(value, str | Set | Mapping) or not isinstance(value, Iterable):
+        return False
+    return getattr(value, "ndim", 1) != 0
+
+
 def bare(name: str) -> str:
-    """Return what is left of a name in any way of spelling it."""
+    """Return a name in lower case and without separators, so that its spellings compare equal."""
     return re.sub(r"[-_\s]", "", name).lower()
 
 
 class Parameter(NamedTuple):
+    """One parameter of a family, as its dataclass declares it."""
+
     name: str
     range: Range
     default: Any  # dataclasses.MISSING if it is required
@@ -155,32 +165,36 @@ class Parameter(NamedTuple):
         return self.default is dataclasses.MISSING
 
 
-# Where a kernel is given by its parameters alone, every family takes this one too.
-NORMALIZED = Parameter("normalized", Flag(), False, keyword_only=True)
+# The command and scikit-learn make a kernel from parameters alone, and cannot call its method
+# `normalized`. There every family takes this parameter too.
+NORMALIZED = Parameter("normalized", Flag(), default=False, keyword_only=True)
 
 
 @functools.cache
 def of(family: Any) -> tuple[Parameter, ...]:
     """Return the parameters of a dataclass, in the order of its constructor."""
     hints = typing.get_type_hints(family, include_extras=True)
-    return tuple(
-        Parameter(field.name, note, field.default, field.kw_only is True)
-        for field in sorted(dataclasses.fields(family), key=lambda field: field.kw_only is True)
-        for note in getattr(hints[field.name], "__metadata__", ())
-        if field.init and isinstance(note, Range)
-    )
+    declared = []
+    for field in dataclasses.fields(family):
+        for annotation in getattr(hints[field.name], "__metadata__", ()):
+            if field.init and isinstance(annotation, Range):
+                keyword_only = field.kw_only is True
+                declared.append(Parameter(field.name, annotation, field.default, keyword_only))
+    return tuple(sorted(declared, key=lambda parameter: parameter.keyword_only))
 
 
 def refuse_foreign(family: Any, names: Iterable[str]) -> None:
     """Refuse a parameter of another library, with the way to convert it."""
     for name in names:
-        if advice := family._foreign_names.get(bare(name)):
+        advice = family._foreign_names.get(bare(name))
+        if advice:
             raise TypeError(f"{family.__name__} has no parameter {name!r}; {advice}")
 
 
 def example(family: Any) -> str:
-    """Return a word for the command."""
-    return str(family(**{p.name: p.range.typical for p in of(family) if p.required}))
+    """Return the command's word for a typical kernel of a family."""
+    required = [parameter for parameter in of(family) if parameter.required]
+    return str(family(**{parameter.name: parameter.range.typical for parameter in required}))
 
 
 def text(value: object) -> str:
@@ -189,4 +203,6 @@ def text(value: object) -> str:
         return f"[{','.join(map(text, value))}]"
     if isinstance(value, Fraction | Decimal):
         return exact.text(value)
-    return str(value).lower() if isinstance(value, bool) else str(value).removesuffix(".0")
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value).removesuffix(".0")

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import portalocker
 
-from fastntk._arguments import checks
+from fastntk._arguments import paths
 from fastntk._runtime import disk
 from fastntk._runtime.version import __version__
 from fastntk.campaign.summary import Record, Summary, checks_of
@@ -91,7 +91,7 @@ def read(path: str | os.PathLike[str]) -> Summary:
     >>> fastntk.campaign.read("campaign.jsonl") == summary
     True
     """
-    records, _ = _records(checks.path("path", path).read_bytes(), f"path {path}")
+    records, _ = _records(paths.resolved("path", path).read_bytes(), f"path {path}")
     return _summary(records)
 
 
@@ -130,7 +130,7 @@ def resume(
     if output is None:
         yield [], lambda record: None
         return
-    path = checks.output_path("output", output)
+    path = paths.for_output("output", output)
     with _locked(path) as file:
         content, source = file.read(), f"output {path}"
         records, torn = _records(content, source)

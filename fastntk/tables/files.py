@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from fastntk._arguments import checks
+from fastntk._arguments import paths
 from fastntk._runtime import disk
 
 _partials: dict[Path, BinaryIO] = {}
@@ -39,7 +39,7 @@ def atomic(name: str, path: Path, size: int = 0) -> Iterator[BinaryIO]:
 
     Whatever can be known to go wrong is refused on entry, a `size` that the disk lacks included.
     """
-    target = checks.output_path(name, path)
+    target = paths.for_output(name, path)
     partial = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.partial")
     try:
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
