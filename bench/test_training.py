@@ -61,6 +61,6 @@ def test_many_outputs_by_tiles(race):
     operator = GramOperator(NTK(3, 0.1), x)
     race.over(
         "a step of conjugate gradients on 8,000 rows and 100 outputs, over `gram(X) @ columns`",
-        lambda: operator.times(columns),
+        lambda: operator.product(columns),
         lambda: NTK(3, 0.1).gram(x) @ columns,
     )

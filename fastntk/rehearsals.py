@@ -91,7 +91,7 @@ def _relu_matrices() -> None:
     _matrices(NTK(2, 1), "beta")
     _matrices(NTK(2, bias_var=0.1), "bias_var")
     NTK(1).gram(_rows(200))
-    GramOperator(NTK(1), _rows(200)).times(np.ones((200, 5)))
+    GramOperator(NTK(1), _rows(200)).product(np.ones((200, 5)))
 
 
 def _any_tables() -> None:

@@ -134,14 +134,14 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
         intervals = tuple(
             tuning.Interval(
                 name,
-                low=min(shifts[names == name, 0].max(), 0),
-                high=max(shifts[names == name, 1].min(), 0),
+                lower=min(shifts[names == name, 0].max(), 0),
+                upper=max(shifts[names == name, 1].min(), 0),
             )
             for name in defaults
         )
         is_normalized = checks.flag("normalized", self.normalized)
-        for name, low, high in tuning.narrowed(kernel, is_normalized, intervals):
-            bounds[names == name] = start[names == name] + [low, high]
+        for name, lower, upper in tuning.narrowed(kernel, is_normalized, intervals):
+            bounds[names == name] = start[names == name] + [lower, upper]
         return bounds
 
     def _has_default_bounds(self, name: str) -> bool:

@@ -1,4 +1,11 @@
-"""A Gram matrix that need not exist: it offers its diagonal, its blocks and its product."""
+"""A Gram matrix that need not exist: it offers its diagonal, its blocks and its product.
+
+That is all that an iterative solver needs, and none of it takes the memory of the whole matrix. A
+solver that factorises asks for the matrix in memory as well, either `whole` or as `lower_bands`.
+
+`GramOperator` computes a product from tiles that it does not keep, and `DaskOperator` leaves it to
+Dask. Both keep the rows themselves in this process.
+"""
 
 import sys
 from typing import Any, Protocol
@@ -30,7 +37,9 @@ class Source(Protocol):
 
 
 class GramOperator:
-    """The Gram matrix of some rows in memory, which are a float64 array or a CSR array."""
+    """The Gram matrix Θ of a kernel on some rows, which are a float64 array or a CSR array."""
+
+    is_distributed = False  # whether the products are computed outside this process's control
 
     def __init__(self, kernel: Source, rows: Any) -> None:
         self.kernel = kernel
@@ -41,11 +50,31 @@ class GramOperator:
 
     @cached
     def diagonal(self) -> Floats:
-        """It refuses the rows that `gram` would, so a zero in it is a true one."""
-        return self.kernel._checked_diagonal(read(self.rows)[0], np.dtype(np.float64))
+        """K(x, x) at each row. A row at which it underflows is refused, so a zero is a true one."""
+        points, _ = read(self.rows)
+        return self.kernel._checked_diagonal(points, np.dtype(np.float64))
+
+    def block(self, down: Integers, across: Integers | None = None) -> Floats:
+        """Return the rows `down` of Θ, in the columns `across` or else in all of them."""
+        others = self.rows if across is None else self.rows[across]
+        return np.asarray(self.kernel.gram(self.rows[down], others))
+
+    def product(self, columns: Floats) -> Floats:
+        """Return Θ·columns."""
+        return matrix.times(self._points, self._entries, columns)
+
+    def whole(self) -> Floats:
+        """Return Θ in memory."""
+        return np.asarray(self.kernel.gram(self.rows))
+
+    def lower_bands(self, height: int) -> list[Floats]:
+        """Return the lower triangle of Θ in memory, as `matrix.lower_bands` cuts it."""
+        if not len(self):
+            return []
+        return matrix.lower_bands(self._points, self._entries, height)
 
     def check_rows(self) -> None:
-        """Refuse them now, and not when the diagonal is first needed."""
+        """Refuse the rows that `gram` would, without waiting until the diagonal is needed."""
         _ = self.diagonal
 
     @cached
@@ -55,47 +84,55 @@ class GramOperator:
             return min(float(self.diagonal.sum()), sys.float_info.max)
 
     def space(self) -> Space:
+        """Return the functions that the kernel can fit."""
         return self.kernel._space()
 
     def restricted(self, kept: Integers) -> "GramOperator":
-        """Return the operator of some of the rows, which are named in ascending order."""
-        return self if len(kept) == len(self) else GramOperator(self.kernel, self.rows[kept])
+        """Return the operator of some of the rows, whose indices are in ascending order."""
+        if len(kept) == len(self):
+            return self
+        return GramOperator(self.kernel, self.rows[kept])
 
-    def block(self, down: Integers, across: Integers | None = None) -> Floats:
-        """Return some rows of the matrix, whole or in some of the columns."""
-        others = self.rows if across is None else self.rows[across]
-        return np.asarray(self.kernel.gram(self.rows[down], others))
-
-    def whole(self) -> Floats:
-        return np.asarray(self.kernel.gram(self.rows))
+    def local(self) -> "GramOperator":
+        """Return an operator of the same matrix that keeps nothing alive outside this process."""
+        return self
 
     @cached
-    def _tiles(self) -> tuple[Rows, Entries]:
+    def _points(self) -> Rows:
         points, _ = read(self.rows, centre=self.kernel.stationary)
-        return points, self.kernel._entries(points, points, None)
+        return points
 
-    def lower_bands(self, height: int) -> list[Floats]:
-        """Return the lower triangle, as `matrix.lower_bands` cuts it."""
-        return matrix.lower_bands(*self._tiles, height) if len(self) else []
-
-    def times(self, columns: Floats) -> Floats:
-        return matrix.times(*self._tiles, columns)
+    @cached
+    def _entries(self) -> Entries:
+        return self.kernel._entries(self._points, self._points, None)
 
 
 class DaskOperator(GramOperator):
-    """One whose products are left to Dask, which is given their graph as a lazy matrix."""
+    """A Gram matrix whose products Dask computes, block by block.
 
-    def __init__(self, kernel: Source, rows: Any, lazy_matrix: Any, places: Integers) -> None:
+    `lazy_matrix` is a Gram matrix as a Dask array. If it has more rows than `rows`, then `indices`
+    says which of them those are.
+    """
+
+    is_distributed = True
+
+    def __init__(
+        self, kernel: Source, rows: Any, lazy_matrix: Any, indices: Integers | None = None
+    ) -> None:
         super().__init__(kernel, rows)
         self._lazy_matrix = lazy_matrix
-        self._places = places  # of the rows, in that matrix
+        self._indices = np.arange(len(self)) if indices is None else indices
+
+    def product(self, columns: Floats) -> Floats:
+        padded = np.zeros((len(self._lazy_matrix), columns.shape[1]))
+        padded[self._indices] = columns
+        products = (self._lazy_matrix @ padded).compute()
+        return np.asarray(products[self._indices])
 
     def restricted(self, kept: Integers) -> GramOperator:
         if len(kept) == len(self):
             return self
-        return DaskOperator(self.kernel, self.rows[kept], self._lazy_matrix, self._places[kept])
+        return DaskOperator(self.kernel, self.rows[kept], self._lazy_matrix, self._indices[kept])
 
-    def times(self, columns: Floats) -> Floats:
-        padded = np.zeros((len(self._lazy_matrix), columns.shape[1]))
-        padded[self._places] = columns
-        return np.asarray((self._lazy_matrix @ padded).compute()[self._places])
+    def local(self) -> GramOperator:
+        return GramOperator(self.kernel, self.rows)

@@ -42,8 +42,8 @@ class Interval(NamedTuple):
     """How far the logarithm of a parameter may shift."""
 
     name: str
-    low: float
-    high: float
+    lower: float
+    upper: float
 
 
 class Size(NamedTuple):

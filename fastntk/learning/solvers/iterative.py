@@ -154,7 +154,7 @@ def _solve_reduced(
 
     def times(columns: Floats) -> Floats:
         unscaled = columns / roots
-        return (gram.times(unscaled) + ridge * reduced.times_inverse(unscaled)) / roots
+        return (gram.product(unscaled) + ridge * reduced.times_inverse(unscaled)) / roots
 
     means = reduced.means(labels)
     units = abs(means / roots).max(axis=0)  # so that no square underflows or overflows

@@ -276,7 +276,7 @@ def test_a_factorisation_takes_over_where_conjugate_gradients_stall():
 def test_the_product_by_tiles(outputs):
     rows, columns = RANDOM.standard_normal((450, 3)), RANDOM.standard_normal((450, outputs))
     for kernel in (NTK(2, 1), Laplace()):
-        product = fastntk.gram.operator.GramOperator(kernel, rows).times(columns)
+        product = fastntk.gram.operator.GramOperator(kernel, rows).product(columns)
         np.testing.assert_allclose(product, kernel.gram(rows) @ columns, atol=1e-11)
 
 
