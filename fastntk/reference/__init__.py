@@ -1,7 +1,13 @@
 """The same quantities in mpmath, with every digit asked for correct: slow, and written for trust.
 
-It shares no code with the fast paths, and no formula but Poisson's for the Gaussian kernel. Results
-are `mpmath.mpf` values, and mpmath's global precision is neither read nor changed.
+It shares no code with the fast paths, and hardly a formula; docs/methods.md, "The reference", lists
+the exceptions. Results are `mpmath.mpf` values, and mpmath's global precision is neither read nor
+changed.
+
+To read it, start at `functions`, which turns a kernel into a `Model` of its family. A model knows
+K(u) by its plain closed form. `contours` gets the coefficients from that by Cauchy's integral, and
+`eigenvalues` are the integrals that define them, in `quadrature`. Everywhere `big` is an mpmath
+context, and `fine` is one with more digits.
 """
 
 from fastntk.reference.functions import coefficient, eigenvalues, gram, remainder, taylor

@@ -1,49 +1,47 @@
-"""Polynomials, and the sums, products and normalised forms of other models."""
+"""The models of polynomials, and of the sums, products and normalised forms of other kernels."""
 
 import functools
+import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fastntk._runtime.progress import track
+from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Big
 from fastntk.reference import contours
-from fastntk.reference.model import Model
-from fastntk.reference.tools import context
+from fastntk.reference.model import Model, from_table
+from fastntk.reference.tools import context, series_product
 
-_LISTED = 10**4  # the last order that a product takes from its factors' tables
-_DENSE = 1024
-_ENDLESS = 1 << 20  # a parity that has not vanished by this degree never does
+_AFFORDABLE_TABLE = 1024  # the last order that a campaign asks of a product that has no contour
+_HIGHEST_LAST_DEGREE = 1024  # even; the search for a parity's last degree goes down from here
+_ENDLESS = 1 << 20  # even; a parity that has not vanished by this degree never does
 
 
 def _least_radius(parts: tuple[Model, ...]) -> Big | None:
-    radii = [part.radius() for part in parts]
-    return None if None in radii else min(radii)  # type: ignore[type-var]
-
-
-def _last_degree(model: Model, parity: int) -> float:
-    """Return this parity's last degree that does not vanish, which may be ±inf."""
-    if not model.vanishes(_ENDLESS + parity):
-        return math.inf
-    live = (n for n in range(_DENSE + parity, -1, -2) if not model.vanishes(n))
-    return next(live, -math.inf)
+    """Return the least of the parts' radii, or None if any part has none."""
+    radii: list[Any] = [part.radius() for part in parts]
+    return None if None in radii else min(radii)
 
 
 @dataclass(frozen=True)
-class Polynomial(Model):
+class PolynomialModel(Model):
+    """Σ terms[n]·(x·y)ⁿ."""
+
     terms: tuple[float, ...]
 
+    def _at(self, big: Any, u: Big) -> Big:
+        return big.fsum(term * u**n for n, term in enumerate(self.terms) if term)
+
     def value(self, big: Any, gap: Big) -> Big:
-        return big.fsum(term * (1 - gap) ** n for n, term in enumerate(self.terms) if term)
+        return self._at(big, 1 - gap)
 
     def entry(self, big: Any, x: list[Big], y: list[Big]) -> Big:
-        product = big.fdot(x, y)
-        return big.fsum(term * product**n for n, term in enumerate(self.terms) if term)
+        return self._at(big, big.fdot(x, y))
 
     def coefficients(self, orders: list[int], digits: int) -> list[Big]:
-        return [
-            context(digits + 20).mpf(self.terms[n] if n < len(self.terms) else 0) for n in orders
-        ]
+        big = context(digits + 20)
+        return [big.mpf(self.terms[n] if n < len(self.terms) else 0) for n in orders]
 
     def radius(self) -> Big:
         return math.inf
@@ -53,26 +51,33 @@ class Polynomial(Model):
 
 
 @dataclass(frozen=True)
-class Sum(Model):
+class SumModel(Model):
+    """Σ weights[i]·parts[i]."""
+
     parts: tuple[Model, ...]
     weights: tuple[Big, ...]
 
-    def _total(self, big: Any, values: Any) -> Big:
+    def _weighted_sum(self, big: Any, values: Sequence[Big]) -> Big:
         return big.fdot(map(big.convert, values), map(big.convert, self.weights))
 
+    def _weighted_sums(self, tables: list[list[Big]], digits: int) -> list[Big]:
+        """Add up the parts' coefficients, order by order."""
+        big = context(digits + 10)
+        return [self._weighted_sum(big, values) for values in zip(*tables, strict=True)]
+
     def value(self, big: Any, gap: Big) -> Big:
-        return self._total(big, [part.value(big, gap) for part in self.parts])
+        return self._weighted_sum(big, [part.value(big, gap) for part in self.parts])
 
     def entry(self, big: Any, x: list[Big], y: list[Big]) -> Big:
-        return self._total(big, [part.entry(big, x, y) for part in self.parts])
+        return self._weighted_sum(big, [part.entry(big, x, y) for part in self.parts])
 
     def coefficients(self, orders: list[int], digits: int) -> list[Big]:
-        columns = zip(*(part.coefficients(orders, digits) for part in self.parts), strict=True)
-        return [self._total(context(digits + 10), column) for column in columns]
+        tables = [part.coefficients(orders, digits) for part in self.parts]
+        return self._weighted_sums(tables, digits)
 
     def taylor(self, order: int, digits: int) -> list[Big]:
-        columns = zip(*(part.taylor(order, digits) for part in self.parts), strict=True)
-        return [self._total(context(digits + 10), column) for column in columns]
+        tables = [part.taylor(order, digits) for part in self.parts]
+        return self._weighted_sums(tables, digits)
 
     def radius(self) -> Big | None:
         return _least_radius(self.parts)
@@ -85,26 +90,32 @@ class Sum(Model):
 
 
 @dataclass(frozen=True)
-class Normalized(Model):
+class NormalizedModel(Model):
+    """K(x, y)/√(K(x, x)·K(y, y)), which on the sphere is K(u)/K(1)."""
+
     kernel: Model
 
     @functools.lru_cache(maxsize=64)  # noqa: B019
-    def _top(self, digits: int) -> Big:
+    def _at_one(self, digits: int) -> Big:
         big = context(2 * digits + 20)  # an inverse cosine at 1 keeps half of them
         return big.re(self.kernel.value(big, big.mpf(0)))
 
     def value(self, big: Any, gap: Big) -> Big:
-        return self.kernel.value(big, gap) / big.convert(self._top(big.dps))
+        return self.kernel.value(big, gap) / big.convert(self._at_one(big.dps))
 
     def entry(self, big: Any, x: list[Big], y: list[Big]) -> Big:
-        size = self.kernel.entry(big, x, x) * self.kernel.entry(big, y, y)
-        return self.kernel.entry(big, x, y) / big.sqrt(size) if size else big.mpf(0)
+        diagonals = self.kernel.entry(big, x, x) * self.kernel.entry(big, y, y)
+        if not diagonals:
+            return big.mpf(0)
+        return self.kernel.entry(big, x, y) / big.sqrt(diagonals)
 
     def coefficients(self, orders: list[int], digits: int) -> list[Big]:
-        return [1 / self._top(digits) * x for x in self.kernel.coefficients(orders, digits)]
+        factor = 1 / self._at_one(digits)
+        return [factor * value for value in self.kernel.coefficients(orders, digits)]
 
     def taylor(self, order: int, digits: int) -> list[Big]:
-        return [1 / self._top(digits) * x for x in self.kernel.taylor(order, digits)]
+        factor = 1 / self._at_one(digits)
+        return [factor * value for value in self.kernel.taylor(order, digits)]
 
     def radius(self) -> Big | None:
         return self.kernel.radius()
@@ -116,15 +127,36 @@ class Normalized(Model):
         return self.kernel.vanishes(n)
 
 
+def _last_degree(model: Model, parity: int) -> float:
+    """Return a parity's last degree that does not vanish: inf if it goes on, −inf if it is zero."""
+    if not model.vanishes(_ENDLESS + parity):
+        return math.inf
+    for n in range(_HIGHEST_LAST_DEGREE + parity, -1, -2):
+        if not model.vanishes(n):
+            return n
+    return -math.inf
+
+
+def _last_degrees_of_product(first: list[float], second: list[float]) -> list[float]:
+    """Return the last even and the last odd degree of a product, given those of its two factors."""
+    last = [-math.inf, -math.inf]
+    for i, j in itertools.product(range(2), repeat=2):
+        if first[i] >= 0 and second[j] >= 0:
+            parity = (i + j) % 2
+            last[parity] = max(last[parity], first[i] + second[j])
+    return last
+
+
 @dataclass(frozen=True)
-class Product(Model):
-    """Tables are multiplied term by term, and far orders come from a contour."""
+class ProductModel(Model):
+    """Π parts[i]^powers[i]. Tables are multiplied term by term, and far orders come from rays."""
 
     parts: tuple[Model, ...]
     powers: tuple[int, ...]
 
     def _product(self, big: Any, values: list[Big]) -> Big:
-        return big.fprod(big.convert(x) ** m for x, m in zip(values, self.powers, strict=True))
+        pairs = zip(values, self.powers, strict=True)
+        return big.fprod(big.convert(value) ** power for value, power in pairs)
 
     def value(self, big: Any, gap: Big) -> Big:
         return self._product(big, [part.value(big, gap) for part in self.parts])
@@ -134,55 +166,47 @@ class Product(Model):
 
     def taylor(self, order: int, digits: int) -> list[Big]:
         big = context(digits + 10)
-
-        def times(a: list[Big], b: list[Big]) -> list[Big]:
-            return [big.fdot(a[: n + 1], b[n::-1]) for n in track(range(order + 1), "mpmath")]
-
         factors = []
         for part, power in zip(self.parts, self.powers, strict=True):
-            square = list(map(big.convert, part.taylor(order, digits + 4)))
+            # A power is the product of part^(2^bit) over its bits that are set.
+            table = [big.convert(value) for value in part.taylor(order, digits + 4)]
             for bit in range(power.bit_length()):
-                square = times(square, square) if bit else square
-                factors += [square] * (power >> bit & 1)
-        return functools.reduce(times, factors)
+                if bit:
+                    table = series_product(big, table, table)
+                if power & (1 << bit):
+                    factors.append(table)
+        return functools.reduce(functools.partial(series_product, big), factors)
+
+    def _has_branch_points(self) -> bool:
+        return self.radius() not in (None, math.inf)
 
     def coefficients(self, orders: list[int], digits: int) -> list[Big]:
-        radius, big = self.radius(), context(digits + 40)
-        if radius is not None and radius < math.inf:
-            function = contours.Function(
-                lambda big, z: self.value(big, 1 - big.convert(radius) * z),
-                self.vanishes,
-                lambda big: big.mpf(1),
-                lambda n: 6 + 2 * math.log10(n + 1),
-            )
-            if far := contours.on_rays(function, orders, digits):
-                return [
-                    big.convert(x) / big.convert(radius) ** n
-                    for n, x in zip(orders, far, strict=True)
-                ]
-        if max(orders) > _LISTED:
-            raise ValueError("n must be at most 10,000 for the reference of this product")
-        table = self.taylor(max(orders), digits)
-        return [table[n] for n in orders]
+        if self._has_branch_points():
+            radius = self.radius()
+
+            def scaled_value(big: Any, z: Big) -> Big:
+                return self.value(big, 1 - big.convert(radius) * z)
+
+            function = contours.Function(scaled_value, self.vanishes)
+            if scaled := contours.on_rays(function, orders, digits):
+                return contours.unscaled(context(digits + 40), radius, orders, scaled)
+        return from_table(self, orders, digits, "product")
 
     def radius(self) -> Big | None:
         return _least_radius(self.parts)
 
     def affordable(self) -> float:
-        return _DENSE if self.radius() in (None, math.inf) else math.inf
+        return math.inf if self._has_branch_points() else _AFFORDABLE_TABLE
 
-    @functools.cached_property
+    @cached
     def _last_degrees(self) -> list[float]:
-        lasts = [0.0, -math.inf]
+        """The last even and the last odd degree that do not vanish."""
+        last = [0.0, -math.inf]  # those of the constant 1
         for part, power in zip(self.parts, self.powers, strict=True):
-            own = [_last_degree(part, parity) for parity in range(2)]
+            of_part = [_last_degree(part, parity) for parity in range(2)]
             for _ in range(power):
-                pairs = [[(lasts[q], own[p ^ q]) for q in range(2)] for p in range(2)]
-                lasts = [
-                    max((x + y for x, y in row if min(x, y) >= 0), default=-math.inf)
-                    for row in pairs
-                ]
-        return lasts
+                last = _last_degrees_of_product(last, of_part)
+        return last
 
     def vanishes(self, n: int) -> bool:
         return n > self._last_degrees[n % 2]

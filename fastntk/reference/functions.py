@@ -12,24 +12,33 @@ from fastntk.kernels.base import Kernel, check_kernel
 from fastntk.reference import quadrature
 from fastntk.reference.model import Model
 from fastntk.reference.rational import for_mpmath
-from fastntk.reference.tools import context, export
+from fastntk.reference.tools import context, digits_below, export
+
+_NEIGHBOURS = 1.02  # orders within this ratio share one contour
+_MPMATH_LIMIT = "; that is mpmath's limit"
 
 
 def model_of(kernel: Kernel) -> Model:
-    make = type(check_kernel("kernel", kernel)).reference
-    if make is None:
+    """Return a kernel's model. Its family gives what makes that, or its "module:name"."""
+    maker = type(check_kernel("kernel", kernel)).reference
+    if maker is None:
         raise TypeError(
             f"kernel must be of a family that has a reference in mpmath, not {kernel!r}"
         )
-    arguments = {name: _modelled(value) for name, value in kernel._model_arguments().items()}
-    model: Model = (pkgutil.resolve_name(make) if isinstance(make, str) else make)(**arguments)
+    if isinstance(maker, str):
+        maker = pkgutil.resolve_name(maker)
+    arguments = {name: _for_model(value) for name, value in kernel._model_arguments().items()}
+    model: Model = maker(**arguments)
     return model
 
 
-def _modelled(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_modelled, value))
-    return model_of(value) if isinstance(value, Kernel) else for_mpmath(value)
+def _for_model(parameter: Any) -> Any:
+    """Return a kernel's parameter as a model takes it: kernels as models, and numbers exactly."""
+    if isinstance(parameter, tuple):
+        return tuple(map(_for_model, parameter))
+    if isinstance(parameter, Kernel):
+        return model_of(parameter)
+    return for_mpmath(parameter)
 
 
 def taylor(kernel: Kernel, order: int, digits: int = 50) -> list[Big]:
@@ -40,9 +49,21 @@ def taylor(kernel: Kernel, order: int, digits: int = 50) -> list[Big]:
     >>> mpmath.nstr(fastntk.reference.taylor(fastntk.NTK(2), 3)[3], 20)
     '0.18399293160271740919'
     """
-    model, digits = model_of(kernel), checks.digits(digits)
-    order = checks.whole("order", order, 0, limits.REFERENCE_ORDER, past="; that is mpmath's limit")
+    model = model_of(kernel)
+    digits = checks.digits(digits)
+    order = checks.whole("order", order, 0, limits.REFERENCE_ORDER, past=_MPMATH_LIMIT)
     return [export(value, digits) for value in model.taylor(order, digits)]
+
+
+def _groups_of_neighbours(orders: list[int]) -> list[list[int]]:
+    """Sort the distinct orders into groups that are close enough to share their work."""
+    groups: list[list[int]] = []
+    for order in sorted(set(orders)):
+        if groups and order <= _NEIGHBOURS * groups[-1][0] + 1:
+            groups[-1].append(order)
+        else:
+            groups.append([order])
+    return groups
 
 
 def coefficient(kernel: Kernel, n: Any, digits: int = 50) -> Big:
@@ -53,21 +74,15 @@ def coefficient(kernel: Kernel, n: Any, digits: int = 50) -> Big:
     >>> mpmath.nstr(fastntk.reference.coefficient(fastntk.Laplace(), 10**15), 20)
     '1.2615662610100798664e-23'
     """
-    model, digits = model_of(kernel), checks.digits(digits)
-    given = checks.wholes("n", n, limits.ORDER)
-    orders = [int(order) for order in given.flat]
-    groups: list[list[int]] = []  # neighbours share their work
-    for order in sorted(set(orders)):
-        if groups and order <= 1.02 * groups[-1][0] + 1:
-            groups[-1].append(order)
-        else:
-            groups.append([order])
-    found = {
-        order: export(value, digits)
-        for group in groups
-        for order, value in zip(group, model.coefficients(group, digits), strict=True)
-    }
-    return np.array([found[order] for order in orders], object).reshape(given.shape).tolist()
+    model = model_of(kernel)
+    digits = checks.digits(digits)
+    requested = checks.wholes("n", n, limits.ORDER)
+    orders = [int(order) for order in requested.flat]
+    by_order: dict[int, Big] = {}
+    for group in _groups_of_neighbours(orders):
+        by_order.update(zip(group, model.coefficients(group, digits), strict=True))
+    values = [export(by_order[order], digits) for order in orders]
+    return np.array(values, object).reshape(requested.shape).tolist()
 
 
 def eigenvalues(
@@ -80,16 +95,16 @@ def eigenvalues(
     >>> mpmath.nstr(fastntk.reference.eigenvalues(fastntk.NTK(4, 1), 3, 0, digits=20)[0], 20)
     '4.5275452647720522329'
     """
-    model, digits, dim = model_of(kernel), checks.digits(digits), checks.dim(dim)
-    degree = checks.whole(
-        "degree", degree, 0, limits.REFERENCE_DEGREE, past="; that is mpmath's limit"
-    )
+    model = model_of(kernel)
+    digits = checks.digits(digits)
+    dim = checks.dim(dim)
+    degree = checks.whole("degree", degree, 0, limits.REFERENCE_DEGREE, past=_MPMATH_LIMIT)
     kernel._require("eigenvalues")
-    if on_cube := checks.choice("domain", domain, limits.SPECTRA) == "cube":
+    domain = checks.choice("domain", domain, limits.SPECTRA)
+    if domain == "cube":
         checks.cube(dim, degree)
-    zeros = [model.vanishes(n) for n in range(degree + 1)]
-    found = quadrature.eigenvalues(model.value, zeros, dim, digits, on_cube)
-    return [export(x, digits) for x in found]
+    values = quadrature.eigenvalues(model, dim, degree, digits, domain)
+    return [export(value, digits) for value in values]
 
 
 def remainder(kernel: Kernel, n: int, dim: int | None = None, digits: int = 50) -> Big:
@@ -100,32 +115,57 @@ def remainder(kernel: Kernel, n: int, dim: int | None = None, digits: int = 50) 
     >>> mpmath.nstr(fastntk.reference.remainder(fastntk.NTK(4, 1), 100, digits=20), 15)
     '0.508241669164104'
     """
-    model, digits, lost = model_of(kernel), checks.digits(digits), 3.0
+    model = model_of(kernel)
+    digits = checks.digits(digits)
     n = checks.whole("n", n, 0, limits.REFERENCE_ORDER if dim is None else limits.REFERENCE_DEGREE)
     if model.vanishes(n + 1) and model.vanishes(n + 2):
         return export(context(digits).mpf(0), digits)
-    while (working := math.ceil(digits + lost + 3)) <= limits.REFERENCE_DIGITS:
+
+    lost = 3.0  # a first guess of the digits that the subtraction cancels
+    while True:
+        working = math.ceil(digits + lost + 3)
+        if working > limits.REFERENCE_DIGITS:
+            raise ValueError(
+                f"n must be lower, as this remainder would take over {working:,} digits"
+            )
         terms = taylor(kernel, n, working) if dim is None else eigenvalues(kernel, dim, n, working)
-        top, big = gram(kernel, [[1]], working)[0][0], context(working + 5)
-        rest = rests(big, top, terms, dim)[-1]
-        if (found := float(big.log10(top / max(rest, top * big.eps)))) <= lost:
-            return export(rest, digits)
-        lost = found + 1 if found < working - 3 else 2 * found
-    raise ValueError(f"n must be lower, as this remainder would take over {working:,} digits")
+        top = value_at_one(kernel, working)
+        big = context(working + 5)
+        difference = remainders_after(big, top, terms, dim)[-1]
+        measured = digits_below(big, top, [max(difference, 0)])
+        if measured <= lost:
+            return export(difference, digits)
+        had_digits_left = measured < working - 3
+        lost = measured + 1 if had_digits_left else 2 * measured
 
 
-def rests(big: Any, top: Big, terms: list[Big], dim: int | None) -> list[Big]:
-    """Return what is left of K(1) after each coefficient, or with `dim` after each eigenvalue."""
-    left, found = big.convert(top), []
+def value_at_one(kernel: Kernel, digits: int) -> Big:
+    """Return K(1)."""
+    return gram(kernel, [[1]], digits)[0][0]
+
+
+def _multiplicity(dim: int, degree: int) -> int:
+    """Return the count of the spherical harmonics of a degree on the sphere of R^dim."""
+    if degree == 0:
+        return 1
+    return math.comb(degree + dim - 1, degree) - math.comb(degree + dim - 3, dim - 1)
+
+
+def remainders_after(big: Any, top: Big, terms: list[Big], dim: int | None) -> list[Big]:
+    """Return what is left of K(1) = top after each coefficient, or with `dim` each eigenvalue."""
+    difference = big.convert(top)
+    differences = []
     for k, term in enumerate(terms):
-        count = math.comb(k + dim - 1, k) - math.comb(k + dim - 3, dim - 1) if dim and k else 1
-        found.append(left := left - count * big.convert(term))
-    return found
+        count = _multiplicity(dim, k) if dim else 1
+        difference -= count * big.convert(term)
+        differences.append(difference)
+    return differences
 
 
-def _cell(big: Any, number: Any) -> Big:
-    held = checks.parameter("each entry of X", number, -math.inf, math.inf)
-    return big.mpf(for_mpmath(exact.value(held)))
+def _coordinate(big: Any, number: Any) -> Big:
+    """Return an entry of X in a context, without a detour through float64."""
+    checked = checks.parameter("each entry of X", number, -math.inf, math.inf)
+    return big.mpf(for_mpmath(exact.value(checked)))
 
 
 def gram(kernel: Kernel, X: Any, digits: int = 50) -> list[list[Big]]:
@@ -136,13 +176,15 @@ def gram(kernel: Kernel, X: Any, digits: int = 50) -> list[list[Big]]:
     >>> mpmath.nstr(fastntk.reference.gram(fastntk.NNGP(1), [[1, 0], [0, 1]])[0][1], 20)
     '0.31830988618379067154'
     """
-    model, digits = model_of(kernel), checks.digits(digits)
+    model = model_of(kernel)
+    digits = checks.digits(digits)
     points = checks.numeric("X", X, booleans=True).astype(np.float64)
     if points.ndim != 2 or not np.isfinite(points).all():
         raise ValueError("X must be finite and have 2 axes, one point to a row")
     big = context(2 * digits + 20)  # an inverse cosine near ±1 keeps half of them
-    rows = [[_cell(big, x) for x in row] for row in checks.unrounded("X", X, booleans=True)]
-    lower = [
-        [export(model.entry(big, x, y), digits) for y in rows[: i + 1]] for i, x in enumerate(rows)
-    ]
-    return [[lower[max(i, j)][min(i, j)] for j in range(len(rows))] for i in range(len(rows))]
+    rows = [[_coordinate(big, x) for x in row] for row in checks.unrounded("X", X, booleans=True)]
+    matrix: list[list[Big]] = [[None] * len(rows) for _ in rows]
+    for i, x in enumerate(rows):
+        for j, y in enumerate(rows[: i + 1]):
+            matrix[i][j] = matrix[j][i] = export(model.entry(big, x, y), digits)
+    return matrix

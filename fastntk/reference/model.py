@@ -1,4 +1,4 @@
-"""What the reference needs of a family. It is made from a kernel's parameters, and nothing else."""
+"""What the reference needs of a family: a *model*, made from a kernel's parameters alone."""
 
 import math
 from abc import ABC, abstractmethod
@@ -6,24 +6,28 @@ from typing import Any
 
 from fastntk._runtime.types import Big
 
+_LONGEST_TABLE = 10**4  # a longer one takes mpmath too long
+
 
 class Model(ABC):
-    """`big` is an mpmath context of the precision that the caller wants."""
+    """A kernel in mpmath. `big` is a context of the precision that the caller wants."""
 
     @abstractmethod
     def value(self, big: Any, gap: Big) -> Big:
-        """Return K(1 − gap)."""
+        """Return K(1 − gap). The gap may be complex."""
 
     @abstractmethod
     def coefficients(self, orders: list[int], digits: int) -> list[Big]:
         """Return a_n at ascending orders that are close together."""
 
     def taylor(self, order: int, digits: int) -> list[Big]:
+        """Return a_0 … a_order."""
         return self.coefficients(list(range(order + 1)), digits)
 
     def entry(self, big: Any, x: list[Big], y: list[Big]) -> Big:
-        """Return K(x, y); unless a family says otherwise, that of the rows' directions."""
-        return self.value(big, 1 - big.fdot(x, y) / big.sqrt(big.fdot(x, x) * big.fdot(y, y)))
+        """Return K(x, y). Unless a family says otherwise, only the rows' directions count."""
+        cosine = big.fdot(x, y) / big.sqrt(big.fdot(x, x) * big.fdot(y, y))
+        return self.value(big, 1 - cosine)
 
     def radius(self) -> Big | None:
         """Return where `value` has its branch points, ±radius, if a contour may go around them.
@@ -37,5 +41,21 @@ class Model(ABC):
         return math.inf
 
     def vanishes(self, n: int) -> bool:
-        """Say whether the eigenvalue of degree n is exactly zero."""
+        """Say whether the eigenvalue of degree n is exactly zero, as are then a_n, a_{n+2}, …."""
         return False
+
+
+class StationaryModel(Model):
+    """A kernel of the distance alone. On the unit sphere the gap is ‖x − y‖²/2."""
+
+    def entry(self, big: Any, x: list[Big], y: list[Big]) -> Big:
+        squared_distance = big.fsum((p - q) ** 2 for p, q in zip(x, y, strict=True))
+        return self.value(big, squared_distance / 2)
+
+
+def from_table(model: Model, orders: list[int], digits: int, noun: str) -> list[Big]:
+    """Return a_n at some orders by way of the whole table. The noun names the model in an error."""
+    if max(orders) > _LONGEST_TABLE:
+        raise ValueError(f"n must be at most {_LONGEST_TABLE:,} for the reference of this {noun}")
+    table = model.taylor(max(orders), digits)
+    return [table[n] for n in orders]

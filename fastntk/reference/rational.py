@@ -9,6 +9,8 @@ from typing import Any
 
 
 def _exactly(operation: Callable[[Any, Any], Any], reflected: bool = False) -> Any:
+    """Return the method of `Rational` for an operation, which takes a float at its exact value."""
+
     def method(self: Fraction, other: Any) -> Any:
         if not isinstance(other, int | float | complex | Fraction):
             return NotImplemented  # an mpmath number then rounds `self` to its own precision

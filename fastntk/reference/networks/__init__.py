@@ -1,5 +1,9 @@
-"""The models of the networks' kernels, and the Gaussian means of their activations."""
+"""The models of the networks' kernels, and the Gaussian means of their activations.
 
-from fastntk.reference.networks.piecewise import process_kernel, tangent_kernel
+`choice` picks the model. `layered` is the recursion of any network, and the place to start reading.
+`piecewise` and `leap` are short cuts for ReLU and its kin. The other files supply an `Activation`.
+"""
+
+from fastntk.reference.networks.choice import process_kernel, tangent_kernel
 
 __all__ = ["process_kernel", "tangent_kernel"]

@@ -1,4 +1,15 @@
-"""Any network, layer by layer, and its coefficients as contour integrals."""
+"""Any network, layer by layer, and its coefficients as contour integrals.
+
+This is the recursion of Jacot, Gabriel and Hongler (2018). The inputs f and g of a layer's
+activation φ, at two rows, are Gaussian with variances p and q and covariance Σ. With the layer's
+weight and bias variances w and b, and r = 1 if it has a skip connection,
+
+    N ← w·E[φ(f) φ(g)] + b + (r + w·E[φ′(f) φ′(g)])·N + β²
+    Σ ← r·Σ + w·E[φ(f) φ(g)] + b.
+
+The last Σ is the NNGP kernel, and the last N the tangent kernel. In the standard parameterization
+the layer's own weights add width·E[φ(f) φ(g)] to N, and its biases add 1.
+"""
 
 import functools
 import math
@@ -8,13 +19,16 @@ from typing import Any, NamedTuple
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Big
 from fastntk.reference import contours
-from fastntk.reference.model import Model
+from fastntk.reference.model import Model, from_table
 from fastntk.reference.networks.activation import Activation
-from fastntk.reference.networks.smooth import BySeries, Closed
+from fastntk.reference.networks.hermite import BySeries
+from fastntk.reference.networks.smooth import ClosedForm
 from fastntk.reference.tools import context
 
-_ROOM = 12  # other branch points may lie off the axis, not far from −R
-_LAST_ON_CIRCLE, _AFFORDABLE = 10**4, 500
+_ORDERS_PER_NODE = 12  # parabolas keep close, as branch points may lie off the axis near −R
+_AFFORDABLE_TABLE = 500  # the last order that a campaign asks for, if only a circle will do
+_LARGEST_LOG_RADIUS = 70.0
+_BISECTIONS = 75  # which leave the radius right to 1e-20
 
 
 class Layer(NamedTuple):
@@ -25,21 +39,93 @@ class Layer(NamedTuple):
     width: int | None  # in the standard parameterization
 
 
+class _Kernels(NamedTuple):
+    """Σ and N between two rows, at some layer."""
+
+    sigma: Big
+    ntk: Big
+
+
 @dataclass(frozen=True)
-class Network(Model):
+class LayeredNetwork(Model):
+    """The NTK if `is_tangent`, and else the NNGP."""
+
     layers: tuple[Layer, ...]
     input_var: float
     input_bias_var: float
     beta: float
-    tangent: bool
-    standard: bool
-    norm_eps: float | None  # of layer normalisation
+    is_tangent: bool
+    is_standard: bool
+    norm_eps: float | None  # of layer normalisation, or None if there is none
 
-    def _all(self, kind: type) -> bool:
-        return all(isinstance(layer.activation, kind) for layer in self.layers)
+    # The recursion
+
+    def _normalising_factor(self, variance: Big) -> Big:
+        """Return what layer normalisation multiplies a variance by."""
+        if self.norm_eps is None:
+            return 1
+        denominator = variance + self.norm_eps
+        return 1 / denominator if denominator else 0
+
+    @functools.lru_cache(maxsize=64)  # noqa: B019
+    def _variances(self, big: Any, xx: Big) -> list[Big]:
+        """Return the variance that enters each layer, at a row whose squared length is xx."""
+        variances = [self.input_var * xx + self.input_bias_var]
+        for activation, w, b, r, _ in self.layers[:-1]:
+            q = variances[-1] * self._normalising_factor(variances[-1])
+            variances.append(r * q + (w * activation.mean_square(big, q) + b))
+        return variances
+
+    def _input_kernels(self, big: Any, xy: Big) -> _Kernels:
+        sigma = self.input_var * xy + self.input_bias_var
+        trained = xy + bool(self.input_bias_var) if self.is_standard else sigma
+        return _Kernels(sigma, trained + big.mpf(self.beta) ** 2)
+
+    def _normalised(self, big: Any, kernels: _Kernels, p: Big, q: Big) -> tuple[_Kernels, Big, Big]:
+        """Return the kernels and the two variances after layer normalisation, if there is any."""
+        if self.norm_eps is None:
+            return kernels, p, q
+        for_p = self._normalising_factor(p)
+        for_q = self._normalising_factor(q)
+        for_both = big.sqrt(for_p * for_q)
+        return _Kernels(kernels.sigma * for_both, kernels.ntk * for_both), p * for_p, q * for_q
+
+    def _advance(self, big: Any, layer: Layer, kernels: _Kernels, means: tuple[Big, Big]) -> _Kernels:
+        """Return the kernels after a layer, given its E[φ(f) φ(g)] and E[φ′(f) φ′(g)]."""
+        _, w, b, r, width = layer
+        of_values, of_slopes = means
+        branch = w * of_values + b
+        trained = width * of_values + bool(b) if width else branch
+        ntk = trained + (r + w * of_slopes) * kernels.ntk + big.mpf(self.beta) ** 2
+        return _Kernels(r * kernels.sigma + branch, ntk)
+
+    def _recursion(self, big: Any, xy: Big, xx: Big, yy: Big) -> Big:
+        """Return K(x, y) from x·y, x·x and y·y."""
+        fine = context(big.dps + self._extra_digits)
+        is_diagonal = xy == xx == yy
+        at_x = self._variances(fine, fine.convert(xx))
+        at_y = self._variances(fine, fine.convert(yy))
+        kernels = self._input_kernels(fine, fine.convert(xy))
+        for layer, p, q in zip(self.layers, at_x, at_y, strict=True):
+            kernels, p, q = self._normalised(fine, kernels, p, q)
+            # On the diagonal, a rounding between Σ and p would act as a far larger angle.
+            covariance = p if is_diagonal else kernels.sigma
+            means = layer.activation.moments(fine, p, q, covariance)
+            kernels = self._advance(fine, layer, kernels, means)
+        return big.convert(kernels.ntk if self.is_tangent else kernels.sigma)
+
+    def value(self, big: Any, gap: Big) -> Big:
+        return self._recursion(big, 1 - gap, 1, 1)
+
+    def entry(self, big: Any, x: list[Big], y: list[Big]) -> Big:
+        # The caller has doubled the digits for an inverse cosine, which a series does not take.
+        enough = context(big.dps / 2) if self._has_series else big
+        return self._recursion(enough, big.fdot(x, y), big.fdot(x, x), big.fdot(y, y))
+
+    # What the layers are like
 
     @cached
-    def _by_series(self) -> bool:
+    def _has_series(self) -> bool:
         return any(isinstance(layer.activation, BySeries) for layer in self.layers)
 
     @cached
@@ -47,133 +133,136 @@ class Network(Model):
         return any(layer.activation.kinks for layer in self.layers)
 
     @cached
+    def _is_closed_form(self) -> bool:
+        return all(isinstance(layer.activation, ClosedForm) for layer in self.layers)
+
+    @cached
     def _goes_past_one(self) -> bool:
         return all(layer.activation.goes_past_one for layer in self.layers)
 
-    @functools.lru_cache(maxsize=64)  # noqa: B019
-    def _variances(self, big: Any, square: Big) -> list[Big]:
-        variances = [self.input_var * square + self.input_bias_var]
-        for activation, w, b, residual, _ in self.layers[:-1]:
-            q = variances[-1] * self._scale(variances[-1])
-            variances.append(residual * q + (w * activation.mean_square(big, q) + b))
-        return variances
-
-    def _scale(self, q: Big) -> Big:
-        """Return what layer normalisation multiplies a variance by."""
-        if self.norm_eps is None:
-            return 1
-        return 1 / (q + self.norm_eps) if q + self.norm_eps else 0
-
     @cached
     def _extra_digits(self) -> float:
-        """A layer may magnify errors, by a chaotic correlation, an unstable or a large variance.
+        """The digits that the recursion may lose.
 
-        Biases bring the correlation near 1, where an inverse cosine loses half of those digits.
+        A layer may magnify errors, by a chaotic correlation, or an unstable or a large variance.
+        Biases bring the correlation near 1, where a kink's inverse cosine loses half of the digits
+        by which it is near.
         """
         growth = sum(math.log10(1 + layer.weight_var + layer.residual) for layer in self.layers)
-        extra = min(growth, 100 + len(self.layers)) + 10 * (not self._by_series)
+        extra = min(growth, 100 + len(self.layers))
+        if not self._has_series:  # whose fixed point has spare bits of its own
+            extra += 10
         if self._has_kinks:
-            big, biases = context(10), [self.input_bias_var, *(x.bias_var for x in self.layers)]
-            for q, b in zip(self._variances(big, big.one), biases, strict=False):
-                extra -= math.log10(max(1 - b / q, 1e-24)) / 2 if b > q / 2 else 0
+            rough = context(10)
+            biases = [self.input_bias_var, *(layer.bias_var for layer in self.layers[:-1])]
+            for q, b in zip(self._variances(rough, rough.one), biases, strict=True):
+                if b > q / 2:
+                    extra -= math.log10(max(1 - b / q, 1e-24)) / 2
         return extra
 
-    def _recursion(self, big: Any, product: Big, xx: Big, yy: Big, checking: bool = False) -> Any:
-        """Return K(x, y); if `checking`, None where a real argument is past a singularity."""
-        fine, b = context(big.dps + self._extra_digits), self.input_bias_var
-        is_diagonal, product = product == xx == yy, fine.convert(product)
-        sigma, bias = self.input_var * product + b, fine.mpf(self.beta) ** 2
-        n = (product + bool(b) if self.standard else sigma) + bias
-        down, across = (self._variances(fine, fine.convert(x)) for x in (xx, yy))
-        for (activation, w, b, residual, width), p, q in zip(
-            self.layers, down, across, strict=True
-        ):
-            if self.norm_eps is not None:
-                scale = fine.sqrt(self._scale(p) * self._scale(q))
-                sigma, n, p, q = sigma * scale, n * scale, p * self._scale(p), q * self._scale(q)
-            if checking and isinstance(activation, Closed) and sigma >= p + activation.square_width:
-                return None
-            # On the diagonal a rounding would be an angle.
-            value, slope = activation.moments(fine, p, q, p if is_diagonal else sigma)
-            trained = width * value + bool(b) if width else w * value + b
-            n = trained + (residual + w * slope) * n + bias
-            sigma = residual * sigma + (w * value + b)
-        return big.convert(n if self.tangent else sigma)
+    def _vanishes_in_one_layer(self, n: int) -> bool:
+        """Say whether a_n is zero for a single layer, whose input has no bias.
 
-    def value(self, big: Any, gap: Big) -> Big:
-        return self._recursion(big, 1 - gap, 1, 1)
-
-    def entry(self, big: Any, x: list[Big], y: list[Big]) -> Big:
-        coarse = context(big.dps / 2) if self._by_series else big  # as it takes no arccos
-        return self._recursion(coarse, big.fdot(x, y), big.fdot(x, x), big.fdot(y, y))
+        The activation gives a_n its n-th Hermite coefficient, and by way of β the next one too.
+        """
+        (layer,) = self.layers
+        if n == 0 and (layer.bias_var or self.beta):
+            return False
+        if n == 1 and layer.residual:
+            return False
+        hermite_orders = [n, n + 1] if self.beta else [n]
+        return all(j > layer.activation.degrees[j % 2] for j in hermite_orders)
 
     def vanishes(self, n: int) -> bool:
-        first, degrees = self.layers[0], [layer.activation.degrees for layer in self.layers]
-        if n > math.prod(max(*pair, 1) for pair in degrees):
+        degrees = [layer.activation.degrees for layer in self.layers]
+        if n > math.prod(max(*pair, 1) for pair in degrees):  # a polynomial of polynomials
             return True
         if self.input_bias_var:
             return False
         if len(self.layers) == 1:
-            orders = range(n, n + 1 + bool(self.beta))
-            own = (first.bias_var or self.beta) if n == 0 else n == 1 and first.residual
-            return not own and all(j > degrees[0][j % 2] for j in orders)
+            return self._vanishes_in_one_layer(n)
         if self.beta:
             return False
-        if n % 2:
-            return degrees[0][1] < 0 and not first.residual
-        biased = self.layers[: -1 if n else None]  # the last bias adds only a constant
-        return all(even < 0 for even, _ in degrees) and not any(x.bias_var for x in biased)
+        if n % 2:  # the kernel is even if its first layer is
+            return degrees[0].odd < 0 and not self.layers[0].residual
+        # It is odd if every layer is. The last layer's bias adds only a constant.
+        biased = self.layers[:-1] if n else self.layers
+        return all(pair.even < 0 for pair in degrees) and not any(x.bias_var for x in biased)
+
+    # The coefficients
+
+    def _is_before_singularity(self, big: Any, u: Big) -> bool:
+        """Say whether a real u > 1 keeps each layer's closed form short of its branch point."""
+        fine = context(big.dps + self._extra_digits)
+        kernels = self._input_kernels(fine, fine.convert(u))
+        for layer, variance in zip(self.layers, self._variances(fine, fine.one), strict=True):
+            assert isinstance(layer.activation, ClosedForm)
+            kernels, q, _ = self._normalised(fine, kernels, variance, variance)
+            if kernels.sigma >= q + layer.activation.square_width:
+                return False
+            means = layer.activation.moments(fine, q, q, kernels.sigma)
+            kernels = self._advance(fine, layer, kernels, means)
+        return True
 
     @functools.lru_cache(maxsize=64)  # noqa: B019
-    def _radius(self) -> Big:
-        """Return a lower bound on the radius of convergence, within 1e-20 for a closed form."""
-        big, low, high = context(30), 0.0, 70.0
-        for _ in range(75 * self._all(Closed)):
-            middle = (big.mpf(low) + high) / 2
-            inside = self._recursion(big, big.exp(middle), 1, 1, checking=True) is not None
-            low, high = (middle, high) if inside else (low, middle)
+    def _inner_radius(self) -> Big:
+        """Return the radius of convergence from below for closed forms, and else 1."""
+        big = context(30)
+        if not self._is_closed_form:
+            return big.one
+        low = big.zero
+        high = big.mpf(_LARGEST_LOG_RADIUS)
+        for _ in range(_BISECTIONS):
+            middle = (low + high) / 2
+            if self._is_before_singularity(big, big.exp(middle)):
+                low = middle
+            else:
+                high = middle
         return big.exp(low)
 
     def radius(self) -> Big | None:
-        return self._radius() if self._all(Closed) else None
+        return self._inner_radius() if self._is_closed_form else None
 
-    def _function(self, radius: Big) -> contours.Function:
+    def _guess_loss(self, n: int) -> float:
+        """Guess the digits by which n·a_n·radiusⁿ is below K(radius)."""
+        if self._has_kinks:
+            return 6 + 3 * math.log10(n + 1)
+        if self._is_closed_form:
+            return contours.loss_of_a_power_law(n)
+        return 6 + 1.5 * math.sqrt(n)
+
+    def _left_radius(self, big: Any) -> Big:
+        """Return R, where u = −R makes the input layer's correlation −1."""
+        return 1 + 2 * big.mpf(self.input_bias_var) / self.input_var
+
+    def _scaled_function(self, radius: Big) -> contours.Function:
+        """Return K(radius·z) as a function of z."""
+
         def value(big: Any, z: Big) -> Big:
-            rough = z == 1 and self._by_series  # only its size is wanted there
-            return big.convert(
-                self._recursion(context(10) if rough else big, big.convert(radius) * z, 1, 1)
-            )
-
-        def smallness(n: int) -> float:
-            is_power = self._all(Closed) or self._has_kinks
-            return 6 + (
-                (2 + self._has_kinks) * math.log10(n + 1) if is_power else 1.5 * math.sqrt(n)
-            )
-
-        def left(big: Any) -> Big:
-            return 1 + 2 * big.mpf(self.input_bias_var) / self.input_var
+            # A series is dear at 1, where a contour wants only the function's size.
+            enough = context(10) if z == 1 and self._has_series else big
+            return big.convert(self._recursion(enough, big.convert(radius) * z, 1, 1))
 
         may_rise = any(layer.activation.has_far_features for layer in self.layers)
-        return contours.Function(value, self.vanishes, left, smallness, may_rise)
+        return contours.Function(
+            value, self.vanishes, self._guess_loss, self._left_radius, may_rise
+        )
 
     def taylor(self, order: int, digits: int) -> list[Big]:
-        big, radius = context(digits + 20), self._radius()
-        radius *= 1 - 1 / (8 * order + 64) if self._all(Closed) else 1
-        table = contours.taylor(self._function(radius), order, digits)
-        return [big.convert(x) / big.convert(radius) ** n for n, x in enumerate(table)]
+        radius = self._inner_radius()
+        if self._is_closed_form:  # the tangent kernel is infinite at the branch point itself
+            radius *= 1 - 1 / (8 * order + 64)
+        scaled = contours.on_circle(self._scaled_function(radius), order, digits)
+        return contours.unscaled(context(digits + 20), radius, range(order + 1), scaled)
 
     def coefficients(self, orders: list[int], digits: int) -> list[Big]:
-        big, radius = context(digits + 40), self._radius()
-        if self._goes_past_one:
-            return contours.coefficients(self._function(radius), orders, digits, _ROOM)
-        if far := self._all(Closed) and contours.on_rays(self._function(radius), orders, digits):
-            return [
-                big.convert(x) / big.convert(radius) ** n for n, x in zip(orders, far, strict=True)
-            ]
-        if max(orders) > _LAST_ON_CIRCLE:
-            raise ValueError("n must be at most 10,000 for the reference of this activation")
-        table = self.taylor(max(orders), digits)
-        return [table[n] for n in orders]
+        radius = self._inner_radius()
+        function = self._scaled_function(radius)
+        if self._goes_past_one:  # and so the radius is 1
+            return contours.on_parabolas(function, orders, digits, _ORDERS_PER_NODE)
+        if self._is_closed_form and (scaled := contours.on_rays(function, orders, digits)):
+            return contours.unscaled(context(digits + 40), radius, orders, scaled)
+        return from_table(self, orders, digits, "activation")
 
     def affordable(self) -> float:
-        return math.inf if self._goes_past_one or self._all(Closed) else _AFFORDABLE
+        return math.inf if self._goes_past_one or self._is_closed_form else _AFFORDABLE_TABLE
