@@ -14,7 +14,7 @@ from fastntk._numerics.multiprecision import precise
 from fastntk._runtime.types import Big, Floats
 from fastntk.kernels.base import Kernel, check_kernel
 from fastntk.kernels.family import LOG_LARGEST
-from fastntk.reference.functions import rests
+from fastntk.reference.functions import remainders_after
 from fastntk.reference.tools import context
 from fastntk.spectrum import interpolation, remainders
 
@@ -151,7 +151,7 @@ def check_cube(kernel: Kernel, dim: int, degree: int) -> Check:
 def check_remainders(kernel: Kernel, dim: int | None, terms: list[Big], digits: int) -> Check:
     """Check those after each of the reference's `terms`, which have so many digits."""
     top = reference.gram(kernel, [[1]], digits)[0][0]
-    exact = rests(context(digits + 5), top, terms, dim)
+    exact = remainders_after(context(digits + 5), top, terms, dim)
     logs = kernel.remainder(np.arange(len(terms)), dim, log=True)
     errors, bounds = _log_errors(logs, [abs(x) for x in exact], remainders.bound(dim))
     for i in np.flatnonzero(logs == -np.inf):  # a subtraction cannot give an exact zero

@@ -51,7 +51,7 @@ class Sum(GramSum, _OfKernels):
 
     parts: tuple[Kernel, ...]
 
-    reference = "fastntk.reference.algebra:Sum"
+    reference = "fastntk.reference.algebra:SumModel"
 
     def _expand(self) -> Coefficients:
         weights = [None if weight == 1 else Scaled.of(weight) for weight in self.weights]
@@ -105,7 +105,7 @@ class Product(GramProduct, _OfKernels):
 
     parts: tuple[Kernel, ...]
 
-    reference = "fastntk.reference.algebra:Product"
+    reference = "fastntk.reference.algebra:ProductModel"
 
     def _expand(self) -> Coefficients:
         expansions = [part._expansion for part in self.parts]
@@ -135,7 +135,7 @@ class Normalized(GramNormalized, _OfKernels):  # type: ignore[misc]
 
     kernel: Kernel
 
-    reference = "fastntk.reference.algebra:Normalized"
+    reference = "fastntk.reference.algebra:NormalizedModel"
 
     def _expand(self) -> Coefficients:
         return SumCoefficients([self.kernel._expansion], [Scaled.of(1.0) / self.kernel._trace()])

@@ -172,7 +172,7 @@ class Matern(Kernel):
     sigma: Annotated[float, Real(1e-6, 1e12, tuned=(1e-5, 1e5))] = 1.0
 
     word, stationary = "matern", True
-    reference = "fastntk.reference.matern:Matern"
+    reference = "fastntk.reference.matern:MaternModel"
     _foreign_names = MappingProxyType({"lengthscale": "here that is sigma"})
 
     def __post_init__(self) -> None:

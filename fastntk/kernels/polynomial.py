@@ -68,7 +68,7 @@ class Polynomial(Kernel):
     coefficients: Sequence[float]
 
     _overflow_remedy = "smaller coefficients"
-    reference = "fastntk.reference.algebra:Polynomial"
+    reference = "fastntk.reference.algebra:PolynomialModel"
 
     def __post_init__(self) -> None:
         given = checks.unrounded("coefficients", self.coefficients)

@@ -21,15 +21,15 @@ _HIGHEST_SLOPE = 0.05  # a·level; below it that series' terms fall long before 
 
 def _first_point(big: Any, is_past: Callable[[Big], bool]) -> Big:
     """Return the least s > 0 from which on a condition holds, by bisection in log s."""
-    low = big.mpf(-200)
-    high = big.mpf(7)
+    lower = big.mpf(-200)
+    upper = big.mpf(7)
     for _ in range(90):
-        middle = (low + high) / 2
+        middle = (lower + upper) / 2
         if is_past(big.exp(middle)):
-            high = middle
+            upper = middle
         else:
-            low = middle
-    return big.exp(high)
+            lower = middle
+    return big.exp(upper)
 
 
 @dataclass(frozen=True)

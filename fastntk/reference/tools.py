@@ -86,7 +86,7 @@ def _without_negligible_ends(big: Any, samples: list[_Sample]) -> list[_Sample]:
 
 
 def trapezoid(
-    big: Any, function: Callable[[Big], Sequence[Big]], low: int, high: int, digits: int
+    big: Any, function: Callable[[Big], Sequence[Big]], lower: int, upper: int, digits: int
 ) -> list[Big]:
     """Integrate several functions that vanish toward both ends, halving the step until they settle.
 
@@ -95,7 +95,7 @@ def trapezoid(
     """
     noise = big.mpf(10) ** (_NOISY_DIGITS - big.dps)
     step = big.mpf(1)
-    samples = [_Sample(big.mpf(x), function(big.mpf(x))) for x in range(low, high + 1)]
+    samples = [_Sample(big.mpf(x), function(big.mpf(x))) for x in range(lower, upper + 1)]
     previous: list[Big] = []
     while True:
         samples = _without_negligible_ends(big, samples)

@@ -43,7 +43,7 @@ class ExpPower(Kernel):
     sigma: Annotated[float, Real(limits.SIGMA_MIN, limits.SIGMA_MAX, tuned=(1e-5, 1e5))] = 1.0
 
     word, stationary = "exppower", True
-    reference = "fastntk.reference.exp_power:Exponential"
+    reference = "fastntk.reference.exp_power:ExpPowerModel"
 
     def _identity(self) -> tuple[Any, ...]:
         return ExpPower, exact.value(self.gamma), exact.value(self.sigma)

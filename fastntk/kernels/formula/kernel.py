@@ -93,7 +93,7 @@ class Formula(Kernel):
         _samples: ClassVar[tuple[str, ...]]
 
     _overflow_remedy = "a smaller multiple of the formula"
-    reference = "fastntk.reference.formula:Formula"
+    reference = "fastntk.reference.formula:FormulaModel"
 
     def __post_init__(self) -> None:
         check_signature(self.f, "the cosine", "lambda u, m: m.exp(u)")

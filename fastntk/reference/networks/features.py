@@ -120,10 +120,10 @@ class Features:
                 return False
         return True
 
-    def _is_resolved(self, big: Any, low: float, high: float) -> bool:
+    def _is_resolved(self, big: Any, lower: float, upper: float) -> bool:
         """Say whether the function's Legendre series has converged on a panel."""
-        middle = (big.mpf(low) + high) / 2
-        half = (big.mpf(high) - low) / 2
+        middle = (big.mpf(lower) + upper) / 2
+        half = (big.mpf(upper) - lower) / 2
         values = [self._at(big, middle + half * x) for x, _ in gauss_legendre(big)]
         typical = [self._at(big, big.pi / 4), self._at(big, -big.pi / 4)]
         allowed = max(map(abs, values + typical)) * big.eps**_CONVERGED
@@ -131,17 +131,17 @@ class Features:
         return all(abs(term) <= allowed for term in last_terms)
 
     @functools.lru_cache(maxsize=4096)  # noqa: B019
-    def _upper_edges(self, big: Any, low: float, high: float, halvings: int = 0) -> list[float]:
-        """Return the upper ends of the panels that resolve the function from `low` to `high`."""
-        if self._is_resolved(big, low, high):
-            return [high]
-        middle = float((big.mpf(low) + high) / 2)
-        if halvings > _MOST_HALVINGS or not low < middle < high:
-            if low in self._kinks or high in self._kinks:  # whose place is rounded
-                return [high]
-            raise ValueError(f"the reference finds the activation singular near x = {low:.6g}")
-        lower_half = self._upper_edges(big, low, middle, halvings + 1)
-        upper_half = self._upper_edges(big, middle, high, halvings + 1)
+    def _upper_edges(self, big: Any, lower: float, upper: float, halvings: int = 0) -> list[float]:
+        """Return the upper ends of the panels that resolve the function from `lower` to `upper`."""
+        if self._is_resolved(big, lower, upper):
+            return [upper]
+        middle = float((big.mpf(lower) + upper) / 2)
+        if halvings > _MOST_HALVINGS or not lower < middle < upper:
+            if lower in self._kinks or upper in self._kinks:  # whose place is rounded
+                return [upper]
+            raise ValueError(f"the reference finds the activation singular near x = {lower:.6g}")
+        lower_half = self._upper_edges(big, lower, middle, halvings + 1)
+        upper_half = self._upper_edges(big, middle, upper, halvings + 1)
         return lower_half + upper_half
 
     def edges(self, big: Any, end: float) -> list[float]:
@@ -149,8 +149,12 @@ class Features:
         octaves = max(math.frexp(end)[1], 0)
         powers = [sign * 2.0**k for k in range(octaves + 1) for sign in (1, -1)]
         marks = sorted({0.0, *powers, *self._kinks, *self.marks(end)})
-        spans = [(low, high) for low, high in itertools.pairwise(marks) if -end < high and low < end]
-        edges = [min(low for low, _ in spans)]
-        for low, high in spans:
-            edges += self._upper_edges(big, low, high)
+        spans = [
+            (lower, upper)
+            for lower, upper in itertools.pairwise(marks)
+            if -end < upper and lower < end
+        ]
+        edges = [min(lower for lower, _ in spans)]
+        for lower, upper in spans:
+            edges += self._upper_edges(big, lower, upper)
         return edges

@@ -126,11 +126,11 @@ def _elu(scale: float = 1.0, alpha: float = 1.0) -> Pieces:
     )
 
 
-def _clipped_line(low: float, high: float) -> Pieces:
-    """Return the activation that clips x to the range from `low` to `high`."""
-    ramps = [Piece(1, RIGHT, low, power=1), Piece(-1, RIGHT, high, power=1)]
-    constant = [Piece(low, RIGHT, low), Piece(low, LEFT, low)] if low else []
-    return Pieces(values=ramps + constant, slopes=[Piece(1, RIGHT, low), Piece(-1, RIGHT, high)])
+def _clipped_line(lower: float, upper: float) -> Pieces:
+    """Return the activation that clips x to the range from `lower` to `upper`."""
+    ramps = [Piece(1, RIGHT, lower, power=1), Piece(-1, RIGHT, upper, power=1)]
+    constant = [Piece(lower, RIGHT, lower), Piece(lower, LEFT, lower)] if lower else []
+    return Pieces(values=ramps + constant, slopes=[Piece(1, RIGHT, lower), Piece(-1, RIGHT, upper)])
 
 
 BY_NAME = {

@@ -90,7 +90,9 @@ class LayeredNetwork(Model):
         for_both = big.sqrt(for_p * for_q)
         return _Kernels(kernels.sigma * for_both, kernels.ntk * for_both), p * for_p, q * for_q
 
-    def _advance(self, big: Any, layer: Layer, kernels: _Kernels, means: tuple[Big, Big]) -> _Kernels:
+    def _advance(
+        self, big: Any, layer: Layer, kernels: _Kernels, means: tuple[Big, Big]
+    ) -> _Kernels:
         """Return the kernels after a layer, given its E[φ(f) φ(g)] and E[φ′(f) φ′(g)]."""
         _, w, b, r, width = layer
         of_values, of_slopes = means
@@ -210,15 +212,15 @@ class LayeredNetwork(Model):
         big = context(30)
         if not self._is_closed_form:
             return big.one
-        low = big.zero
-        high = big.mpf(_LARGEST_LOG_RADIUS)
+        lower = big.zero
+        upper = big.mpf(_LARGEST_LOG_RADIUS)
         for _ in range(_BISECTIONS):
-            middle = (low + high) / 2
+            middle = (lower + upper) / 2
             if self._is_before_singularity(big, big.exp(middle)):
-                low = middle
+                lower = middle
             else:
-                high = middle
-        return big.exp(low)
+                upper = middle
+        return big.exp(lower)
 
     def radius(self) -> Big | None:
         return self._inner_radius() if self._is_closed_form else None

@@ -53,13 +53,13 @@ class OwnSmooth(Smooth):
         return _checked_degrees(self.sampled_degrees(), self._features)
 
 
-def _gauss_on_panels(big: Any, marks: list[Big], low: Big, high: Big, frequency: float) -> Rule:
-    """Return Gauss's rule from `low` to `high`, on panels that end at the marks.
+def _gauss_on_panels(big: Any, marks: list[Big], lower: Big, upper: Big, frequency: float) -> Rule:
+    """Return Gauss's rule from `lower` to `upper`, on panels that end at the marks.
 
     A long stretch between two marks is cut further, to resolve the integrand's frequency.
     """
     gauss = gauss_legendre(big)
-    edges = sorted({low, high, *(x for x in marks if low < x < high)})
+    edges = sorted({lower, upper, *(x for x in marks if lower < x < upper)})
     rule = []
     for start, stop in itertools.pairwise(edges):
         count = math.ceil(float(stop - start) * frequency / len(gauss) * 2) or 1

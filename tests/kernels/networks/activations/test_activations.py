@@ -20,7 +20,7 @@ from support import (
 
 import fastntk
 from fastntk import NNGP, NTK, Laplace, Matern, cli, compare, reference
-from fastntk.reference.networks import kinked
+from fastntk.reference.networks.bivariate import triangle
 from fastntk.reference.tools import context
 
 DATA = load("layers")
@@ -294,5 +294,5 @@ def test_the_reference_where_a_far_kink_alone_gives_the_odd_orders():
 
 
 def test_the_references_triangle_keeps_its_digits_far_off_the_real_line():
-    found = [kinked._triangle(big, big.mpf(12), big.mpc(12, 11)) for big in map(context, (20, 200))]
+    found = [triangle(big, big.mpf(12), big.mpc(12, 11)) for big in map(context, (20, 200))]
     assert abs(found[0] / found[1] - 1) < 1e-19
