@@ -83,7 +83,7 @@ class Quadrants:
         return sign_h * sign_b * self._triangle(sign_h * h, sign_b * b)
 
     def mean(self, h: Big, k: Big, sign: int, i: int, j: int) -> Big:
-        """Return E[(U + h)^i (V + k)^j] on the quadrant, for i, j ≤ 1 and the correlation sign·c."""
+        """Return E[(U + h)^i (V + k)^j] on the quadrant, for i, j ≤ 1 and correlation sign·c."""
         c = sign * self.c
         distribution = self._distribution
         density = self._density

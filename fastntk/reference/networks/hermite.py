@@ -172,7 +172,7 @@ class Smooth(BySeries):
 
     def rule(self, big: Any, variance: Big, bits: int, count: int) -> Rule:
         log_accuracy = bits * math.log(2)
-        # The step resolves the highest frequencies of the polynomials, the Gaussian and φ, added up.
+        # The step resolves the frequencies of the polynomials, the Gaussian and φ, added up.
         of_function = 2 * math.sqrt(self.terms_at_one(float(variance), bits))
         frequency = math.sqrt(count) + math.sqrt(2 * log_accuracy) + of_function
         step = big.mpf(2 * math.pi / frequency)

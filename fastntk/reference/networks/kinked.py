@@ -52,7 +52,7 @@ def _mean_of_product(
 
 
 class Pieces(Activation):
-    """φ is `scale` times the sum of the pieces in `values`, and φ′ likewise of those in `slopes`."""
+    """φ is `scale` times the sum of the pieces in `values`; φ′ has those in `slopes`."""
 
     def __init__(
         self, values: Sequence[Piece], slopes: Sequence[Piece], scale: float = 1.0

@@ -182,7 +182,7 @@ class PlainRelu(PiecewiseNetwork):
         return ntk if self.is_tangent else norms * c
 
     def _shallow_coefficient(self, big: Any, n: int) -> Big:
-        """Return a_n at depth 0, where N = u + β², or at depth 1, where N = κ₁ + (u + β²)κ₀ + β²."""
+        """Return a_n at depth 0, where N = u + β², or at 1, where N = κ₁ + (u + β²)κ₀ + β²."""
         beta_squared = big.mpf(self.beta) ** 2
         if self.depth == 0:
             return {0: beta_squared, 1: big.mpf(1)}.get(n, big.mpf(0))

@@ -1,4 +1,4 @@
-"""The named smooth activations: erf, GELU and sin in closed form, and the others by their series."""
+"""The named smooth activations: erf, GELU and sin in closed form, the others by their series."""
 
 import math
 from typing import Any
