@@ -1,4 +1,4 @@
-"""The classes `ExpPower` and `Laplace`."""
+"""The classes `ExpPower` and `Laplace`, with their values and Gram entries."""
 
 import math
 from dataclasses import field
@@ -42,7 +42,8 @@ class ExpPower(Kernel):
     gamma: Annotated[float, _GAMMAS]
     sigma: Annotated[float, Real(limits.SIGMA_MIN, limits.SIGMA_MAX, tuned=(1e-5, 1e5))] = 1.0
 
-    word, stationary = "exppower", True
+    word = "exppower"
+    stationary = True
     reference = "fastntk.reference.exp_power:ExpPowerModel"
 
     def _identity(self) -> tuple[Any, ...]:
@@ -58,7 +59,7 @@ class ExpPower(Kernel):
     def _expand(self) -> ExpPowerCoefficients:
         return ExpPowerCoefficients(self.gamma, self.sigma)
 
-    def _of_powers(self, base: Floats, power: float) -> Floats:
+    def _decay(self, base: Floats, power: float) -> Floats:
         """Return exp(−base^power/σ), in place."""
         if power != 1:
             with np.errstate(over="ignore", under="ignore"):
@@ -67,23 +68,29 @@ class ExpPower(Kernel):
         return base
 
     def _values(self, u: Floats) -> Floats:
-        return self._of_powers(2 * (1 - u), self.gamma / 2)
+        return self._decay(2 * (1 - u), self.gamma / 2)
 
     def _diagonal(self, points: Rows) -> Floats:
         return np.ones(len(points))
 
-    def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries:
-        def of(tile: Tile) -> Floats:
-            distances = tile.distances()
-            if direction is None:
-                return self._of_powers(distances, self.gamma)
-            with np.errstate(divide="ignore", under="ignore"):
-                log_power = np.clip(self.gamma * np.log(distances), -_VANISHED, _VANISHED)
-                exponent = np.exp(np.minimum(log_power - math.log(self.sigma), math.log(_VANISHED)))
-                by_sigma: Floats = exponent * np.exp(-exponent)
-                return by_sigma if direction.parameter == "sigma" else -by_sigma * log_power
+    def _derivative(self, distances: Floats, parameter: str) -> Floats:
+        """Return the derivative by the logarithm of "sigma" or of "gamma", at distances r.
 
-        return Entries(of, cost=16)
+        With x = r^γ/σ, the first is x·e^−x, and the second is that times −log r^γ.
+        """
+        with np.errstate(divide="ignore", under="ignore"):
+            log_power = np.clip(self.gamma * np.log(distances), -_VANISHED, _VANISHED)
+            x = np.exp(np.minimum(log_power - math.log(self.sigma), math.log(_VANISHED)))
+            by_sigma: Floats = x * np.exp(-x)
+            return by_sigma if parameter == "sigma" else -by_sigma * log_power
+
+    def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries:
+        def on_tile(tile: Tile) -> Floats:
+            if direction is None:
+                return self._decay(tile.distances(), self.gamma)
+            return self._derivative(tile.distances(), direction.parameter)
+
+        return Entries(on_tile, cost=16)
 
 
 @frozen
