@@ -45,13 +45,28 @@ class _DefaultBounds(tuple[float, float]):
 
 
 def _tuned(family: type[GramKernel]) -> dict[str, parameters.Real]:
-    ranges = {p.name: getattr(p.range, "entry", p.range) for p in parameters.of(family)}
-    return {name: r for name, r in ranges.items() if isinstance(r, parameters.Real) and r.tuned}
+    """Return the range of each parameter that can be tuned, or of the entries of its list."""
+    ranges = {}
+    for parameter in parameters.of(family):
+        allowed = getattr(parameter.range, "entry", parameter.range)
+        if isinstance(allowed, parameters.Real) and allowed.tuned:
+            ranges[parameter.name] = allowed
+    return ranges
 
 
 def _checked_pair(name: str, ends: Any, allowed: parameters.Real) -> tuple[float, float]:
-    low = checks.real(f"the lower end of {name}", ends[0], max(allowed.low, 0), allowed.high)
-    return low, checks.real(f"the upper end of {name}", ends[1], low or math.ulp(0), allowed.high)
+    lower, upper = ends
+    lower = checks.real(f"the lower end of {name}", lower, max(allowed.low, 0), allowed.high)
+    upper = checks.real(f"the upper end of {name}", upper, max(lower, math.ulp(0)), allowed.high)
+    return lower, upper
+
+
+def _snapped(value: Any, allowed: parameters.Real) -> Any:
+    """Put a value back into its range, if only the rounding of exp(log(bound)) has taken it out."""
+    if not isinstance(value, float | np.ndarray):
+        return value
+    inside = np.clip(value, allowed.low, allowed.high)
+    return np.where(abs(value - inside) < _ROUNDING * inside, inside, value)
 
 
 def _checked_bounds(
@@ -71,49 +86,69 @@ def _checked_bounds(
 
 
 class _Adapter(base.Kernel):  # type: ignore[misc]
+    """A family as scikit-learn wants it: a mutable object with an attribute for each argument."""
+
     family: ClassVar[type[GramKernel]]
 
     @property
     def kernel(self) -> GramKernel:
         """The fastntk kernel with the present parameters."""
-        return (
-            self._plain.normalized() if checks.flag("normalized", self.normalized) else self._plain
-        )
+        return self._plain.normalized() if self._is_normalized else self._plain
+
+    @property
+    def _is_normalized(self) -> bool:
+        return checks.flag("normalized", self.normalized)
 
     @property
     def _plain(self) -> GramKernel:
-        values = {name: getattr(self, name) for name, *_ in parameters.of(self.family)}
-        values = {name: value for name, value in values.items() if value is not None}
-        for name, allowed in _tuned(self.family).items():
-            if isinstance(value := values.get(name), float | np.ndarray):
-                inside = np.clip(value, allowed.low, allowed.high)
-                values[name] = np.where(abs(value - inside) < _ROUNDING * inside, inside, value)
-        return self.family(**values)
+        """The kernel before it is normalised."""
+        tuned = _tuned(self.family)
+        arguments = {}
+        for parameter in parameters.of(self.family):
+            name = parameter.name
+            value = getattr(self, name)
+            if value is not None:
+                arguments[name] = _snapped(value, tuned[name]) if name in tuned else value
+        return self.family(**arguments)
 
-    def _entries(self, kernel: GramKernel, name: str) -> Floats:
-        """Return a parameter as a vector. The kernel holds a list of equal entries as one."""
+    def _as_vector(self, kernel: GramKernel, name: str) -> Floats:
+        """Return a parameter with as many entries as were given; the kernel merges equal ones."""
         return np.asarray(getattr(kernel, name) * np.ones(np.size(getattr(self, name))))
 
     def _hyperparameter(self, name: str) -> Any:
-        entries, bounds = self._entries(self._plain, name), getattr(self, f"{name}_bounds")
-        value, given = entries.min(), getattr(self, name)
-        fixed = isinstance(bounds, str) and bounds == "fixed"
-        if fixed or (self._has_default_bounds(name) and not np.all(given)):
+        entries = self._as_vector(self._plain, name)
+        bounds = getattr(self, f"{name}_bounds")
+        is_fixed = isinstance(bounds, str) and bounds == "fixed"
+        is_unset_or_zero = not np.all(getattr(self, name))
+        if is_fixed or (is_unset_or_zero and self._has_default_bounds(name)):
             return base.Hyperparameter(name, "numeric", "fixed")
         pairs = _checked_bounds(f"{name}_bounds", bounds, _tuned(self.family)[name], len(entries))
-        if not value > 0:
+        if not entries.min() > 0:
             raise ValueError(
-                f"{name}_bounds={bounds} cannot be used from {name}={value}, which has no "
+                f"{name}_bounds={bounds} cannot be used from {name}={entries.min()}, which has no "
                 f'logarithm to tune; start {name} within them, or pass {name}_bounds="fixed"'
             )
         return base.Hyperparameter(name, "numeric", pairs, len(entries))
+
+    def _directions(self) -> list[Direction]:
+        """Return the direction in which each entry of `theta` moves the kernel."""
+        directions = []
+        for free in self._free_hyperparameters():
+            if free.n_elements == 1:
+                directions.append(Direction(free.name))
+            else:
+                directions += [Direction(free.name, entry) for entry in range(free.n_elements)]
+        return directions
+
+    def _free_hyperparameters(self) -> list[Any]:
+        return [parameter for parameter in self.hyperparameters if not parameter.fixed]
 
     @property
     def theta(self) -> Floats:
         """The logarithms of the parameters that are tuned, also of those left at their default."""
         kernel = self._plain
-        tuned = [self._entries(kernel, p.name) for p in self.hyperparameters if not p.fixed]
-        return np.asarray(np.log(np.concatenate([[], *tuned])))
+        vectors = [self._as_vector(kernel, free.name) for free in self._free_hyperparameters()]
+        return np.asarray(np.log(np.concatenate([[], *vectors])))
 
     @theta.setter
     def theta(self, logs: Floats) -> None:
@@ -123,24 +158,25 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
     def bounds(self) -> Floats:
         """The logarithms of the bounds. Default ones are narrowed to where a fit can work."""
         bounds: Floats = super().bounds
-        tuned = [p for p in self.hyperparameters if not p.fixed]
-        defaults = [p.name for p in tuned if self._has_default_bounds(p.name)]
         kernel = self._plain
+        names = np.array([direction.parameter for direction in self._directions()])
+        defaults = [
+            name for name in dict.fromkeys(names.tolist()) if self._has_default_bounds(name)
+        ]
         if not defaults or kernel.stationary or not isinstance(kernel, Kernel):
             return bounds
-        names = np.repeat([p.name for p in tuned], [p.n_elements for p in tuned])
         start = self.theta[:, None]
-        shifts = bounds - start
+        lower_shifts, upper_shifts = (bounds - start).T
+        # The entries of a list shift together, so the one nearest to a bound sets the limit.
         intervals = tuple(
             tuning.Interval(
                 name,
-                lower=min(shifts[names == name, 0].max(), 0),
-                upper=max(shifts[names == name, 1].min(), 0),
+                lower=min(lower_shifts[names == name].max(), 0),
+                upper=max(upper_shifts[names == name].min(), 0),
             )
             for name in defaults
         )
-        is_normalized = checks.flag("normalized", self.normalized)
-        for name, lower, upper in tuning.narrowed(kernel, is_normalized, intervals):
+        for name, lower, upper in tuning.narrowed(kernel, self._is_normalized, intervals):
             bounds[names == name] = start[names == name] + [lower, upper]
         return bounds
 
@@ -152,11 +188,7 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
             return self.kernel.gram(X, Y)
         if Y is not None:
             raise ValueError("Y must be None when eval_gradient is True")
-        directions = [
-            Direction(p.name, place if p.n_elements > 1 else None)
-            for p in self.hyperparameters
-            for place in range(p.n_elements * (not p.fixed))
-        ]
+        directions = self._directions()
         count = X.shape[0] if hasattr(X, "shape") else len(X)
         checks.memory(
             8 * count**2 * (1 + len(directions)),
@@ -177,22 +209,23 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
 
     def __repr__(self) -> str:
         signature = _signature(self.family).parameters
-        shown = {
-            name: value
-            for name, value in self.get_params().items()
-            if not name.endswith("_bounds")
-            and (
-                signature[name].kind != inspect.Parameter.KEYWORD_ONLY
-                or not np.array_equal(value, signature[name].default)
-            )
-        }
-        values = (f"{k}={v:.3g}" if isinstance(v, float) else f"{k}={v}" for k, v in shown.items())
-        return f"{type(self).__name__}({', '.join(values)})"
+        shown = []
+        for name, value in self.get_params().items():
+            argument = signature[name]
+            is_keyword = argument.kind == argument.KEYWORD_ONLY
+            if name.endswith("_bounds") or (is_keyword and np.array_equal(value, argument.default)):
+                continue
+            shown.append(f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}")
+        return f"{type(self).__name__}({', '.join(shown)})"
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the bounds that were not given; the class holds them."""
-        given = {k: v for k, v in vars(self).items() if not isinstance(v, _DefaultBounds)}
-        return given | {"format": 2}
+        state = {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(value, _DefaultBounds)
+        }
+        return state | {"format": 2}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -205,32 +238,41 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
 @functools.cache
 def _signature(family: type[GramKernel]) -> inspect.Signature:
     """Return the family's parameters, then their bounds; those given by keyword come last."""
-    Argument, tuned = inspect.Parameter, _tuned(family)
-    values, bounds = [Argument("self", Argument.POSITIONAL_OR_KEYWORD)], []
+    Argument = inspect.Parameter
+    tuned = _tuned(family)
+    values = [Argument("self", Argument.POSITIONAL_OR_KEYWORD)]
+    bounds = []
     for parameter in (*parameters.of(family), parameters.NORMALIZED):
         name = parameter.name
         kind = Argument.KEYWORD_ONLY if parameter.keyword_only else Argument.POSITIONAL_OR_KEYWORD
-        default = parameter.range.typical if parameter.required else parameter.default
-        unset = parameter.keyword_only and name in tuned
-        values.append(Argument(name, kind, default=None if unset else default))
+        if parameter.keyword_only and name in tuned:
+            default = None  # so that a value that is given can be told from none, and be tuned
+        elif parameter.required:
+            default = parameter.range.typical
+        else:
+            default = parameter.default
+        values.append(Argument(name, kind, default=default))
         if name in tuned:
-            default = _DefaultBounds(tuned[name].tuned or ())
-            bounds.append(Argument(f"{name}_bounds", kind, default=default))
+            default_bounds = _DefaultBounds(tuned[name].tuned or ())
+            bounds.append(Argument(f"{name}_bounds", kind, default=default_bounds))
     return inspect.Signature(sorted(values + bounds, key=lambda argument: argument.kind))
 
 
 @functools.cache
 def _adapter(family: type[GramKernel]) -> Any:
     """Return the scikit-learn class of a family."""
-    signature, tuned = _signature(family), _tuned(family)
+    signature = _signature(family)
+    tuned = _tuned(family)
 
     def __init__(self: _Adapter, *args: Any, **kwargs: Any) -> None:
         parameters.refuse_foreign(family, kwargs.keys() - signature.parameters.keys())
-        given = signature.bind(self, *args, **kwargs)
-        given.apply_defaults()
-        self.__dict__.update({k: v for k, v in given.arguments.items() if k != "self"})
+        call = signature.bind(self, *args, **kwargs)
+        call.apply_defaults()
+        del call.arguments["self"]
+        self.__dict__.update(call.arguments)
 
     __init__.__signature__ = signature  # type: ignore[attr-defined]  # scikit-learn reads it
+    # The class holds the defaults, for pickles that lack an argument.
     members = {name: argument.default for name, argument in signature.parameters.items()}
     del members["self"]
     for name in tuned:

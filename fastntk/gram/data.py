@@ -1,15 +1,21 @@
-"""Users' arrays and tables as float64 matrices that hold the same numbers."""
+"""Users' arrays and tables as float64 matrices that hold the same numbers.
+
+Anything that would change a number on the way is refused: text, dates, and integers too long for
+float64, such as identifiers or times in nanoseconds.
+"""
 
 import math
 import numbers
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from fastntk._arguments import checks
+from fastntk._runtime.types import Floats
 
-_WHOLE = 2.0**53  # float64 holds every integer up to here
+_EXACT_INTEGERS = 2.0**53  # float64 holds every integer up to here
 
 
 def is_sparse(data: object) -> bool:
@@ -17,42 +23,40 @@ def is_sparse(data: object) -> bool:
     return sparse is not None and sparse.issparse(data)
 
 
-def _columns(table: Any) -> Any:
-    """Yield those of pandas, Polars or Arrow."""
-    if hasattr(table, "iloc"):
-        return (column for _, column in table.items())
-    return table.iter_columns() if hasattr(table, "iter_columns") else iter(table.columns)
-
-
-def _first_rounded(integers: Any) -> int | None:
-    """Return an entry of an array of whole numbers that float64 would round."""
+def _first_rounded_in_array(integers: Any) -> int | None:
+    """Return an entry of an array of an integer type that float64 would round."""
     chunks: Any = np.nditer(integers, ["buffered", "external_loop"])
-    for some in chunks:
-        sizes = abs(some).astype(np.uint64)
-        odd_parts = sizes // np.maximum(sizes & -sizes, 1)
-        if len(rounded := some[odd_parts >= np.uint64(_WHOLE)]):
+    for chunk in chunks:
+        sizes = abs(chunk).astype(np.uint64)
+        lowest_bits = sizes & -sizes
+        odd_factors = sizes // np.maximum(lowest_bits, 1)  # a power of two costs no digits
+        rounded = chunk[odd_factors >= np.uint64(_EXACT_INTEGERS)]
+        if len(rounded):
             return int(rounded[0])
     return None
 
 
-def _first_rounded_among(objects: Any) -> int | None:
-    integers = (int(x) for x in objects if isinstance(x, numbers.Integral))
-    return next((x for x in integers if int(float(x)) != x), None)
+def _first_rounded_in_mixture(data: Any, floats: Floats) -> int | None:
+    """Return an integer among mixed numbers that has been rounded on its way into `floats`."""
+    originals = np.array(data if isinstance(data, list | tuple) else np.asarray(data), object)
+    for number in originals[abs(floats) >= _EXACT_INTEGERS]:
+        if isinstance(number, numbers.Integral) and int(float(number)) != int(number):
+            return int(number)
+    return None
 
 
-def _numbers(name: str, given: Any) -> Any:
+def _numbers(name: str, data: Any) -> Any:
     """Return an array of a real type, whose integers float64 does not round."""
-    array = checks.numeric(name, given, booleans=True)
-    were_floats = getattr(getattr(given, "dtype", None), "kind", "") == "f"
-    if were_floats or not array.size or max(float(array.max()), -float(array.min())) < _WHOLE:
+    array = checks.numeric(name, data, booleans=True)
+    were_floats = getattr(getattr(data, "dtype", None), "kind", "") == "f"
+    if were_floats or not array.size:
+        return array
+    if max(float(array.max()), -float(array.min())) < _EXACT_INTEGERS:
         return array
     if array.dtype.kind in "iu":
-        rounded = _first_rounded(array)
-    else:  # a mixture, whose integers the conversion has hidden
-        originals = np.array(
-            given if isinstance(given, list | tuple) else np.asarray(given), object
-        )
-        rounded = _first_rounded_among(originals[abs(array.astype(np.float64)) >= _WHOLE])
+        rounded = _first_rounded_in_array(array)
+    else:
+        rounded = _first_rounded_in_mixture(data, array.astype(np.float64))
     if rounded is not None:
         raise ValueError(
             f"{name} holds the integer {checks.shown(rounded)}, which float64 would round; "
@@ -61,34 +65,59 @@ def _numbers(name: str, given: Any) -> Any:
     return array
 
 
-def empty(name: str, shape: tuple[int, ...]) -> Any:
+def empty(name: str, shape: tuple[int, ...]) -> Floats:
     """Return room for a copy of some rows."""
     checks.memory(8 * math.prod(shape), f"a float64 copy of {name}", "pass fewer rows at a time")
     return np.empty(shape)
 
 
-def checked_copy(name: str, data: Any) -> Any:
-    """Return a table of real numbers as a new float64 matrix, dense or CSR."""
-    if hasattr(data, "shape") and hasattr(data, "columns"):
-        # As a whole, a table would be cast to one type, in which even dates are numbers.
-        matrix = empty(name, data.shape)
-        for j, column in enumerate(_columns(data)):
-            matrix[:, j] = _numbers(name, column)
-        return matrix
-    if not is_sparse(data):
-        data = _numbers(name, data)
-        if data.shape == (0,):
-            data = data.reshape(0, 0)
-    if data.ndim != 2:
-        hint = "; for a single point use reshape(1, -1)" if data.ndim == 1 else ""
-        raise ValueError(f"{name} must have 2 axes, one point to a row, not {data.ndim}{hint}")
-    if isinstance(data, np.ndarray):
-        matrix = empty(name, data.shape)
-        with np.errstate(over="ignore"):
-            matrix[:] = data
-        return matrix
-    checks.numeric(name, np.empty(0, data.dtype), booleans=True)
+def _check_axes(name: str, axes: int) -> None:
+    if axes != 2:
+        hint = "; for a single point use reshape(1, -1)" if axes == 1 else ""
+        raise ValueError(f"{name} must have 2 axes, one point to a row, not {axes}{hint}")
+
+
+def _columns(table: Any) -> Iterator[Any]:
+    if hasattr(table, "iloc"):  # pandas
+        yield from (column for _, column in table.items())
+    elif hasattr(table, "iter_columns"):  # Polars
+        yield from table.iter_columns()
+    else:  # Arrow
+        yield from table.columns
+
+
+def _copy_of_table(name: str, table: Any) -> Floats:
+    """Go by columns: as a whole, a table would be cast to one type, where dates are numbers."""
+    matrix = empty(name, table.shape)
+    for j, column in enumerate(_columns(table)):
+        matrix[:, j] = _numbers(name, column)
+    return matrix
+
+
+def _copy_of_sparse(name: str, data: Any) -> Any:
+    _check_axes(name, data.ndim)
+    checks.numeric(name, np.empty(0, data.dtype), booleans=True)  # refuses its type
     matrix = sys.modules["scipy.sparse"].csr_array(data, copy=True)
     matrix.sum_duplicates()  # in the given type, as `toarray` does: True and True make True
     _numbers(name, matrix.data)
     return matrix.astype(np.float64, copy=False)
+
+
+def _copy_of_array(name: str, data: Any) -> Floats:
+    array = _numbers(name, data)
+    if array.shape == (0,):  # an empty list of rows
+        array = array.reshape(0, 0)
+    _check_axes(name, array.ndim)
+    matrix = empty(name, array.shape)
+    with np.errstate(over="ignore"):  # a long double becomes inf, which is refused with its row
+        matrix[:] = array
+    return matrix
+
+
+def checked_copy(name: str, data: Any) -> Any:
+    """Return a table of real numbers as a new float64 matrix, dense or CSR."""
+    if hasattr(data, "shape") and hasattr(data, "columns"):
+        return _copy_of_table(name, data)
+    if is_sparse(data):
+        return _copy_of_sparse(name, data)
+    return _copy_of_array(name, data)

@@ -16,46 +16,61 @@ def is_lazy(data: object) -> bool:
     return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(data)
 
 
-def _of_floats(name: str, frame: Any) -> Any:
-    """Return a DataFrame whose partitions have been through the checks of any other table."""
+def _dask_array() -> Any:
+    return extras.require("dask.array", "dask")
+
+
+def _float_frame(name: str, frame: Any) -> Any:
+    """Return a DataFrame whose partitions go through the checks of any other table."""
     for label, dtype in frame.dtypes.items():
         if dtype.kind not in "biufO" or str(dtype).startswith("str"):
             raise TypeError(f"{name} must hold real numbers, not {dtype} in column {label!r}")
 
-    def floats(part: Any) -> Any:
-        return type(part)(checked_copy(name, part), part.index)
+    def as_floats(partition: Any) -> Any:
+        return type(partition)(checked_copy(name, partition), partition.index)
 
-    return frame.map_partitions(floats, meta=dict.fromkeys(range(len(frame.columns)), np.float64))
+    column_types = dict.fromkeys(range(len(frame.columns)), np.float64)
+    return frame.map_partitions(as_floats, meta=column_types)
 
 
-def _in_row_blocks(name: str, data: Any, most: Any = "auto") -> Any:
-    """Return a Dask array whose chunks are whole rows. Data in memory gets `most` to a chunk."""
-    array = extras.require("dask.array", "dask")
+def _in_row_chunks(name: str, data: Any, height: Any = "auto") -> Any:
+    """Return a Dask array whose chunks are whole rows. Data in memory is cut to a height."""
     if not is_lazy(data):
-        return array.from_array(checked_copy(name, data), (most, -1), asarray=False)
-    if hasattr(data, "to_dask_array"):
-        data = (_of_floats(name, data) if data.ndim == 2 else data).to_dask_array(lengths=True)
-    data = array.asanyarray(data)
+        return _dask_array().from_array(checked_copy(name, data), (height, -1), asarray=False)
+    if hasattr(data, "to_dask_array"):  # a DataFrame or a Series
+        if data.ndim == 2:
+            data = _float_frame(name, data)
+        data = data.to_dask_array(lengths=True)
+    data = _dask_array().asanyarray(data)
     checked_copy(name, np.zeros((1,) * data.ndim, data.dtype))  # refuses its axes and type
     if np.isnan(data.shape).any():
         raise ValueError(f"{name} must have known chunk sizes; call compute_chunk_sizes() on it")
     return data.rechunk({1: -1})
 
 
-def _starts(data: Any) -> Any:
-    """Return the number of each chunk's first row, one to a chunk."""
-    starts = np.cumsum((0, *data.chunks[0][:-1]))
-    return extras.require("dask.array", "dask").from_array(starts, 1)
+def _heights(array: Any) -> tuple[int, ...]:
+    """Return the number of rows in each chunk."""
+    return tuple(array.chunks[0])
 
 
-def _block(xs: Any, x_start: Any, ys: Any, y_start: Any, gram: Any, symmetric: bool) -> Any:
-    """Each block above the diagonal is its mirror image's transpose, so symmetry stays exact."""
-    (x,), (y,) = xs, ys  # the chunks of a row, which is never cut
+def _starts(array: Any) -> Any:
+    """Return the number of each chunk's first row, as a Dask array with one number to a chunk."""
+    return _dask_array().from_array(np.cumsum((0, *_heights(array)[:-1])), 1)
+
+
+def _block(
+    x_chunks: Any, x_start: Any, y_chunks: Any, y_start: Any, gram: Any, symmetric: bool
+) -> Any:
+    """Return one block. Above the diagonal it is its mirror image's transpose, to the bit."""
+    (x,) = x_chunks  # Dask lists the chunks along a row, and a row is never cut
+    (y,) = y_chunks
     try:
         with allowance.fixed(1):  # Dask decides how many blocks are computed at once
             if symmetric and x_start == y_start and x.shape == y.shape:
                 return gram(x)
-            return gram(y, x).T if symmetric and x_start < y_start else gram(x, y)
+            if symmetric and x_start < y_start:
+                return gram(y, x).T
+            return gram(x, y)
     except ValueError as error:
         starts = " and ".join(map(str, dict.fromkeys([*x_start, *y_start])))
         raise ValueError(f"in the chunks that start at rows {starts}: {error}") from None
@@ -75,18 +90,23 @@ def matrix(gram: Callable[..., Any], x: Any, y: Any, dtype: np.dtype[Any]) -> An
     """Return `gram` of each pair of chunks, as a Dask array."""
     labels.check(x, y)
     symmetric = y is None or y is x
-    most = max(max(_in_row_blocks(*(("X", x) if is_lazy(x) else ("Y", y))).chunks[0]), 1)
-    left = _in_row_blocks("X", x, most)
-    right = left if symmetric else _in_row_blocks("Y", y, most)
+    # A side that is in memory is cut like the lazy one.
+    lazy_side = _in_row_chunks("X", x) if is_lazy(x) else _in_row_chunks("Y", y)
+    height = max(1, *_heights(lazy_side))
+    left = _in_row_chunks("X", x, height)
+    right = left if symmetric else _in_row_chunks("Y", y, height)
     if left.shape[1] != right.shape[1]:
         raise ValueError(
             f"X and Y must be equally wide, not {left.shape[1]} and {right.shape[1]} columns"
         )
-    return extras.require("dask.array", "dask").blockwise(
+    return _dask_array().blockwise(
         _block,
         "ij",
-        *(left, "ik", _starts(left), "i", right, "jl", _starts(right), "j"),
-        adjust_chunks={"i": left.chunks[0], "j": right.chunks[0]},
+        *(left, "ik"),
+        *(_starts(left), "i"),
+        *(right, "jl"),
+        *(_starts(right), "j"),
+        adjust_chunks={"i": _heights(left), "j": _heights(right)},
         align_arrays=False,
         meta=np.empty((0, 0), dtype),
         token="gram",
@@ -97,6 +117,6 @@ def matrix(gram: Callable[..., Any], x: Any, y: Any, dtype: np.dtype[Any]) -> An
 
 def diagonal(diag: Callable[[Any], Any], x: Any) -> Any:
     """Return `diag` of each chunk, as a Dask array."""
-    return _in_row_blocks("X", x).map_blocks(
+    return _in_row_chunks("X", x).map_blocks(
         _diagonal, diag=_shared(diag), drop_axis=1, meta=np.empty(0)
     )

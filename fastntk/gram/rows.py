@@ -1,4 +1,8 @@
-"""Users' data as checked float64 rows: the input itself if that will do, and else one copy."""
+"""Users' data as checked float64 rows: the input itself if that will do, and else one copy.
+
+A row so long or so short that its inner products could leave float64's range is stored divided by
+a power of two, which changes none of its digits.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -11,18 +15,19 @@ from fastntk.gram import labels
 from fastntk.gram.data import checked_copy, empty, is_sparse
 
 _SAFE = 2.0**400  # rows whose length is within this factor of 1 can be multiplied as they are
-_LARGEST = 1e300
-_BLOCK, _UNCOPIED = 1 << 17, 1 << 20  # entries in hand at a time, with and without a copy
+_LARGEST = 1e300  # entry
+_BLOCK_ENTRIES = 1 << 17  # in hand at a time, where the work copies them
+_VIEWED_ENTRIES = 1 << 20  # the same where it does not
 _PLAIN_SUM = 1024  # squares; more are added by halves, to keep their digits
 
 
 class Storage(NamedTuple):
-    """Rows as compiled code takes them: dense ones have a width, and sparse ones are as in CSR."""
+    """Rows as compiled code takes them. Sparse ones are as in CSR, and have the width 0."""
 
     entries: Floats
-    columns: Integers
-    starts: Integers
-    width: int
+    columns: Integers  # of each sparse entry
+    starts: Integers  # where each sparse row starts among the entries, and where the last one ends
+    width: int  # of dense rows
 
 
 @dataclass(frozen=True)
@@ -62,48 +67,43 @@ class Rows:
     def storage(self, span: slice) -> Storage:
         """Return some rows in the form that compiled code takes."""
         if self.dense:
-            block, nothing = self.matrix[span], np.empty(0, np.int64)
-            return Storage(block.ravel(), nothing, nothing, block.shape[1])
+            nothing = np.empty(0, np.int64)
+            entries = self.matrix[span].ravel()
+            return Storage(entries, columns=nothing, starts=nothing, width=self.width)
         starts = self.matrix.indptr[span.start : span.stop + 1].astype(np.int64)
         stored = slice(starts[0], starts[-1])
         columns = self.matrix.indices[stored].astype(np.int64)
-        return Storage(self.matrix.data[stored], columns, starts - starts[0], 0)
+        return Storage(self.matrix.data[stored], columns, starts - starts[0], width=0)
 
     def spans(self, most: int) -> list[slice]:
-        """Cut the rows into runs of at most so many, and fewer where they store many entries."""
+        """Cut the rows into spans of at most so many, and fewer where they store many entries."""
         if self.dense:
             return threads.spans(0, len(self), most)
-        return _blocks(self.matrix, most, _BLOCK)
+        return _blocks(self.matrix, most, _BLOCK_ENTRIES)
 
 
-def _blocks(matrix: Any, most: int, entries: int) -> list[slice]:
-    """Cut the rows into runs of at most so many rows and, unless a row is longer, entries."""
+def _blocks(matrix: Any, most_rows: int, most_entries: int) -> list[slice]:
+    """Cut the rows into spans within both limits. A row with more entries is a span by itself."""
     count, width = matrix.shape
     if not is_sparse(matrix):
-        return threads.spans(0, count, max(1, min(most, entries // max(width, 1))))
-    blocks, start, ends = [], 0, matrix.indptr.astype(np.int64)
+        height = min(most_rows, most_entries // max(width, 1))
+        return threads.spans(0, count, max(height, 1))
+    entries_before = matrix.indptr.astype(np.int64)  # each row
+    blocks = []
+    start = 0
     while start < count:
-        stop = int(ends.searchsorted(ends[start] + entries, "right")) - 1
-        blocks.append(slice(start, min(max(stop, start + 1), start + most)))
-        start = blocks[-1].stop
+        stop = int(entries_before.searchsorted(entries_before[start] + most_entries, "right")) - 1
+        stop = min(max(stop, start + 1), start + most_rows)
+        blocks.append(slice(start, stop))
+        start = stop
     return blocks
 
 
-def _centre(matrices: list[Floats]) -> Floats:
-    """Return an origin in the data along each axis where Sterbenz's lemma makes that exact."""
-    low = np.min([matrix.min(axis=0, initial=np.inf) for matrix in matrices], axis=0)
-    high = np.max([matrix.max(axis=0, initial=-np.inf) for matrix in matrices], axis=0)
-    with np.errstate(all="ignore"):
-        middle = low / 2 + high / 2
-        exact = np.isfinite(middle) & (abs(high - low) <= abs(middle) / 2)
-    return np.where(exact, middle, 0.0)
-
-
-def _entries(matrix: Any, i: int) -> Floats:
+def _stored_row(matrix: Any, i: int) -> Floats:
     """Return a view of the stored entries of one row."""
-    dense = isinstance(matrix, np.ndarray)
-    row: Floats = matrix[i] if dense else matrix.data[matrix.indptr[i] : matrix.indptr[i + 1]]
-    return row
+    if isinstance(matrix, np.ndarray):
+        return np.asarray(matrix[i])
+    return np.asarray(matrix.data[matrix.indptr[i] : matrix.indptr[i + 1]])
 
 
 def _rescale(name: str, i: int, row: Floats) -> float:
@@ -111,8 +111,12 @@ def _rescale(name: str, i: int, row: Floats) -> float:
     largest = abs(row).max()
     if not np.isfinite(largest):
         raise ValueError(f"{name} must be finite, but row {i} holds NaN or inf")
-    scale = float(np.ldexp(0.5 / _SAFE if largest > 1 else 0.5, np.frexp(largest)[1]))
-    if largest > _LARGEST or (row / scale * scale != row).any():
+    # A long row stays as long as is safe, so that its smallest entries do not underflow.
+    new_size = _SAFE if largest > 1 else 1.0
+    _, exponent = np.frexp(largest)
+    scale = float(np.ldexp(0.5 / new_size, exponent))
+    loses_digits = (row / scale * scale != row).any()
+    if largest > _LARGEST or loses_digits:
         raise ValueError(
             f"{name} must have entries below 1e300, and within a factor of 1e400 of the others in "
             f"their row, but row {i} does not"
@@ -121,61 +125,97 @@ def _rescale(name: str, i: int, row: Floats) -> float:
     return scale
 
 
-def _is_plain(matrix: Any) -> bool:
+def _is_narrow(matrix: Any) -> bool:
     return isinstance(matrix, np.ndarray) and matrix.shape[1] <= _PLAIN_SUM
 
 
 def _lengths(matrix: Any) -> Floats:
-    if _is_plain(matrix):
+    if _is_narrow(matrix):
         return np.asarray(np.sqrt(np.einsum("ij,ij->i", matrix, matrix)))
     return np.asarray(np.sqrt((matrix * matrix).sum(axis=1)))
 
 
-def _measure(name: str, matrix: Any, is_ours: bool) -> Rows:
+def _measured(name: str, matrix: Any, may_overwrite: bool) -> Rows:
+    """Return the rows of a float64 matrix, with their lengths, and rescaled where they must be."""
     count = matrix.shape[0]
-    length, scale = np.empty(count), np.ones(count)
+    length = np.empty(count)
+    scale = np.ones(count)
 
     def measure(span: slice) -> None:
         with np.errstate(all="ignore"):
             length[span] = _lengths(matrix[span])
 
-    blocks = _blocks(matrix, count, _UNCOPIED if _is_plain(matrix) else _BLOCK)
-    threads.for_each(measure, blocks)
+    most_entries = _VIEWED_ENTRIES if _is_narrow(matrix) else _BLOCK_ENTRIES
+    threads.for_each(measure, _blocks(matrix, count, most_entries))
     with np.errstate(all="ignore"):
-        for i in np.flatnonzero(~((length > 1 / _SAFE) & (length < _SAFE))).tolist():
-            if _entries(matrix, i).any():
-                matrix, is_ours = matrix if is_ours else matrix.copy(), True
-                scale[i] = _rescale(name, i, _entries(matrix, i))
-                length[i] = _lengths(matrix[i : i + 1])[0]
+        is_safe = (length > 1 / _SAFE) & (length < _SAFE)
+        for i in np.flatnonzero(~is_safe).tolist():
+            if not _stored_row(matrix, i).any():
+                continue
+            if not may_overwrite:
+                matrix = matrix.copy()
+                may_overwrite = True
+            scale[i] = _rescale(name, i, _stored_row(matrix, i))
+            length[i] = _lengths(matrix[i : i + 1])[0]
         inverse = np.divide(1.0, length, out=np.zeros(count), where=length > 0)
-        return Rows(name, matrix, length, inverse, scale, length * scale)
+        return Rows(name, matrix, length, inverse, scale, norm=length * scale)
 
 
 def _matrix(name: str, data: Any) -> Any:
-    """Return the data itself if compiled code can take it as it is."""
+    """Return the data itself if compiled code can take it as it is, and else a checked copy."""
     is_ready = type(data) is np.ndarray and data.dtype == np.float64 and data.ndim == 2
     return data if is_ready and data.flags.carray else checked_copy(name, data)
 
 
 def named(name: str, data: Any) -> Rows:
     """Return the rows of one table, which errors will call by this name."""
+    labels.check_rows(name, data)
     matrix = _matrix(name, data)
-    return _measure(name, matrix, matrix is not data)
+    return _measured(name, matrix, may_overwrite=matrix is not data)
+
+
+def _check_widths(x: Any, y: Any) -> None:
+    """Refuse matrices of two widths. An empty list has the shape (0, 0), and fits any width."""
+    x_width = x.shape[1]
+    y_width = y.shape[1]
+    if x_width != y_width and (0, 0) not in (x.shape, y.shape):
+        raise ValueError(f"X and Y must be equally wide, not {x_width} and {y_width} columns")
+
+
+def _exact_origin(matrices: list[Any]) -> Floats:
+    """Return a point amid the data, along each axis where subtracting it rounds nothing.
+
+    That is so where all entries are within a factor of two of it, by Sterbenz's lemma. Along the
+    other axes the point is 0.
+    """
+    lowest = np.min([matrix.min(axis=0, initial=np.inf) for matrix in matrices], axis=0)
+    highest = np.max([matrix.max(axis=0, initial=-np.inf) for matrix in matrices], axis=0)
+    with np.errstate(all="ignore"):
+        middle = lowest / 2 + highest / 2
+        is_exact = np.isfinite(middle) & (abs(highest - lowest) <= abs(middle) / 2)
+    return np.where(is_exact, middle, 0.0)
 
 
 def read(x: Any, y: Any = None, centre: bool = False) -> tuple[Rows, Rows]:
-    """Return the rows of X and of Y, which are one object if there is no Y."""
+    """Return the rows of X and of Y, which are one object if there is no Y.
+
+    A kernel that depends on x − y alone may `centre` them. Then inner products keep the digits of
+    the distances between rows that lie far from the origin.
+    """
+
+    def is_copy(matrix: Any) -> bool:
+        return matrix is not x and matrix is not y
+
     matrices = {"X": _matrix("X", x)}
     if y is not None and y is not x:
         matrices["Y"] = _matrix("Y", y)
-        (x_count, x_width), (y_count, y_width) = (matrix.shape for matrix in matrices.values())
-        if x_width != y_width and (x_count or x_width) and (y_count or y_width):
-            raise ValueError(f"X and Y must be equally wide, not {x_width} and {y_width} columns")
+        _check_widths(matrices["X"], matrices["Y"])
     labels.check(x, y)
-    is_dense = centre and all(isinstance(m, np.ndarray) and len(m) for m in matrices.values())
-    if is_dense and (origin := _centre(list(matrices.values()))).any():
-        for name, m in matrices.items():
-            out = empty(name, m.shape) if m is x or m is y else m
-            matrices[name] = np.subtract(m, origin, out=out)
-    rows = [_measure(name, m, m is not x and m is not y) for name, m in matrices.items()]
-    return rows[0], rows[-1]
+    if centre and all(isinstance(m, np.ndarray) and len(m) for m in matrices.values()):
+        origin = _exact_origin(list(matrices.values()))
+        if origin.any():
+            for name, matrix in matrices.items():
+                out = matrix if is_copy(matrix) else empty(name, matrix.shape)
+                matrices[name] = np.subtract(matrix, origin, out=out)
+    sides = [_measured(name, matrix, is_copy(matrix)) for name, matrix in matrices.items()]
+    return sides[0], sides[-1]

@@ -1,4 +1,7 @@
-"""The class `Polynomial`."""
+"""The polynomial kernel Σ a_n·(x·y)ⁿ, which is its own Maclaurin series.
+
+The algebra writes a constant as a multiple of the polynomial `ONE`.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,12 +23,13 @@ from fastntk.gram.tile import Tile
 from fastntk.kernels.base import Kernel
 from fastntk.kernels.registry import frozen
 
-_LARGEST = 1e300
+_LARGEST = 1e300  # coefficient
 _STEEP = 100  # a higher degree would magnify the rounding of a long inner product past the bound
 
 
 @jit
 def _horner(coefficients: Floats, x: Floats) -> Floats:
+    """Return Σ coefficients[k]·x^k, by Horner's rule."""
     total = np.full(len(x), coefficients[-1])
     for k in range(len(coefficients) - 2, -1, -1):
         for i in range(len(x)):
@@ -34,10 +38,13 @@ def _horner(coefficients: Floats, x: Floats) -> Floats:
 
 
 class _Terms(Coefficients):
+    """Finitely many coefficients, which all lie in the head."""
+
     may_overflow = False
 
     def __init__(self, terms: Floats) -> None:
-        self._terms, self.seam = terms, seam_from(len(terms))
+        self._terms = terms
+        self.seam = seam_from(len(terms))
 
     def series(self, order: int) -> Scaled:
         return Scaled.of(np.pad(self._terms, (0, order + 1))[: order + 1])
@@ -46,7 +53,8 @@ class _Terms(Coefficients):
         return Scaled.of(np.zeros((2, len(n))))
 
     def laws(self) -> tuple[Law, Law]:
-        return Finite(len(self._terms) - 1), Finite(len(self._terms) - 1)
+        law = Finite(last=len(self._terms) - 1)
+        return law, law
 
 
 @frozen
@@ -71,13 +79,13 @@ class Polynomial(Kernel):
     reference = "fastntk.reference.algebra:PolynomialModel"
 
     def __post_init__(self) -> None:
-        given = checks.unrounded("coefficients", self.coefficients)
-        if given.ndim != 1 or not any(given):
+        terms = checks.unrounded("coefficients", self.coefficients)
+        if terms.ndim != 1 or not any(terms):
             raise ValueError("coefficients must be a list of numbers, of which one is above 0")
-        degree = max(n for n, x in enumerate(given) if x)
+        degree = max(n for n, term in enumerate(terms) if term)
         checks.whole("the degree of the coefficients", degree, 0, limits.POWER)
         self.__dict__["coefficients"] = tuple(
-            checks.parameter(f"coefficients[{n}]", given[n], 0, _LARGEST) for n in range(degree + 1)
+            checks.parameter(f"coefficients[{n}]", terms[n], 0, _LARGEST) for n in range(degree + 1)
         )
 
     def parameters(self) -> dict[str, Any]:
@@ -102,20 +110,23 @@ class Polynomial(Kernel):
             return self._values(points.norm**2)
 
     def _space(self) -> space.Space:
-        return space.union(space.monomials(n) for n, x in enumerate(self.coefficients) if x)
+        return space.union(space.monomials(n) for n, term in enumerate(self.coefficients) if term)
 
     def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries:
+        """x·y is a stored product times two scales, or if steep, a cosine times two norms."""
         is_steep = len(self.coefficients) > _STEEP
-        x, y = (
-            side.norm + pairs.norm_errors(side) if is_steep else side.scale
-            for side in (left, right)
-        )
+
+        def factors(points: Rows) -> Floats:
+            return points.norm + pairs.norm_errors(points) if is_steep else points.scale
+
+        left_factors = factors(left)
+        right_factors = factors(right)
 
         def of(tile: Tile) -> Floats:
-            factors = tile.cosines() if is_steep else tile.products
+            unscaled = tile.cosines() if is_steep else tile.products
             with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-                products = factors * x[tile.rows, None] * tile.across(y)
-            return self._values(products.ravel()).reshape(products.shape)
+                products = unscaled * left_factors[tile.rows, None] * tile.across(right_factors)
+            return self._values(products.ravel()).reshape(tile.shape)
 
         return Entries(of, cost=2 + len(self.coefficients) / 4)
 

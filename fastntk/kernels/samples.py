@@ -1,4 +1,9 @@
-"""A function that a user wrote in mpmath, held as a value: it is known by a few samples."""
+"""A function that a user wrote in mpmath, held as a value.
+
+Python cannot compare two functions, and a function may read a variable that later changes. So a
+function is known by its values at a few points, its *samples*. This module also tells whether a
+function keeps the precision that it is called with.
+"""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -11,8 +16,13 @@ from fastntk._runtime.types import Big
 
 InMpmath = Callable[[Any, Any], Any]  # of a number and a context
 
-_BITS, _DIGITS = 400, 60  # the digits are far from the last bits, which may vary
+_SAMPLE_BITS = 400
+_SAMPLE_DIGITS = 60  # far from the last bits, which may vary
 _PRECISIONS = 800, 1600  # bits; a formula that cancels looks like a float at one of them at most
+# The steps of three difference quotients are 2 to the minus these.
+_WIDE_BITS = 30
+_SHORT_BITS = 40  # float64 still resolves this step
+_TINY_BITS = 400  # and cannot resolve this one
 USE_M = (
     "take every function from its second argument, as in m.exp, and none from math, numpy or the "
     "global mpmath"
@@ -38,26 +48,33 @@ def take(function: InMpmath, points: Callable[[Any], Iterable[Big]]) -> tuple[st
 
     Faults are named later, when the function is examined.
     """
-    big, samples = contexts.context(_BITS, owner="samples"), []
+    big = contexts.context(_SAMPLE_BITS, owner="samples")
+    samples = []
     for point in points(big):
         try:
-            samples.append(big.nstr(big.convert(function(point, big)), _DIGITS))
+            samples.append(big.nstr(big.convert(function(point, big)), _SAMPLE_DIGITS))
         except Exception as error:
             samples.append(type(error).__name__)
     return tuple(samples)
 
 
 def _looks_rounded(big: Any, function: Callable[[Big], Big], point: Big) -> bool:
-    """A part in float64 does not move over a tiny step, so the slopes over two steps differ.
+    """Say whether the slopes over a short and a tiny step differ by more than they should.
 
-    If its curvature makes them differ, a wider step differs far more.
+    A part in float64 does not move over the tiny step, so they do. Curvature makes them differ too,
+    but then the slope over a wide step differs far more.
     """
-    wide, short, tiny = (big.ldexp(1, -bits) for bits in (30, 40, 400))
-    coarse, rough, fine = (
-        (function(point + h) - function(point - h)) / h for h in (wide, short, tiny)
-    )
-    noise = abs(fine) * short**1.5 + abs(function(point)) * tiny**0.75
-    return bool(abs(rough - fine) > noise + abs(coarse - fine) * short / wide)
+
+    def slope(step: Big) -> Big:
+        return (function(point + step) - function(point - step)) / step
+
+    wide = big.ldexp(1, -_WIDE_BITS)
+    short = big.ldexp(1, -_SHORT_BITS)
+    tiny = big.ldexp(1, -_TINY_BITS)
+    true_slope = slope(tiny)
+    noise = abs(true_slope) * short**1.5 + abs(function(point)) * tiny**0.75
+    by_curvature = abs(slope(wide) - true_slope) * short / wide
+    return bool(abs(slope(short) - true_slope) > noise + by_curvature)
 
 
 def drops_to_floats(function: Callable[[Any, Big], Big], point: complex) -> bool:

@@ -104,7 +104,7 @@ def test_long_sparse_rows_among_short_ones(kernel, shared):
 
 
 def test_sparse_rows_in_uneven_tiles_and_a_huge_width(monkeypatch):
-    monkeypatch.setattr(gram.rows, "_BLOCK", 50)
+    monkeypatch.setattr(gram.rows, "_BLOCK_ENTRIES", 50)
     rng = np.random.default_rng(4)
     points = rng.standard_normal((90, 70)) * (rng.random((90, 70)) < rng.random((90, 1)) ** 3)
     narrow = sparse.csr_array(points)
@@ -127,7 +127,7 @@ def test_input_is_not_changed():
 
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_many_tiles_and_bands_into_a_memmap(order, tmp_path, monkeypatch):
-    monkeypatch.setattr(gram.matrix, "_BAND", 1)
+    monkeypatch.setattr(gram.matrix, "_BAND_TILES", 1)
     points = np.random.default_rng(3).standard_normal((700, 3))
     out = np.memmap(tmp_path / "gram", np.float64, "w+", shape=(700, 700), order=order)
     assert Laplace().gram(points, out=out) is out
