@@ -7,6 +7,7 @@ and compared. The ratios of the rows go to the summary, and with --figures to `r
 import copy
 import json
 import math
+import os
 import subprocess
 import sys
 import time
@@ -14,8 +15,11 @@ import timeit
 from pathlib import Path
 
 import pytest
+from settings import BLAS_OVERRIDES
 
 _BUDGET = 1.0  # seconds of repeats for one timing
+_FEWEST_ROUNDS = 3
+_MOST_ROUNDS = 2000
 
 _PEAK = """
 import re
@@ -35,8 +39,10 @@ class Race:
     def __init__(self, benchmark, figures):
         """A fixture times one call, so each row after the first gets a copy of the unused one."""
         benchmark.group = benchmark.name
-        self._benchmark, self._unused = benchmark, copy.copy(benchmark)
-        self._figures, self._rows = figures, 0
+        self._benchmark = benchmark
+        self._unused = copy.copy(benchmark)
+        self._figures = figures
+        self._rows = 0
 
     def once(self, work, name="fastntk", rounds=1):
         """Time work that cannot be repeated, or is too long to; or return the least of `rounds`."""
@@ -50,18 +56,21 @@ class Race:
     def best(self, work, name="fastntk"):
         """Return the least time of about a second's worth of calls, after one to warm up."""
         time.sleep(0.2)  # BLAS threads spin for a while after a call, and would be in the way
-        first = timeit.timeit(work, number=1)
-        return self.once(
-            work, name, min(max(int(_BUDGET / first), 3), 2000) if first < _BUDGET else 1
-        )
+        warm_up = timeit.timeit(work, number=1)
+        if warm_up >= _BUDGET:
+            return self.once(work, name)
+        rounds = min(max(int(_BUDGET / warm_up), _FEWEST_ROUNDS), _MOST_ROUNDS)
+        return self.once(work, name, rounds)
 
     def both(self, ours, peer):
         """Return the best times of two calls, taken in turns so that a busy spell hits both."""
         ours()
-        times = [self.best(ours), self.best(peer, "peer")]
-        if times[1] < _BUDGET:
-            times = [min(times[0], self.best(ours)), min(times[1], self.best(peer, "peer"))]
-        return times
+        our_time = self.best(ours)
+        peer_time = self.best(peer, "peer")
+        if peer_time < _BUDGET:
+            our_time = min(our_time, self.best(ours))
+            peer_time = min(peer_time, self.best(peer, "peer"))
+        return our_time, peer_time
 
     def peak(self, setup, work):
         """Return a new process's resident bytes after `setup`, and their peak during `work`."""
@@ -73,10 +82,22 @@ class Race:
     def record(self, measure, value, unit, detail=""):
         self._figures.append({"measure": measure, "value": value, "unit": unit, "detail": detail})
 
+    def alone(self, measure, work, detail=""):
+        """Record the time of a call, or a time, for which no peer does the same job."""
+        duration = self.best(work) if callable(work) else work
+        value, unit = _in_units(duration)
+        self.record(measure, value, f" {unit}", detail)
+
     def faster(self, measure, ours, peer, detail=""):
-        """Record how many times faster the first of two calls, or of two times, is."""
+        """Record how many times faster or slower the first of two calls, or of two times, is.
+
+        Both must do the same job, on the same input.
+        """
         ours, peer = self.both(ours, peer) if callable(ours) else (ours, peer)
-        self.record(measure, peer / ours, "× faster", _against(ours, peer, detail))
+        if ours <= peer:
+            self.record(measure, peer / ours, "× faster", _against(ours, peer, detail))
+        else:
+            self.record(measure, ours / peer, "× slower", _against(ours, peer, detail))
         return ours, peer
 
     def over(self, measure, ours, peer, detail=""):
@@ -88,13 +109,17 @@ class Race:
         self._figures.append({"curve": curve, "point": [order, duration]})
 
 
+def _in_units(duration):
+    if duration > 1:
+        return duration, "s"
+    if duration > 1e-3:
+        return duration * 1e3, "ms"
+    return duration * 1e6, "µs"
+
+
 def _against(ours, peer, detail):
-    return f"{seconds(ours)} against {seconds(peer)}{detail and '; '}{detail}"
-
-
-def seconds(duration):
-    scale, unit = (1, "s") if duration > 1 else (1e3, "ms") if duration > 1e-3 else (1e6, "µs")
-    return f"{duration * scale:.3g} {unit}"
+    times = "{:.3g} {} against {:.3g} {}".format(*_in_units(ours), *_in_units(peer))
+    return f"{times}; {detail}" if detail else times
 
 
 def pytest_addoption(parser):
@@ -102,6 +127,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    for name in BLAS_OVERRIDES:
+        if name in os.environ:
+            raise pytest.UsageError(f"unset {name}, which can slow the peers' BLAS")
     unused = "ignore:Benchmark fixture was not used"  # as by a test that only measures memory
     config.addinivalue_line("filterwarnings", unused)
     config.figures = {}

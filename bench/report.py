@@ -17,6 +17,7 @@ import tempfile
 from pathlib import Path
 
 from matplotlib.figure import Figure
+from settings import BLAS_OVERRIDES
 
 ROOT = Path(__file__).resolve().parent.parent
 METHOD = "## How it is measured"  # the one part of the page that is not written from here
@@ -49,10 +50,11 @@ PACKAGES = [
 SUMMARY = {  # the start of a measure's name, and what the summary calls it
     "`NTK(4, 1)`, order 100,": "100 coefficients, against python-flint",
     "`NTK(4, 1)`, order 100,000,": "100,000 coefficients, against python-flint",
-    "degrees 0 … 1,000 at dim 100": "1,000 eigenvalues, against Gauss–Gegenbauer quadrature",
+    "degrees 0 … 1,000 at dim 3": "1,000 eigenvalues, against Gauss–Gegenbauer quadrature",
     "depth 3, 64 columns, against `jax": "A ReLU Gram matrix of 4,000 rows, against `jax.jit`",
     "Gram matrix, 200 × 64: ReLU,": "One of 200 rows, against `jax.jit`",
-    "elu, Gram matrix, 2,000 × 64": "An ELU Gram matrix of 2,000 rows, against quadrature in JAX",
+    "elu, Gram matrix, 500 × 64": "An ELU Gram matrix of 500 rows, against quadrature in JAX",
+    "hard_tanh, Gram matrix, 200": "One of hard tanh on 200 rows in three dimensions, likewise",
     "one row against": "One row against 10,000 long ones, against NumPy",
     "fit on 8,000": "Fit and predict on 8,000 rows, against `jax.jit`",
     "a new process": "A new process up to its first table, over the time of `import numba`",
@@ -72,8 +74,8 @@ def summary(run):
     figures = [x for section in run.values() for x in section if "measure" in x]
     lines = ["| In short | |", "|---|---|"]
     for start, words in SUMMARY.items():
-        found = next(figure for figure in figures if figure["measure"].startswith(start))
-        lines.append(f"| {words} | {result(found)} |")
+        figure = next(x for x in figures if x["measure"].startswith(start))
+        lines.append(f"| {words} | {result(figure)} |")
     return "\n".join(lines)
 
 
@@ -96,8 +98,8 @@ def tables(run):
 
 def picture(run):
     curves = {}
-    for found in (x for figures in run.values() for x in figures if "curve" in x):
-        curves.setdefault(found["curve"], []).append(found["point"])
+    for mark in (x for figures in run.values() for x in figures if "curve" in x):
+        curves.setdefault(mark["curve"], []).append(mark["point"])
     figure = Figure((6.5, 4.2), layout="constrained")
     ax = figure.subplots()
     for name, points in curves.items():
@@ -117,7 +119,8 @@ def main():
             path = Path(folder, "run.json")
             files = [f"bench/test_{section}.py" for section in SECTIONS]
             command = [sys.executable, "-m", "pytest", *files, f"--figures={path}"]
-            subprocess.run(command, cwd=ROOT, check=True)
+            settings = {name: x for name, x in os.environ.items() if name not in BLAS_OVERRIDES}
+            subprocess.run(command, cwd=ROOT, env=settings, check=True)
         run = json.loads(path.read_text("utf-8"))
     page = ROOT / "docs" / "performance.md"
     method = page.read_text("utf-8").partition(METHOD)[2].partition(MARK)[0]

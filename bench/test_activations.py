@@ -7,8 +7,6 @@ import pytest
 from fastntk import NTK, Activation
 from fastntk.kernels.networks.activations.catalogue import BY_NAME
 
-PEER_ROWS = 250
-
 
 def network(name):
     """A name's row would remember its fits, so each call gets an `Activation` of its own."""
@@ -26,36 +24,36 @@ def network(name):
         ("Mish, table to order 1e3", lambda: network("mish").taylor(1000)),
     ],
 )
-def test_against_mpmath(race, measure, work):
-    measure += ", against `mpmath.taylor` of `NTK(4, 1)` to 100 only"
-    race.faster(measure, work, lambda: peers.mpmath_ntk(4, 1, 100))
+def test_series_and_spectra(race, measure, work):
+    """No other library computes these."""
+    race.alone(measure, work)
+
+
+def rows_of_mixed_lengths(count, dim):
+    draws = np.random.default_rng(0)
+    x = draws.standard_normal((count, dim))
+    return x * (draws.uniform(0.5, 2, count) / np.linalg.norm(x, axis=1))[:, None]
 
 
 @pytest.mark.parametrize(
-    ("name", "rows", "dim"),
-    [
-        ("elu", 2000, 64),
-        ("elu", 2000, 3),
-        ("elu", 200, 64),
-        ("hard_tanh", 2000, 64),
-        ("hard_tanh", 200, 3),
-    ],
+    ("name", "count", "dim"), [("elu", 200, 64), ("elu", 500, 64), ("hard_tanh", 200, 3)]
 )
-def test_gram_against_quadrature(race, name, rows, dim):
-    draws = np.random.default_rng(0)
-    x = draws.standard_normal((rows, dim))
-    x *= (draws.uniform(0.5, 2, rows) / np.linalg.norm(x, axis=1))[:, None]
-    few = x[:PEER_ROWS]
-    arguments = peers.jnp.asarray(few), 3, name, 1.5, 0.1
-    exact = network(name).gram(few[:20])
+def test_gram_against_quadrature(race, name, count, dim):
+    x = rows_of_mixed_lengths(count, dim)
+    arguments = peers.jnp.asarray(x), 3, name, 1.5, 0.1
+    exact = network(name).gram(x[:20])
     sizes = np.sqrt(np.outer(exact.diagonal(), exact.diagonal()))
     error = (abs(peers.jax_by_quadrature(*arguments)[:20, :20] - exact) / sizes).max()
-    ours, peer = race.both(
-        lambda: network(name).gram(x), lambda: peers.jax_by_quadrature(*arguments)
-    )
     race.faster(
-        f"{name}, Gram matrix, {rows:,} × {dim}, against Gauss–Hermite under `jax.jit`",
-        ours,
-        peer * (rows / len(few)) ** 2,
-        f"the peer is timed on {len(few)} rows, and errs by {error:.0e}",
+        f"{name}, Gram matrix, {count} × {dim}, against Gauss–Hermite under `jax.jit`",
+        lambda: network(name).gram(x),
+        lambda: peers.jax_by_quadrature(*arguments),
+        f"the peer errs by {error:.0e}",
     )
+
+
+@pytest.mark.parametrize(("name", "dim"), [("elu", 64), ("elu", 3), ("hard_tanh", 64)])
+def test_a_large_gram_matrix(race, name, dim):
+    x = rows_of_mixed_lengths(2000, dim)
+    measure = f"{name}, Gram matrix, 2,000 × {dim}"
+    race.alone(measure, lambda: network(name).gram(x), "the peer was not run this far")

@@ -24,12 +24,14 @@ def test_over_the_plain_network(race, method, order):
 
 
 def test_skip_connections(race):
-    options, theirs = {"weight_var": 2 / 100, "residual": True}, []
+    options = {"weight_var": 2 / 100, "residual": True}
+    theirs = []
     race.faster(
-        "`NTK(100, weight_var=0.02, residual=True)` to order 1e6, against python-flint to 1e4 only",
-        lambda: NTK(100, **options).taylor(10**6),
+        "`NTK(100, weight_var=0.02, residual=True)` to order 1e4, against python-flint",
+        lambda: NTK(100, **options).taylor(10**4),
         lambda: theirs.append(peers.flint_network(10**4, 100, **options)),
     )
+    race.alone("the same to order 1e6", lambda: NTK(100, **options).taylor(10**6))
     np.testing.assert_allclose(theirs[0], NTK(100, **options).taylor(10**4), rtol=1e-9)
 
 

@@ -82,13 +82,11 @@ HARD = {
 
 @pytest.mark.parametrize("name", HARD)
 def test_a_hard_request(race, name):
-    measure = f"{name}, over `NTK(4, 1).eigenvalues(3, 1000)`"
-
     def afresh():
         variances.exact_orbit.cache_clear()  # which outlives a kernel
         HARD[name]()
 
-    race.over(measure, afresh, lambda: NTK(4, 1).eigenvalues(3, 1000))
+    race.alone(name, afresh)
 
 
 def network(draws, names):

@@ -31,11 +31,13 @@ def deep_step(u, m):
 
 
 def test_a_formula(race):
-    race.faster(
-        "κ₀∘κ₀∘κ₀ as a `Formula` to order 1e6, against `mpmath.taylor` to 100 only",
-        lambda: Formula(deep_step).taylor(10**6),
-        lambda: mpmath.taylor(lambda u: deep_step(u, mpmath.mp), 0, 100),
-    )
+    def peer():
+        return np.array(mpmath.taylor(lambda u: deep_step(u, mpmath.mp), 0, 100), float)
+
+    np.testing.assert_allclose(peer(), Formula(deep_step).taylor(100), rtol=1e-12)
+    measure = "κ₀∘κ₀∘κ₀ as a `Formula` to order 100, against `mpmath.taylor`"
+    race.faster(measure, lambda: Formula(deep_step).taylor(100), peer)
+    race.alone("the same to order 1e6", lambda: Formula(deep_step).taylor(10**6))
 
 
 @pytest.mark.parametrize(("nu", "rows"), [(1.5, 4000), (0.8, 4000), (1.5, 200)])

@@ -20,7 +20,7 @@ def test_a_hard_comparison(race):
 
     assert compare().relation == "smaller"
     measure = "`compare(ExpPower(0.05, 0.02), ExpPower(0.03, 0.02), dim=3)`"
-    race.record(measure, race.best(compare), " s")
+    race.alone(measure, compare)
 
 
 def test_density(race):

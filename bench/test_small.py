@@ -1,11 +1,9 @@
 """Small calls, and the start of a process"""
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import peers
@@ -14,7 +12,6 @@ from sklearn.gaussian_process import kernels
 
 from fastntk import NTK, Laplace, Matern
 
-ROOT = Path(__file__).resolve().parent.parent
 X = np.random.default_rng(0).standard_normal((200, 64)) / 8
 ON_DEVICE = peers.jnp.asarray(X)
 BIASED = {"weight_var": 2.0, "bias_var": 0.1}
@@ -100,18 +97,8 @@ fastntk.compare(k, fastntk.Laplace())
 
 
 def test_the_first_run(race, tmp_path):
-    """The peer is release 0.2.0, from the clone's history."""
-    archive = tmp_path / "peer.zip"
-    subprocess.run(["git", "archive", "-o", archive, "f0b2990", "fastntk"], cwd=ROOT, check=True)
-    shutil.unpack_archive(archive, tmp_path)
+    def cold():
+        run("-c", EXAMPLE, NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=tmp_path))
 
-    def cold(source):
-        cache = tempfile.mkdtemp(dir=tmp_path)
-        run("-P", "-c", EXAMPLE, PYTHONPATH=str(source), NUMBA_CACHE_DIR=cache)
-
-    turns = [
-        (race.once(lambda: cold(ROOT)), race.once(lambda: cold(tmp_path), "0.2.0"))
-        for _ in range(3)
-    ]
-    measure = 'the README\'s calls under "In Python" with nothing compiled, over release 0.2.0'
-    race.over(measure, *np.min(turns, axis=0))
+    measure = 'the README\'s calls under "In Python", with nothing compiled'
+    race.alone(measure, race.once(cold, rounds=2))

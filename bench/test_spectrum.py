@@ -58,4 +58,4 @@ def test_a_learning_curve(race, samples):
     ],
 )
 def test_remainders(race, measure, n, dim):
-    race.record(measure, 1e3 * race.best(lambda: NTK(4, 1).remainder(n, dim)), " ms")
+    race.alone(measure, lambda: NTK(4, 1).remainder(n, dim))

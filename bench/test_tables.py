@@ -33,8 +33,7 @@ def test_against_flint(race, name, order):
     make, flint, reach = FAMILIES[name]
     measure, theirs = f"`{name}`, order {order:,}", []
     if order > reach:
-        ours = race.best(lambda: make().taylor(order))
-        race.record(measure, 1e3 * ours, " ms", "python-flint was not run this far")
+        race.alone(measure, lambda: make().taylor(order), "python-flint was not run this far")
         return
     times = race.faster(
         f"{measure}, against python-flint",
@@ -99,5 +98,5 @@ def test_the_command_of_the_readme(race, tmp_path):
         )
 
     cold = min(race.once(functools.partial(run, cache)) for cache in "ab")
-    race.record("the README's command, with its first compilation", cold, " s")
-    race.record("the README's command, afterwards", race.best(lambda: run("a")), " s")
+    race.alone("the README's command, with its first compilation", cold)
+    race.alone("the README's command, afterwards", lambda: run("a"))

@@ -41,8 +41,8 @@ def test_fifty_thousand_rows(race, tmp_path):
     peaks = []
     duration = race.once(lambda: peaks.extend(race.peak(setup, work)))
     steps = (tmp_path / "steps").read_text()
-    race.record(
-        "fit on 50,000 × 16 at ridge 1e-3", duration, " s", f"{steps} steps of conjugate gradients"
+    race.alone(
+        "fit on 50,000 × 16 at ridge 1e-3", duration, f"{steps} steps of conjugate gradients"
     )
     race.record("its peak memory", peaks[1] / 1e9, " GB")
 
@@ -51,7 +51,7 @@ def test_a_large_factorisation(race):
     setup = "x = numpy.random.default_rng(0).standard_normal((24_000, 8)); k = fastntk.NTK(3, 0.1)"
     work, peaks = "fastntk.fit(k, x, x[:, 0], 1e-3).predict(x[:2])", []
     duration = race.once(lambda: peaks.extend(race.peak(setup, work)))
-    race.record("fit on 24,000 × 8 by Cholesky's method", duration, " s")
+    race.alone("fit on 24,000 × 8 by Cholesky's method", duration)
     race.record("its peak memory, over the matrix's", (peaks[1] - peaks[0]) / 8 / 24_000**2, "×")
 
 
