@@ -1,7 +1,8 @@
 """Shallow networks whose activation is hard at their scale, held against mpmath.
 
-They have one's own function with a narrow feature, or any named one at an input variance from 1e-4
-to 100. Near u = ±1 the reference takes minutes for these, so they get checks that stay away.
+The activation is a named one, or a function of our own with a narrow bump, step or cusp. The input
+variance is anywhere from 1e-4 to 100. Near u = ±1 the reference takes minutes for such networks, so
+only their first coefficients and a Gram entry at a moderate angle are checked.
 """
 
 from abc import ABC, abstractmethod
@@ -13,22 +14,22 @@ import numpy as np
 
 from fastntk import reference, validation
 from fastntk._runtime.types import Floats
-from fastntk.campaign.families import Random
+from fastntk.campaign.chance import Random
 from fastntk.kernels.base import Kernel
 from fastntk.kernels.networks import NNGP, NTK
 from fastntk.kernels.networks.activations.catalogue import BY_NAME
 from fastntk.kernels.networks.activations.own import Activation
 from fastntk.validation import Check
 
-_INPUT_VARIANCES = 1e-4, 100.0
-_WIDTHS = 3e-3, 0.3  # of a feature, over the larger of 1 and its distance from 0
-_ORDER = 7  # the last one checked
-_LARGEST_COSINE = 0.7  # between two rows
+_INPUT_VARIANCES = (1e-4, 100.0)
+_WIDTHS = (3e-3, 0.3)  # of a feature, over the larger of 1 and its distance from 0
+_LAST_ORDER = 7
+_LARGEST_COSINE = 0.7  # between the two rows
 
 
 @dataclass(frozen=True)
 class _Feature(ABC):
-    """A line or tanh, with something of a width added at a place."""
+    """The activation x + height·profile((x − place)/width); if bounded, with tanh x for x."""
 
     is_bounded: bool
     place: float
@@ -64,38 +65,50 @@ class Cusp(_Feature):
         return [self.place]
 
 
-def _own(draws: Random, deviation: float) -> Activation:
-    """Draw one whose feature lies where the inputs reach."""
-    place = float(f"{deviation * draws.uniform(-3, 3):.3g}")
-    width = float(f"{draws.spread(*_WIDTHS) * max(abs(place), 1):.2g}")
-    height = float(f"{draws.choice([-1, 1]) * draws.spread(1e-6, 2):.2g}")
-    kind: Any = draws.choice([Bump, Step, Cusp])
-    feature = kind(draws.random() < 0.5, place, width, height)
+def _rounded(value: float, digits: int) -> float:
+    """Round to a few significant digits, so that the kernel's text in a record is short."""
+    return float(f"{value:.{digits}g}")
+
+
+def _with_a_feature(draws: Random, deviation: float) -> Activation:
+    """Draw an activation whose feature lies within reach of inputs of this standard deviation."""
+    place = _rounded(deviation * draws.uniform(-3, 3), 3)
+    width = _rounded(draws.log_uniform(*_WIDTHS) * max(abs(place), 1), 2)
+    height = _rounded(draws.choice([-1, 1]) * draws.log_uniform(1e-6, 2), 2)
+    shape: Callable[..., _Feature] = draws.choice([Bump, Step, Cusp])
+    feature = shape(is_bounded=draws.happens(0.5), place=place, width=width, height=height)
     return Activation(feature, feature.kinks())
 
 
 def network(draws: Random) -> Kernel:
-    input_var = draws.spread(*_INPUT_VARIANCES)
-    is_own = draws.random() < 0.5
-    activation = _own(draws, input_var**0.5) if is_own else draws.choice(list(BY_NAME))
+    """Draw a network of one or two layers."""
+    input_var = draws.log_uniform(*_INPUT_VARIANCES)
+    has_a_feature = draws.happens(0.5)
+    activation: Activation | str
+    if has_a_feature:
+        activation = _with_a_feature(draws, input_var**0.5)
+    else:
+        activation = draws.choice(list(BY_NAME))
+    # A step has no NTK, as its derivative is no function.
     family: Callable[..., Kernel] = NNGP if activation == "step" else draws.choice([NNGP, NTK])
     return family(
-        1 if is_own else draws.choice([1, 1, 2]),
+        depth=1 if has_a_feature else draws.choice([1, 1, 2]),
         activation=activation,
-        weight_var=draws.spread(0.5, 2),
-        bias_var=draws.choice([0, input_var * draws.spread(1e-3, 0.3)]),
+        weight_var=draws.log_uniform(0.5, 2),
+        bias_var=draws.choice([0, input_var * draws.log_uniform(1e-3, 0.3)]),
         input_var=input_var,
     )
 
 
-def _rows(draws: Random) -> Floats:
-    """Draw two rows of different lengths, of which the first has the network's own variance."""
+def _two_rows(draws: Random) -> Floats:
+    """Draw a row of length 1, which has the network's own variance, and a shorter one."""
     cosine = draws.uniform(-_LARGEST_COSINE, _LARGEST_COSINE)
-    return np.array([[1, 0], draws.spread(0.03, 1) * np.array([cosine, np.sqrt(1 - cosine**2)])])
+    direction = np.array([cosine, np.sqrt(1 - cosine**2)])
+    return np.array([[1, 0], draws.log_uniform(0.03, 1) * direction])
 
 
 def check(kernel: Kernel, draws: Random) -> Iterator[Check]:
     """Check the first coefficients and a small Gram matrix."""
-    table = reference.taylor(kernel, _ORDER, validation.DIGITS)
-    yield validation.check_coefficients(kernel, table, [], "auto")
-    yield from validation.check_gram(kernel, _rows(draws))
+    exact = reference.taylor(kernel, _LAST_ORDER, validation.DIGITS)
+    yield validation.check_coefficients(kernel, exact, [], "auto")
+    yield from validation.check_gram(kernel, _two_rows(draws))

@@ -3,97 +3,50 @@
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from fastntk import reference, validation
 from fastntk._runtime.version import __version__
-from fastntk.campaign import activations, comparisons, curves, fits
-from fastntk.campaign.draws import LOG_SAFE, Draws
-from fastntk.campaign.families import Random
+from fastntk.campaign import activations, comparisons, curves, fits, places, rows
+from fastntk.campaign.chance import Random
+from fastntk.campaign.draws import Draws
+from fastntk.campaign.summary import Record
 from fastntk.kernels.base import Kernel
 from fastntk.kernels.networks import NTK
 from fastntk.rkhs import compare
 from fastntk.validation import Check
 
-_DEEPEST = 32  # digits below K(1), down to which the reference subtracts for a remainder
 _HARD_ACTIVATIONS = 0.08  # the share of the cases that `activations` draws and checks
-_KEPT = 13  # digits that it must then have left
+_LARGEST_LOG_TRACE = 3 * rows.SAFE_LOG_TRACE  # for a Gram matrix; float64 ends near e^709
+
+# The reference gets a remainder by subtracting terms from K(1), and loses digits as it does.
+_AFFORDABLE_LOSS = 32  # digits
+_DEEP_PASSES = 100  # a kernel with so many passes over its series may lose only a quarter of them
+_DIGITS_LEFT = 13  # that the reference must still have afterwards
 
 
-def _remainders(kernel: Kernel, last: int, dim: int | None) -> tuple[int, int]:
-    """Return how many remainders to check, and how many digits their terms then need."""
-    deepest = _DEEPEST if kernel._expansion.source.passes < 100 else _DEEPEST / 4
-    try:
-        logs = kernel.remainder(np.arange(last + 1), dim, log=True)
-    except ValueError:
-        return 0, 0
-    lost = np.where(np.isfinite(logs), kernel.trace(log=True) - logs, 0) / math.log(10)
-    count = int(np.append(lost > deepest, True).argmax())
-    return count, _KEPT + math.ceil(lost[:count].max(initial=0))
+def run_case(seed: int, case: int, families: Sequence[type[Kernel]] | None = None) -> Record:
+    """Check one case, and return its record.
 
-
-def _coefficients(kernel: Kernel, draws: Draws) -> Iterator[Check]:
-    dense = draws.dense(kernel)
-    count, digits = _remainders(kernel, dense, None)
-    table = reference.taylor(kernel, dense, max(digits, validation.DIGITS))
-    yield validation.check_coefficients(kernel, table, draws.orders(kernel), "auto")
-    yield validation.check_coefficients(kernel, table, draws.composed(kernel), "series")
-    if count:
-        yield validation.check_remainders(kernel, None, table[:count], digits)
-
-
-def _spectrum(kernel: Kernel, dim: int, degree: int) -> Iterator[Check]:
-    count, digits = _remainders(kernel, degree, dim)
-    exact = reference.eigenvalues(kernel, dim, degree, max(digits, validation.FEWER_DIGITS))
-    yield validation.check_eigenvalues(kernel, dim, exact)
-    if count:
-        yield validation.check_remainders(kernel, dim, exact[:count], digits)
-
-
-def _comparison(kernel: Kernel, draws: Draws, dim: int | None) -> list[Check]:
-    other, dim = draws.rival(), draws.choice([None, None, dim])
-    try:
-        found = compare(kernel, other, dim)
-    except ValueError:  # as where it cannot be decided
-        return []
-    return comparisons.check(found)
-
-
-def _everything(kernel: Kernel, draws: Draws, dim: int, degree: int | None) -> Iterator[Check]:
-    yield from _coefficients(kernel, draws)
-    log_trace = kernel.trace(log=True)
-    if log_trace < 3 * LOG_SAFE:
-        yield from validation.check_gram(kernel, draws.points(kernel))
-    if degree is not None:
-        yield from _spectrum(kernel, dim, degree)
-    yield from _comparison(kernel, draws, None if degree is None else dim)
-    corners, cube_degree = draws.cube(kernel)
-    if cube_degree is not None:
-        yield validation.check_cube(kernel, corners, cube_degree)
-    if abs(log_trace) < LOG_SAFE:
-        if draws.random() < 0.5:
-            yield from curves.check(kernel, draws)
-        yield from fits.check(kernel, draws)
-
-
-def run_case(
-    seed: int, case: int, families: Sequence[type[Kernel]] | None = None
-) -> dict[str, Any]:
-    """Check one case, and return its record. An exception is a finding, unless the machine's."""
+    An exception is a finding, and is recorded beside the checks that were done before it. Only a
+    fault of the machine is raised.
+    """
     draws = Draws(f"{seed}:{case}", families)
     has_networks = families is None or NTK in families
-    is_hard = has_networks and Random(f"{seed}:{case}:kind").random() < _HARD_ACTIVATIONS
+    is_hard = has_networks and Random(f"{seed}:{case}:kind").happens(_HARD_ACTIVATIONS)
     kernel = activations.network(draws) if is_hard else draws.combination()
     checks: list[Check] = []
-    crash, dim = None, 0
+    dim = 0  # stands for no sphere
+    crash = None
     try:
         if is_hard:
-            checks += activations.check(kernel, draws)
+            checks.extend(activations.check(kernel, draws))
         else:
-            dim, degree = draws.sphere(kernel)
-            checks += _everything(kernel, draws, dim, degree)
+            sphere = places.on_a_sphere(draws, kernel)
+            dim = sphere.dim
+            checks.extend(_all_checks(kernel, draws, sphere))
     except (OSError, MemoryError, ImportError):
         raise
     except Exception as error:
@@ -108,3 +61,71 @@ def run_case(
         "crash": crash,
         "checks": [dataclasses.asdict(check) for check in checks],
     }
+
+
+def _all_checks(kernel: Kernel, draws: Draws, sphere: places.Degrees) -> Iterator[Check]:
+    yield from _coefficients(kernel, draws)
+    log_trace = kernel.trace(log=True)
+    if log_trace < _LARGEST_LOG_TRACE:
+        yield from validation.check_gram(kernel, rows.for_gram(draws, kernel))
+    if sphere.last is not None:
+        yield from _spectrum(kernel, sphere.dim, sphere.last)
+    yield from _comparison(kernel, draws, None if sphere.last is None else sphere.dim)
+    cube = places.on_a_cube(draws, kernel)
+    if cube.last is not None:
+        yield validation.check_cube(kernel, cube.dim, cube.last)
+    if abs(log_trace) < rows.SAFE_LOG_TRACE:
+        if draws.happens(0.5):
+            yield from curves.check(kernel, draws)
+        yield from fits.check(kernel, draws)
+
+
+class _Remainders(NamedTuple):
+    count: int  # of the first remainders that the reference can afford
+    digits: int  # that it then needs of each term
+
+
+def _affordable_remainders(kernel: Kernel, last: int, dim: int | None) -> _Remainders:
+    """Plan the check of the remainders up to the `last` order, or degree if there is a `dim`."""
+    affordable_loss: float = _AFFORDABLE_LOSS
+    if kernel._expansion.source.passes >= _DEEP_PASSES:
+        affordable_loss /= 4
+    try:
+        logs = kernel.remainder(np.arange(last + 1), dim, log=True)
+    except ValueError:  # the kernel offers none
+        return _Remainders(count=0, digits=0)
+    lost_digits = np.where(np.isfinite(logs), kernel.trace(log=True) - logs, 0) / math.log(10)
+    too_small = np.flatnonzero(lost_digits > affordable_loss)
+    count = int(too_small[0]) if len(too_small) else len(logs)
+    return _Remainders(count, _DIGITS_LEFT + math.ceil(lost_digits[:count].max(initial=0)))
+
+
+def _coefficients(kernel: Kernel, draws: Draws) -> Iterator[Check]:
+    last = places.last_dense_order(draws, kernel)
+    count, digits = _affordable_remainders(kernel, last, None)
+    exact = reference.taylor(kernel, last, max(digits, validation.DIGITS))
+    far_orders = places.pair_of_orders(draws, kernel)
+    yield validation.check_coefficients(kernel, exact, far_orders, "auto")
+    far_orders = places.orders_by_series(draws, kernel)
+    yield validation.check_coefficients(kernel, exact, far_orders, "series")
+    if count:
+        yield validation.check_remainders(kernel, None, exact[:count], digits)
+
+
+def _spectrum(kernel: Kernel, dim: int, degree: int) -> Iterator[Check]:
+    count, digits = _affordable_remainders(kernel, degree, dim)
+    exact = reference.eigenvalues(kernel, dim, degree, max(digits, validation.FEWER_DIGITS))
+    yield validation.check_eigenvalues(kernel, dim, exact)
+    if count:
+        yield validation.check_remainders(kernel, dim, exact[:count], digits)
+
+
+def _comparison(kernel: Kernel, draws: Draws, dim: int | None) -> list[Check]:
+    """Compare with a second kernel, mostly on all spheres at once, and else on that of `dim`."""
+    rival = draws.rival()
+    dim = draws.choice([None, None, dim])
+    try:
+        comparison = compare(kernel, rival, dim)
+    except ValueError:  # as where it cannot be decided
+        return []
+    return comparisons.check(comparison)

@@ -1,6 +1,12 @@
-"""`compare`, held against the largest ratio that a plain search through tables finds."""
+"""`compare`, held against the largest ratio that a plain search through tables finds.
+
+The constant of one inclusion is the supremum of a ratio of coefficients, or of eigenvalues on one
+sphere. So no ratio may pass it, and the ratio at its *place*, which is an order, a degree or the
+limit, must reach it. All ratios and constants here are logarithms.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,69 +15,102 @@ from fastntk._numerics.multiprecision import precise
 from fastntk._runtime.types import Floats
 from fastntk.kernels.base import Kernel
 from fastntk.rkhs import Comparison
+from fastntk.rkhs.search import Bound
 from fastntk.validation import Check, summarise
 
-_ORDERS, _DEGREES = 20_000, 1000  # that are all tried, if both kernels have a tail
-_SCATTERED = np.geomspace(_ORDERS, limits.ORDER - 1, 3000).round()
+# How many of the first orders and degrees are all tried.
+_ORDERS = 20_000
+_DEGREES = 1001
+_ORDERS_WITHOUT_A_TAIL = 256
+_DEGREES_WITHOUT_A_TAIL = 4
+_FAR_ORDERS = np.geomspace(_ORDERS, limits.ORDER - 1, 3000).round()  # each with its successor
+_LAST_DEGREE = limits.DEGREE // 10  # to which a constant's place is followed
+
+_TOLERANCE = 1e-10  # of a constant, relative
+_TOLERANCE_PER_DIM = 1e-14  # in many dimensions, where the logarithms of eigenvalues grow with dim
 
 
-def _places(found: Comparison) -> Floats:
+class _Miss(NamedTuple):
+    error: float
+    tolerance: float
+
+
+def check(comparison: Comparison) -> list[Check]:
+    """Check each finite constant of a comparison."""
+    if not any(math.isfinite(bound.log) for bound in comparison.bounds):
+        return []
+    a, b, dim = comparison.a, comparison.b, comparison.dim
+    places = _places(comparison)
+    logs_a = _logs(a, dim, places)
+    logs_b = _logs(b, dim, places)
+    with np.errstate(invalid="ignore"):  # 0/0 gives NaN
+        ratios = logs_a - logs_b
+    sizes = np.nan_to_num(np.maximum(abs(logs_a), abs(logs_b)), posinf=0.0)
+    rounding = 8 * np.spacing(sizes)  # of the two logarithms
+    tolerances = max(_TOLERANCE, _TOLERANCE_PER_DIM * (dim or 0)) + rounding
+
+    a_in_b, b_in_a = comparison.bounds
+    against = f"against {b} at dim {dim}" if dim else f"against {b}"
+    misses = {}
+    for name, bound, above, below, signed_ratios in (
+        ("a_in_b", a_in_b, a, b, ratios),
+        ("b_in_a", b_in_a, b, a, -ratios),
+    ):
+        if not math.isfinite(bound.log):
+            continue
+        miss = _worst_miss(bound, places, signed_ratios, tolerances)
+        limit = _log_limit(above, below, dim) if bound.place(whole=True) == math.inf else None
+        if limit is not None:
+            miss = miss._replace(error=max(miss.error, abs(limit - bound.log)))
+        misses[f"{name} {against}"] = miss
+    errors, bounds = zip(*misses.values(), strict=True)
+    return [summarise("constants of compare", errors, bounds, list(misses))]
+
+
+def _places(comparison: Comparison) -> Floats:
     """Return the orders or degrees to try, with those at which the constants are said to lie."""
-    if not (found.a._expansion.has_tail and found.b._expansion.has_tail):
-        places = np.arange(4.0 if found.dim else 256.0)
-    elif found.dim:
-        places = np.arange(_DEGREES + 1.0)
+    have_tails = comparison.a._expansion.has_tail and comparison.b._expansion.has_tail
+    if comparison.dim:
+        places = np.arange(_DEGREES if have_tails else _DEGREES_WITHOUT_A_TAIL, dtype=float)
+    elif have_tails:
+        places = np.concatenate([np.arange(_ORDERS), _FAR_ORDERS, _FAR_ORDERS + 1])
     else:
-        places = np.concatenate([np.arange(float(_ORDERS)), _SCATTERED, _SCATTERED + 1])
-    last = limits.DEGREE // 10 if found.dim else limits.ORDER
-    claimed = [x for x in (found.a_in_b_at, found.b_in_a_at) if x is not None and x <= last]
-    return np.union1d(places, claimed)
+        places = np.arange(_ORDERS_WITHOUT_A_TAIL, dtype=float)
+    last = _LAST_DEGREE if comparison.dim else limits.ORDER
+    claimed = (comparison.a_in_b_at, comparison.b_in_a_at)
+    return np.union1d(places, [place for place in claimed if place is not None and place <= last])
 
 
 def _logs(kernel: Kernel, dim: int | None, places: Floats) -> Floats:
+    """Return logarithms of the coefficients at some places, or with `dim` of the eigenvalues."""
     if dim:
         return kernel.eigenvalues(dim, int(places[-1]), log=True)[places.astype(np.int64)]
     logs: Floats = kernel.coefficient(places, log=True)
     return logs
 
 
-def _log_limit(a: Kernel, b: Kernel, dim: int | None) -> float | None:
-    """Return the logarithm of the larger limit of a/b, if the two laws give it."""
+def _worst_miss(bound: Bound, places: Floats, ratios: Floats, tolerances: Floats) -> _Miss:
+    """Return by how much a ratio passes the constant, or falls short of it at its own place."""
+    excess = np.fmax(ratios, -np.inf) - bound.log  # fmax turns NaN into −inf, which bounds nothing
+    is_claimed = places == float(bound.place(whole=True))
+    errors = np.where(is_claimed, abs(excess), np.maximum(excess, 0))
+    tolerances = tolerances + 4 * math.ulp(bound.log)
+    worst = int((errors / tolerances).argmax())
+    return _Miss(errors[worst], tolerances[worst])
+
+
+def _log_limit(above: Kernel, below: Kernel, dim: int | None) -> float | None:
+    """Return the larger of the even and the odd limit of above/below, if the two laws give both."""
     try:
-        first, second = a.asymptotics(dim), b.asymptotics(dim)
+        top = above.asymptotics(dim)
+        bottom = below.asymptotics(dim)
     except ValueError:
         return None
-    if (first.exponent, first.radius) != (second.exponent, second.radius):
+    if (top.exponent, top.radius) != (bottom.exponent, bottom.radius):
         return None
-    if not (second.even and second.odd and first.even and first.odd):
+    if not (top.even and top.odd and bottom.even and bottom.odd):
         return None
-    big = precise()
-    pairs = (first.even, second.even), (first.odd, second.odd)
-    return max(float(big.ln(big.convert(x) / big.convert(y))) for x, y in pairs)
-
-
-def check(found: Comparison) -> list[Check]:
-    """No ratio may pass a constant, and the one at its place, or its limit, must reach it."""
-    if not any(math.isfinite(bound.log) for bound in found.bounds):
-        return []
-    places, errors, bounds, names = _places(found), [], [], []
-    first, second = (_logs(kernel, found.dim, places) for kernel in (found.a, found.b))
-    sizes = np.nan_to_num(np.maximum(abs(first), abs(second)), posinf=0.0)
-    allowed = max(1e-10, 1e-14 * (found.dim or 0)) + 8 * np.spacing(sizes)
-    with np.errstate(invalid="ignore"):
-        difference = first - second
-    for name, sign, bound in zip(("a_in_b", "b_in_a"), (1, -1), found.bounds, strict=True):
-        if not math.isfinite(bound.log):
-            continue
-        excess, place = np.fmax(sign * difference, -np.inf) - bound.log, bound.place(whole=True)
-        missed = np.where(places == float(place), abs(excess), np.maximum(excess, 0))
-        most = allowed + 4 * math.ulp(bound.log)
-        worst = int((missed / most).argmax())
-        errors.append(missed[worst])
-        bounds.append(most[worst])
-        if place == math.inf:
-            above, below = (found.a, found.b)[::sign]
-            limit = _log_limit(above, below, found.dim)
-            errors[-1] = errors[-1] if limit is None else max(errors[-1], abs(limit - bound.log))
-        names.append(f"{name} against {found.b}" + (f" at dim {found.dim}" if found.dim else ""))
-    return [summarise("constants of compare", errors, bounds, names)]
+    big = precise()  # the constants may lie outside float64's range
+    even = big.convert(top.even) / big.convert(bottom.even)
+    odd = big.convert(top.odd) / big.convert(bottom.odd)
+    return float(big.ln(max(even, odd)))

@@ -1,67 +1,96 @@
-"""`training_curve`, held against its equations in mpmath."""
+"""`training_curve`, held against its equations in mpmath.
+
+The reference takes the fast code's eigenvalues, as other checks answer for those. It works in units
+of the largest eigenvalue, and so the ridge, the time and the learning rate are drawn in those.
+"""
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import fastntk
 from fastntk._numerics.multiprecision import precise
-from fastntk.campaign.families import Random
+from fastntk._runtime.types import Big
+from fastntk.campaign.chance import Random
 from fastntk.kernels.base import Kernel
 from fastntk.reference import training
 from fastntk.validation import Check, summarise
 
-_DEGREES = 10, 20, 40, 80  # at which the reference's spectrum may end
-_NEGLECTED = 1e-11  # of Σ m·min(λ, κ)², by taking the further degrees as a trace alone
-_LEAST = 1e-12  # of the first error; smaller errors are held against that
+_LAST_DEGREES = (10, 20, 40, 80)  # at which the reference's spectrum may end
+_NEGLECTED = 1e-11  # the relative error that may come of taking the later degrees as a trace alone
+_TEST_BOUND = 1e-8  # of a test error, relative to itself
+_LEAST_TEST_ERROR = 1e-12  # of the error at time 0; a smaller test error is held against that
+_TRAIN_BOUND = 1e-10  # of a train error, relative to the error at time 0
 
 
-def _modes(kernel: Kernel, dim: int, time: float) -> tuple[list[tuple[float, int]], float] | None:
-    """Return enough modes for a time, and the trace left, in units of the largest eigenvalue."""
+class _Spectrum(NamedTuple):
+    """A spectrum in units of its largest eigenvalue."""
+
+    modes: list[tuple[Big, int]]  # the eigenvalue and the multiplicity of each of the first degrees
+    remainder: Big  # the trace of all later degrees
+
+
+def _spectrum(kernel: Kernel, dim: int, time: float) -> _Spectrum | None:
+    """Return enough of the spectrum for a time, or None if the reference cannot afford that.
+
+    With multiplicities m, the equations hold sums like Σ m·min(λ, 1/t)². The later degrees add at
+    most their trace times their largest λ, which the last even and the last odd degree bound.
+    """
     big = precise()
-    for degree in _DEGREES:
+    for degree in _LAST_DEGREES:
         logs = kernel.eigenvalues(dim, degree, log=True)
-        values = [big.exp(big.mpf(x) - logs.max()) for x in logs]
-        rest = big.exp(big.mpf(kernel.remainder(degree, dim, log=True)) - logs.max())
-        modes = list(zip(values, map(int, fastntk.multiplicities(dim, degree)), strict=True))
-        if rest * max(values[-2:]) <= _NEGLECTED * sum(m * min(x, 1 / time) ** 2 for x, m in modes):
-            return modes, rest
+        log_unit = logs.max()
+        eigenvalues = [big.exp(big.mpf(log) - log_unit) for log in logs]
+        remainder = big.exp(big.mpf(kernel.remainder(degree, dim, log=True)) - log_unit)
+        multiplicities = map(int, fastntk.multiplicities(dim, degree))
+        modes = list(zip(eigenvalues, multiplicities, strict=True))
+        kept = sum(m * min(eigenvalue, 1 / time) ** 2 for eigenvalue, m in modes)
+        if remainder * max(eigenvalues[-2:]) <= _NEGLECTED * kept:
+            return _Spectrum(modes, remainder)
     return None
 
 
 def check(kernel: Kernel, draws: Random) -> Iterator[Check]:
-    """Check a flow or some steps of descent, on eigenvalues that other checks answer for."""
-    dim, samples = int(draws.spread(4, 1000)), draws.spread(1, 1e9)
-    target = {degree: draws.spread(1e-3, 1) for degree in draws.sample(range(6), 3)}
-    noise, ridge = (draws.choice([0, draws.spread(1e-6, 1)]) for _ in range(2))
-    time, rate = draws.spread(1e-3, 1e7), None
+    """Check the test and the train error at one time of a flow, or after some steps of descent."""
+    dim = int(draws.log_uniform(4, 1000))
+    samples = draws.log_uniform(1, 1e9)
+    target = {degree: draws.log_uniform(1e-3, 1) for degree in draws.sample(range(6), 3)}
+    noise = draws.choice([0, draws.log_uniform(1e-6, 1)])
+    ridge = draws.choice([0, draws.log_uniform(1e-6, 1)])
+    time = draws.log_uniform(1e-3, 1e7)  # or a number of steps, if there is a rate
+    rate = None
     try:
-        unit = kernel.eigenvalues(dim, 1).max()  # λ_(k+2) is at most λ_k
+        unit = kernel.eigenvalues(dim, 1).max()  # the largest of all, as λ_(k+2) is at most λ_k
         if unit == 0:  # below the least float, where no time is long enough
             return
-        if draws.random() < 0.3:  # no eigenvalue of the Gram matrix is above this one's inverse
-            most = 1 / (2 + (2 * kernel.trace() / unit + ridge) / samples)
-            time, rate = int(draws.spread(1, 100)), most * draws.spread(0.01, 1.9)
-        if not (found := _modes(kernel, dim, time * (rate or 1))):
+        if draws.happens(0.3):
+            # Descent is stable below 2 over the largest eigenvalue of the loss, which this bounds.
+            curvature = 2 + (2 * kernel.trace() / unit + ridge) / samples
+            time = int(draws.log_uniform(1, 100))
+            rate = 1 / curvature * draws.log_uniform(0.01, 1.9)
+        spectrum = _spectrum(kernel, dim, time if rate is None else time * rate)
+        if spectrum is None:
             return
-        times, learning_rate = (time, rate / unit) if rate else (time / unit, None)
+        kernels_time = time / unit if rate is None else time
+        kernels_rate = None if rate is None else rate / unit
         curve = fastntk.training_curve(
             kernel,
             dim,
             samples,
-            times,
+            kernels_time,
             target,
             ridge * unit,
             noise,
-            learning_rate=learning_rate,
+            learning_rate=kernels_rate,
             check=False,
         )
     except ValueError:  # as where the kernel has no spectrum
         return
-    error, train_error = training.errors(
-        training.Task(*found, samples, target, ridge, noise), time, rate
-    )
-    first, place = math.fsum(target.values()) + noise, [f"{times:.3g}"]
-    missed = (curve.error - error) / max(error, _LEAST * first)
-    yield summarise("test errors in training", [missed], 1e-8, place)
-    missed = (curve.train_error - train_error) / first
-    yield summarise("train errors in training", [missed], 1e-10, place)
+    task = training.Task(spectrum.modes, spectrum.remainder, samples, target, ridge, noise)
+    test_error, train_error = training.errors(task, time, rate)
+    first_error = math.fsum(target.values()) + noise
+    where = [f"{kernels_time:.3g}"]
+    miss = (curve.error - test_error) / max(test_error, _LEAST_TEST_ERROR * first_error)
+    yield summarise("test errors in training", [miss], _TEST_BOUND, where)
+    miss = (curve.train_error - train_error) / first_error
+    yield summarise("train errors in training", [miss], _TRAIN_BOUND, where)

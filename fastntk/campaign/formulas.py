@@ -1,4 +1,8 @@
-"""Formulas for campaigns to draw: with branch points at ±1, with a pole, and with neither."""
+"""Formulas for campaigns to draw, with branch points at both ends, at u = 1 alone, or with a pole.
+
+They are dataclasses, so that a record's text of the kernel shows their parameters. As for any
+`Formula`, `m` is the module whose functions suit the type of u.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,6 +10,8 @@ from typing import Any
 
 @dataclass(frozen=True)
 class DeepStep:
+    """The arc-cosine kernel of degree 0, 1 − arccos(u)/π, composed `depth` times."""
+
     depth: int
 
     def __call__(self, u: Any, m: Any) -> Any:
@@ -16,7 +22,7 @@ class DeepStep:
 
 @dataclass(frozen=True)
 class Cauchy:
-    """A generalised Cauchy kernel."""
+    """A generalised Cauchy kernel, with a branch point at u = 1."""
 
     power: float
     scale: float
@@ -27,6 +33,8 @@ class Cauchy:
 
 @dataclass(frozen=True)
 class Pole:
+    """A kernel with a pole at u = `place` > 1, so that its coefficients fall geometrically."""
+
     place: float
     rate: float
 

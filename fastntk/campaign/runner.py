@@ -12,14 +12,18 @@ from fastntk.campaign.cases import run_case
 from fastntk.campaign.draws import drawable
 from fastntk.campaign.summary import Record, Summary
 
-_IN_FLIGHT = 2048  # cases handed to the executor at a time
+_IN_FLIGHT = 2048  # cases handed to the executor at a time; a million futures would swamp it
+_LARGEST_SEED = 2**64
+_LAST_FIRST_CASE = 10**15  # a case's number stays exact for programs that read JSON into floats
 
 
 def _finished(seed: int, cases: Iterable[int], executor: Executor | None) -> Iterator[Record]:
+    """Run the cases, and yield each record as soon as it is there."""
     if executor is None:
         yield from (run_case(seed, case) for case in cases)
         return
-    waiting, families = iter(cases), drawable()  # a worker may have registered others
+    families = drawable()  # sent along, because a worker may have registered other families
+    waiting = iter(cases)
     pending: set[Future[Record]] = set()
     try:
         while True:
@@ -28,12 +32,16 @@ def _finished(seed: int, cases: Iterable[int], executor: Executor | None) -> Ite
             if not pending:
                 return
             done, pending = wait(pending, return_when=FIRST_COMPLETED)
-            lost = {future for future in done if future.cancelled() or future.exception()}
-            for future in (*(done - lost), *lost):  # an error must not cost its neighbours
+            # A lost case raises, so it comes last, after the good records have been kept.
+            for future in sorted(done, key=_is_lost):
                 yield future.result()
     finally:
         for future in pending:
             future.cancel()
+
+
+def _is_lost(future: Future[Record]) -> bool:
+    return future.cancelled() or future.exception() is not None
 
 
 def run(
@@ -66,7 +74,8 @@ def run(
     True
     """
     count = checks.whole("count", count, 1, limits.CASES)
-    seed, first = checks.whole("seed", seed, 0, 2**64), checks.whole("first", first, 0, 10**15)
+    seed = checks.whole("seed", seed, 0, _LARGEST_SEED)
+    first = checks.whole("first", first, 0, _LAST_FIRST_CASE)
     if executor is not None and not isinstance(executor, Executor):
         raise TypeError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
     cases = range(first, first + count)

@@ -1,15 +1,16 @@
-"""What a campaign found."""
+"""What a campaign found: its records, and the report that is printed of them."""
 
 import dataclasses
 import re
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from fastntk._runtime.version import __version__
 from fastntk.validation import Check, worst
 
-Record: TypeAlias = dict[str, Any]
+Record: TypeAlias = dict[str, Any]  # of one case, as in its JSON line; docs/command.md has the keys
 
-_SLASHED_LIST = re.compile(r"(?<==)[\w.+-]+(?:/[\w.+-]+)+")
+_SLASHED_LIST = re.compile(r"(?<==)[\w.+-]+(?:/[\w.+-]+)+")  # as in weight_var=2/1.5
 
 
 def respelled(text: str) -> str:
@@ -23,9 +24,22 @@ def checks_of(record: Record) -> list[Check]:
     return [Check(**{name: check[name] for name in names}) for check in record["checks"]]
 
 
-def _repeating(record: Record) -> str:
+def _command_to_repeat(record: Record) -> str:
     command = f"fastntk validate --random 1 --seed {record['seed']} --first {record['case']}"
     return command if record["version"] == __version__ else f"{command}  # in {record['version']}"
+
+
+def _worst_of_each_kind(records: list[Record]) -> Iterator[str]:
+    """Yield a line for each kind of check, with the number of its values and the worst of them."""
+    by_kind: dict[str, list[tuple[Check, Record]]] = {}
+    for record in records:
+        for check in checks_of(record):
+            by_kind.setdefault(check.kind, []).append((check, record))
+    for pairs in by_kind.values():
+        checks = [check for check, _ in pairs]
+        worst_check, record = pairs[checks.index(worst(checks))]
+        overall = dataclasses.replace(worst_check, count=sum(check.count for check in checks))
+        yield f"{overall} in case {record['case']}, {record['kernel']}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,18 +60,10 @@ class Summary:
         return self.ok
 
     def __str__(self) -> str:
-        kinds: dict[str, list[tuple[Check, Record]]] = {}
-        for record in self.records:
-            for check in checks_of(record):
-                kinds.setdefault(check.kind, []).append((check, record))
         lines = [f"{len(self.records):,} kernels, {len(self.failures):,} failed"]
-        for found in kinds.values():
-            checks = [check for check, _ in found]
-            top, record = found[checks.index(worst(checks))]
-            total = dataclasses.replace(top, count=sum(check.count for check in checks))
-            lines.append(f"{total} in case {record['case']}, {record['kernel']}")
+        lines.extend(_worst_of_each_kind(self.records))
         for record in self.failures:
-            broken = [str(check) for check in checks_of(record) if not check.ok]
-            lines.append(f"FAILED {record['kernel']}: {record['crash'] or '; '.join(broken)}")
-            lines.append(f"  {_repeating(record)}")
+            failed_checks = "; ".join(str(check) for check in checks_of(record) if not check.ok)
+            lines.append(f"FAILED {record['kernel']}: {record['crash'] or failed_checks}")
+            lines.append(f"  {_command_to_repeat(record)}")
         return respelled("\n".join(lines))

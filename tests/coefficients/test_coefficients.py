@@ -20,6 +20,7 @@ from support import (
 from fastntk import NNGP, NTK, ExpPower, Laplace, paper, reference
 from fastntk._runtime import allowance
 from fastntk.campaign.draws import Draws
+from fastntk.campaign.places import pair_of_orders
 from fastntk.coefficients import expansion
 from fastntk.kernels.exp_power import cut
 from fastntk.kernels.networks.sphere.piecewise import cuts as branch_cuts
@@ -70,7 +71,7 @@ def test_random_kernels_at_the_seam_and_at_panel_edges(seed):
     while is_dear(kernel):
         kernel = draws.kernel()
     seam = min(kernel._expansion.source.seam, 10**4) if kernel._expansion.has_tail else 128
-    orders = [0, seam - 1, seam, seam + 1, *draws.orders(kernel)]
+    orders = [0, seam - 1, seam, seam + 1, *pair_of_orders(draws, kernel)]
     exact, bounds = reference.coefficient(kernel, orders, 17), coefficient_bound(kernel, orders)
     assert_logs(kernel.coefficient(orders, log=True), exact, bounds)
     if kernel.trace(log=True) < 700:

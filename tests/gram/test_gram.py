@@ -16,6 +16,7 @@ from support import assert_against_mpmath, assert_entries, is_dear, kernel_of, l
 from fastntk import NNGP, NTK, ExpPower, Laplace, gram, reference
 from fastntk._runtime import allowance
 from fastntk.campaign.draws import Draws
+from fastntk.campaign.rows import for_gram
 
 KERNELS = [NTK(3, 0.5), NNGP(2), ExpPower(0.1), Laplace(300)]
 IMAGES = np.random.default_rng(0).integers(0, 256, (9, 6)) * (np.arange(54).reshape(9, 6) % 4 > 0)
@@ -44,7 +45,7 @@ def test_random_kernels_on_hard_rows(seed):
     kernel = draws.kernel()
     while kernel.trace(log=True) > 600 or is_dear(kernel):
         kernel = draws.kernel()
-    assert_against_mpmath(kernel, draws.points(kernel))
+    assert_against_mpmath(kernel, for_gram(draws, kernel))
 
 
 @pytest.mark.parametrize(
