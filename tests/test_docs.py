@@ -30,7 +30,7 @@ def test_page(page, tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_the_comparison_on_data(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["compare_kernels.py", "wine"])
-    runpy.run_path(str(ROOT / "docs" / "examples" / "compare_kernels.py"))
+    runpy.run_path(str(ROOT / "docs" / "examples" / "compare_kernels.py"), run_name="__main__")
     scores = re.findall(r"([\d.]+) ±", capsys.readouterr().out)
     assert len(scores) == 3
     assert min(map(float, scores)) > 95

@@ -23,6 +23,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 
 def never_compiled():
+    """Yield a complaint for each compiled function that has no file in the cache."""
     for module in pkgutil.walk_packages(fastntk.__path__, "fastntk."):
         if module.name.split(".")[1] + ".py" in cache.NEVER_COMPILED:
             continue
@@ -33,22 +34,34 @@ def never_compiled():
                     yield f"{module.name}.{name} is in no rehearsal"
 
 
-def compiled_by_the_manual():
+def run_examples(page):
+    """Run a page's Python examples and its commands, and discard what they print."""
+    shell_blocks = re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    commands = re.findall(r"fastntk (?!compile)(.*)", "".join(shell_blocks))
+    with open("output", "w", encoding="utf-8") as output, contextlib.redirect_stdout(output):
+        doctest.testfile(str(page), module_relative=False, encoding="utf-8")
+        for command in commands:
+            cli.main(shlex.split(command))
+
+
+def compiled_by(page):
+    """Yield a complaint for each of the package's functions that a page's examples compile."""
+    with event.install_recorder("numba:compile") as recorder:
+        run_examples(page)
+    for _, compilation in recorder.buffer:
+        dispatcher = compilation.data["dispatcher"]
+        if compilation.is_start and isinstance(dispatcher._cache, cache.Cache):
+            yield f"{page.name} compiles {dispatcher.py_func}{compilation.data['args']}"
+
+
+def main():
+    complaints = list(never_compiled())
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]:
-            blocks = re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
-            with (
-                event.install_recorder("numba:compile") as found,
-                open("output", "w", encoding="utf-8") as output,
-                contextlib.redirect_stdout(output),
-            ):
-                doctest.testfile(str(page), module_relative=False, encoding="utf-8")
-                for line in re.findall(r"fastntk (?!compile)(.*)", "".join(blocks)):
-                    cli.main(shlex.split(line))
-            for data in (x.data for _, x in found.buffer if x.is_start):
-                if isinstance(data["dispatcher"]._cache, cache.Cache):
-                    yield f"{page.name} compiles {data['dispatcher'].py_func}{data['args']}"
+            complaints += compiled_by(page)
+    if complaints:
+        sys.exit("\n".join(complaints))
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join([*never_compiled(), *compiled_by_the_manual()]) or 0)
+    main()

@@ -22,34 +22,38 @@ STEPS = 100
 
 
 def network(inputs, outputs=1, biases=("random",) * 3, layer_norm=False):
+    """Return Linear, ReLU, Linear, Tanh, Linear. Each bias is "random", "zero" or "none"."""
     sizes = [inputs, *WIDTHS, outputs]
     layers = []
     for k, activation in enumerate([nn.ReLU(), nn.Tanh(), None]):
-        layers.append(nn.Linear(sizes[k], sizes[k + 1], bias=biases[k] != "none"))
+        linear = nn.Linear(sizes[k], sizes[k + 1], bias=biases[k] != "none")
         if biases[k] == "zero":
-            nn.init.zeros_(layers[-1].bias)
-        if activation and layer_norm:
-            layers.append(nn.LayerNorm(sizes[k + 1], elementwise_affine=False))
-        if activation:
+            nn.init.zeros_(linear.bias)
+        layers.append(linear)
+        if activation is not None:
+            if layer_norm:
+                layers.append(nn.LayerNorm(sizes[k + 1], elementwise_affine=False))
             layers.append(activation)
     return nn.Sequential(*layers)
 
 
 def summary(samples):
+    """Return the mean of some tensors, and its standard error."""
     samples = torch.stack(samples)
-    error = samples.std(0) / len(samples) ** 0.5
-    return {"mean": samples.mean(0).tolist(), "stderr": error.tolist()}
+    stderr = samples.std(0) / len(samples) ** 0.5
+    return {"mean": samples.mean(0).tolist(), "stderr": stderr.tolist()}
 
 
 def tangent_kernel(model, rows):
+    """Return J·Jᵀ, where J has the gradient by all parameters at each row."""
     gradients = [torch.autograd.grad(model(x).sum(), list(model.parameters())) for x in rows]
-    flat = torch.stack([torch.cat([part.ravel() for part in parts]) for parts in gradients])
-    return flat @ flat.T
+    jacobian = torch.stack([torch.cat([part.ravel() for part in parts]) for parts in gradients])
+    return jacobian @ jacobian.T
 
 
 def kernel_case(rows, **options):
-    models = (network(rows.shape[1], **options) for _ in range(NETWORKS))
-    return {"X": rows.tolist()} | options | summary([tangent_kernel(x, rows) for x in models])
+    kernels = [tangent_kernel(network(rows.shape[1], **options), rows) for _ in range(NETWORKS)]
+    return {"X": rows.tolist()} | options | summary(kernels)
 
 
 def train(model, rows, labels, start, reduction, lr, steps):
@@ -63,6 +67,7 @@ def train(model, rows, labels, start, reduction, lr, steps):
 
 
 def training_case(rows, outputs, reduction, lr):
+    """Return the predictions at the training rows, after SGD on random labels."""
     labels = torch.randn(len(rows), outputs).round(decimals=2) / 8
     predictions = []
     for _ in range(TRAINED_NETWORKS):
@@ -70,8 +75,8 @@ def training_case(rows, outputs, reduction, lr):
         start = model(rows).detach()
         train(model, rows, labels, start, reduction, lr, STEPS)
         predictions.append(model(rows).detach() - start)
-    given = {"X": rows.tolist(), "y": labels.tolist(), "reduction": reduction, "lr": lr}
-    return given | {"steps": STEPS} | summary(predictions)
+    task = {"X": rows.tolist(), "y": labels.tolist(), "reduction": reduction, "lr": lr}
+    return task | {"steps": STEPS} | summary(predictions)
 
 
 def curve_case(dim=8, samples=2000, lr=0.5, steps=10):
@@ -87,7 +92,7 @@ def curve_case(dim=8, samples=2000, lr=0.5, steps=10):
     return {"dim": dim, "samples": samples, "lr": lr, "steps": steps} | summary(errors)
 
 
-if __name__ == "__main__":
+def main():
     torch.set_default_dtype(torch.float64)
     torch.manual_seed(0)
     rows = torch.randn(4, INPUTS).round(decimals=2)
@@ -102,10 +107,14 @@ if __name__ == "__main__":
             kernel_case(rows[:2], layer_norm=True),
         ],
         "training": [
-            training_case(rows, 1, "mean", 2e-4),
-            training_case(rows, 3, "mean", 6e-4),
-            training_case(rows, 2, "sum", 5e-5),
+            training_case(rows, outputs=1, reduction="mean", lr=2e-4),
+            training_case(rows, outputs=3, reduction="mean", lr=6e-4),
+            training_case(rows, outputs=2, reduction="sum", lr=5e-5),
         ],
         "curve": curve_case(),
     }
     OUTPUT.write_text(json.dumps(content) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -263,9 +263,9 @@ def neural_tangents_recipes(path):
         yield from _predictions(case, partial(_predictions_by_recipe, data["predictions"], case))
 
 
-def _sample_mean(name, mean, stderr, recompute, is_slow=False):
+def _sample_mean(name, mean, stderr, recompute):
     precision = SCATTER * stderr / abs(mean) + FINITE_WIDTH
-    return Value(name, mean, recompute, precision, abs(mean), is_slow)
+    return Value(name, mean, recompute, precision, abs(mean))
 
 
 def pytorch_recipes(path):
@@ -282,7 +282,7 @@ def pytorch_recipes(path):
         for (i, j), mean in np.ndenumerate(case["mean"]):
             name = f"prediction [{i}, {j}] at time {time:g}"
             recompute = _member(predict, "mean", i, j)
-            yield _sample_mean(name, mean, case["stderr"][i][j], recompute, is_slow=True)
+            yield _sample_mean(name, mean, case["stderr"][i][j], recompute)
     case = data["curve"]
     task = exact.Task(NTK(0), case["dim"], case["samples"], {1: 1}, noise=0, last_degree=1)
     curve = partial(exact.training_curve, task, case["steps"], 2 * case["lr"])

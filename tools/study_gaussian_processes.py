@@ -1,14 +1,12 @@
 """Count how often scikit-learn's Gaussian process takes all of a network's labels for noise.
 
-python tools/study_gaussian_processes.py [FIRST_SEED]
-
 It prints the figures of docs/learning.md, for 100 seeded problems and default settings. The
 constants of `fastntk/learning/tuning.py` were chosen on the seeds from 1,000 on.
 """
 
+import argparse
 import itertools
 import math
-import sys
 import warnings
 from typing import NamedTuple
 
@@ -35,8 +33,15 @@ class Problem(NamedTuple):
 
 
 class Scores(NamedTuple):
-    train: float
-    test: float
+    train: float  # R² on the training rows
+    test: float  # and on fresh ones
+
+
+class Candidate(NamedTuple):
+    """A setting of the variances and the noise."""
+
+    log_likelihood: float
+    score: float  # R² on fresh rows
 
 
 def draw_network(random, dim):
@@ -65,6 +70,7 @@ def draw(seed):
 
 
 def scores(problem):
+    """Fit a Gaussian process with its default settings, and score it."""
     network, X, y = problem
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # clean labels end at the least noise
@@ -72,30 +78,42 @@ def scores(problem):
     return Scores(process.score(X[:ROWS], y[:ROWS]), process.score(X[ROWS:], y[ROWS:]))
 
 
+def candidates(gram, y):
+    """Yield one for each noise, given the kernel between all rows and the training rows.
+
+    With the training rows' eigenvalues λ, and the labels' components p along their eigenvectors,
+    the log-likelihood is −Σ (p²/(λ + noise) + log(λ + noise))/2, but for a constant.
+    """
+    eigenvalues, eigenvectors = np.linalg.eigh(gram[:ROWS])
+    components = y[:ROWS] @ eigenvectors
+    to_fresh_rows = gram[ROWS:] @ eigenvectors
+    for noise in np.geomspace(1e-5, 1e5, 41):
+        variances = abs(eigenvalues) + noise
+        log_likelihood = -np.sum(components**2 / variances + np.log(variances)) / 2
+        misses = to_fresh_rows @ (components / variances) - y[ROWS:]
+        yield Candidate(log_likelihood, 1 - np.mean(misses**2) / y[ROWS:].var())
+
+
 def available_score(problem):
     """Return R² on fresh rows where the likelihood is highest on a grid of all settings."""
     X = problem.X[: 2 * ROWS]
     y = problem.y[: 2 * ROWS]
-    noises = np.geomspace(1e-5, 1e5, 41)[:, None]
-    tried = []
+    grid = []
     for weight_var, bias_var in itertools.product(np.geomspace(0.1, 1e5, 61), (1e-5, 1, 100)):
-        changed = clone(problem.network).set_params(weight_var=weight_var, bias_var=bias_var)
+        network = clone(problem.network).set_params(weight_var=weight_var, bias_var=bias_var)
         try:
-            gram = changed(X, X[:ROWS])
+            gram = network(X, X[:ROWS])
         except ValueError:  # a variance past its limit
             continue
-        values, vectors = np.linalg.eigh(gram[:ROWS])
-        variances = abs(values) + noises
-        along = y[:ROWS] @ vectors
-        likelihoods = -np.sum(along**2 / variances + np.log(variances), axis=1) / 2
-        misses = (along / variances) @ (gram[ROWS:] @ vectors).T - y[ROWS:]
-        tried += zip(likelihoods, 1 - np.mean(misses**2, axis=1) / y[ROWS:].var(), strict=True)
-    return max(tried)[1]
+        grid += candidates(gram, y)
+    return max(grid).score
 
 
-if __name__ == "__main__":
-    first = int(sys.argv[1]) if sys.argv[1:] else 0
-    problems = [draw(seed) for seed in range(first, first + PROBLEMS)]
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("first_seed", nargs="?", type=int, default=0)
+    first_seed = parser.parse_args().first_seed
+    problems = [draw(seed) for seed in range(first_seed, first_seed + PROBLEMS)]
     train, test = np.transpose([scores(problem) for problem in problems])
     poor = list(itertools.compress(problems, train < COLLAPSED))
     collapsed = [problem for problem in poor if available_score(problem) >= COLLAPSED]
@@ -103,3 +121,7 @@ if __name__ == "__main__":
     print(f"Of those, collapsed, as the likeliest setting predicts well: {len(collapsed)}")
     print(f"R² over {COLLAPSED} on fresh rows: {np.sum(test > COLLAPSED)} of {PROBLEMS}")
     print(f"Median R² on fresh rows: {np.median(test):.3f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,12 +1,11 @@
 """Hold `learning_curve` against real regressions, where it answers and where it refuses.
 
-python tools/study_learning_curves.py
-
 It prints the table of docs/spectrum.md, from the factors between real and predicted errors. The
 limits in `fastntk/learning/validity.py` were fitted on other points, and mostly on other kernels,
 sizes and ridges.
 """
 
+import argparse
 import itertools
 import math
 from typing import NamedTuple
@@ -18,11 +17,11 @@ from fastntk import NNGP, NTK, ExpPower, Laplace, Matern, learning_curve, multip
 
 
 class Task(NamedTuple):
-    target: dict[int, float]
+    target: dict[int, float]  # its power in each degree
     noise: float
 
 
-class Setting(NamedTuple):
+class Outcome(NamedTuple):
     factor: float  # between the real and the predicted error, whichever is larger
     is_answered: bool
 
@@ -59,6 +58,7 @@ FAR_OFF = 2.5  # and one past which it should refuse
 
 
 def on_sphere(random, count, dim):
+    """Return points drawn uniformly from the unit sphere."""
     points = random.standard_normal((count, dim))
     return points / np.linalg.norm(points, axis=1, keepdims=True)
 
@@ -72,72 +72,105 @@ def labels(target, x):
 
 def zonal_harmonics(dim, degree, cosines):
     """Return the harmonic of mean square 1 that depends only on the cosine to a pole."""
-    order = (dim - 3) / 2
+    alpha = (dim - 3) / 2  # of the Jacobi polynomials, which are Gegenbauer's up to a factor
     at_pole = math.sqrt(multiplicities(dim, degree)[-1])
-    return eval_jacobi(degree, order, order, cosines) * (
-        at_pole / eval_jacobi(degree, order, order, 1)
-    )
+    scale = at_pole / eval_jacobi(degree, alpha, alpha, 1)
+    return scale * eval_jacobi(degree, alpha, alpha, cosines)
+
+
+class Errors(NamedTuple):
+    """The test errors, at each ridge, that a unit of power in the labels leaves."""
+
+    of_noise: np.ndarray
+    of_degree: dict[int, np.ndarray]
+
+
+def errors_of_one_trial(kernel, dim, n, ridges, random):
+    """Draw n + 1 points, and leave each out in turn.
+
+    With Θ the Gram matrix plus the ridge, point i then has the residual (Θ⁻¹y)_i/(Θ⁻¹)_ii. Noise of
+    variance 1 gives it the mean square (Θ⁻²)_ii/(Θ⁻¹)_ii², of which 1 is the point's own noise.
+    """
+    x = on_sphere(random, n + 1, dim)
+    eigenvalues, eigenvectors = np.linalg.eigh(kernel.gram(x))
+    inverses = 1 / (eigenvalues + np.reshape(ridges, (-1, 1)))  # the eigenvalues of each Θ⁻¹
+    diagonals = inverses @ eigenvectors.T**2
+    of_noise = np.mean(inverses**2 @ eigenvectors.T**2 / diagonals**2 - 1, axis=1)
+    cosines = x @ on_sphere(random, POLES, dim).T
+    of_degree = {}
+    for degree in DEGREES:
+        components = zonal_harmonics(dim, degree, cosines).T @ eigenvectors
+        weights = np.tensordot(inverses * components[:, None], eigenvectors.T, 1)  # Θ⁻¹y
+        residuals = weights / diagonals  # by pole, ridge and point
+        of_degree[degree] = np.mean(residuals**2, axis=(0, 2))
+    return Errors(of_noise, of_degree)
 
 
 def real_errors(kernel, dim, n, ridges, random, points=POINTS):
-    """Return the mean test error for each ridge and task.
+    """Return the mean test error of regressions on n samples, for each ridge and task.
 
-    Each of n + 1 points is left out in turn, which leaves the residual (Θ⁻¹y)_i/(Θ⁻¹)_ii. By the
-    sphere's symmetry the errors of different degrees add up, and the noise is averaged exactly.
+    By the sphere's symmetry, the errors of the noise and of different degrees add up.
     """
     trials = min(points // n, MOST_TRIALS)
-    by_degree = np.zeros((len(ridges), DEGREES[-1] + 1))
-    of_noise = np.zeros(len(ridges))
+    totals = np.zeros((len(ridges), len(TASKS)))
     for _ in range(trials):
-        x = on_sphere(random, n + 1, dim)
-        values, vectors = np.linalg.eigh(kernel.gram(x))
-        inverses = 1 / (values + np.reshape(ridges, (-1, 1)))
-        diagonals = inverses @ vectors.T**2
-        of_noise += np.mean(inverses**2 @ vectors.T**2 / diagonals**2 - 1, axis=1)
-        cosines = x @ on_sphere(random, POLES, dim).T
-        for degree in DEGREES:
-            along = zonal_harmonics(dim, degree, cosines).T @ vectors
-            residuals = np.tensordot(inverses * along[:, None], vectors.T, 1) / diagonals
-            by_degree[:, degree] += np.mean(residuals**2, axis=(0, 2))
-    errors = [
-        noise * of_noise + sum(power * by_degree[:, degree] for degree, power in target.items())
-        for target, noise in TASKS
-    ]
-    return np.transpose(errors) / trials
+        errors = errors_of_one_trial(kernel, dim, n, ridges, random)
+        for column, (target, noise) in enumerate(TASKS):
+            of_target = sum(power * errors.of_degree[degree] for degree, power in target.items())
+            totals[:, column] += noise * errors.of_noise + of_target
+    return totals / trials
 
 
 def is_answered(*arguments):
+    """Say whether `learning_curve` takes these arguments."""
     try:
-        return bool(learning_curve(*arguments))
+        learning_curve(*arguments)
     except ValueError:
         return False
+    return True
 
 
-def settings(dim):
+def outcomes(dim):
+    """Yield one for each kernel, size, ridge and task."""
     random = np.random.default_rng(200 + dim)
     for kernel, n in itertools.product(KERNELS, SAMPLES):
         ridges = RIDGES * kernel(1.0)
-        for ridge, errors in zip(ridges, real_errors(kernel, dim, n, ridges, random), strict=True):
-            for (target, noise), real in zip(TASKS, errors, strict=True):
-                arguments = kernel, dim, n, target, ridge, noise
-                theory = learning_curve(*arguments, check=False).error
-                yield Setting(max(real / theory, theory / real), is_answered(*arguments))
+        errors = real_errors(kernel, dim, n, ridges, random)
+        for (row, column), real in np.ndenumerate(errors):
+            target, noise = TASKS[column]
+            arguments = kernel, dim, n, target, ridges[row], noise
+            theory = learning_curve(*arguments, check=False).error
+            yield Outcome(max(real / theory, theory / real), is_answered(*arguments))
 
 
-def row(dim):
-    factors, answered = map(np.array, zip(*settings(dim), strict=True))
-    cells = [str(dim)]
-    for chosen in (factors <= GOOD, factors > FAR_OFF):
-        cells.append(f"{np.sum(chosen & ~answered):,} of {chosen.sum():,}")
-    for chosen in (answered, ~answered):
-        cells.append(f"{factors[chosen].max():.2g}" if chosen.any() else "")
+def table_row(dim):
+    factors, answered = map(np.array, zip(*outcomes(dim), strict=True))
+
+    def refused_among(chosen):
+        return f"{np.sum(chosen & ~answered):,} of {chosen.sum():,}"
+
+    def worst_among(chosen):
+        return f"{factors[chosen].max():.2g}" if chosen.any() else ""
+
+    cells = [
+        str(dim),
+        refused_among(factors <= GOOD),
+        refused_among(factors > FAR_OFF),
+        worst_among(answered),
+        worst_among(~answered),
+    ]
     return f"| {' | '.join(cells)} |"
 
 
-if __name__ == "__main__":
+def main():
+    argparse.ArgumentParser(description=__doc__).parse_args()
     print(
         f"| dim | Refused, within {GOOD} times | Refused, off by over {FAR_OFF} times "
         "| Worst factor answered | Worst factor refused |"
     )
     for dim in DIMS:
-        print(row(dim), flush=True)
+        print(table_row(dim), flush=True)
+
+
+if __name__ == "__main__":
+    main()

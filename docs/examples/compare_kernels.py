@@ -2,6 +2,8 @@
 
 Features are standardised and rows scaled to the unit sphere. An inner cross-validation tunes each
 kernel and C, and an outer one scores the tuned model.
+
+python docs/examples/compare_kernels.py [digits] [wine] [breast_cancer]
 """
 
 import sys
@@ -14,6 +16,7 @@ from sklearn.svm import SVC
 
 from fastntk.sklearn import NTK, ExpPower, Laplace
 
+DATA_SETS = ["digits", "wine", "breast_cancer"]
 SIGMAS = [0.25, 0.5, 1, 2, 4, 8]
 CANDIDATES = {
     "NTK": [NTK(depth, beta) for depth in (1, 3, 8) for beta in (0, 1)],
@@ -23,14 +26,23 @@ CANDIDATES = {
 
 
 def accuracy(kernels, X, y):
+    """Return the percentage of right answers with the best of these kernels, and its spread."""
     model = make_pipeline(StandardScaler(), Normalizer(), SVC())
-    inner, outer = (StratifiedKFold(folds, shuffle=True, random_state=0) for folds in (3, 5))
+    inner = StratifiedKFold(3, shuffle=True, random_state=0)
+    outer = StratifiedKFold(5, shuffle=True, random_state=0)
     search = GridSearchCV(model, {"svc__kernel": kernels, "svc__C": [1, 10, 100]}, cv=inner)
     scores = 100 * cross_val_score(search, X, y, cv=outer)
     return f"{scores.mean():.1f} ± {scores.std():.1f}"
 
 
-print("| Data |", " | ".join(CANDIDATES), "|\n|---|---|---|---|")
-for name in sys.argv[1:] or ["digits", "wine", "breast_cancer"]:
-    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
-    print(f"| {name} |", " | ".join(accuracy(k, X, y) for k in CANDIDATES.values()), "|")
+def main(names):
+    print("| Data |", " | ".join(CANDIDATES), "|")
+    print("|---|---|---|---|")
+    for name in names:
+        X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+        cells = [accuracy(kernels, X, y) for kernels in CANDIDATES.values()]
+        print(f"| {name} |", " | ".join(cells), "|")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or DATA_SETS)

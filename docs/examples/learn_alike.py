@@ -13,30 +13,48 @@ import fastntk
 
 KERNELS = [fastntk.NTK(3, 0.1).normalized(), fastntk.Laplace(1.1)]
 TIMES = np.geomspace(0.1, 1e6, 281)
+TRAINING_ROWS = 1000
 
 
-def on_digits(kernel):
-    """Return the test error at time 0 and at TIMES. The rows have a mean square length of 1."""
+def shuffled_digits():
+    """Return centred rows with a mean square length of 1, and centred one-hot labels."""
     pixels, digits = load_digits(return_X_y=True)
-    order = np.random.default_rng(0).permutation(len(digits))
-    rows, labels = (pixels - pixels.mean(axis=0))[order], np.eye(10)[digits[order]] - 0.1
+    shuffle = np.random.default_rng(0).permutation(len(digits))
+    rows = (pixels - pixels.mean(axis=0))[shuffle]
     rows /= np.sqrt((rows**2).sum(axis=1).mean())
-    model = fastntk.fit(kernel, rows[:1000], labels[:1000])
-    return ((model.predict(rows[1000:], [0, *TIMES]) - labels[1000:]) ** 2).mean(axis=(1, 2))
+    labels = np.eye(10)[digits[shuffle]] - 0.1
+    return rows, labels
+
+
+def errors_on_digits(kernel, times):
+    """Return the test error after training for each of these times."""
+    rows, labels = shuffled_digits()
+    model = fastntk.fit(kernel, rows[:TRAINING_ROWS], labels[:TRAINING_ROWS])
+    misses = model.predict(rows[TRAINING_ROWS:], times) - labels[TRAINING_ROWS:]
+    return (misses**2).mean(axis=(1, 2))
+
+
+def draw_theory(ax):
+    target = {1: 1, 2: 0.5}  # its power in the degrees 1 and 2
+    fastntk.plots.training_curve(KERNELS, 8, TRAINING_ROWS, TIMES, target, noise=0.01, ax=ax)
+    ax.set_title("The theory, on the sphere of R^8")
+    ax.legend(fontsize="x-small", loc="lower left")
+
+
+def draw_digits(ax):
+    for kernel in KERNELS:
+        first_error, *errors = errors_on_digits(kernel, [0, *TIMES])
+        ax.loglog(TIMES, errors, label=str(kernel))
+        time = TIMES[np.argmax(np.less(errors, first_error / 5))]
+        print(f"{kernel}: a fifth of the first error at t = {time:.0f}, at last {errors[-1]:.4f}")
+    ax.set(xlabel="time", ylabel="test error", title=f"{TRAINING_ROWS:,} handwritten digits")
 
 
 def main(path):
     figure = Figure((9, 3.8), layout="constrained")
     left, right = figure.subplots(1, 2)
-    fastntk.plots.training_curve(KERNELS, 8, 1000, TIMES, {1: 1, 2: 0.5}, noise=0.01, ax=left)
-    for kernel in KERNELS:
-        errors = on_digits(kernel)
-        right.loglog(TIMES, errors[1:], label=str(kernel))
-        fifth = TIMES[(errors[1:] < errors[0] / 5).argmax()]
-        print(f"{kernel}: a fifth of the first error at t = {fifth:.0f}, at last {errors[-1]:.4f}")
-    left.set_title("The theory, on the sphere of R^8")
-    right.set(xlabel="time", ylabel="test error", title="1,000 handwritten digits")
-    left.legend(fontsize="x-small", loc="lower left")
+    draw_theory(left)
+    draw_digits(right)
     figure.savefig(path, dpi=110)
 
 

@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 
 import fastntk
 
-DEPTH, DIM = 50, 8
-PANELS = {  # each activation's weights and biases
-    "relu": ((1, 3), (1e-8, 10)),
-    "tanh": ((0.5, 4), (1e-4, 1)),
-}
+DEPTH = 50
+DIM = 8
+WEIGHT_RANGES = {"relu": (1, 3), "tanh": (0.5, 4)}
+BIAS_RANGES = {"relu": (1e-8, 10), "tanh": (1e-4, 1)}
+LEVELS = np.arange(-8, 1.1, 0.5)  # of the colours
 
 
 def informative_share(activation, weight_var, bias_var):
@@ -24,20 +24,28 @@ def informative_share(activation, weight_var, bias_var):
     return (logs[1] - logs[0]) / np.log(10)
 
 
+def draw_phases(ax, activation, points):
+    """Draw the share on a grid of so many points a side, and return its contours."""
+    weights = np.linspace(*WEIGHT_RANGES[activation], points)
+    biases = np.geomspace(*BIAS_RANGES[activation], points)
+    shares = [[informative_share(activation, w, b) for w in weights] for b in biases]
+    contours = ax.contourf(weights, biases, shares, LEVELS, extend="both")
+    edge = [fastntk.edge_of_chaos(activation, b) for b in biases]
+    ax.plot(edge, biases, "r--", label="edge_of_chaos")
+    for x, phase in ((0.12, "ordered"), (0.85, "chaotic")):
+        ax.text(x, 0.6, phase, ha="center", transform=ax.transAxes, backgroundcolor="white")
+    ax.legend(loc="lower right")
+    ax.set(yscale="log", xlabel="weight_var", ylabel="bias_var")
+    ax.set_title(f"NTK of {DEPTH} {activation} layers, dim = {DIM}")
+    return contours
+
+
 def main(path, points=21):
     figure = Figure((9, 3.8), layout="constrained")
-    for ax, (name, ranges) in zip(figure.subplots(1, 2), PANELS.items(), strict=True):
-        weights, biases = np.linspace(*ranges[0], points), np.geomspace(*ranges[1], points)
-        shares = [[informative_share(name, w, b) for w in weights] for b in biases]
-        filled = ax.contourf(weights, biases, shares, np.arange(-8, 1.1, 0.5), extend="both")
-        edge = [fastntk.edge_of_chaos(name, b) for b in biases]
-        ax.plot(edge, biases, "r--", label="edge_of_chaos")
-        for x, phase in ((0.12, "ordered"), (0.85, "chaotic")):
-            ax.text(x, 0.6, phase, ha="center", transform=ax.transAxes, backgroundcolor="white")
-        ax.legend(loc="lower right")
-        ax.set(yscale="log", xlabel="weight_var", ylabel="bias_var")
-        ax.set_title(f"NTK of {DEPTH} {name} layers, dim = {DIM}")
-    figure.colorbar(filled, label="log₁₀ of the trace in degree 1 over degree 0")
+    left, right = figure.subplots(1, 2)
+    draw_phases(left, "relu", points)
+    contours = draw_phases(right, "tanh", points)
+    figure.colorbar(contours, label="log₁₀ of the trace in degree 1 over degree 0")
     figure.savefig(path, dpi=110)
 
 
