@@ -9,8 +9,8 @@ import pytest
 
 from fastntk import NTK
 from fastntk._numerics.scaled import Scaled
-from fastntk.kernels.networks.sphere.base_point import base_points
-from fastntk.kernels.networks.sphere.smooth import hermite
+from fastntk.kernels.networks.sphere.smooth import hermite_sums
+from fastntk.kernels.networks.sphere.smooth.base_points import base_points
 
 ORDER = 1000
 
@@ -43,7 +43,7 @@ def test_tanh(race):
     found, flint.ctx.prec, tanh = base_points(net).at_zero, 128, net.layers[0].activation
     for here, after in itertools.pairwise(found):
         q, gap = here.variance, float(here.deficit.value())
-        outer = hermite.about(tanh, q, here.covariance / q, Scaled.of(gap / q), 1001, -np.inf)
+        outer = hermite_sums.about(tanh, q, here.covariance / q, Scaled.of(gap / q), 1001, -np.inf)
         terms = [
             2 * flint.arb(x) * flint.arb(2) ** int(power) / flint.arb(gap) ** m
             for m, (x, power) in enumerate(zip(outer.mantissa, outer.exponent, strict=True))

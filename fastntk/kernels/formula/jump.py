@@ -2,9 +2,11 @@
 
     J(t) = Im[f(z) ± f(−z)] at z = e^t + i0
 
-With t = 2^−s, the slope of log J at ever larger s is the exponent α of J ~ c·t^α. J/t^α is fitted
-in s, so mpmath is called some hundreds of times whatever the orders. Where the fit fails, J has a
-kink: another branch point, which spoils the orders up to about 1/t.
+Let t = 2^−s. The slope of −log₂ J at ever larger s is the exponent α of J ~ c·t^α, and by Watson's
+lemma (DLMF §2.3(ii)) the coefficients end like c·Γ(α + 1)/π·n^(−1−α). The *profile* J/t^α is fitted
+in s and handed to `coefficients.cuts`, so mpmath is called some hundreds of times whatever the
+orders. Where the fit fails, J has a kink: another branch point, which spoils the orders up to about
+1/t.
 """
 
 import functools
@@ -12,7 +14,7 @@ import itertools
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,20 +27,28 @@ from fastntk.coefficients.laws import Analytic, Law, Power, Unknown
 from fastntk.kernels.formula import pieces
 from fastntk.kernels.formula.function import FROM_M, ROUNDED, Function, context, log2
 
-_PROBES = (16, 32, 64, 128, 256, 512, 1024, 2048, 4096)  # of s
-_ALWAYS = 256  # the probes go so far even if the slope has settled, as it may change again
-_SETTLED = 1e-18
+Sides = Callable[[float, int], tuple[Big, Big]]  # gives f(z) and f(−z) at s, to so many bits
+
+_PROBES = (16, 32, 64, 128, 256, 512, 1024, 2048, 4096)  # the s at which the slope is measured
+_ALWAYS_PROBED = 256  # the probes go so far even if the slope has settled, as it may change again
+_STEADY = 1e-18  # the relative change between two probes of a slope that has settled
+_LEAST_SETTLED = 40  # log n, from which a law's corrections of size 1/n are below eps
 _FLATTEST = 1e-6  # a jump with a smaller α does not vanish at ±1
 _WIDEST = 128  # octaves either way, within which a function's own scale is sought
-_KINK = 0.25  # the width in s of a piece that is not halved again
+_KINK_WIDTH = 0.25  # in s, of a piece that is not halved again
+
+_BITS = 128  # of the first try at J, and of all arithmetic on its values
+_MORE_BITS = 64  # of the second evaluation that checks each try; also the unit of all precisions
+_AGREED_BITS = 72  # on which the two must agree: float64's digits and a few more
+_GUARD_BITS = 32  # beyond the s bits that 1 − z loses
 
 
-def sides(function: Function) -> Callable[[float, int], tuple[Big, Big]]:
-    """Return what gives f(z) and f(−z) at s, to so many bits; both parities share its values."""
+def sides(function: Function) -> Sides:
+    """Return the function's values just above its two cuts, cached for both parities."""
 
     @functools.cache
     def values(s: float, bits: int) -> tuple[Big, Big]:
-        big = context(bits + s + 32)
+        big = context(bits + s + _GUARD_BITS)
         t = big.mpf(2) ** -big.mpf(s)
         z = big.mpc(big.exp(t), big.ldexp(t, -bits))
         return function(big, z), function(big, -z)
@@ -56,87 +66,129 @@ class Rounded(Unknown):
 
 
 def is_faint(function: Function, law: Power) -> bool:
-    """Say whether a law's term is still faint where the function has changed by half its size."""
-    big, top = context(256), function.top
-    size = float(law.constant.exponent) - log2(top)
-    last = min((-ROUNDED - size) / float(-1 - law.exponent), _WIDEST)
-    places = (big.mpc(1, big.ldexp(1, k)) for k in range(-_WIDEST, math.ceil(last), 2))
-    return any(abs(function(big, u) - top) > abs(top) / 2 for u in places)
+    """Say whether a law's term c·t^α is still a rounding where the function has changed by half.
+
+    The function's change is sought at u = 1 + i·t, which keeps away from its cuts.
+    """
+    big = context(2 * _WIDEST)
+    alpha = float(-1 - law.exponent)
+    log2_constant = float(law.constant.exponent) - log2(function.top)  # of c/f(1)
+    log2_reach = min((-ROUNDED - log2_constant) / alpha, _WIDEST)  # the term is faint up to this t
+    points = (big.mpc(1, big.ldexp(1, k)) for k in range(-_WIDEST, math.ceil(log2_reach), 2))
+    return any(abs(function(big, u) - function.top) > abs(function.top) / 2 for u in points)
+
+
+class _Probe(NamedTuple):
+    """J at one s, and the slope of −log₂ J from there to s + 1."""
+
+    s: int
+    jump: Big
+    slope: Big
+
+    @property
+    def exponent(self) -> float:
+        return max(float(self.slope), 0.0)
+
+
+def _settled_from(probes: list[_Probe]) -> int | None:
+    """Return the s from which all the probes have the same slope, if the last two do."""
+    settled = None
+    for earlier, later in itertools.pairwise(probes):
+        if abs(later.slope - earlier.slope) >= _STEADY * (1 + later.exponent):
+            settled = None
+        elif settled is None:
+            settled = earlier.s
+    return settled
 
 
 class Jump:
-    """`law` is what is known of one parity. `start` is the least s on which the tail may draw, and
-    inf if there is no tail."""
+    """The jump of one parity of a formula. Making one examines it, which takes mpmath a while."""
 
-    def __init__(self, values: Callable[[float, int], tuple[Big, Big]], parity: int) -> None:
-        self._values, self._sign = values, (-1) ** parity
+    def __init__(self, values: Sides, parity: int) -> None:
         self.law: Law = Unknown()
-        self.start, self.exponent, self._unit = math.inf, 0.0, 0
-        self._pieces: list[pieces.Piece] = []
-        self._bits = {0: 128}  # that were enough, by s
-        if not (first := self._at(_PROBES[0], tries=6)):
+        self.exponent = 0.0  # α
+        self.start = math.inf  # the least s on which the tail may draw; inf if there is no tail
+        self._values = values
+        self._sign = (-1) ** parity
+        self._enough_bits = {0: _BITS}  # by the s of a probe
+        self._pieces: list[pieces.Piece] = []  # of the profile over 2^_unit, from large s down
+        self._unit = 0
+
+        first_jump = self._at(_PROBES[0], tries=6)  # a 0 here is final, so it is tried harder
+        if not first_jump:
             self.law = Analytic()
-        elif found := self._probe(first):
-            self._fit(*found)
+            return
+        probes = self._probe(first_jump)
+        if probes and self.exponent >= _FLATTEST:
+            self._find_law_and_profile(probes)
 
     def _at(self, s: float, tries: int = 3) -> Big:
         """Return J to float64's digits and a few more, or 0 if it only shrinks as the bits grow."""
-        known = max(place for place in self._bits if place <= s)
-        bits = self._bits[known] + 64 * math.ceil(self.exponent * (s - known) / 64)
+        probed = max(known for known in self._enough_bits if known <= s)
+        fall = self.exponent * (s - probed)  # in bits, of J since that probe
+        bits = self._enough_bits[probed] + _MORE_BITS * math.ceil(fall / _MORE_BITS)
         for _ in range(tries):
-            pairs = self._values(s, bits), self._values(s, bits + 64)
             big = context(bits)
+            pairs = self._values(s, bits), self._values(s, bits + _MORE_BITS)
             rough, fine = (big.im(right) + self._sign * big.im(left) for right, left in pairs)
-            if fine and big.isfinite(fine) and log2(rough - fine) < log2(fine) - 72:
+            if fine and big.isfinite(fine) and log2(rough - fine) < log2(fine) - _AGREED_BITS:
                 if s in _PROBES:
-                    self._bits[int(s)] = bits
+                    self._enough_bits[int(s)] = bits
                 return fine
             bits *= 2
         return 0
 
-    def _probe(self, first: Big) -> tuple[int, Any] | None:
-        """Find the law. Return an s past which J follows it, and J there; or None for no tail."""
-        slopes, jumps, settled = [], [first], None
+    def _probe(self, first_jump: Big) -> list[_Probe]:
+        """Measure the slope until it settles. Return no probes if J vanishes on the way."""
+        probes = []
         for s in _PROBES:
-            here, further = jumps[-1] if s == _PROBES[0] else self._at(s), self._at(s + 1)
-            if not (here and further):
-                return None
-            big = context(128)
-            slopes.append(big.log(abs(here / further), 2))
-            self.exponent = max(float(slopes[-1]), 0.0)
-            if s > _PROBES[0]:
-                jumps.append(here)
-                steady = abs(slopes[-1] - slopes[-2]) < _SETTLED * (1 + self.exponent)
-                settled = (settled or s // 2) if steady else None
-            if settled and s >= _ALWAYS:
+            jump = first_jump if s == _PROBES[0] else self._at(s)
+            next_jump = self._at(s + 1)
+            if not (jump and next_jump):
+                return []
+            probes.append(_Probe(s, jump, context(_BITS).log(abs(jump / next_jump), 2)))
+            self.exponent = probes[-1].exponent
+            if s >= _ALWAYS_PROBED and _settled_from(probes):
                 break
-        if self.exponent < _FLATTEST:
-            return None
-        if not settled:
-            constant = jumps[_PROBES.index(_ALWAYS)] * big.mpf(2) ** (_ALWAYS * slopes[-1])
-            return _ALWAYS + cuts.STEEP_DEPTH + 4, constant
-        alpha = (big.log(abs(jumps[-2] / jumps[-1]), 2)) / (s // 2)
-        constant = jumps[-1] * big.mpf(2) ** (s * alpha)
-        front = multiprecision.scaled(constant * big.gamma(alpha + 1) / big.pi)
-        self.law = Power(front, -1 - Fraction(self.exponent), max(settled * math.log(2), 40))
-        return settled, constant
+        return probes
 
-    def _fit(self, deepest: int, constant: Big) -> None:
-        self._unit = log2(constant)
+    def _find_law_and_profile(self, probes: list[_Probe]) -> None:
+        big = context(_BITS)
+        earlier, last = probes[-2:]
+        settled = _settled_from(probes)
+        if settled is None:  # then there is no law, but a profile serves all orders on offer
+            probe = probes[_PROBES.index(_ALWAYS_PROBED)]
+            size = probe.jump * big.mpf(2) ** (probe.s * last.slope)
+            self._fit_profile(probe.s + cuts.STEEP_DEPTH + 4, size)
+            return
+        alpha = big.log(abs(earlier.jump / last.jump), 2) / (last.s - earlier.s)
+        c = last.jump * big.mpf(2) ** (last.s * alpha)
+        self.law = Power(
+            multiprecision.scaled(c * big.gamma(alpha + 1) / big.pi),
+            -1 - Fraction(self.exponent),
+            max(settled * math.log(2), _LEAST_SETTLED),
+        )
+        self._fit_profile(settled, c)
 
-        def sample(places: Floats) -> Floats:
-            jumps, big = [self._at(s) for s in places.tolist()], context(128)
-            powers = (big.mpf(s) * self.exponent - self._unit for s in places.tolist())
-            return np.array(
-                [x * big.mpf(2) ** p for x, p in zip(jumps, powers, strict=True)], float
-            )
+    def _profile(self, s_values: Floats) -> Floats:
+        """Return J/t^α over the unit."""
+        big = context(_BITS)
+        values = [
+            self._at(s) * big.mpf(2) ** (big.mpf(s) * self.exponent - self._unit)
+            for s in s_values.tolist()
+        ]
+        return np.array(values, float)
 
-        edges = [deepest, *(2**k for k in range((deepest - 1).bit_length() - 1, 1, -1)), 0]
-        for high, low in track(list(itertools.pairwise(edges)), "mpmath"):
-            found = pieces.fit(sample, low, high, _KINK)
-            self._pieces += found
-            self.start = found[-1].low if found else high
-            if self.start > low:
+    def _fit_profile(self, deepest: int, size: Big) -> None:
+        """Fit it from s = deepest, where it has about this size, down to 0 or to a kink."""
+        self._unit = log2(size)
+        powers_of_two = [2**k for k in range(2, (deepest - 1).bit_length())]
+        edges = [deepest, *reversed(powers_of_two), 0]
+        for upper, lower in track(list(itertools.pairwise(edges)), "mpmath"):
+            fitted = pieces.fit(self._profile, lower, upper, _KINK_WIDTH)
+            self._pieces += fitted
+            self.start = fitted[-1].low if fitted else upper
+            if self.start > lower:
                 break
 
     def masses(self, reduced: Floats, octaves: Floats) -> Scaled:

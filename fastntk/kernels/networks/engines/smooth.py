@@ -18,7 +18,7 @@ from fastntk.gram.tile import LANES, gaps_of
 from fastntk.kernels.networks.activations.closed import Closed
 from fastntk.kernels.networks.layers.network import Network
 from fastntk.kernels.networks.pairs.smooth import gram
-from fastntk.kernels.networks.sphere.base_point import BasePoints, base_points
+from fastntk.kernels.networks.sphere.smooth.base_points import BasePoints, base_points
 from fastntk.kernels.networks.sphere.smooth.closed import ClosedCoefficients
 from fastntk.kernels.networks.sphere.smooth.tabled import TabledCoefficients
 

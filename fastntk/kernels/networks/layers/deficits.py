@@ -22,6 +22,10 @@ class Local(NamedTuple):
     above: Floats  # E[φ²] + E[φφ]
     slope: Floats  # the series of E[φ′φ′] in x, where |c| grows by (1 − |c|)·x; a row for each term
 
+    @property
+    def deficits(self) -> "Deficits":
+        return Deficits(self.below, self.above)
+
 
 class Deficits(NamedTuple):
     """A covariance as q − Σ and q + Σ, which may be real or complex numbers or arrays."""

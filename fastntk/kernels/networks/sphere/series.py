@@ -1,11 +1,15 @@
-"""The smooth layer on truncated series.
+"""A network's Taylor series, layer by layer, for smooth activations and for any activation.
 
-Let `rise` be Σ less its value at a base point, and let `change` be D less its value D₀ there, which
-the activation gives. Σ′ is multiplied by D and integrated, so that every term is positive:
+The *rise* is the series of Σ less its value at a base point. A layer's factor D = w·E[φ′φ′] has the
+value D₀ there, and its engine gives the *change* D − D₀ as a series. By Price's theorem (1958), the
+layer's *branch* w·E[φφ] has the derivative D·Σ′. So, less their constant terms,
 
-    branch = ∫ (D₀ + change)·rise′        N ← gain·branch + (skip + D₀ + change)·N + τ
+    branch = ∫ (D₀ + change)·rise′
+    rise  ←  branch + skip·rise
+    N     ←  gain·branch + (skip + D₀)·N + change·(N₀ + N),
 
-N is carried in two parts, one without β and one for a β of 1.
+where N₀ is the constant term of N. Every term is positive, so nothing cancels. As at the base
+points, N is carried in two parts: one without β, and one for a β of 1.
 """
 
 import math
@@ -31,34 +35,39 @@ def compose(
     rise: Series,
     change_of: Callable[[Any, BasePoint, Series], Series],
 ) -> Scaled:
-    """Return the kernel's series, given that of Σ₀ less its constant term."""
-    tangent, of_beta = rise.times(network.input.gain), rise.times(0.0)
+    """Return the kernel's series, given the base points of Σ₀ … Σ_depth and the rise of Σ₀.
+
+    `change_of` takes a layer, and the base point and the rise that enter it. In the code, `@` is
+    the product of two series, and `times` that with a number.
+    """
+    tangent = rise.times(network.input.gain)
+    of_beta = rise.times(0.0)
     for layer, origin in track(list(zip(network.layers, origins, strict=False)), "layers"):
-        change, factor = change_of(layer, origin, rise), layer.skip + origin.factor
+        change = change_of(layer, origin, rise)
         branch = rise.times(origin.factor) + (change @ rise.derivative()).integral()
         rise = (branch + rise if layer.skip else branch).tidy()
+        factor = layer.skip + origin.factor
         if network.tangent:
-            inherited = tangent.times(factor) + change.times(origin.tangent, origin.exponent)
             trained = branch if layer.gain == 1 else branch.times(layer.gain)
+            inherited = tangent.times(factor) + change.times(origin.tangent, origin.exponent)
             tangent = (trained + inherited + change @ tangent).tidy()
         if network.beta:
             inherited = of_beta.times(factor) + change.times(origin.of_beta)
             of_beta = (inherited + change @ of_beta).tidy()
+
     last = origins[-1]
-    series = (tangent if network.tangent else rise).scaled()
-    series[0] = Scaled.of(last.tangent if network.tangent else last.covariance, last.exponent)
+    if network.tangent:
+        total = _with_constant(tangent, last.tangent, last.exponent)
+    else:
+        total = _with_constant(rise, last.covariance, last.exponent)
     if network.beta:
-        (mantissa, exponent), part = math.frexp(network.beta), of_beta.scaled()
-        part[0] = Scaled.of(last.of_beta)
-        series += part * Scaled.of(mantissa**2, 2 * exponent)
-    return series
+        mantissa, exponent = math.frexp(network.beta)  # as β² may not be a float
+        total += _with_constant(of_beta, last.of_beta) * Scaled.of(mantissa**2, 2 * exponent)
+    return total
 
 
-def vanishing_parity(network: Network) -> int | None:
-    """Return the parity whose coefficients are zero from order 2 on, if there is one."""
-    if network.beta or network.input_bias_var or any(x.bias_var for x in network.layers[:-1]):
-        return None
-    activations: Any = [layer.activation for layer, _ in network.runs]
-    if network.depth == 1:
-        return int(bool(activations[0].linear))
-    return None if any(x.linear or x.mixture.constant for x in activations) else 0
+def _with_constant(series: Flat | Steep, constant: float, exponent: int = 0) -> Scaled:
+    """Return the terms of a series, with constant·2^exponent as the first."""
+    terms = series.scaled()
+    terms[0] = Scaled.of(constant, exponent)
+    return terms

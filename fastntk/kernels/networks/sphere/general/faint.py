@@ -20,7 +20,7 @@ from fastntk.coefficients.laws import Law
 from fastntk.kernels.networks.layers.deficits import Local
 from fastntk.kernels.networks.layers.network import Network, Run
 from fastntk.kernels.networks.sphere import jets
-from fastntk.kernels.networks.sphere.general import laws, rests
+from fastntk.kernels.networks.sphere.general import polynomials, rests
 from fastntk.kernels.networks.sphere.general.sphere import Sphere
 from fastntk.series.jets import Jets
 from fastntk.spectrum import tabled
@@ -59,13 +59,13 @@ class Faint(Coefficients):
         self.last = whole.last
         self._parts = range(2) if piece.part is None else [piece.part]
 
-    def _central_degrees(self, shape: Any) -> laws.Degrees:
+    def _central_degrees(self, shape: Any) -> polynomials.Degrees:
         even, odd = (shape.central_degrees[k] if k in self._parts else -math.inf for k in range(2))
         return even, odd
 
     @cached
-    def _degrees(self) -> laws.Degrees:
-        return laws.degrees(self._piece.network, self._central_degrees)
+    def _degrees(self) -> polynomials.Degrees:
+        return polynomials.degrees(self._piece.network, self._central_degrees)
 
     @cached
     def _kinks(self) -> list[Any]:
@@ -142,10 +142,10 @@ class Faint(Coefficients):
         log_units = np.minimum(self._log_sizes(t) + _LINEAR, 0)
         if (whole := self._magnified(t, terms.max() + 1, log_units)) is None:
             return np.full(len(degrees), np.nan)
-        logs, polynomials = tabled.rodrigues(dim, degrees, -np.expm1(-t))
+        logs, gegenbauers = tabled.rodrigues(dim, degrees, -np.expm1(-t))
         logs += (log_units - log_units.max()) + np.log(step * t / np.expm1(t))
         tops = logs.max(axis=1)
-        weights = np.exp(logs - tops[:, None]) * polynomials
+        weights = np.exp(logs - tops[:, None]) * gegenbauers
         parts = (whole.right[terms] + (-1) ** degrees[:, None] * whole.left[terms]) / 2
         totals = (parts * weights).sum(axis=1)
         is_good = _CANCELLED * totals > (whole.right[terms] * abs(weights)).sum(axis=1)

@@ -1,11 +1,14 @@
-"""The far coefficients of a network whose only kinks are at 0, from its jumps across two cuts.
+"""The far coefficients of a network whose only kinks are at 0, as integrals along its two cuts.
 
     a_n = (1/π) ∫₀^∞ (Im K(e^t) + (−1)ⁿ Im K(−e^t))·e^(−nt) dt        with t just above the axis.
 
-The rule is the trapezoid rule in log t, as in `coefficients.cuts`. But on the second cut each
-layer's correlation may pass ±1 at a t of its own, so that cut is split there, and the nodes
-crowd toward both ends of each stretch. If the gap passes 0 from above, the branch point lies off
-the axis, and the tail starts where that no longer counts.
+`cuts` gives the jumps, and a `Rule` of `coefficients.cuts` takes the integral. On the second cut
+each layer's correlation may pass ±1 at a t of its own, so that cut is split there into *stretches*,
+with nodes that crowd toward both ends of each.
+
+Most of the work is to place the seam. It lies past the orders that feel a t at which the layers'
+series are not accurate, past those that feel a branch point off the axis, and past those at which
+the two cuts cancel too far. See "Any activation" in docs/methods.md.
 """
 
 import functools
@@ -17,185 +20,186 @@ import numpy as np
 
 from fastntk._numerics.quadrature import gauss_rule
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime import threads
 from fastntk._runtime.cached import cached
-from fastntk._runtime.types import Complexes, Floats
+from fastntk._runtime.types import Floats
+from fastntk.coefficients.cuts import Rule, trapezoid_rule
 from fastntk.coefficients.interface import FAR, Coefficients, seam_from
 from fastntk.coefficients.laws import Law, Power
-from fastntk.kernels.networks.layers.network import advance
-from fastntk.kernels.networks.sphere.general import laws
-from fastntk.kernels.networks.sphere.general.near_one import TRUNCATION, NearOne
+from fastntk.kernels.networks.sphere.general import singular
+from fastntk.kernels.networks.sphere.general.cuts import Cuts, Jumps
+from fastntk.kernels.networks.sphere.general.laws import power_law
+from fastntk.kernels.networks.sphere.general.near_one import TRUNCATION
 from fastntk.kernels.networks.sphere.general.sphere import Sphere
 
 _STEP = math.log(2) / 4  # in log t, which is enough for a jump like t⁷
 _GONE = 60.0  # n·t, past which a jump like t⁷ adds nothing
 _UNSEEN = 44.0  # n·t at the first node past a branch point that the cuts leave out
 _CROWDED = 38.0  # the logarithm by which nodes come nearer to an end than its scale
-_HALVINGS = 56  # of a bracket around a branch point
 _MOST_CANCELLED = 1000.0  # between the two cuts; a faint bias makes that less at later orders
-_FAINTEST = 1e-180  # jump, over K(1)
-_SETTLED = 2.0**100  # the least n from which the law may stand in
-_FAR_NODES = 14
-_ASLEEP = -150.0  # the logarithm of a gap that is its leading term
+_CHECKED_ORDERS = 100  # at which that is measured
+_FAINTEST = 1e-180  # jump, over K(1), that goes through the layers without underflow
+_SETTLED = 2.0**100  # the least n from which the law may stand in for the integral
+_FAR_NODES = 14  # of Gauss's rule past FAR, which are enough for a jump like t^(1/4)
+_LOG_TINY_GAP = -150.0  # below which a layer's gap is its leading term
 
 
-class _Walk(NamedTuple):
-    jumps: Floats  # a row for each piece of the kernel
-    error: Floats
-    gaps: Complexes  # the nearer one of each layer that has a kink
+class _Cut(NamedTuple):
+    """A rule along one cut, and the terms of the jump at its nodes."""
+
+    rule: Rule
+    jumps: Floats
 
 
-def _stretch(start: float, stop: float, nearest: float, last: float) -> Floats:
-    """Return nodes and weights from start + nearest to `stop`, which may be inf, or to `last`."""
-    top = math.log(stop - start) + _CROWDED if stop < math.inf else math.log(last)
-    s = _STEP * np.arange(math.floor(math.log(nearest) / _STEP), top / _STEP)
-    offsets = 1 / (np.exp(-s) + 1 / (stop - start))
-    return np.array([start + offsets, _STEP * offsets * offsets * np.exp(-s) / math.pi])
+def _stretch(start: float, stop: float, nearest: float, furthest: float) -> Rule:
+    """Return a rule from start + nearest to `stop`, or to start + furthest if that is inf."""
+    log_last = math.log(stop - start) + _CROWDED if stop < math.inf else math.log(furthest)
+    logs = _STEP * np.arange(math.floor(math.log(nearest) / _STEP), log_last / _STEP)
+    return trapezoid_rule(start, stop, logs, _STEP)
+
+
+def _split_rule(branch_points: list[float], nearest: float, furthest: float) -> Rule:
+    """Return a rule from t = nearest to `furthest`, in stretches between the branch points."""
+    stretches = [
+        _stretch(start, stop, start * math.exp(-_CROWDED) or nearest, furthest)
+        for start, stop in itertools.pairwise([0.0, *branch_points, math.inf])
+    ]
+    t, weights = np.hstack(stretches)
+    return Rule(t[t < furthest], weights[t < furthest])
 
 
 @functools.cache
 def _far_rule() -> tuple[Floats, Floats]:
-    """Return Gauss's rule in log(n·t), for a jump that changes as slowly as t^(1/4)."""
-    logs = np.arange(-150, 5, _STEP / 2)
+    """Return Gauss's rule for ∫ J·e^−x dx, with its nodes in log x, where x = n·t."""
+    logs = np.arange(-150, 5, _STEP / 2)  # as far as x·e^−x counts
     return gauss_rule(logs, np.exp(logs - np.exp(logs)), _FAR_NODES)
 
 
+def _last_order(sphere: Sphere, powers: list[Power]) -> float:
+    """Return the order up to which the integral is taken: FAR, unless its jumps underflow."""
+    log_least = math.log(sphere.trace * _FAINTEST)
+    log_orders = [(log_least - law.constant.log()) / float(law.exponent + 1) for law in powers]
+    return math.exp(np.min([*log_orders, math.log(FAR) + 1]))
+
+
+def _least_accurate_order(t: Floats, first: Jumps, second: Jumps, powers: list[Power]) -> float:
+    """Return the order from which on no node counts whose jump is not to be trusted."""
+    # A node counts like x^p·e^−x in x = n·t. If its error is e^excess times what is allowed, it
+    # must lie where that has fallen so far below its peak.
+    p = max(-float(law.exponent) for law in powers)
+    excess = np.log(np.maximum(first.error, second.error) / TRUNCATION)
+    past_peak = p + p * np.log1p(excess / p + np.sqrt(2 * excess / p))
+    by_error = np.where(excess <= 0, 0, np.fmin(excess + past_peak, _GONE)) / t
+
+    # Where a layer's deficit has passed 0 above the axis, the cut has missed its branch point.
+    is_missed = ((second.nearer.real < 0) & (second.nearer.imag > 0)).any(axis=0)
+    by_branch_points = np.where(is_missed, _UNSEEN, 0.0) / t
+    return float(np.maximum(by_error, by_branch_points).max())
+
+
 class Tail:
-    """Its `seam` is inf if the cuts cannot give the coefficients to their bound.
+    """The tail of a network whose laws are powers, if it can begin by the order `latest`."""
 
-    The cuts' sum is smaller than either by a factor of up to `cancelled`.
-    """
-
-    def __init__(self, sphere: Sphere, both: tuple[Law, Law], latest: int) -> None:
-        self._sphere, self._laws = sphere, both
-        # One layer's two cuts cancel in one parity, so there φ's parts go apart.
-        pieces = [(0,), (1,)] if len(sphere.layers) == 1 else [(0, 1)]
-        self._duals = [[NearOne(dual, parts) for _, dual in sphere.layers] for parts in pieces]
-        powers = [law for law in both if isinstance(law, Power)]
-        floor = math.log(sphere.trace * _FAINTEST)
-        in_range = [(floor - law.constant.log()) / float(law.exponent + 1) for law in powers]
-        self._last = math.exp(np.min([*in_range, math.log(FAR) + 1]))
-        self.seam, self.cancelled = math.inf, 1.0
+    def __init__(self, sphere: Sphere, laws: tuple[Law, Law], latest: int) -> None:
+        self.seam = math.inf  # stays so if the cuts cannot give the coefficients to their bound
+        self.cancelled = 1.0  # the most by which the cuts' sum is smaller than either
+        self._sphere = sphere
+        self._laws = laws
+        self._cuts = Cuts(sphere)
+        self._powers = [law for law in laws if isinstance(law, Power)]
+        self._last = _last_order(sphere, self._powers)
         if self._last >= _SETTLED:
             with np.errstate(all="ignore"):
-                self._lay_out(latest)
+                if seam := self._lay_out_cuts(latest):
+                    self._place_seam(seam, latest)
 
-    def _walk(self, sign: int, t: Floats, gaps: list[Complexes] | None = None) -> _Walk:
-        """Take u = sign·e^t through the layers. Where given `gaps` are not NaN, they count."""
-        network, jumps, error, nearer = self._sphere.network, [], np.zeros(len(t)), []
-        near, far = network.input_var * np.array([-np.expm1(t), 1 + np.exp(t)], complex)
-        for duals in self._duals:
-            below, above = (near, far) if sign > 0 else (far, near)
-            above = above + 2 * network.input_bias_var
-            tangent, of_beta = network.first_tangent(sign * np.exp(t)), network.input.beta_gain
-            for k, (layer, dual) in enumerate(self._sphere.layers):
-                if gaps:
-                    below = np.where(np.isnan(gaps[k]), below, gaps[k] * dual.variance)
-                if len(dual.shape.kinks) and duals is self._duals[0]:
-                    nearer.append(np.where(below.real <= above.real, below, above))
-                found = duals[k].at(below, above)
-                moments = (found.above - found.below) / 2, found.slope
-                tangent = advance(layer, moments, 0, tangent)[1]
-                of_beta = advance(layer, moments, 0, of_beta, source=1.0, signal=0.0)[1]
-                below = layer.skip * below + layer.weight_var * found.below
-                above = layer.skip * above + layer.weight_var * found.above + 2 * layer.bias_var
-                error = np.maximum(error, found.error)
-            if network.tangent:
-                jumps += [tangent.imag, of_beta.imag * network.beta**2]
-            else:
-                jumps.append((above - below).imag / 2)
-        return _Walk(np.array(jumps), error, np.array(nearer))
-
-    def _branch_points(self, t: Floats, gaps: Floats) -> list[float]:
-        """Return where each kinked layer's gap first falls below 0 on the second cut."""
-        layers = np.flatnonzero((gaps[:, 0] > 0) & (gaps < 0).any(axis=1))
-        places = (gaps[layers] < 0).argmax(axis=1)
-        low, high = t[places - 1], t[places]
-        for _ in range(_HALVINGS * bool(len(layers))):
-            middle = (low + high) / 2
-            is_past = self._walk(-1, middle).gaps[layers, np.arange(len(layers))].real < 0
-            low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
-        return list(np.unique(low).tolist())
-
-    def _lay_out(self, latest: int) -> None:
+    def _lay_out_cuts(self, latest: int) -> int | None:
+        """Compute the jumps, and return the least seam that they serve, unless it is too late."""
         nearest = math.exp(-_CROWDED) / self._last
-        whole = _stretch(0, math.inf, nearest, _GONE / Coefficients.seam)
-        t, (first, second) = whole[0], (self._walk(sign, whole[0]) for sign in (1, -1))
-        excess = np.log(np.maximum(first.error, second.error) / TRUNCATION)
-        # The nodes count like x^shape·e^−x in x = n·t, and one far past the peak needs few digits.
-        shape = max(-float(law.exponent) for law in self._laws if isinstance(law, Power))
-        past_peak = shape + shape * np.log1p(excess / shape + np.sqrt(2 * excess / shape))
-        needed = np.where(excess <= 0, 0, np.fmin(excess + past_peak, _GONE)) / t
-        is_off_axis = ((second.gaps.real < 0) & (second.gaps.imag > 0)).any(axis=0)
-        needed = np.maximum(needed, is_off_axis * _UNSEEN / t)
-        if (seam := seam_from(min(needed.max(), 2 * latest))) > latest:
-            return
-        kept = t < _GONE / seam
-        self._cuts = [(whole[:, kept], walk.jumps[:, kept]) for walk in (first, second)]
-        if points := self._branch_points(t[kept], second.gaps[:, kept].real):
-            stretches = [
-                _stretch(a, b, a * math.exp(-_CROWDED) or nearest, _GONE / seam)
-                for a, b in itertools.pairwise([0.0, *points, math.inf])
-            ]
-            rule = np.hstack(stretches)
-            rule = rule[:, rule[0] < _GONE / seam]
-            self._cuts[1] = rule, self._walk(-1, rule[0]).jumps
-        n = np.geomspace(seam, self._last, 100)
-        cancelled = self._cancelled(n)
-        clear = np.flatnonzero(np.append(True, ~(cancelled < _MOST_CANCELLED)))[-1]
-        if clear < len(n) and (seam := seam_from(min(n[clear], 2 * latest))) <= latest:
-            self.seam, self.cancelled = seam, cancelled[clear:].max()
+        t, weights = _stretch(0, math.inf, nearest, _GONE / Coefficients.seam)
+        first = self._cuts.jumps(1, t)
+        second = self._cuts.jumps(-1, t)
+        seam = seam_from(min(_least_accurate_order(t, first, second, self._powers), 2 * latest))
+        if seam > latest:
+            return None
 
-    def _cancelled(self, n: Floats) -> Floats:
-        """Return by what factor the cuts' sum is smaller than the first, in either parity."""
-        (right, left), factors = self._masses(n), np.ones(len(n))
+        furthest = _GONE / seam
+        counts = t < furthest
+        rule = Rule(t[counts], weights[counts])
+        self._first = _Cut(rule, first.terms[:, counts])
+        self._second = _Cut(rule, second.terms[:, counts])
+        if branch_points := self._cuts.branch_points(rule.t, second.nearer[:, counts].real):
+            rule = _split_rule(branch_points, nearest, furthest)
+            self._second = _Cut(rule, self._cuts.jumps(-1, rule.t).terms)
+        return seam
+
+    def _place_seam(self, earliest: int, latest: int) -> None:
+        """Put the seam past the last order at which the two cuts cancel too far."""
+        n = np.geomspace(earliest, self._last, _CHECKED_ORDERS)
+        cancelled = self._cancellation(n)
+        (spoilt,) = np.nonzero(~(cancelled < _MOST_CANCELLED))  # with any NaN
+        first_clear = spoilt[-1] + 1 if len(spoilt) else 0
+        if first_clear == len(n):
+            return
+        seam = seam_from(min(n[first_clear], 2 * latest))
+        if seam <= latest:
+            self.seam = seam
+            self.cancelled = cancelled[first_clear:].max()
+
+    def _masses(self, n: Floats) -> tuple[Floats, Floats]:
+        """Return what the first and the second cut add to n·a_n, with a row for each term."""
+        first, second = (cut.rule.masses(n, cut.jumps) for cut in (self._first, self._second))
+        return first, second
+
+    def _cancellation(self, n: Floats) -> Floats:
+        """Return by what factor the cuts' sum is smaller than the first, in the worse parity."""
+        first, second = self._masses(n)
+        factors = np.ones(len(n))
         for parity, law in enumerate(self._laws):
             if not law.vanishes:
-                totals = right + (-1) ** parity * left
-                sizes = np.where(totals != 0, abs(right), 0).sum(axis=0)
-                factors = np.maximum(factors, sizes / np.maximum(totals.sum(axis=0), 0))
+                totals = first + (-1) ** parity * second
+                sizes = np.where(totals != 0, abs(first), 0)  # what cancels exactly leaves no error
+                factors = np.maximum(factors, sizes.sum(axis=0) / np.maximum(totals.sum(axis=0), 0))
         return factors
-
-    def _masses(self, n: Floats) -> Floats:
-        """Return what each cut adds to n·a_n, for each piece."""
-        found = np.empty((2, len(self._cuts[0][1]), len(n)))
-        for masses, ((t, weights), jumps) in zip(found, self._cuts, strict=True):
-            for span in threads.spans(0, len(n), (1 << 16) // len(t) + 1):
-                shares = np.exp(-np.outer(n[span], t)) * np.outer(n[span], weights)
-                masses[:, span] = (jumps[:, None] * shares).sum(axis=2)
-        return found
 
     def at(self, n: Floats) -> Scaled:
         """Return the even and the odd a_n."""
         with np.errstate(under="ignore"):
-            right, left = self._masses(np.minimum(n, self._last))
-        masses = Scaled.of(np.array([right + left, right - left]).sum(axis=1))
+            first, second = self._masses(np.minimum(n, self._last))
+        masses = Scaled.of(np.array([first + second, first - second]).sum(axis=1))
         for parity, law in enumerate(self._laws):
             by_law = (n > self._last) | law.vanishes
             masses[parity, by_law] = law.mass(np.log(n[by_law]))
         return masses / Scaled.of(n)
 
     @cached
-    def _right_end(self) -> laws.End:
-        return laws.end(self._sphere, 1)
+    def _right_end(self) -> singular.End:
+        return singular.end(self._sphere, 1)
 
     def far(self, log_n: Floats, law: Law) -> Scaled:
-        """Return n·a_n past FAR, where only the first cut, and perhaps its mirror image, is left.
+        """Return n·a_n past FAR, for the parity that has this law.
 
-        Each activation that jumps halves the order of the law, which then settles twice as late.
+        That is the law's own mass, unless activations jump. Each that does halves the law's power,
+        which then settles twice as late in log n.
         """
         masses = law.mass(log_n)
-        if not (
-            isinstance(law, Power) and law.exponent > -1.5 and (early := log_n < law.settled).any()
-        ):
-            return masses
-        end, (nodes, weights) = self._right_end, _far_rule()
-        log_t = (nodes - log_n[early, None]).ravel()
-        with np.errstate(all="ignore"):
-            logs = [float(order) * (log_t - 1j * math.pi) + math.log(x) for order, x in end.gaps]
-            gaps = [np.where(x.real < _ASLEEP, np.exp(x), np.nan) for x in logs]
-            jumps = self._walk(1, np.exp(log_t), gaps).jumps.sum(axis=0)
-        share = law.constant / laws.power_law(*min(end.terms.items())).constant
-        found = (jumps.reshape(-1, len(nodes)) * weights).sum(axis=1) / math.pi
-        masses[early] = Scaled.of(found) * share
+        if isinstance(law, Power) and law.exponent > -1.5:
+            is_early = log_n < law.settled
+            if is_early.any():
+                # Only the first cut is left, and perhaps its mirror image.
+                alpha, size = min(self._right_end.terms.items())
+                over_first_cut = law.constant / power_law(alpha, size).constant
+                masses[is_early] = Scaled.of(self._far_masses(log_n[is_early])) * over_first_cut
         return masses
+
+    def _far_masses(self, log_n: Floats) -> Floats:
+        """Return what the first cut adds to n·a_n, at orders for which t may underflow."""
+        nodes, weights = _far_rule()
+        log_t = (nodes - log_n[:, None]).ravel()
+        log_to_one = log_t - 1j * math.pi  # of 1 − u, which is −t just below the axis
+        gaps = []
+        with np.errstate(all="ignore"):
+            for power, size in self._right_end.gaps:
+                log_gap = float(power) * log_to_one + math.log(size)
+                gaps.append(np.where(log_gap.real < _LOG_TINY_GAP, np.exp(log_gap), np.nan))
+            jumps = self._cuts.jumps(1, np.exp(log_t), gaps).terms.sum(axis=0)
+        return np.asarray((jumps.reshape(-1, len(nodes)) * weights).sum(axis=1) / math.pi)

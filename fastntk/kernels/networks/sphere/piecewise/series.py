@@ -1,14 +1,16 @@
-"""One layer on truncated series, and their composition.
+"""The Taylor series of a piecewise linear network, layer by layer.
 
-In the units of `scales`, let the gap be its value at u = 0 less rise(u), and let `tangent` be N
-less its value there. With slope = rise′, a layer is
+`layers.piecewise.block` defines a layer's drop, excess and share, and `layers.piecewise.scales` the
+units. In those, let the gap be its value at u = 0 less rise(u), and let `tangent` be N less its
+value `at_zero` there. With slope = rise′, a layer is
 
-    slope   ←  slope·(1 − deficit)
-    tangent ←  (tangent + at_zero)·(1 − deficit) + share·rise − ∫ deficit·slope.
+    slope   ←  slope·(1 − drop)
+    tangent ←  (tangent + at_zero)·(1 − drop) + share·rise − ∫ drop·slope.
 
+The drop is kink·θ/π for the correlation c = cos θ, and its series comes from −θ′ = c′/√(1 − c²).
 Past their constant terms, all these series have coefficients of one sign, so no sum cancels. The
 constant terms are carried apart, as the `origin`. Each layer is a small increment to a compensated
-sum, so that rounding errors do not grow with depth.
+sum, so that rounding errors do not grow with depth. See "Series composition" in docs/methods.md.
 """
 
 from typing import Any
@@ -27,70 +29,95 @@ from fastntk.kernels.networks.layers.piecewise import block
 from fastntk.kernels.networks.layers.piecewise.scales import Plan
 from fastntk.series import blocks, cutoffs
 
-_TOTAL, _ERROR = 0, 1  # the rows of a compensated series
+# The two rows of a compensated series.
+_TOTAL = 0
+_ERROR = 1
+
+# The values at u = 0: the correlation, and the gap and N as compensated sums.
 _ORIGIN = np.dtype(
     [(name, np.float64) for name in ("cosine", "gap", "gap_error", "at_zero", "at_zero_error")]
 )
+
 _WORK = 1 << 28  # multiply-adds between returns to Python, where Ctrl-C is heard
+_OVERHEAD = 64  # a layer costs about (length + _OVERHEAD)² multiply-adds
 
 
 @jit_or_helper
 def _integral(derivative: Floats, constant: float) -> Floats:
-    out = np.empty(len(derivative))
-    out[0] = constant
-    for n in range(1, len(out)):
-        out[n] = derivative[n - 1] / n
-    return out
-
-
-@jit_or_helper
-def _square_sine(rise: Floats, square: Floats, gap: float, cosine: float, scale: float) -> Floats:
-    """Turn rise² into (1 − c²)/scale."""
-    for n in range(1, len(square)):
-        square[n] = -(2 * cosine * rise[n] + scale * square[n])
-    square[0] = gap * (1 + cosine)
-    return square
-
-
-@jit_or_helper
-def _times(terms: Floats, factor: float) -> Floats:
-    for n in range(len(terms)):
-        terms[n] *= factor
+    """Return the series that has this derivative and this constant term."""
+    terms = np.empty(len(derivative))
+    terms[0] = constant
+    for n in range(1, len(terms)):
+        terms[n] = derivative[n - 1] / n
     return terms
 
 
 @jit_or_helper
+def _to_square_sine(square: Floats, rise: Floats, gap: float, cosine: float, scale: float) -> None:
+    """Turn the series rise² into (1 − c²)/scale, where c = cosine + scale·rise."""
+    for n in range(1, len(square)):
+        square[n] = -(2 * cosine * rise[n] + scale * square[n])
+    square[0] = gap * (1 + cosine)
+
+
+@jit_or_helper
+def _multiply_in_place(terms: Floats, factor: float) -> None:
+    for n in range(len(terms)):
+        terms[n] *= factor
+
+
+@jit_or_helper
 def _advance_origin(layer: Any, origin: Any) -> float:
-    """Take the values at u = 0 through a layer, and return the deficit there."""
-    gap, keep = Compensated(origin["gap"], origin["gap_error"]), layer["at_zero_keep"]
-    deficit, _, excess = block.bend(
-        layer["kink"], layer["kink_low"], gap, layer["scale"], layer["root"]
-    )
+    """Take the values at u = 0 through a layer, and return the drop there.
+
+    gap     ←  gap − excess
+    at_zero ←  at_zero·(1 − drop) + variance·(share·c + excess) + τ
+    c       ←  retained·(c + excess) + fresh
+    """
+    gap = Compensated(origin["gap"], origin["gap_error"])
+    bend = block.bend(layer["kink"], layer["kink_low"], gap, layer["scale"], layer["root"])
+    excess = bend.fine_excess  # which is all of it, as the angle at u = 0 is not obtuse
+    origin["gap"], origin["gap_error"] = add(gap, -excess)
+
+    keep = layer["at_zero_keep"]
     at_zero = Compensated(origin["at_zero"] * keep, origin["at_zero_error"] * keep)
     branch = layer["variance"] * (layer["share"] * origin["cosine"] + layer["scale"] * excess)
-    increment = branch + layer["bias"] - layer["root"] * deficit * at_zero.total
+    increment = branch + layer["bias"] - layer["root"] * bend.drop * at_zero.total
     origin["at_zero"], origin["at_zero_error"] = add(at_zero, increment)
-    origin["gap"], origin["gap_error"] = add(gap, -excess)
+
     cosine = layer["retained"] * (origin["cosine"] + layer["scale"] * excess) + layer["fresh"]
-    origin["cosine"] = (
-        cosine if cosine < 0.5 else 1 - layer["retained"] * layer["scale"] * origin["gap"]
-    )
-    return float(deficit)
+    if cosine >= 0.5:  # the two would drift apart, so the smaller one gives the other
+        cosine = 1 - layer["retained"] * layer["scale"] * origin["gap"]
+    origin["cosine"] = cosine
+    return float(bend.drop)
 
 
 @jit
 def _first_layer(
-    layers: Any, orthogonal: float, origins: Any, slope: Floats, tangent: Floats
+    layers: Any, orthogonal_factor: float, origins: Any, slope: Floats, tangent: Floats
 ) -> None:
-    """Start from zeros. The input is a line, so the products of the first layer are shifts."""
-    line, origin, factor = layers[0], origins[0], slope[_TOTAL]
-    gap, at_zero = line["retained"], line["bias"]
-    origin["cosine"], origin["gap"] = line["fresh"], gap
+    """Write the series after the input and the first layer, if there is one, over zeros.
+
+    The input's correlation is the line cosine + gap·u, and its N is at_zero + weight·gap·u. So the
+    series of 1 − drop has a closed form, and its products with them are shifts.
+    """
+    line = layers[0]
+    gap = line["retained"]
+    cosine = line["fresh"]
+    at_zero = line["bias"]
+    origin = origins[0]
+    origin["cosine"] = cosine
+    origin["gap"] = gap
     if len(layers) == 1:
-        origin["at_zero"], slope[_TOTAL, 0], tangent[_TOTAL, 1] = at_zero, gap, line["weight"] * gap
+        origin["at_zero"] = at_zero
+        slope[_TOTAL, 0] = gap
+        tangent[_TOTAL, 1] = line["weight"] * gap
         return
+
     layer = layers[1]
-    block.first_factor(layer["kink"], orthogonal, line["fresh"], gap, factor)
+    factor = slope[_TOTAL]  # holds 1 − drop, until that is multiplied by the slope of the line
+    block.first_factor(layer["kink"], orthogonal_factor, cosine, gap, factor)
+    # 1 − drop may be tiny, so the input's N(0) is multiplied by it, and is not in the increment.
     _advance_origin(layer, origin)
     origin["at_zero"] += layer["at_zero_keep"] * at_zero * factor[0]
     for n in range(1, len(factor)):
@@ -98,15 +125,15 @@ def _first_layer(
         inherited = layer["keep"] * line["weight"] * factor[n - 1]
         tangent[_TOTAL, n] = gap * (inherited + layer["weight"] * branch)
         tangent[_TOTAL, n] += layer["coupling"] * at_zero * factor[n]
-    for n in range(len(factor)):
-        factor[n] *= gap
+    _multiply_in_place(factor, gap)
 
 
 @jit_or_helper
-def _advance_slope(slope: Floats, increments: Floats, root: float) -> None:
-    for n in range(len(increments)):
-        so_far = Compensated(slope[_TOTAL, n], slope[_ERROR, n])
-        slope[_TOTAL, n], slope[_ERROR, n] = add(so_far, root * increments[n])
+def _advance_slope(slope: Floats, change_times_slope: Floats, root: float) -> None:
+    """Take slope ← slope + change·slope, where the change is −drop, over the root."""
+    for n in range(len(change_times_slope)):
+        earlier = Compensated(slope[_TOTAL, n], slope[_ERROR, n])
+        slope[_TOTAL, n], slope[_ERROR, n] = add(earlier, root * change_times_slope[n])
 
 
 @jit_or_helper
@@ -116,55 +143,85 @@ def _advance_tangent(
     at_zero: float,
     rise: Floats,
     change: Floats,
-    times_slope: Floats,
-    times_tangent: Floats,
+    change_times_slope: Floats,
+    change_times_tangent: Floats,
 ) -> None:
-    """`change` is −deficit, and the last two arguments are its products."""
-    keep, root, weight = layer["keep"], layer["root"], layer["weight"]
-    coupled = layer["coupling"] * at_zero
+    """Take tangent ← tangent + change·(tangent + at_zero) + share·rise + ∫ change·slope.
+
+    The layer's other numbers bring each term into the tangent's new unit.
+    """
+    keep = layer["keep"]
+    root = layer["root"]
+    weight = layer["weight"]
+    coupled_at_zero = layer["coupling"] * at_zero
     for n in range(1, len(change)):
-        so_far = Compensated(tangent[_TOTAL, n] * keep, tangent[_ERROR, n] * keep)
-        branch = layer["share"] * rise[n] + root * times_slope[n - 1] / n
-        increment = keep * root * times_tangent[n] + coupled * change[n] + weight * branch
-        tangent[_TOTAL, n], tangent[_ERROR, n] = add(so_far, increment)
+        earlier = Compensated(tangent[_TOTAL, n] * keep, tangent[_ERROR, n] * keep)
+        inherited = keep * root * change_times_tangent[n] + coupled_at_zero * change[n]
+        branch = layer["share"] * rise[n] + root * change_times_slope[n - 1] / n
+        tangent[_TOTAL, n], tangent[_ERROR, n] = add(earlier, inherited + weight * branch)
 
 
 @jit
-def _later_layers(layers: Any, origins: Any, slope: Floats, tangent: Floats, both: bool) -> None:
+def _later_layers(
+    layers: Any, origins: Any, slope: Floats, tangent: Floats, with_tangent: bool
+) -> None:
+    """Take the series through these layers, by the formulas at the top of the module."""
     origin = origins[0]
     for k in range(len(layers)):
-        layer, at_zero = layers[k], origin["at_zero"]
+        layer = layers[k]
         rise = _integral(slope[_TOTAL], 0.0)
         square = series.square(rise)
-        square = _square_sine(rise, square, origin["gap"], origin["cosine"], layer["scale"])
-        turning = series.divide(slope[_TOTAL], series.square_root(square))  # −θ′ = c′/√(1 − c²)
-        recovery = _times(turning, layer["kink"] / np.pi)
-        change = _integral(recovery, -_advance_origin(layer, origin))
+        _to_square_sine(square, rise, origin["gap"], origin["cosine"], layer["scale"])
+        change_rate = series.divide(slope[_TOTAL], series.square_root(square))  # −θ′ at first
+        _multiply_in_place(change_rate, layer["kink"] / np.pi)
+
+        at_zero = origin["at_zero"]
+        drop_at_zero = _advance_origin(layer, origin)
+        change = _integral(change_rate, -drop_at_zero)
         times_slope = series.multiply(change, slope[_TOTAL])
-        if both:
+        if with_tangent:
             times_tangent = series.multiply(change, tangent[_TOTAL])
             _advance_tangent(tangent, layer, at_zero, rise, change, times_slope, times_tangent)
         _advance_slope(slope, times_slope, layer["root"])
 
 
-def compose(network: Network, plan: Plan, order: int) -> Scaled:
-    """Return the series of the kernel, or of the part of it that the plan was made for."""
-    length, depth, origins = max(order + 1, 2), len(plan.layers) - 1, np.zeros(1, _ORIGIN)
-    slope, tangent = np.zeros((2, length)), np.zeros((2, length))  # NumPy asks for huge pages
-    _first_layer(plan.layers, plan.orthogonal_factor, origins, slope, tangent)
-    if length <= cutoffs.DIRECT and depth * (length + 64) ** 2 < _WORK:
-        _later_layers(plan.layers[2:], origins, slope, tangent, network.tangent)
+def _later_layers_in_batches(
+    layers: Any, origins: Any, slope: Floats, tangent: Floats, with_tangent: bool
+) -> None:
+    """Do what `_later_layers` does, in calls that are short enough for Ctrl-C."""
+    length = slope.shape[1]
+    if length <= cutoffs.DIRECT:
+        advance = _later_layers
+        batch = _WORK // (length + _OVERHEAD) ** 2 + 1
     else:  # long series run the same code in Python, which can use threads
-        short = length <= cutoffs.DIRECT
-        advance = _later_layers if short else interpreted(_later_layers)
-        batch = _WORK // (length + 64) ** 2 + 1 if short else 1
-        with blocks.keeping_memory():
-            for some in track(spans(2, len(plan.layers), batch), "layers"):
-                advance(plan.layers[some], origins, slope, tangent, network.tangent)
-    rise = tangent[_TOTAL] if network.tangent else _integral(slope[_TOTAL], 0.0)
-    mantissa = rise * plan.unit.mantissa
-    exponent = slope[_ERROR]  # whose work is done
+        advance = interpreted(_later_layers)
+        batch = 1
+    with blocks.keeping_memory():
+        for span in track(spans(0, len(layers), batch), "layers"):
+            advance(layers[span], origins, slope, tangent, with_tangent)
+
+
+def compose(network: Network, plan: Plan, order: int) -> Scaled:
+    """Return a_0 … a_order of the kernel, or of the part of it that the plan was made for."""
+    length = max(order + 1, 2)
+    origins = np.zeros(1, _ORIGIN)  # an array of one, so that compiled code can write to it
+    slope = np.zeros((2, length))  # made by NumPy, which asks for huge pages
+    tangent = np.zeros((2, length))
+    _first_layer(plan.layers, plan.orthogonal_factor, origins, slope, tangent)
+
+    work = (len(plan.layers) - 1) * (length + _OVERHEAD) ** 2
+    is_quick = length <= cutoffs.DIRECT and work < _WORK
+    advance = _later_layers if is_quick else _later_layers_in_batches
+    advance(plan.layers[2:], origins, slope, tangent, network.tangent)
+
+    if network.tangent:
+        constant = origins["at_zero"][0]
+        mantissa = tangent[_TOTAL] * plan.unit.mantissa
+    else:
+        constant = origins["cosine"][0]
+        mantissa = _integral(slope[_TOTAL], 0.0) * plan.unit.mantissa
+    mantissa[0] = constant * plan.origin_unit.mantissa
+    exponent = slope[_ERROR]  # its work is done, and new memory for a long series is dear
     exponent.fill(plan.unit.exponent)
-    mantissa[0] = origins["at_zero" if network.tangent else "cosine"][0] * plan.origin_unit.mantissa
     exponent[0] = plan.origin_unit.exponent
     return Scaled(mantissa, exponent) if order else Scaled(mantissa[:1], exponent[:1])

@@ -1,14 +1,13 @@
-"""The Hermite coefficients of φ′ for a `Tabled` activation, and D's series from them.
+"""The Hermite coefficients g_j of φ′ for a `Tabled` activation, and a layer's jets from them.
 
-    E[φ′(f) φ′(g)] = Σ_j g_j² c^j        |g_j| = q^(j/2)/(π √j!) ∫₀^∞ k^(j+1−t) F(k) e^(−qk²/2) dk
+By Mehler's formula (DLMF §18.18), inputs of the variance q and the correlation c have
 
-Here j = t − 1, t + 1, …, and F is the Fourier transform of φ's derivative of order t. That is 1 if
-φ′ is even, and else 2, with g₀ = `linear`. The integrand is positive, so each g_j has its own
-relative accuracy, which no quadrature on the real line could give.
+    E[φ′φ′] = Σ_j g_j² c^j        |g_j| = q^(j/2)/(π √j!) ∫₀^∞ k^(j+1−r) F(k) e^(−qk²/2) dk.
 
-About c₀, with c = c₀ + (1 − c₀)·x, the series in x has the positive coefficients
-
-    d_m = (1 − c₀)^m Σ_j g_j² C(j, m) c₀^(j−m).
+Here F is the Fourier transform of φ's derivative of order r, and j = r − 1, r + 1, r + 3, …. If φ′
+is even, r is 1. Otherwise φ is a line plus an even function, r is 2, and g₀ is the line's slope.
+The integrand is positive, so each g_j has its own relative accuracy, which no quadrature on the
+real line could give. The integral is smooth in j, so long sums over j are sampled at real orders.
 """
 
 import math
@@ -16,257 +15,143 @@ import math
 import numpy as np
 
 from fastntk._numerics import elementary
-from fastntk._numerics.compensated import Compensated, add
 from fastntk._numerics.scaled import Scaled
 from fastntk._numerics.stirling import stirling_errors
-from fastntk._runtime.jit import helper, jit, jit_sums
-from fastntk._runtime.types import Floats
-from fastntk.coefficients import fitting, panels
+from fastntk._runtime.jit import jit_sums
+from fastntk._runtime.types import Floats, Integers
 from fastntk.kernels.networks.activations.smooth import Tabled
 from fastntk.kernels.networks.layers.deficits import Local
-from fastntk.series import jets
-from fastntk.spectrum.weights import log_multiset
+from fastntk.series import jets, shift
 
-_LISTED = 128  # g_j up to here are integrated one by one, and later ones come from panels
-_NEGLIGIBLE = 42.0  # a logarithm, below that of the largest term
-_SPARSE_FROM = 40, 200  # m and j − m, from which the terms are a bump that may be sampled
-_STEPPED = 1 << 14  # up to so many g_j, each term comes from its neighbour
-_NOISE = 2e-15
+NEGLIGIBLE = 42.0  # the logarithm by which a term that adds nothing lies below the largest
+_LONGEST_STEP = 0.1  # in log k, which resolves the transform's own poles
+_STEP_IN_WIDTHS = 0.55  # of the integrand's peak, for which the trapezoid rule reaches eps
 _MARGIN = 1.01  # covers the error of the trapezoid rule for the moments
-_MOST_TERMS = 1e15  # in one sum, so that float64 counts them
 
 
-def _log_squares(activation: Tabled, q: float, orders: Floats) -> Floats:
-    """Return log g_j², by the trapezoid rule in y = log(k/k₀), where q·k₀² = ν = j + 2 − t.
+def first_order(activation: Tabled) -> int:
+    """Return r − 1, the least j that the integral gives."""
+    return 1 if activation.linear else 0
 
-    Stirling's formula takes the terms of size ν·log ν out by hand.
+
+def _nodes(nu: Floats, steps: Floats) -> tuple[Floats, Integers]:
+    """Return the nodes y of all the integrals end to end, and how many each integral has.
+
+    They reach to where an integrand that falls like exp(−ν·(e^y − 1 − y)) is negligible.
     """
-    nu, pole = orders + (not activation.linear), activation.pole
+    depth = (NEGLIGIBLE + 4) / nu
+    left_reach = (depth + np.sqrt(depth * (depth + 8))) / 2
+    right_reach = np.log1p(np.sqrt(2 * depth) + depth)
+    left_counts = np.ceil(left_reach / steps).astype(np.int64)
+    counts = left_counts + np.ceil(right_reach / steps).astype(np.int64)
+    peaks = np.cumsum(counts) - counts + left_counts  # the index of each y = 0
+    steps_from_peak = np.arange(counts.sum()) - np.repeat(peaks, counts)
+    return steps_from_peak * np.repeat(steps, counts), counts
+
+
+def log_squares(activation: Tabled, q: float, orders: Floats) -> Floats:
+    """Return log g_j² at real orders j.
+
+    Let ν = j + 2 − r, and F(k) = e^(−pole·k)·transform(k). The integrand peaks near the k₀ at which
+    a + b = ν + 1, for a = q·k₀² and b = pole·k₀. With y = log(k/k₀) and E(y) = e^y − 1 − y,
+
+        ∫ … dk = k₀^ν e^(−a/2 − b) ∫ exp(−y − a·E(2y)/2 − b·E(y))·transform(k) dy,
+
+    and the trapezoid rule takes that. The factor in front meets j! by Stirling's formula, so that
+    their terms of size ν·log ν cancel by hand.
+    """
+    nu = orders + (1 - first_order(activation))
+    pole = activation.pole
     peak = 2 * (nu + 1) / (pole + np.sqrt(pole * pole + 4 * q * (nu + 1)))
-    square, fall, depth = q * peak * peak, pole * peak, (_NEGLIGIBLE + 4) / nu
-    step, centre = np.minimum(0.55 / np.sqrt(2 * square + fall), 0.1), np.log(square / nu) / 2
-    below = np.ceil((depth + np.sqrt(depth * (depth + 8))) / 2 / step).astype(np.int64)
-    counts = below + np.ceil(np.log1p(np.sqrt(2 * depth) + depth) / step).astype(np.int64)
-    starts, of = np.cumsum(counts) - counts, np.repeat(np.arange(len(nu)), counts)
-    y = np.asarray((np.arange(len(of)) - (starts + below)[of]) * step[of], float)  # from the peak
+    a = q * peak * peak
+    b = pole * peak
+
+    steps = np.minimum(_STEP_IN_WIDTHS / np.sqrt(2 * a + b), _LONGEST_STEP)
+    y, counts = _nodes(nu, steps)
     with np.errstate(under="ignore"):
-        gaussian = square[of] * elementary.expm1mx_of_array(2 * y) / 2
-        terms = np.exp(-y - gaussian - fall[of] * elementary.expm1mx_of_array(y))
-        terms *= activation.transform(peak[of] * np.exp(y))
-    area = np.add.reduceat(terms, starts) * step / math.pi
-    height = nu * (centre - np.expm1(2 * centre) / 2) - fall
+        by_gaussian = np.repeat(a, counts) * elementary.expm1mx_of_array(2 * y) / 2
+        by_pole = np.repeat(b, counts) * elementary.expm1mx_of_array(y)
+        terms = np.exp(-y - by_gaussian - by_pole)
+        terms *= activation.transform(np.repeat(peak, counts) * np.exp(y))
+    integrals = np.add.reduceat(terms, np.cumsum(counts) - counts) * steps / math.pi
+
+    log_peak = np.log(a / nu) / 2  # of k₀ over √(ν/q), where Stirling's formula has its own peak
+    log_height = nu * (log_peak - np.expm1(2 * log_peak) / 2) - b
     front = (1.0 if activation.linear else nu / q) / np.sqrt(2 * math.pi * nu)
-    return np.asarray(2 * (height + np.log(area)) + np.log(front) - stirling_errors(nu))
+    return np.asarray(2 * (log_height + np.log(integrals)) + np.log(front) - stirling_errors(nu))
 
 
-@helper
-def _log_listed(listed: Floats, rows: Floats, log_radii: Floats, j: int) -> float:
-    return float(listed[j] if j < len(listed) else panels.log_value(rows, log_radii, float(j), 0))
+def poisson_reach(m: float) -> float:
+    """Return the x from which x^m·e^−x is negligible beside its peak."""
+    return m + 12 * math.sqrt(m) + 2 * NEGLIGIBLE
 
 
-@helper
-def _log_term(
-    listed: Floats, rows: Floats, log_radii: Floats, log_cosine: float, m: int, j: int
-) -> float:
-    square = _log_listed(listed, rows, log_radii, j)
-    return square + log_multiset(float(j - m), m + 1.0) + ((j - m) * log_cosine if j > m else 0.0)
-
-
-@helper
-def _stepped_sum(ratios: Floats, m: int, least: int, centre: int) -> tuple[float, int]:
-    """Return the sum over its term at `centre`, and its peak, given the g_{j+2}² c₀²/g_j²."""
-    total, top, peak, small = 1.0, 1.0, centre, math.exp(-_NEGLIGIBLE)
-    for step in (2, -2):
-        j, term = centre + step, 1.0
-        while j >= least and term > small * top:
-            if j >= len(ratios):
-                return total, -1
-            k = float(max(j, j - step))
-            above, below = ratios[int(k) - 2] * (k * (k - 1)), (k - m) * (k - m - 1)
-            term *= above / below if step > 0 else below / above
-            if term > top:
-                top, peak = term, j
-            total, j = total + term, j + step
-    return total, peak
-
-
-@jit
-def _thin(
-    listed: Floats,
-    rows: Floats,
-    log_radii: Floats,
-    log_cosine: float,
-    first: int,
-    start: int,
-    peak: int,
-    out: Floats,
-) -> int:
-    """Write log Σ_j g_j² C(j, m) c₀^(j−m) from m = start on; return where the last sum peaks."""
-    last = int(panels.end_of(rows, len(rows) - 1)) - 1
-    ratios = np.zeros(last - 1 if last < _STEPPED and log_cosine > -100 else 0)
-    for j in range(max(start + (start - first) % 2, first), len(ratios), 2):
-        change = _log_listed(listed, rows, log_radii, j + 2)
-        change -= _log_listed(listed, rows, log_radii, j)
-        ratios[j] = math.exp(change + 2 * log_cosine)
-    for m in range(start, start + len(out)):
-        least = max(m, first)
-        least += (least - first) % 2
-        centre, stride = max(peak, least), 2
-        if m >= _SPARSE_FROM[0] and centre - m >= _SPARSE_FROM[1]:
-            stride = 2 * max(int(math.sqrt(centre / m * (centre - m)) / 6), 1)
-        if log_cosine == -np.inf:  # then only j = m counts
-            out[m - start] = _log_term(listed, rows, log_radii, log_cosine, m, least)
-            continue
-        top, total = (
-            _log_term(listed, rows, log_radii, log_cosine, m, centre),
-            Compensated(1.0, 0.0),
-        )
-        if len(ratios):
-            relative, peak = _stepped_sum(ratios, m, least, centre)
-            if peak < 0:
-                return -1
-            out[m - start] = top + math.log(relative)
-            continue
-        peak = centre
-        for step in (stride, -stride):
-            j, term = centre + step, top
-            while least <= j <= last and term > top - _NEGLIGIBLE:
-                term = _log_term(listed, rows, log_radii, log_cosine, m, j)
-                if term > top:
-                    shrink = math.exp(top - term)
-                    total, top, peak = (
-                        Compensated(total.total * shrink, total.error * shrink),
-                        term,
-                        j,
-                    )
-                total, j = add(total, elementary.exp(term - top)), j + step
-            if j > last and term > top - _NEGLIGIBLE:
-                return -1
-        out[m - start] = top + math.log(total.total * (stride / 2))
-    return peak
-
-
-def _first_sums(activation: Tabled, q: float, log_cosine: float, last: float) -> tuple[Floats, int]:
-    """Return what `_thin` does for the m at which it would add every term, for a long sum."""
-    count, first = _SPARSE_FROM[0], bool(activation.linear)
-    nodes, weights = jets.stretched_rule(last / 2, jets.STEP * math.sqrt(jets.MOST / count))
-    j = first + 2 * nodes
-    terms = weights * np.exp(_log_squares(activation, q, j) + j * log_cosine)
-    sums, exponents = np.empty(count), np.zeros(count + 1)
-    for m in range(count):
-        sums[m], shift = math.frexp(terms.sum())
-        exponents[m:] += shift
-        terms = np.ldexp(terms, -shift) * (j - m) / (m + 1)
-    logs = Scaled(sums, exponents[:-1]).log() - np.arange(count) * log_cosine
-    return logs, first + 2 * int(nodes[(terms / weights).argmax()])
-
-
-def about(
-    activation: Tabled, q: float, cosine: float, gap: Scaled, count: int, floor: float
-) -> Scaled:
-    """Return 0, d₁, d₂, …, at most `count` of them, until they are e^floor of the first two."""
-    first, log_gap = int(bool(activation.linear)), float(gap.log())
-    listed = _log_squares(activation, q, np.maximum(np.arange(float(_LISTED)), first))
-    log_cosine = math.log(cosine) if cosine else -math.inf
-    if cosine > 0.5:
-        log_cosine = math.log1p(-math.exp(log_gap))
-
-    def tail(orders: Floats) -> Scaled:
-        return Scaled.exp(np.tile(_log_squares(activation, q, orders), (2, 1)))
-
-    def reach(m: float) -> float:
-        """The terms are gone where either c₀^j or g_j² has fallen far enough."""
-        spread = m + 12 * math.sqrt(m) + 2 * _NEGLIGIBLE
-        by_cosine = spread / -log_cosine if log_cosine else math.inf
-        return 2 * _LISTED + m + 1.5 * min(by_cosine, q * (math.pi * spread / activation.pole) ** 2)
-
-    if reach(count) > _MOST_TERMS:
-        raise ValueError(
-            f"a variance of {q:.3g} with correlations this near 1 needs too many Hermite terms; "
-            "use a smaller weight_var or bias_var"
-        )
-    logs, rows, peak, stop = np.full(count, -np.inf), panels.NONE.rows, 0, 1
-    if reach(_SPARSE_FROM[0]) > _STEPPED:
-        sums, peak = _first_sums(activation, q, log_cosine, reach(_SPARSE_FROM[0]))
-        stop = min(len(sums), count)
-        logs[1:stop] = sums[1:stop]
-    while stop < count:
-        start, stop = stop, min(count, 3 * stop + 125, stop + 1024)
-        ends = np.array([[_LISTED], [reach(stop)]], np.float64)
-        rows = fitting.fit(tail, ends[0], ends[1], rows, _NOISE)
-        peak, out = max(peak, first), logs[start:stop]
-        peak = _thin(listed, rows, panels.ZERO_LOG_RADII, log_cosine, first, start, peak, out)
-        if peak < 0:
-            raise ArithmeticError("a sum over Hermite terms did not end; please report this kernel")
-        sizes = logs[:stop] + np.arange(stop) * log_gap
-        if sizes[-2:].max() < floor + sizes[1:3][np.isfinite(sizes[1:3])].min():
-            break
-    powers = Scaled.powers(float(gap.mantissa), stop - 1)
-    powers.exponent += np.arange(stop) * gap.exponent
-    return Scaled.exp(logs[:stop]) * powers
+def last_order(activation: Tabled, q: float, m: float) -> float:
+    """Return an order from which g_j²·j^m is negligible, as g_j falls like e^(−pole·√(j/q))."""
+    return q * (math.pi * poisson_reach(m) / activation.pole) ** 2
 
 
 def moments(activation: Tabled, q: float, count: int) -> Scaled:
-    """Return 0 and upper bounds on Σ_j g_j² C(j, m) for m = 1, 2, …: the series about c₀ = 1.
+    """Return 0, and upper bounds on Σ_j g_j² C(j, m) for m = 1 … count − 1.
 
-    Past j = 2·count the terms are smooth in log j, so the trapezoid rule takes their sum.
+    Those sums are the series of E[φ′φ′] about c = 1. Past j = 2·count their terms are smooth in
+    log j, so the trapezoid rule takes them.
     """
-    spread = count + 12 * math.sqrt(count) + 2 * _NEGLIGIBLE
-    sparse = np.exp(
-        np.arange(
-            0,
-            math.log(2 + q * (math.pi * spread / activation.pole) ** 2 / count),
-            0.25 / math.sqrt(count),
-        )
-    )
-    steps = np.union1d(np.arange(count), np.rint(count * sparse))
-    j = bool(activation.linear) + 2 * steps
-    terms = log_binomials(j, count) + _log_squares(activation, q, j)
-    terms += np.log(_MARGIN * np.gradient(steps))
-    tops = terms.max(axis=1)
-    logs = tops + np.log(np.exp(terms - tops[:, None]).sum(axis=1))
-    return Scaled.exp(np.append(-np.inf, logs))
+    log_reach = math.log(2 + last_order(activation, q, count) / count)
+    sparse = count * np.exp(np.arange(0, log_reach, 0.25 / math.sqrt(count)))
+    indices = np.union1d(np.arange(count), np.rint(sparse))
+    orders = first_order(activation) + 2 * indices
+    log_terms = shift.log_binomials(orders, count) + log_squares(activation, q, orders)
+    log_terms += np.log(_MARGIN * np.gradient(indices))
+    tops = log_terms.max(axis=1)
+    log_sums = tops + np.log(np.exp(log_terms - tops[:, None]).sum(axis=1))
+    return Scaled.exp(np.append(-np.inf, log_sums))
 
 
 @jit_sums
 def _falls(orders: Floats, squares: Floats, t: Floats) -> Floats:
-    """Return Σ squares·(1 − e^(−t·orders)) at each t."""
-    falls, rests = np.empty(len(t)), np.append(np.cumsum(squares[::-1])[::-1], 0.0)
+    """Return Σ squares·(1 − e^(−t·orders)) at each t, for orders that ascend."""
+    remainders = np.append(np.cumsum(squares[::-1])[::-1], 0.0)
+    falls = np.empty(len(t))
     for k in range(len(t)):
-        count, total = np.searchsorted(orders, _NEGLIGIBLE / t[k]), 0.0
+        count = np.searchsorted(orders, NEGLIGIBLE / t[k])  # later terms fall all the way
+        total = 0.0
         for i in range(count):
             total -= squares[i] * elementary.expm1(-orders[i] * t[k])
-        falls[k] = total + rests[count]
+        falls[k] = total + remainders[count]
     return falls
 
 
 def local(
-    activation: Tabled, q: float, square: float, below: Floats, above: Floats, count: int
+    activation: Tabled, q: float, mean_square: float, below: Floats, above: Floats, count: int
 ) -> Local:
-    """Return what a layer of variance q, and with E[φ²] = `square`, makes of correlations.
+    """Return what a layer of the variance q makes of q ∓ Σ, with `count` terms of E[φ′φ′].
 
-    φ has the Hermite coefficients h_{j+1} = g_j·√(q/(j + 1)), so E[φφ] falls by Σ h_j² (1 − c^j).
+    φ has the Hermite coefficients h_{j+1} = g_j·√(q/(j + 1)). Between the correlations 1 and |c|,
+    their part of E[φφ] *falls* by Σ h_j² (1 − |c|^j). Its parity gives it at a negative c.
     """
-    spread = 2 * count + 12 * math.sqrt(count) + _NEGLIGIBLE
-    nodes, weights = jets.stretched_rule(q * (spread / activation.pole) ** 2 / 2)
-    orders, linear = bool(activation.linear) + 2 * nodes, activation.linear**2
-    slopes = np.exp(_log_squares(activation, q, orders)) * weights
-    near, is_acute = np.minimum(below, above), below <= above
-    t = -np.log1p(-2 * near / (below + above))
-    squares, slope = q * slopes / (orders + 1), jets.of_terms(orders, slopes, t, count)
+    reach = 2 * count + 12 * math.sqrt(count) + NEGLIGIBLE
+    nodes, weights = jets.stretched_rule(q * (reach / activation.pole) ** 2 / 2)
+    orders = first_order(activation) + 2 * nodes
+    slope_squares = np.exp(log_squares(activation, q, orders)) * weights  # the g_j²
+    squares = q * slope_squares / (orders + 1)  # the h_{j+1}²
+
+    is_acute = below <= above
+    t = -np.log1p(-2 * np.minimum(below, above) / (below + above))  # −log |c|
+    slope = shift.about_many(orders, slope_squares, t, count)
     falls = _falls(orders + 1, squares, t)
-    if linear:
+
+    if activation.linear:  # φ is a line plus an even function, whose part of E[φ′φ′] is odd
+        line_square = activation.linear**2
         slope *= np.where(is_acute, 1, -1)
-        slope[0] += linear
-        return Local(falls + linear * below, 2 * square - falls - linear * below, slope)
-    rises, constant = 2 * squares.sum() - falls, 2 * activation.mixture.constant**2
+        slope[0] += line_square
+        line_fall = line_square * below
+        return Local(falls + line_fall, 2 * mean_square - falls - line_fall, slope)
+
+    # φ is a constant plus an odd function.
+    rises = 2 * squares.sum() - falls  # from the correlation −1 to |c|
     return Local(
-        np.where(is_acute, falls, rises), constant + np.where(is_acute, rises, falls), slope
+        below=np.where(is_acute, falls, rises),
+        above=2 * activation.mixture.constant**2 + np.where(is_acute, rises, falls),
+        slope=slope,
     )
-
-
-def log_binomials(n: Floats, count: int) -> Floats:
-    """Return log C(n, m), with a row for each m from 1 to count − 1."""
-    m = np.arange(1.0, count)[:, None]
-    with np.errstate(divide="ignore"):
-        return np.asarray(np.log(np.maximum(n - m + 1, 0) / m).cumsum(axis=0))

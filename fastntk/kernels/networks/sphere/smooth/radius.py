@@ -1,12 +1,14 @@
 """Where the series of an erf or GELU network stops converging, and its singularity there.
 
-With P = q + s², a layer is a function of ρ = Σ/P that is singular at ρ = 1. So the radius R is the
-least u at which some layer has ρ = 1. It is found backward: the most that Σ_k may be is P_k, or
-else what makes Σ_{k+1} its own most. That direction is stable, however closely the layers' radii
-crowd.
+With the *size* P = q + s², for the activation's width s, a layer is a function of ρ = Σ/P that is
+singular at ρ = 1. So the radius R is the least u at which some layer has ρ = 1: the *singular*
+layer. It is found backward. The most that Σ_k may be is P_k, or else what makes Σ_{k+1} its own
+most. That direction is stable, however closely the layers' radii crowd.
+
+By Darboux's method (DLMF §2.10(iv)), a term c·(1 − u/R)^−ν of the kernel gives the coefficients
+c/Γ(ν)·n^(ν−1)·R^−n. The later layers are smooth there, so they only multiply c by their factors.
 """
 
-import functools
 import math
 from typing import Any, NamedTuple
 
@@ -16,126 +18,193 @@ from fastntk.coefficients.laws import Geometric
 from fastntk.kernels.networks.activations.closed import FLOATS
 from fastntk.kernels.networks.layers.network import Network, advance
 from fastntk.kernels.networks.layers.variances import exact_variances
+from fastntk.kernels.networks.sphere.base_point import State
 
 _BITS = 600  # 1 − ρ may be 1e-60, and an unstable variance may cost 40 digits more
+_MOST_STEPS = 4 * _BITS  # of the search for one layer's ρ, which bisection alone would not need
 _NEAREST = 1e-75  # R − 1; a smaller one changes no coefficient on offer
-_MODERATE = 1e5
+_MODERATE = 1e5  # a variance, over 1 or a smaller input_var, up to which floats give a rough R
+_SETTLED = 80  # log n, from which corrections of size n^(−1/2) are below eps
 
 
-class _Stage:
-    """Σ_k and what a layer makes of it, by x = ρ/√(1 − ρ²), which is well scaled near ρ = 1."""
-
-    def __init__(self, lib: Any, layer: Any, variance: Big) -> None:
-        self._lib, self.layer, self.variance = lib, layer, variance
-        self.size = variance + layer.activation.square_width
-        largest = layer.activation.largest_product, 0
-        self.most = advance(layer, largest, self.size, 0, signal=0)[0]  # Σ_{k+1} at ρ = 1
-
-    def covariance(self, x: Big | None) -> Big:
-        """None stands for ρ = 1."""
-        return self.size if x is None else self.size * x / self._lib.sqrt(1 + x * x)
-
-    def moments(self, x: Big) -> list[Big]:
-        root = self.size / self._lib.sqrt(1 + x * x)
-        found = self.layer.activation.moments_at(self._lib, self.variance, root, x)
-        return [moment / (2 * self._lib.pi) for moment in found]
-
-    def solve(self, target: Big, x: Big) -> Big | None:
-        """Return the x at which Σ_{k+1} is the target, or None if it stays below that."""
-        if self.most <= target:
-            return None
-        low, high = 0.0, math.inf
-        for _ in range(4 * _BITS):
-            following, factor = advance(
-                self.layer, self.moments(x), self.covariance(x), 1, signal=0
-            )
-            miss = following - target
-            low, high = (x, high) if miss < 0 else (low, x)
-            step = miss * self._lib.sqrt(1 + x * x) ** 3 / (factor * self.size)
-            if abs(miss) <= 8 * self._lib.eps * target or abs(step) <= self._lib.eps * x:
-                break
-            furthest = 16 * x * max(x, 1)
-            if low < x - step < min(high, furthest):  # Newton's step
-                x -= step
-            else:
-                x = furthest if high == math.inf else (low + high) / 2
-        return x
-
-
-def _thresholds(
-    lib: Any, network: Network, variances: list[Big]
-) -> tuple[list[_Stage], list[Any], Big]:
-    """Return the stages, each one's x at u = R, which is None for the singular one, and R."""
-    stages = [_Stage(lib, *pair) for pair in zip(network.layers, variances, strict=False)]
-    places: list[Any] = [None] * len(stages)
-    most, guess = stages[-1].size, lib.sqrt(1 + stages[-1].variance)
-    for k in range(len(stages) - 2, -1, -1):
-        places[k] = stages[k].solve(most, guess)
-        most, guess = stages[k].covariance(places[k]), places[k] or guess
-    return stages, places, (most - network.input_bias_var) / network.input_var
-
-
-def rough_radius(network: Network, variances: list[float]) -> float | None:
-    """Return R to the digits that make its series flat, or None if float64 might not give them."""
-    if max(variances) > _MODERATE * min(network.input_var, 1):
-        return None
-    return max(float(_thresholds(FLOATS, network, variances)[2]), 1.0)
-
-
-class Edge(NamedTuple):
+class AtRadius(NamedTuple):
     """One layer at u = R."""
 
     variance: float
     size: float  # P
     rho: float
-    slack: float  # 1 − ρ, to its own relative accuracy
+    complement: float  # 1 − ρ, to its own relative accuracy
 
 
 class Singularity(NamedTuple):
     radius: Big
-    edges: list[Edge]
+    layers: list[AtRadius]
     laws: tuple[Geometric, Geometric]
 
 
-def _handed_on(stages: list[_Stage], covariance: Big, edges: list[Edge]) -> Big:
-    """Return the factor by which the layers after the singular one multiply a singular term."""
+class _LayerMap:
+    """One layer, as a function of x = ρ/√(1 − ρ²), which is well scaled near ρ = 1.
+
+    An x of None stands for ρ = 1. The arithmetic `lib` is an mpmath context, or `FLOATS`.
+    """
+
+    def __init__(self, lib: Any, layer: Any, variance: Big) -> None:
+        self._lib = lib
+        self.layer = layer
+        self.variance = variance
+        self.size = variance + layer.activation.square_width
+        largest_moments = layer.activation.largest_product, 0
+        self.largest_output, _ = advance(layer, largest_moments, self.size, 0, signal=0)
+
+    def covariance(self, x: Big | None) -> Big:
+        """Return the Σ_k that enters the layer."""
+        return self.size if x is None else self.size * x / self._lib.sqrt(1 + x * x)
+
+    def moments(self, x: Big) -> list[Big]:
+        """Return E[φφ] and E[φ′φ′]."""
+        root = self.size / self._lib.sqrt(1 + x * x)
+        moments = self.layer.activation.moments_at(self._lib, self.variance, root, x)
+        return [moment / (2 * self._lib.pi) for moment in moments]
+
+    def at_radius(self, covariance: Big) -> AtRadius:
+        rho = covariance / self.size
+        return AtRadius(float(self.variance), float(self.size), float(rho), float(1 - rho))
+
+    def solve(self, target: Big, x: Big) -> Big | None:
+        """Return the x at which Σ_{k+1} is the target, or None if it stays below that.
+
+        Newton's method starts from the given x, and gives way to bisection if it leaves a bracket.
+        """
+        if self.largest_output <= target:
+            return None
+        lower = 0.0
+        upper = math.inf
+        for _ in range(_MOST_STEPS):
+            # A tangent of 1, with nothing added to it, comes out as dΣ_{k+1}/dΣ_k.
+            output, factor = advance(self.layer, self.moments(x), self.covariance(x), 1, signal=0)
+            miss = output - target
+            if miss < 0:
+                lower = x
+            else:
+                upper = x
+            step = miss * self._lib.sqrt(1 + x * x) ** 3 / (factor * self.size)
+            if abs(miss) <= 8 * self._lib.eps * target or abs(step) <= self._lib.eps * x:
+                break
+            furthest = 16 * x * max(x, 1)
+            if lower < x - step < min(upper, furthest):
+                x -= step
+            elif upper == math.inf:
+                x = furthest
+            else:
+                x = (lower + upper) / 2
+        return x
+
+
+class _Thresholds(NamedTuple):
+    """What the backward search finds."""
+
+    maps: list[_LayerMap]
+    largest_x: list[Any]  # for each layer; the first None marks the singular one
+    radius: Big
+
+
+def _search_backward(lib: Any, network: Network, variances: list[Big]) -> _Thresholds:
+    maps = [_LayerMap(lib, layer, q) for layer, q in zip(network.layers, variances, strict=False)]
+    largest_x: list[Any] = [None] * len(maps)
+    largest_covariance = maps[-1].size
+    guess = lib.sqrt(1 + maps[-1].variance)
+    for k in reversed(range(len(maps) - 1)):
+        largest_x[k] = maps[k].solve(largest_covariance, guess)
+        largest_covariance = maps[k].covariance(largest_x[k])
+        guess = largest_x[k] or guess
+    radius = (largest_covariance - network.input_bias_var) / network.input_var
+    return _Thresholds(maps, largest_x, radius)
+
+
+def rough_radius(network: Network, variances: list[float]) -> float | None:
+    """Return R to the digits that make the series flat, or None if float64 might not give them."""
+    if max(variances) > _MODERATE * min(network.input_var, 1):
+        return None
+    return max(float(_search_backward(FLOATS, network, variances).radius), 1.0)
+
+
+def _hand_on(later: list[_LayerMap], covariance: Big) -> tuple[Big, list[AtRadius]]:
+    """Take Σ through the layers after the singular one.
+
+    Return the factor by which they multiply a singular term, and each one's values on the way.
+    """
     factor = 1
-    for stage in stages:
-        rho = covariance / stage.size
-        edges.append(Edge(float(stage.variance), float(stage.size), float(rho), float(1 - rho)))
-        moments = stage.moments(rho / (1 - rho * rho) ** 0.5)
-        covariance, factor = advance(stage.layer, moments, covariance, factor, signal=0)
-    return factor
+    layers = []
+    for layer_map in later:
+        layers.append(layer_map.at_radius(covariance))
+        rho = covariance / layer_map.size
+        moments = layer_map.moments(rho / (1 - rho * rho) ** 0.5)
+        covariance, factor = advance(layer_map.layer, moments, covariance, factor, signal=0)
+    return factor, layers
+
+
+def _is_singular_on_the_left(network: Network, earlier: list[_LayerMap], singular: Any) -> bool:
+    """Say whether the singular layer has ρ = −1 at u = −R, as the Σ that enters it is odd."""
+    if network.input_bias_var or any(layer_map.layer.bias_var for layer_map in earlier):
+        return False
+    return not (earlier and singular.activation.linear)
+
+
+def _settled(big: Any, network: Network, kappa: Big) -> float:
+    """Return a log n past which the laws hold. A faint bias puts a singularity just beyond −R."""
+    biases = [network.input_bias_var, *(run.layer.bias_var for run in network.runs)]
+    least_bias = min([1, *filter(None, biases)])
+    return _SETTLED + max(float(big.ln(kappa / least_bias)), 0.0)
 
 
 def singularity(network: Network) -> Singularity:
-    """In the singular layer 2π·D ≈ w·A·(2κ(1 − u/R))^−ν, where κ = R·dρ/du."""
-    big, bias = multiprecision.context(_BITS), network.input_bias_var
-    stages, places, radius = _thresholds(big, network, exact_variances(big, network, big.mpf(1)))
-    radius, singular = max(radius, 1 + big.mpf(_NEAREST)), places.index(None)
-    slope, edges = radius * network.input_var, []  # R·dΣ/du
-    parts = [network.first_tangent(radius), big.mpf(network.input.beta_gain)]  # β = 0, and per β²
-    for stage, x in zip(stages[: singular + 1], places, strict=False):
-        rho = stage.covariance(x) / stage.size
-        edges.append(Edge(float(stage.variance), float(stage.size), float(rho), float(1 - rho)))
-        if x is not None:
-            step = functools.partial(advance, stage.layer, stage.moments(x), 0)
-            slope = step(slope, signal=0)[1]
-            parts = [step(parts[0])[1], step(parts[1], source=1, signal=0)[1]]
-    (power, height), kappa = stage.layer.activation.singularity(stage.size), slope / stage.size
-    strength = (
-        stage.layer.weight_var * height / (2 * big.pi * (2 * kappa) ** power * big.gamma(power))
-    )
-    own = strength * (parts[0] if network.tangent else slope)
-    of_beta, later = strength * parts[1] * big.mpf(network.beta) ** 2, stages[singular + 1 :]
-    right, left = _handed_on(later, stage.most, edges), 0
-    is_odd = not stage.layer.activation.linear
-    if not (bias or any(x.layer.bias_var for x in stages[:singular])) and (is_odd or not singular):
-        left = _handed_on(later, 2 * stage.layer.bias_var - stage.most, [])  # −R is singular too
-    with_own, with_beta = right + left, right - left  # in the parity of the activation's curve
-    constants = [own * with_own + of_beta * with_beta, own * with_beta + of_beta * with_own]
-    least_bias = min(x for x in (1, bias, *(layer.bias_var for layer, _ in network.runs)) if x)
-    settled = 80 + max(float(big.ln(kappa / least_bias)), 0.0)
-    exponent = power - (1 if network.tangent else 2)
-    laws = [Geometric(multiprecision.scaled(c), exponent, radius, settled) for c in constants]
-    return Singularity(radius, edges, (laws[is_odd], laws[not is_odd]))
+    """Return R, each layer's values there, and the laws of the even and the odd coefficients.
+
+    With the activation's A and ν, and κ = R·dρ/du, the singular layer has the factor
+
+        w·E[φ′φ′] ≈ w·A/2π·(2κ(1 − u/R))^−ν.
+
+    That multiplies the N that enters the layer, and it multiplies Σ′.
+    """
+    big = multiprecision.context(_BITS)
+    variances = exact_variances(big, network, big.mpf(1))
+    maps, largest_x, radius = _search_backward(big, network, variances)
+    radius = max(radius, 1 + big.mpf(_NEAREST))
+    index = largest_x.index(None)
+    earlier = maps[:index]
+    singular = maps[index]
+    later = maps[index + 1 :]
+
+    # Up to the singular layer, each Σ is the one that the backward search found.
+    state = State.at_input(network, radius)
+    derivative = radius * network.input_var  # R·dΣ/du
+    layers = []
+    for layer_map, x in zip(earlier, largest_x, strict=False):
+        layers.append(layer_map.at_radius(layer_map.covariance(x)))
+        moments = layer_map.moments(x)
+        state = state.after(layer_map.layer, *moments)
+        _, derivative = advance(layer_map.layer, moments, 0, derivative, signal=0)
+    layers.append(singular.at_radius(singular.size))
+
+    nu, height = singular.layer.activation.singularity(singular.size)
+    kappa = derivative / singular.size
+    strength = singular.layer.weight_var * height / (2 * big.pi * (2 * kappa) ** nu * big.gamma(nu))
+    without_beta = strength * (state.tangent if network.tangent else derivative)
+    of_beta = strength * state.of_beta * big.mpf(network.beta) ** 2
+
+    right, later_layers = _hand_on(later, singular.largest_output)
+    left = 0
+    if _is_singular_on_the_left(network, earlier, singular.layer):
+        left, _ = _hand_on(later, 2 * singular.layer.bias_var - singular.largest_output)
+
+    # The term without β has the parity of the activation's curved part, and β's has the other.
+    same_parity = without_beta * (right + left) + of_beta * (right - left)
+    other_parity = without_beta * (right - left) + of_beta * (right + left)
+    if singular.layer.activation.linear:
+        constants = same_parity, other_parity
+    else:
+        constants = other_parity, same_parity
+    exponent = nu - (1 if network.tangent else 2)
+    settled = _settled(big, network, kappa)
+    even, odd = (Geometric(multiprecision.scaled(c), exponent, radius, settled) for c in constants)
+    return Singularity(radius, layers + later_layers, (even, odd))
