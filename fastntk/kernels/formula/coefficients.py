@@ -1,5 +1,8 @@
-"""A formula's coefficients: the head from a circle, the tail from the jumps, and a seam where the
-two agree."""
+"""A formula's coefficients: the head from a circle, and the tail from the jumps across its cuts.
+
+Nothing is known of the formula beforehand, so the two methods check each other: the seam moves out
+until they agree on the orders around it. A formula whose jumps give no tail has only a table.
+"""
 
 import itertools
 import math
@@ -15,160 +18,217 @@ from fastntk.coefficients.interface import FAR, OVERLAP, seam_from
 from fastntk.coefficients.laws import Analytic, Finite, Law, Power, Unknown
 from fastntk.coefficients.remainders import TailRemainders
 from fastntk.kernels.formula import circle, jump, rests
-from fastntk.kernels.formula.function import MOVED, Function, context
+from fastntk.kernels.formula.function import CHECK_BITS, NOISE_BITS, Function, context, toward_one
 from fastntk.series.jets import Jets
 
-_LAST_SEAM = 4096
-_TABLE = (128, 512, 1024)  # the lengths of a table that has no tail
-_AGREEMENT = 2e-14
-_UNSEEN = 1e-12  # of K(1)
+_LAST_SEAM = 4096  # a longer head takes mpmath too long
+_TABLE_LENGTHS = (128, 512, 1024)  # that are tried in turn, for a formula with no tail
+_LONGEST_TABLE = _TABLE_LENGTHS[-1]
+_SECONDS_FOR_LONGEST = 3
+_AGREEMENT = 2e-14  # relative, of head and tail around the seam
+_UNSEEN = 1e-12  # the share of K(1) by which head and tail together may miss it
+_SIGN_SAMPLES = 800  # orders from the seam to FAR, at which the tail's sign is checked
+_LAW_MARGIN = 50  # in log n; only so far past where it has settled does a law replace the tail
+
+
+def _law_of(function: Function, of_parity: jump.Jump) -> Law:
+    """Return the law that a jump shows, unless it is so faint that it must be a rounding."""
+    law = of_parity.law
+    if isinstance(law, Power) and jump.is_faint(function, law):
+        return jump.Rounded()
+    return law
 
 
 class FormulaCoefficients(Coefficients):
+    """Making one examines the formula, and raises a ValueError if it is no kernel."""
+
     last_by_series = _LAST_SEAM
 
     def __init__(self, function: Function) -> None:
         self.function = function
         self._head = self._table(self.seam + OVERLAP).rounded
-        values = jump.sides(function)
-        self._jumps = [jump.Jump(values, parity) for parity in range(2)]
-        self._laws = [
-            jump.Rounded() if isinstance(law, Power) and jump.is_faint(function, law) else law
-            for law in (each.law for each in self._jumps)
-        ]
-        if reason := self._find_seam():
-            self.seam, self.last = 2 * _TABLE[-1], _TABLE[-1] - 1
-            self.why_no_further = f"the formula {reason}, so it has a table and no tail"
+        sides = jump.sides(function)
+        self._jumps = [jump.Jump(sides, parity) for parity in range(2)]
+        self._laws = [_law_of(function, of_parity) for of_parity in self._jumps]
+        self._find_tail()
         self._check_rising()
 
     @memoised
     def _table(self, count: int) -> circle.Table:
         return circle.coefficients(self.function, count)
 
-    def _check_rising(self) -> None:
-        """Without singularities or negative coefficients, a function rises all the way to 1."""
-        big = context(256)
-        values = [big.re(self.function.finite(big, 1 - big.ldexp(1, -k))) for k in range(1, MOVED)]
-        for k, (value, following) in enumerate(itertools.pairwise(values), 2):
-            if following < value - big.ldexp(abs(value), -100):
-                circle.coefficients(self.function, _TABLE[-1])  # which may name the cause
-                raise ValueError(
-                    f"the formula falls before u = {1 - 2.0**-k:.15g}, so it has a singularity "
-                    "inside the unit disc, or a negative coefficient far out"
-                )
+    # The examination
 
-    def _find_seam(self) -> str:
-        """Move the seam out until head and tail agree; or return why there is no tail."""
-        live = [each for each in self._jumps if not isinstance(each.law, Analytic)]
-        if not live:
-            return "has no branch point at ±1"
-        least = max(
-            cuts.steep_reach(each.exponent) * 2 ** min(each.start, 64) + 2 * OVERLAP
-            for each in live
-        )
-        if least > _LAST_SEAM:
+    def _do_without_tail(self, reason: str) -> None:
+        self.seam = 2 * _LONGEST_TABLE
+        self.last = _LONGEST_TABLE - 1
+        self.why_no_further = f"the formula {reason}, so it has a table and no tail"
+
+    def _find_tail(self) -> None:
+        """Set the seam, or else leave the formula with a table alone."""
+        branching = [x for x in self._jumps if not isinstance(x.law, Analytic)]
+        if not branching:
+            self._do_without_tail("has no branch point at ±1")
+            return
+        # Order n draws on the jump up to t = steep_reach/n, and it is known up to t = 2^−start.
+        first_order = max(cuts.steep_reach(x.exponent) * 2 ** min(x.start, 64) for x in branching)
+        least_seam = first_order + 2 * OVERLAP
+        if least_seam > _LAST_SEAM:
             self._laws = [Unknown(), Unknown()]
-            return (
+            self._do_without_tail(
                 "has a branch point just off ±1, as a float constant may cause, or a jump there "
                 "that follows no power"
             )
-        self.seam = seam_from(least)
+            return
+        if not self._move_seam_to_agreement(seam_from(least_seam)):
+            self._do_without_tail(
+                "has a branch point at ±1 in only one of its even and its odd part"
+            )
+            return
+        for parity, law in enumerate(self._laws):
+            if isinstance(law, Analytic):  # its tail is zero, and the head has agreed with that
+                self._laws[parity] = Finite(self.seam - 1)
+        for parity in range(2):
+            self._check_sign(parity)
+        self._check_total()
+
+    def _move_seam_to_agreement(self, first_seam: int) -> bool:
+        """Double the seam until head and tail agree around it.
+
+        Return False if they differ only in a parity that has no jump, and yet does not end.
+        """
+        self.seam = first_seam
         while True:
             count = self.seam + OVERLAP
             if len(self._head) < count:
                 self._head = circle.coefficients(self.function, count).rounded
             n = np.arange(self.seam - 2 * OVERLAP, count)
-            head, tail = self._head[n], self.tail(n.astype(np.float64))[n % 2, n - n[0]]
+            head = self._head[n]
+            tail = self.tail(n.astype(np.float64))[n % 2, np.arange(len(n))]
             with np.errstate(all="ignore"):
                 agree = abs((tail / head).value() - 1) <= _AGREEMENT
             agree |= (head.mantissa == 0) & (tail.mantissa == 0)
             if agree.all():
-                break
+                return True
             if (agree | (tail.mantissa == 0)).all():
-                return "has a branch point at ±1 in only one of its even and its odd part"
+                return False
             if self.seam == _LAST_SEAM:
-                self._check_rising()
+                self._check_rising()  # which may name the cause
                 raise ValueError(
                     f"head and tail never agree up to order {_LAST_SEAM}: the formula has a "
                     "singularity on or inside the unit circle away from ±1, or is too narrow"
                 )
             self.seam = min(2 * self.seam, _LAST_SEAM)
-        for parity, law in enumerate(self._laws):
-            if isinstance(law, Analytic):
-                self._laws[parity] = Finite(self.seam - 1)
-        self._check_signs()
-        self._check_total()
-        return ""
+
+    def _first_negative_order(self, parity: int) -> float | None:
+        """Return where a parity's tail turns negative, by samples and then by bisection."""
+        evens = 2 * np.round(np.geomspace(self.seam, FAR, _SIGN_SAMPLES) / 2)
+        negative = np.flatnonzero(self._tail_of(parity, evens).mantissa < 0)
+        if not len(negative):
+            return None
+        before = evens[max(negative[0] - 1, 0)]
+        after = evens[negative[0]]
+        while True:
+            middle = 2 * ((before + after) // 4)
+            if not before < middle < after:
+                return float(after + parity)
+            if self._tail_of(parity, np.array([middle + parity])).mantissa[0] < 0:
+                after = middle
+            else:
+                before = middle
+
+    def _check_sign(self, parity: int) -> None:
+        order = self._first_negative_order(parity)
+        if order is None:
+            return
+        law = self._laws[parity]
+        if isinstance(law, jump.Rounded):
+            raise ValueError(f"the formula's coefficients turn negative, and {law.words}")
+        raise ValueError(
+            f"the formula is no kernel, as its coefficient of order {order:.16g} is negative"
+        )
 
     def _check_total(self) -> None:
-        """A term that neither the head nor the jumps show, such as u^2000, is missing from K(1)."""
-        if not any(isinstance(law, Unknown) for law in self._laws):
-            whole = Expansion(self)
-            total = Scaled.join(whole.first(2), TailRemainders(whole).series(1)).sum()
-            if abs((total / multiprecision.scaled(self.function.top.real)).value() - 1) > _UNSEEN:
+        """Refuse a formula with a term that neither the head nor the jumps show, such as u^2000."""
+        if any(isinstance(law, Unknown) for law in self._laws):  # then the tail has no known sum
+            return
+        expansion = Expansion(self)
+        total = Scaled.join(expansion.first(2), TailRemainders(expansion).series(1)).sum()
+        share = (total / multiprecision.scaled(self.function.top.real)).value()
+        if abs(share - 1) > _UNSEEN:
+            raise ValueError(
+                "head and tail never agree with the formula, as they do not add up to its "
+                "value at 1: it has a term of high order, or a singularity on the unit circle"
+            )
+
+    def _check_rising(self) -> None:
+        """Refuse a formula that falls on its way to 1, as no series of positive terms does."""
+        big = context(CHECK_BITS)
+        samples = [(u, big.re(self.function.finite(big, u))) for u in toward_one(big)]
+        for (_, earlier), (u, value) in itertools.pairwise(samples):
+            if value < earlier - big.ldexp(abs(earlier), -NOISE_BITS):
+                circle.coefficients(self.function, _LONGEST_TABLE)  # which may name the cause
                 raise ValueError(
-                    "head and tail never agree with the formula, as they do not add up to its "
-                    "value at 1: it has a term of high order, or a singularity on the unit circle"
+                    f"the formula falls before u = {float(u):.15g}, so it has a singularity "
+                    "inside the unit disc, or a negative coefficient far out"
                 )
 
-    def _check_signs(self) -> None:
-        n = 2 * np.round(np.geomspace(self.seam, FAR, 800) / 2)
-        for parity, row in enumerate(self.tail(n).mantissa):
-            if (row < 0).any():
-                low, high = n[max(first := int((row < 0).argmax()), 1) - 1], n[first]
-                while (middle := 2 * ((low + high) // 4)) > low and middle < high:
-                    negative = self.tail(np.array([middle + parity])).mantissa[parity, 0] < 0
-                    low, high = (low, middle) if negative else (middle, high)
-                if isinstance(law := self._laws[parity], jump.Rounded):
-                    raise ValueError(f"the formula's coefficients turn negative, and {law.words}")
-                raise ValueError(
-                    f"the formula is no kernel, as its coefficient of order "
-                    f"{high + parity:.16g} is negative"
-                )
+    # The head, or the table
 
     def series(self, order: int) -> Scaled:
         if order < len(self._head):
             return self._head[: order + 1]
-        if order + 1 in _TABLE:
+        if order + 1 in _TABLE_LENGTHS:  # `log_rests` will want the same table
             return self._table(order + 1).rounded
         return circle.coefficients(self.function, order + 1).rounded
 
+    def stage(self, first: int, stop: int) -> int:
+        if self.last < self.seam:
+            return min(length for length in _TABLE_LENGTHS if length > first)
+        return super().stage(first, stop)
+
+    def seconds(self, length: int) -> float:
+        return float(_SECONDS_FOR_LONGEST * (length / _LONGEST_TABLE) ** 2)
+
     def log_rests(self, stop: int) -> Floats:
-        table = self._table(stop if stop > _TABLE[0] else stop + OVERLAP)
+        # The shortest table is at hand already, as the head, which has a few more orders.
+        table = self._table(stop if stop > _TABLE_LENGTHS[0] else stop + OVERLAP)
         shortened = table._replace(terms=table.terms[:stop])
         return rests.log_rests(self.function, shortened, bounds.ladder(stop))
 
     def jets(self, t: Floats, counts: Integers) -> Jets:
         return rests.jets(self.function, t, counts)
 
-    def seconds(self, length: int) -> float:
-        return float(3 * (length / _TABLE[-1]) ** 2)
-
-    def stage(self, first: int, stop: int) -> int:
-        if self.last < self.seam:
-            return min(length for length in _TABLE if length > first)
-        return super().stage(first, stop)
+    # The tail
 
     def _masses(self, parity: int, reduced: Floats, octaves: Floats) -> Scaled:
+        """Return n·a_n for one parity, at n = reduced·2^octave with `reduced` in [1, 2)."""
         if self._jumps[parity].start == math.inf:
-            return Scaled.of(np.zeros(len(reduced)))
+            return Scaled.zeros(len(reduced))
         return self._jumps[parity].masses(reduced, octaves)
 
+    def _tail_of(self, parity: int, n: Floats) -> Scaled:
+        mantissa, exponent = np.frexp(n)
+        return self._masses(parity, 2 * mantissa, exponent - 1.0) / Scaled.of(n)
+
     def tail(self, n: Floats) -> Scaled:
-        (fraction, shift), rows = np.frexp(n), Scaled(np.empty((2, len(n))), np.empty((2, len(n))))
+        rows = Scaled.empty((2, len(n)))
         for parity in range(2):
-            rows[parity] = self._masses(parity, 2 * fraction, shift - 1.0) / Scaled.of(n)
+            rows[parity] = self._tail_of(parity, n)
         return rows
 
     def far(self, log_n: Floats, law: Law) -> Scaled:
         masses = law.mass(log_n)
-        if isinstance(law, Power) and (early := log_n < law.settled + 50).any():
-            octaves, rest = np.divmod(log_n[early] / math.log(2), 1)
-            masses[early] = self._masses(self._laws.index(law), 2**rest, octaves)
+        if isinstance(law, Power):
+            unsettled = log_n < law.settled + _LAW_MARGIN
+            if unsettled.any():
+                octaves, fraction = np.divmod(log_n[unsettled] / math.log(2), 1)
+                masses[unsettled] = self._masses(self._laws.index(law), 2**fraction, octaves)
         return masses
 
     def laws(self) -> tuple[Law, Law]:
-        return self._laws[0], self._laws[1]
+        even, odd = self._laws
+        return even, odd
 
     def bound(self, n: int, method: str) -> float:
-        return 1e-13
+        return 1e-13  # the circle is as accurate at any order

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-
 from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
@@ -16,55 +14,14 @@ from fastntk.gram.profile import Profile
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import gaps_of
 from fastntk.kernels.base import Kernel
-from fastntk.kernels.formula import pieces
+from fastntk.kernels.formula import values
 from fastntk.kernels.formula.coefficients import FormulaCoefficients
-from fastntk.kernels.formula.function import FROM_M, Function, check_unchanged, context, samples_of
+from fastntk.kernels.formula.function import FROM_M, Function, check_unchanged, samples_of
 from fastntk.kernels.registry import frozen
 from fastntk.kernels.samples import check_signature, name_of
 
 _POLYNOMIAL = 64  # so many zeros after so many orders are taken for the end of a series
-_SAME = 140  # a gap below 2^−140 is only the rounding of a row against itself
-_EDGES = (0, 2, 4, 8, 16, 32, 64, _SAME)  # of the stretches that are fitted, in −log₂ gap
-_NARROWEST = 2.0**-6
-
-
-class _Shortfalls:
-    """1 − K(u)/K(1), fitted in the logarithm of u's gap when a stretch is first needed."""
-
-    def __init__(self, function: Function) -> None:
-        self._function = function
-        self._fitted: dict[tuple[int, int], list[pieces.Piece]] = {}
-
-    def _of(self, value: Any) -> float:
-        return float(1 - value.real / self._function.top.real)
-
-    def _stretch(self, sign: int, k: int) -> list[pieces.Piece]:
-        def sample(places: Floats) -> Floats:
-            big = context(256 + 4 * _EDGES[k + 1])
-            cosines = (sign * (1 - big.mpf(2) ** -big.mpf(s)) for s in places.tolist())
-            return np.array([self._of(self._function(big, u)) for u in cosines])
-
-        if (sign, k) not in self._fitted:
-            self._function.check_unchanged()
-            low = _EDGES[k]
-            found = pieces.fit(sample, low, _EDGES[k + 1], _NARROWEST, size=1.0)
-            if not found or found[-1].low > low:
-                raise ValueError(
-                    f"no polynomial fits the formula within {2.0**-low:.1g} of u = {sign}, where a "
-                    "float constant may have moved a branch point"
-                )
-            self._fitted[sign, k] = found
-        return self._fitted[sign, k]
-
-    def __call__(self, gaps: Floats) -> Floats:
-        rows, places = np.zeros((2, len(gaps))), -np.log2(abs(gaps))
-        rows[0, gaps < 0] = self._of(self._function.bottom)
-        signs, stretches = np.sign(gaps), np.searchsorted(_EDGES[1:], places)
-        for sign, k in {*zip(signs.tolist(), stretches.tolist(), strict=True)}:
-            if k < len(_EDGES) - 1:
-                chosen = (signs == sign) & (stretches == k)
-                rows[0, chosen] = pieces.evaluate(self._stretch(int(sign), k), places[chosen])
-        return rows
+_IMAGINARY = 1e-15  # of K(1); an imaginary part above this is more than a rounding
 
 
 @frozen
@@ -103,15 +60,6 @@ class Formula(Kernel):
     def __getstate__(self) -> dict[str, Any]:
         return {"f": self.f, "_samples": self._samples}
 
-    @property
-    def _expansion(self) -> Expansion:
-        self._examined.function.check_unchanged()
-        return self._table
-
-    @cached
-    def _table(self) -> Expansion:
-        return Expansion(self._examined, self._trace)
-
     def parameters(self) -> dict[str, Any]:
         return {"f": self.f}
 
@@ -128,17 +76,28 @@ class Formula(Kernel):
     def _examined(self) -> FormulaCoefficients:
         return FormulaCoefficients(Function(self.f, self._samples))
 
-    @cached
-    def _profile(self) -> Profile:
-        return Profile((1.0, 0.0), _Shortfalls(self._examined.function))
+    @property
+    def _function(self) -> Function:
+        """The formula, once the whole examination has found it to be a kernel."""
+        return self._examined.function
 
     def _expand(self) -> Coefficients:
         return self._examined
 
+    @cached
+    def _cached_expansion(self) -> Expansion:
+        return Expansion(self._examined, self._trace)
+
+    @property
+    def _expansion(self) -> Expansion:
+        """The coefficients so far. Even those are refused once the formula has changed."""
+        self._function.check_unchanged()
+        return self._cached_expansion
+
     def _trace(self) -> Scaled:
-        self._examined.function.check_unchanged()
-        top = self._examined.function.top
-        if abs(top.imag) > 1e-15 * top.real:
+        self._function.check_unchanged()
+        top = self._function.top
+        if abs(top.imag) > _IMAGINARY * top.real:
             raise ValueError(
                 "the formula is not real at u = 1, as a float constant has moved a branch point "
                 f"inside; {FROM_M}"
@@ -146,16 +105,21 @@ class Formula(Kernel):
         return multiprecision.scaled(top.real)
 
     def _finite_orders(self, parity: int) -> list[int] | None:
-        """No law says that a formula is a polynomial. Its table ends early if it is one."""
         if self._expansion.has_tail:
             return super()._finite_orders(parity)
+        # No law says that a formula is a polynomial, but its table then ends early.
         orders = self._orders_below(2 * _POLYNOMIAL, parity)
         return orders if max(orders, default=0) < _POLYNOMIAL else None
 
+    @cached
+    def _profile(self) -> Profile:
+        return values.profile(self._function)
+
     def _at(self, gaps: Floats) -> Floats:
-        values = self._profile.values(gaps)
-        values *= float(self._examined.function.top.real)
-        return values
+        """Turn a tile of gaps into the kernel's values, in place."""
+        tile = self._profile.values(gaps)
+        tile *= float(self._function.top.real)
+        return tile
 
     def _values(self, u: Floats) -> Floats:
         self._refuse_overflow()

@@ -10,7 +10,8 @@ from fastntk._numerics.chebyshev import Fit, points
 from fastntk._runtime.types import Floats
 
 _FIT = Fit(points(24, bits=20), terms=24)
-_TOLERANCE = 1e-15
+_TOLERANCE = 1e-15  # of the last terms of a series
+_LAST_TERMS = 3  # that must all be small, as one alone may be so by chance or by symmetry
 _FLAT = 16.0  # the widest ratio of sizes on a piece that is fitted to relative accuracy
 
 
@@ -20,30 +21,51 @@ class Piece(NamedTuple):
     series: Floats
 
 
-def fit(
-    sample: Callable[[Floats], Floats], low: float, high: float, narrowest: float, size: float = 0.0
-) -> list[Piece]:
-    """Return pieces from `high` downward, while they fit to eps of `size` or of their values."""
-    values = sample((low + high) / 2 + (high - low) / 2 * _FIT.points)
-    (series, middle), top = _FIT(values), size or abs(values).max()
+def _fit_one(
+    sample: Callable[[Floats], Floats], lower: float, upper: float, size: float
+) -> Piece | None:
+    """Return one piece for the whole interval, or None if it would not be accurate enough."""
+    values = sample((lower + upper) / 2 + (upper - lower) / 2 * _FIT.points)
+    series, middle = _FIT(values)
     series[0] += middle
-    is_flat = size or top <= _FLAT * abs(values).min() or high - low <= 1
-    if is_flat and abs(series[-3:]).max() <= _TOLERANCE * top:
-        return [Piece(low, high, series)]
-    if high - low <= narrowest:
+    if not size:
+        size = abs(values).max()
+        # A narrow piece need not be flat, as the function may have a zero there.
+        if upper - lower > 1 and size > _FLAT * abs(values).min():
+            return None
+    has_converged = abs(series[-_LAST_TERMS:]).max() <= _TOLERANCE * size
+    return Piece(lower, upper, series) if has_converged else None
+
+
+def fit(
+    sample: Callable[[Floats], Floats],
+    lower: float,
+    upper: float,
+    narrowest: float,
+    size: float = 0.0,
+) -> list[Piece]:
+    """Return pieces from `upper` downward, to `lower` or until one of the narrowest does not fit.
+
+    They are right to eps of `size` if that is given, and else to eps of the function's values.
+    """
+    if piece := _fit_one(sample, lower, upper, size):
+        return [piece]
+    if upper - lower <= narrowest:
         return []
-    half = (low + high) / 2
-    upper = fit(sample, half, high, narrowest, size)
-    reached = upper and upper[-1].low == half
-    return upper + (fit(sample, low, half, narrowest, size) if reached else [])
+    middle = (lower + upper) / 2
+    pieces = fit(sample, middle, upper, narrowest, size)
+    if pieces and pieces[-1].low == middle:
+        pieces += fit(sample, lower, middle, narrowest, size)
+    return pieces
 
 
 def evaluate(pieces: list[Piece], x: Floats) -> Floats:
-    """Take pieces that descend. Beyond their ends the function counts as constant."""
-    values, x = np.empty(len(x)), np.clip(x, pieces[-1].low, pieces[0].high)
-    for low, high, series in pieces:
-        if (inside := (low <= x) & (x <= high)).any():
-            values[inside] = chebyshev.chebval(
-                (2 * x[inside] - (low + high)) / (high - low), series
-            )
+    """Return the function that `fit` gave as pieces. Beyond their ends it counts as constant."""
+    x = np.clip(x, pieces[-1].low, pieces[0].high)
+    values = np.empty(len(x))
+    for lower, upper, series in pieces:
+        inside = (lower <= x) & (x <= upper)
+        if inside.any():
+            centred = (2 * x[inside] - (lower + upper)) / (upper - lower)
+            values[inside] = chebyshev.chebval(centred, series)
     return values
