@@ -11,6 +11,15 @@ from fastntk.rkhs import ratios, wording
 from fastntk.rkhs.search import Bound
 
 
+def _log_constant(bound: Bound) -> float:
+    """Return the logarithm of a constant, or raise an error that says why there is no float."""
+    if bound.refusal:
+        raise ValueError(f"the inclusion holds, but its constant is unknown: {bound.refusal}")
+    if bound.finite and bound.log == math.inf:
+        raise OverflowError("the inclusion holds, but its constant is beyond exp(1e300)")
+    return bound.log
+
+
 @dataclass(frozen=True, repr=False)
 class Comparison:
     """How the RKHS of `a` stands to that of `b`.
@@ -38,31 +47,41 @@ class Comparison:
 
     @property
     def relation(self) -> str:
-        inside, around = (bound.finite for bound in self.bounds)
-        return (("incomparable", "larger"), ("smaller", "equal"))[inside][around]
+        a_in_b, b_in_a = self.bounds
+        if a_in_b.finite:
+            return "equal" if b_in_a.finite else "smaller"
+        return "larger" if b_in_a.finite else "incomparable"
 
     @property
     def variable(self) -> str:
         """What the places of the constants count: "n", "degree" or "t"."""
-        return "t" if self.domain == "euclidean" else "degree" if self.dim else "n"
+        if self.domain == "euclidean":
+            return "t"
+        return "degree" if self.dim else "n"
 
-    def _log(self, which: int) -> float:
-        bound = self.bounds[which]
-        if bound.refusal:
-            raise ValueError(f"the inclusion holds, but its constant is unknown: {bound.refusal}")
-        if bound.finite and bound.log == math.inf:
-            raise OverflowError("the inclusion holds, but its constant is beyond exp(1e300)")
-        return bound.log
+    @property
+    def log_a_in_b(self) -> float:
+        return _log_constant(self.bounds[0])
 
-    def _place(self, which: int) -> Any:
-        return self.bounds[which].place(whole=self.variable != "t")
+    @property
+    def log_b_in_a(self) -> float:
+        return _log_constant(self.bounds[1])
 
-    log_a_in_b = property(lambda self: self._log(0))
-    log_b_in_a = property(lambda self: self._log(1))
-    a_in_b = property(lambda self: multiprecision.exp(self._log(0)))
-    b_in_a = property(lambda self: multiprecision.exp(self._log(1)))
-    a_in_b_at = property(lambda self: self._place(0))
-    b_in_a_at = property(lambda self: self._place(1))
+    @property
+    def a_in_b(self) -> Any:
+        return multiprecision.exp(self.log_a_in_b)
+
+    @property
+    def b_in_a(self) -> Any:
+        return multiprecision.exp(self.log_b_in_a)
+
+    @property
+    def a_in_b_at(self) -> Any:
+        return self.bounds[0].place(whole=self.variable != "t")
+
+    @property
+    def b_in_a_at(self) -> Any:
+        return self.bounds[1].place(whole=self.variable != "t")
 
     def __str__(self) -> str:
         return wording.sentences(self)
@@ -87,8 +106,10 @@ def compare(a: Kernel, b: Kernel, dim: int | None = None, domain: str = "sphere"
     >>> fastntk.compare(fastntk.NTK(depth=4, beta=1), fastntk.Laplace())
     <Comparison: equal, a_in_b = 16.5824866074 at n = 0, b_in_a = 0.157079632679 in the limit>
     """
-    a, b = check_kernel("a", a), check_kernel("b", b)
-    dim = dim if dim is None else checks.dim(dim)
+    a = check_kernel("a", a)
+    b = check_kernel("b", b)
+    if dim is not None:
+        dim = checks.dim(dim)
     domain = checks.choice("domain", domain, limits.DOMAINS)
     ratio = ratios.deciding(a, b, dim, domain)
     return Comparison(a, b, dim, domain, (ratio.supremum(1), ratio.supremum(-1)))

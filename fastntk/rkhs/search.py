@@ -1,4 +1,9 @@
-"""The supremum of a ratio of two positive sequences, or of two densities, over an endless range."""
+"""The supremum of a ratio of two positive sequences, or of two densities, over an endless range.
+
+A *place* is an order, a degree or a t, and x is its logarithm. The supremum is the largest of three
+things: the ratios that are listed at the first places, the limit, and the peaks between the two.
+Those are found on a grid in x, and are then narrowed.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -7,103 +12,129 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastntk._numerics import multiprecision
+from fastntk._runtime.cached import memoised
 from fastntk._runtime.types import Floats
 
 _ZOOM = 9  # points in each narrowing of a bracket, which shrinks fourfold
-_WHOLE_BELOW = 2.0**44  # exp(log n) still rounds to n
+_WHOLE_BELOW = 2.0**44  # up to here exp(log n) still rounds to n
+_EQUAL = 1e-14  # logarithms in the head that are this close count as equal
 
 
 class Bound(NamedTuple):
-    """A supremum, by the logarithms of its size and of its place: inf in the limit, −inf at 0."""
+    """A supremum, by the logarithms of its size and of its place."""
 
     log: float
-    log_place: float
+    log_place: float  # inf for the limit, and −inf for the place 0
     finite: bool = True  # `log` may be inf all the same, if even it is too large for float64
     refusal: str = ""  # why a finite supremum cannot be given
     parity: int | None = None  # of a peak's place, whose logarithm may be too coarse to tell
 
     def place(self, whole: bool) -> Any:
+        """Return the place, as an int if it is `whole` and a float holds it; or None if unknown."""
         if not self.finite or self.refusal:
             return None
         place = multiprecision.exp(self.log_place)
-        if not (whole and place < 2**53):
+        if not whole or place >= 2**53:
             return place
-        return (
-            round(place)
-            if self.parity is None
-            else 2 * round((place - self.parity) / 2) + self.parity
-        )
+        if self.parity is None:
+            return round(place)
+        return 2 * round((place - self.parity) / 2) + self.parity
 
 
 UNBOUNDED = Bound(math.inf, math.nan, finite=False)
 
 
+def unknown(refusal: str) -> Bound:
+    """Return a supremum that is finite, but that for this reason cannot be found."""
+    return Bound(math.nan, math.nan, refusal=refusal)
+
+
 def log_of(places: Floats) -> Floats:
+    """Return the logarithms of places, of which some may be 0."""
     with np.errstate(divide="ignore"):
         return np.log(places)
+
+
+def signed(logs: Floats, sign: int) -> Floats:
+    """Return the logarithms of a ratio or of its reciprocal, with −inf for the NaN of 0/0."""
+    return np.fmax(sign * logs, -np.inf)
 
 
 class Ratio(ABC):
     """Logarithms of a ratio: listed at first, then smooth in x = log(place), with a limit.
 
-    There is a curve for each parity. NaN stands for 0/0, which bounds nothing.
+    A sequence has a curve for each parity. NaN stands for 0/0, which bounds nothing.
     """
 
     head: Floats  # at the places 0, 1, 2, …
     limits: Floats  # one for each curve
     grid: Floats  # of x: fine enough to show each peak, and beyond its ends there is none
     width = 0.0  # in x, of the features of a curve whose places are not whole
-    whole = True  # the places are whole numbers
+    whole = True  # whether the places are whole numbers
     noise = 1e-12  # a peak must beat the limit by this much to count as one
-    _samples: list[tuple[Floats, Floats]] | None = None
 
     @abstractmethod
     def curve(self, x: Floats, parity: int) -> Floats:
-        """Return the logarithm of the ratio at places that `snap` has given."""
+        """Return the logarithm of the ratio, at values of x that `snap` has given."""
 
     def snap(self, x: Floats, parity: int) -> Floats:
-        """Move each x to the nearest place of this parity, and drop repeats."""
+        """Move each x to the nearest place of this parity. Return them in order, each once."""
         if self.whole:
             places = np.exp(np.minimum(x, math.log(2 * _WHOLE_BELOW)))
-            nearest = 2 * np.round((places - parity) / 2 + 1e-9) + parity
+            nearest = 2 * np.round((places - parity) / 2 + 1e-9) + parity  # a tie goes up
             x = np.where(places < _WHOLE_BELOW, np.log(nearest), x)
         return np.unique(x)
 
-    def _sample(self) -> list[tuple[Floats, Floats]]:
-        grids = [self.snap(self.grid, parity) for parity in range(len(self.limits))]
-        return [(x, self.curve(x, parity) if len(x) else x) for parity, x in enumerate(grids)]
-
-    def _climb(self, low: float, high: float, sign: int, parity: int) -> Bound:
-        while True:
-            x = self.snap(np.linspace(low, high, _ZOOM), parity)
-            y = np.fmax(sign * self.curve(x, parity), -np.inf)
-            top = int(y.argmax())
-            around = slice(max(top - 1, 0), top + 2)
-            flat = y[top] == -np.inf or y[top] - y[around].min() < self.noise / 100
-            if flat or (x[around][0], x[around][-1]) == (low, high):
-                return Bound(float(y[top]), float(x[top]), parity=parity)
-            low, high = x[around][0], x[around][-1]
-
     def supremum(self, sign: int) -> Bound:
-        """Return that of the ratio if sign = 1, and that of its reciprocal if sign = −1."""
-        head, limit = np.fmax(sign * self.head, -np.inf), np.fmax(sign * self.limits, -np.inf).max()
-        highest = head.max(initial=-np.inf)
-        if max(highest, limit) == np.inf:
+        """Return the supremum of the ratio if sign = 1, and of its reciprocal if sign = −1."""
+        head = signed(self.head, sign)
+        in_head = head.max(initial=-np.inf)
+        limit = signed(self.limits, sign).max()
+        if max(in_head, limit) == np.inf:
             return UNBOUNDED
         best = Bound(float(limit), math.inf)
-        if len(head) and highest >= limit - self.noise:
-            first = (head >= highest - 1e-14).argmax()  # of equal values, name the first
-            best = Bound(float(max(highest, limit)), float(log_of(first)))
-        self._samples = self._samples or self._sample()
-        for parity, (x, y) in enumerate(self._samples):
-            y = np.fmax(sign * y, -np.inf)
-            around = np.pad(y, 1, "reflect") if len(y) else np.empty(2)
-            higher, lower = np.maximum(around[:-2], around[2:]), np.minimum(around[:-2], around[2:])
-            peaks = np.flatnonzero((y >= higher) & (y > -np.inf))
-            for i in peaks[np.argsort(-y[peaks])].tolist():
-                # Between samples, a smooth peak rises by less than it falls to the lower neighbour.
-                if 2 * y[i] - lower[i] > best.log + self.noise:
-                    peak = self._climb(x[max(i - 2, 0)], x[min(i + 2, len(x) - 1)], sign, parity)
-                    if peak.log > best.log + self.noise:
-                        best = peak
+        if len(head) and in_head >= limit - self.noise:
+            first_place = (head >= in_head - _EQUAL).argmax()
+            best = Bound(float(max(in_head, limit)), float(log_of(first_place)))
+        for parity in range(len(self.limits)):
+            best = self._with_peaks(best, sign, parity)
         return best
+
+    @memoised
+    def _on_grid(self, parity: int) -> tuple[Floats, Floats]:
+        """Return a curve's x and its logarithms there, which both signs share."""
+        x = self.snap(self.grid, parity)
+        return x, self.curve(x, parity) if len(x) else np.empty(0)
+
+    def _with_peaks(self, best: Bound, sign: int, parity: int) -> Bound:
+        """Return the highest of a curve's peaks, or the best bound so far if none beats that."""
+        x, logs = self._on_grid(parity)
+        if not len(x):
+            return best
+        y = signed(logs, sign)
+        padded = np.pad(y, 1, "reflect")
+        higher_neighbour = np.maximum(padded[:-2], padded[2:])
+        lower_neighbour = np.minimum(padded[:-2], padded[2:])
+        peaks = np.flatnonzero((y >= higher_neighbour) & (y > -np.inf))
+        for i in peaks[np.argsort(-y[peaks])].tolist():
+            # Between samples, a smooth peak rises by less than it falls to the lower neighbour.
+            ceiling = 2 * y[i] - lower_neighbour[i]
+            if ceiling > best.log + self.noise:
+                peak = self._narrow(x[max(i - 2, 0)], x[min(i + 2, len(x) - 1)], sign, parity)
+                if peak.log > best.log + self.noise:
+                    best = peak
+        return best
+
+    def _narrow(self, lower: float, upper: float, sign: int, parity: int) -> Bound:
+        """Return the peak in a bracket, which shrinks until it is flat or has no place to spare."""
+        while True:
+            x = self.snap(np.linspace(lower, upper, _ZOOM), parity)
+            y = signed(self.curve(x, parity), sign)
+            top = int(y.argmax())
+            before = max(top - 1, 0)
+            after = min(top + 1, len(x) - 1)
+            is_flat = y[top] == -np.inf or y[top] - min(y[before], y[after]) < self.noise / 100
+            if is_flat or (x[before], x[after]) == (lower, upper):
+                return Bound(float(y[top]), float(x[top]), parity=parity)
+            lower = x[before]
+            upper = x[after]
