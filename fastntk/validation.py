@@ -1,4 +1,8 @@
-"""The fast paths, held against the mpmath reference and the documented bounds."""
+"""The fast paths, held against the mpmath reference and the bounds of docs/accuracy.md.
+
+Each `check_…` function compares many values of one kind, and keeps the worst as a `Check`.
+`validate` is for users, and campaigns call the same functions on random cases.
+"""
 
 import importlib
 import math
@@ -14,17 +18,25 @@ from fastntk._numerics.multiprecision import precise
 from fastntk._runtime.types import Big, Floats
 from fastntk.kernels.base import Kernel, check_kernel
 from fastntk.kernels.family import LOG_LARGEST
-from fastntk.reference.functions import remainders_after
+from fastntk.reference.functions import remainders_after, value_at_one
 from fastntk.reference.tools import context
 from fastntk.spectrum import interpolation, remainders
 
 DEGREE = 30  # the last one checked, unless another is asked for
 DIGITS = 18  # of the reference's coefficients
 FEWER_DIGITS = 15  # of its eigenvalues and Gram entries
+
 _DENSE = 1023  # every order up to here is checked
 _SPREAD = 12  # pairs of an even and an odd order beyond that
-_TINY = 2.0**-1022  # a float below this has fewer digits, so errors there count against this
-_PLACES = {
+_SMALLEST_NORMAL = 2.0**-1022  # a smaller float has fewer digits, so its error counts against this
+_LOG_SPACINGS = 4  # the least bound on a logarithm, in spacings of the floats around it
+_CUBE_BOUND = 1e-11
+_GRAM_BOUND = 1e-12  # of √(K_ii K_jj)
+_FLOAT32_ROUNDING = 2.0**-24
+_HOPELESS = 1e300  # stands for an infinite error, which JSON cannot hold
+_WORST_RANKED = 1e200  # larger errors rank alike, so that an error over its bound stays finite
+# What a check's `where` counts, by a word in its kind. For any other kind it is an order.
+_WHERE_NOUNS = {
     "eigenvalues": "degree",
     "traces": "degree",
     "Gram": "entry",
@@ -33,7 +45,6 @@ _PLACES = {
     "predictions": "time and row",
     "leave-one-out": "ridge",
 }
-_HOPELESS = 1e300  # stands for an infinite error, which JSON cannot hold
 
 
 @dataclass(frozen=True)
@@ -51,15 +62,16 @@ class Check:
         return self.error <= self.bound
 
     def __str__(self) -> str:
-        place = next((name for word, name in _PLACES.items() if word in self.kind), "n =")
+        noun = next((noun for word, noun in _WHERE_NOUNS.items() if word in self.kind), "n =")
         return (
-            f"{self.count:,} {self.kind}, worst error {self.error:.2g} at {place} {self.where} "
+            f"{self.count:,} {self.kind}, worst error {self.error:.2g} at {noun} {self.where} "
             f"(bound {self.bound:.2g})"
         )
 
 
-def worst(found: Iterable[Check]) -> Check:
-    return max(found, key=lambda check: check.error / check.bound)
+def worst(candidates: Iterable[Check]) -> Check:
+    """Return the check whose error is largest against its bound."""
+    return max(candidates, key=lambda check: check.error / check.bound)
 
 
 @dataclass(frozen=True)
@@ -69,14 +81,28 @@ class Report:
     kernel: Kernel
     checks: tuple[Check, ...]
 
-    ok = property(lambda self: all(check.ok for check in self.checks))
-    count = property(lambda self: sum(check.count for check in self.checks))
-    error = property(lambda self: worst(self.checks).error)
-    where = property(lambda self: worst(self.checks).where)
-    bound = property(lambda self: worst(self.checks).bound)
+    @property
+    def ok(self) -> bool:
+        return all(check.ok for check in self.checks)
+
+    @property
+    def count(self) -> int:
+        return sum(check.count for check in self.checks)
+
+    @property
+    def error(self) -> float:
+        return worst(self.checks).error
+
+    @property
+    def where(self) -> Any:
+        return worst(self.checks).where
+
+    @property
+    def bound(self) -> float:
+        return worst(self.checks).bound
 
     def __bool__(self) -> bool:
-        return bool(self.ok)
+        return self.ok
 
     def __str__(self) -> str:
         verdict = "ok" if self.ok else "FAILED"
@@ -84,110 +110,156 @@ class Report:
 
 
 def summarise(kind: str, errors: Sequence[Big], bounds: Any, places: Sequence[Any]) -> Check:
+    """Return the worst of some errors as a check. They have one bound, or one for each."""
     sizes = np.fmin([float(abs(error)) for error in errors], _HOPELESS)  # NaN fails too
     bounds = np.broadcast_to(bounds, sizes.shape)
-    i = int((np.minimum(sizes, 1e200) / bounds).argmax())
+    i = int((np.minimum(sizes, _WORST_RANKED) / bounds).argmax())
     return Check(kind, len(sizes), float(sizes[i]), float(bounds[i]), places[i])
 
 
 def _log_errors(logs: Floats, exact: Sequence[Big], bounds: Any) -> tuple[list[Big], Floats]:
-    """Return the errors of logarithms, and their bounds, which are at least four spacings."""
+    """Return the errors of logarithms, and the bounds widened to what floats so large can meet."""
     big = precise()
-    true = [big.ln(big.convert(x)) for x in exact]
-    errors = [0 if x == log else x - log for log, x in zip(logs.tolist(), true, strict=True)]
-    spacings = np.array([math.ulp(float(x)) if big.isfinite(x) else 0 for x in true])
-    return errors, np.maximum(bounds, 4 * spacings)
+    exact_logs = [big.ln(big.convert(value)) for value in exact]
+    errors = [
+        0 if exact_log == log else exact_log - log  # both may be −inf
+        for log, exact_log in zip(logs.tolist(), exact_logs, strict=True)
+    ]
+    spacings = np.array([math.ulp(float(x)) if big.isfinite(x) else 0 for x in exact_logs])
+    return errors, np.maximum(bounds, _LOG_SPACINGS * spacings)
 
 
-def _looked_up(kernel: Kernel, dense: int, far: list[int], method: str, log: bool) -> Floats:
-    orders = [*range(dense + 1), *far]
+def _fast_coefficients(
+    kernel: Kernel, last_dense: int, far: list[int], method: str, log: bool
+) -> Floats:
+    """Return the coefficients under test, at the orders 0 … last_dense and then those in `far`."""
+    orders = [*range(last_dense + 1), *far]
     if max(orders) <= limits.ORDER_BY_SERIES:
         return kernel.taylor(max(orders), method, log)[orders]
     # `coefficient` gives the bits that a table would hold.
-    return np.append(kernel.taylor(dense, method, log), kernel.coefficient(far, log))
+    return np.append(kernel.taylor(last_dense, method, log), kernel.coefficient(far, log))
 
 
-def _neighbours(orders: list[int], exact: list[Big]) -> list[Big]:
-    """Return the largest known coefficient within a swing, about √n orders, of each."""
-    places, sizes = np.array(orders), np.array(exact, object)
-    return [sizes[abs(places - n) <= 2 + math.sqrt(n)].max() for n in orders]
+def _largest_nearby(orders: list[int], exact: list[Big]) -> list[Big]:
+    """Return the largest known coefficient within a swing, about √n orders, of each order."""
+    known_orders = np.array(orders)
+    values = np.array(exact, object)
+    return [values[abs(known_orders - n) <= 2 + math.sqrt(n)].max() for n in orders]
+
+
+def _relative_error(value: float, exact: Big, size: Big) -> Big:
+    """Return a value's error over a size. An exact zero must be met exactly."""
+    if not exact:
+        return math.inf if value else 0.0
+    return (precise().mpf(value) - exact) / max(size, _SMALLEST_NORMAL)
 
 
 def check_coefficients(kernel: Kernel, table: list[Big], far: list[int], method: str) -> Check:
     """Check the orders in a reference `table` and those in `far`; beyond float64, by logarithms."""
-    dense, big = len(table) - 1, precise()
-    orders, exact = [*range(dense + 1), *far], table + reference.coefficient(kernel, far, DIGITS)
-    bounds = np.array([kernel._expansion.source.bound(n, method) for n in orders])
-    errors: list[Big] = [0.0] * len(orders)
-    if fits := kernel.trace(log=True) < LOG_LARGEST:
-        values = _looked_up(kernel, dense, far, method, log=False).tolist()
-        sizes = _neighbours(orders, exact) if kernel._expansion.source.swings else exact
-        errors = [
-            (big.mpf(value) - true) / max(size, _TINY) if true else value and math.inf
-            for value, true, size in zip(values, exact, sizes, strict=True)
-        ]
-    if outside := [i for i, true in enumerate(exact) if not fits or 0 < true < _TINY]:
-        logs = _looked_up(kernel, dense, far, method, log=True)[outside]
-        found = _log_errors(logs, [exact[i] for i in outside], bounds[outside])
-        for i, error, bound in zip(outside, *found, strict=True):
-            if not abs(error) / bound <= abs(errors[i]) / bounds[i]:
-                errors[i], bounds[i] = error, bound
+    source = kernel._expansion.source
+    last_dense = len(table) - 1
+    orders = [*range(last_dense + 1), *far]
+    exact = table + reference.coefficient(kernel, far, DIGITS)
+    bounds = np.array([source.bound(n, method) for n in orders])
+
+    errors: list[Big]
+    if kernel.trace(log=True) < LOG_LARGEST:
+        values = _fast_coefficients(kernel, last_dense, far, method, log=False).tolist()
+        sizes = _largest_nearby(orders, exact) if source.swings else exact
+        errors = list(map(_relative_error, values, exact, sizes))
+        by_logs = [i for i, value in enumerate(exact) if 0 < value < _SMALLEST_NORMAL]
+    else:
+        errors = [0.0] * len(orders)
+        by_logs = list(range(len(orders)))
+
+    if by_logs:
+        logs = _fast_coefficients(kernel, last_dense, far, method, log=True)[by_logs]
+        log_errors, log_bounds = _log_errors(logs, [exact[i] for i in by_logs], bounds[by_logs])
+        for i, error, bound in zip(by_logs, log_errors, log_bounds, strict=True):
+            is_no_worse = abs(error) / bound <= abs(errors[i]) / bounds[i]
+            if not is_no_worse:  # so that NaN is kept
+                errors[i] = error
+                bounds[i] = bound
     kind = "composed coefficients" if method == "series" else "coefficients"
     return summarise(kind, errors, bounds, orders)
 
 
 def check_eigenvalues(kernel: Kernel, dim: int, exact: list[Big]) -> Check:
-    logs = kernel.eigenvalues(dim, len(exact) - 1, log=True)
-    errors, bounds = _log_errors(logs, exact, interpolation.bound(dim, len(exact) - 1))
-    return summarise("eigenvalues", errors, bounds, range(len(exact)))
+    """Check the eigenvalues on a sphere against the reference's, from degree 0 on."""
+    degree = len(exact) - 1
+    logs = kernel.eigenvalues(dim, degree, log=True)
+    errors, bounds = _log_errors(logs, exact, interpolation.bound(dim, degree))
+    return summarise("eigenvalues", errors, bounds, range(degree + 1))
 
 
 def check_cube(kernel: Kernel, dim: int, degree: int) -> Check:
+    """Check the eigenvalues on a cube, up to a degree."""
     exact = reference.eigenvalues(kernel, dim, degree, FEWER_DIGITS, domain="cube")
-    errors, bounds = _log_errors(kernel.eigenvalues(dim, degree, True, domain="cube"), exact, 1e-11)
+    logs = kernel.eigenvalues(dim, degree, log=True, domain="cube")
+    errors, bounds = _log_errors(logs, exact, _CUBE_BOUND)
     return summarise("eigenvalues on the cube", errors, bounds, range(degree + 1))
 
 
 def check_remainders(kernel: Kernel, dim: int | None, terms: list[Big], digits: int) -> Check:
-    """Check those after each of the reference's `terms`, which have so many digits."""
-    top = reference.gram(kernel, [[1]], digits)[0][0]
+    """Check the remainder after each of the reference's `terms`, which have so many digits.
+
+    The terms are coefficients, or with `dim` eigenvalues.
+    """
+    top = value_at_one(kernel, digits)
     exact = remainders_after(context(digits + 5), top, terms, dim)
     logs = kernel.remainder(np.arange(len(terms)), dim, log=True)
     errors, bounds = _log_errors(logs, [abs(x) for x in exact], remainders.bound(dim))
-    for i in np.flatnonzero(logs == -np.inf):  # a subtraction cannot give an exact zero
-        errors[i], bounds[i] = exact[i] / top * 10 ** (digits - 11), remainders.bound(dim)
+    # A subtraction cannot give an exact zero. Where one is claimed, the difference counts against
+    # the least remainder of which the reference would know 11 digits.
+    for i in np.flatnonzero(logs == -np.inf):
+        errors[i] = exact[i] / top * 10 ** (digits - 11)
+        bounds[i] = remainders.bound(dim)
     return summarise("traces" if dim else "remainders", errors, bounds, range(len(terms)))
 
 
-def _gram_check(kind: str, matrices: list[Any], exact: list[list[Big]]) -> Check:
-    big, number = precise(), np.finfo(matrices[0].dtype)
-    sizes = [big.sqrt(big.convert(row[i])) for i, row in enumerate(exact)]
-    entries = [entry for matrix in matrices for entry in np.ndenumerate(matrix)]
-    errors = [
-        (big.mpf(float(x)) - exact[i][j]) / max(sizes[i] * sizes[j], float(number.tiny))
-        for (i, j), x in entries
-    ]
-    bound = 1e-12 + (2.0**-24 if number.bits == 32 else 0)
-    return summarise(kind, errors, bound, [list(place) for place, _ in entries])
+def _check_matrices(kind: str, matrices: list[Any], exact: list[list[Big]]) -> Check:
+    """Check matrices of one type, which should all be the exact one to a share of √(K_ii K_jj)."""
+    big = precise()
+    dtype = matrices[0].dtype
+    smallest = float(np.finfo(dtype).smallest_normal)
+    norms = [big.sqrt(big.convert(row[i])) for i, row in enumerate(exact)]
+    errors = []
+    places = []
+    for matrix in matrices:
+        for (i, j), entry in np.ndenumerate(matrix):
+            size = max(norms[i] * norms[j], smallest)
+            errors.append((big.mpf(float(entry)) - exact[i][j]) / size)
+            places.append([i, j])
+    bound = _GRAM_BOUND + _FLOAT32_ROUNDING if dtype == np.float32 else _GRAM_BOUND
+    return summarise(kind, errors, bound, places)
 
 
-def _holds(kind: Any, exact: list[list[Big]]) -> bool:
+def _fits_in(dtype: Any, exact: list[list[Big]]) -> bool:
     """Say whether a matrix's diagonal lies within a type's range; `gram` refuses any other."""
-    least, most = 2 * float(np.finfo(kind).smallest_normal), float(np.finfo(kind).max) / 2
+    least = 2 * float(np.finfo(dtype).smallest_normal)
+    most = float(np.finfo(dtype).max) / 2
     return all(least < row[i] < most for i, row in enumerate(exact) if row[i])
 
 
 def check_gram(kernel: Kernel, points: Any) -> list[Check]:
     """Check `gram(X)`, and `gram(X, Y)` for an equal Y; also in float32, and sparse."""
     exact = reference.gram(kernel, points, FEWER_DIGITS)
-    if not _holds(np.float64, exact):
+    if not _fits_in(np.float64, exact):
         return []
-    matrices = {"Gram entries": [kernel.gram(points), kernel.gram(points, points.copy())]}
-    if _holds(np.float32, exact):
-        matrices["float32 Gram entries"] = [kernel.gram(points, dtype=np.float32)]
-    rows = importlib.import_module("scipy.sparse").csr_array(points)
-    matrices["sparse Gram entries"] = [kernel.gram(rows), kernel.gram(rows, points)]
-    return [_gram_check(kind, found, exact) for kind, found in matrices.items()]
+    by_kind = {"Gram entries": [kernel.gram(points), kernel.gram(points, points.copy())]}
+    if _fits_in(np.float32, exact):
+        by_kind["float32 Gram entries"] = [kernel.gram(points, dtype=np.float32)]
+    sparse = importlib.import_module("scipy.sparse").csr_array(points)
+    by_kind["sparse Gram entries"] = [kernel.gram(sparse), kernel.gram(sparse, points)]
+    return [_check_matrices(kind, matrices, exact) for kind, matrices in by_kind.items()]
+
+
+def _far_orders(kernel: Kernel, order: int) -> list[int]:
+    """Return pairs of orders past the dense ones: spread out, at the seam, and at the end."""
+    spread = np.geomspace(_DENSE, max(order, _DENSE), _SPREAD + 1)[1:-1].astype(np.int64).tolist()
+    seam = min(kernel._expansion.source.seam, order)
+    orders = {n for last in [*spread, seam, order] for n in (last - 1, last)}
+    return sorted(n for n in orders if n > _DENSE)
 
 
 def validate(
@@ -214,17 +286,14 @@ def validate(
     (True, 101, 1e-13)
     """
     order = check_request(kernel, order, method, dim, degree)
-    given = kernel
-    kernel = given._in_floats()  # the bounds hold for the floats nearest to exact parameters
-    spread = np.geomspace(_DENSE, max(order, _DENSE), _SPREAD + 1)[1:-1].astype(np.int64).tolist()
-    seam = min(kernel._expansion.source.seam, order)
-    far = sorted({n - k for n in [*spread, seam, order] for k in (0, 1) if n - k > _DENSE})
-    table = reference.taylor(kernel, min(order, _DENSE), DIGITS)
-    found = [check_coefficients(kernel, table, far, method)]
+    in_floats = kernel._in_floats()  # the bounds hold for the floats nearest to exact parameters
+    far = _far_orders(in_floats, order)
+    table = reference.taylor(in_floats, min(order, _DENSE), DIGITS)
+    results = [check_coefficients(in_floats, table, far, method)]
     if dim is not None:
-        exact = reference.eigenvalues(kernel, dim, degree, FEWER_DIGITS)
-        found.append(check_eigenvalues(kernel, int(dim), exact))
-    return Report(given, tuple(found))
+        exact = reference.eigenvalues(in_floats, dim, degree, FEWER_DIGITS)
+        results.append(check_eigenvalues(in_floats, int(dim), exact))
+    return Report(kernel, tuple(results))
 
 
 def check_request(kernel: Kernel, order: int, method: str, dim: int | None, degree: int) -> int:
@@ -234,6 +303,5 @@ def check_request(kernel: Kernel, order: int, method: str, dim: int | None, degr
         checks.dim(dim)
         checks.whole("degree", degree, 0, limits.REFERENCE_DEGREE)
         kernel._require("eigenvalues")
-    return kernel._expansion.check_order(
-        "order", order, checks.choice("method", method, limits.METHODS)
-    )
+    method = checks.choice("method", method, limits.METHODS)
+    return kernel._expansion.check_order("order", order, method)
