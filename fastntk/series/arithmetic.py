@@ -1,10 +1,17 @@
-"""The four operations, each of which picks between `direct` and `blocks`.
+"""The four operations on series, each of which picks between `direct` and `blocks`.
 
-Called from compiled code, they are always direct.
+A short series takes the schoolbook sums of `direct`, and so does any call from compiled code. A long
+one goes to `blocks`, which needs the first two blocks of the result. Those are a shorter problem of
+the same kind, so each operation is a recursion.
 
 A transform spreads the rounding errors of one parity over the other. Where the result's even
 coefficients dwarf its odd ones, or the reverse, the smaller ones are therefore computed again from
-the halves a = E(z²) + z·O(z²), in sums that hold no larger term. Exact zeros come out that way too.
+the *halves* E and O of a = E(z²) + z·O(z²), in sums that hold no larger term. Exact zeros come out
+that way too. With w = z², the halves of a·b are
+
+    even: E_a·E_b + w·O_a·O_b        odd: O_a·E_b + E_a·O_b.
+
+See "Series composition" in docs/methods.md.
 """
 
 import numpy as np
@@ -13,20 +20,24 @@ from fastntk._runtime.jit import when_compiled
 from fastntk._runtime.types import Floats
 from fastntk.series import blocks, cutoffs, direct, transform
 
-_EVEN, _ODD = 0, 1
-_LOPSIDED = 16  # between neighbouring coefficients; less than this costs under one digit
+_EVEN = 0
+_ODD = 1
+_LOPSIDED = 16  # the ratio of neighbouring coefficients; less than this costs under one digit
 
 
 def _block_length(length: int) -> int:
+    """Return the least power of two that cuts a series into at most `cutoffs.BLOCKS` blocks."""
     return max(1 << ((length - 1) // cutoffs.BLOCKS).bit_length(), transform.SHORTEST)
 
 
 def _product(a: Floats, b: Floats) -> Floats:
+    """Return a·b. A square, which is half the work, shows by `b is a`."""
     if len(a) <= cutoffs.DIRECT:
         return direct.square(a) if b is a else direct.multiply(a, b)
-    head = 2 * _block_length(len(a))
-    start = a[:head]
-    return blocks.multiply(a, b, _product(start, start if b is a else b[:head]))
+    stop = 2 * _block_length(len(a))
+    a_start = a[:stop]
+    b_start = a_start if b is a else b[:stop]
+    return blocks.multiply(a, b, _product(a_start, b_start))
 
 
 def _reciprocal(a: Floats) -> Floats:
@@ -39,35 +50,43 @@ def _quotient(a: Floats, b: Floats) -> Floats:
     if len(a) <= cutoffs.DIRECT:
         return direct.divide(a, b)
     length = _block_length(len(a))
-    return blocks.solve(a, b, _quotient(a[: 2 * length], b[: 2 * length]), _reciprocal(b[:length]))
+    start = _quotient(a[: 2 * length], b[: 2 * length])
+    return blocks.solve(a, b, start, _reciprocal(b[:length]))
 
 
 def _root(a: Floats) -> Floats:
     if len(a) <= cutoffs.DIRECT:
         return direct.square_root(a)
     length = _block_length(len(a))
-    head = _root(a[: 2 * length])
-    return blocks.solve(a, None, head, _reciprocal(2 * head[:length]))
+    start = _root(a[: 2 * length])
+    return blocks.solve(a, None, start, _reciprocal(2 * start[:length]))
 
 
-def _dwarfed(x: Floats) -> int | None:
-    """Return the parity that is far the smaller at the start or at the end of the transforms."""
-    if len(x) > cutoffs.DIRECT:
-        for n in (cutoffs.DIRECT // 8, len(x) - 2):
-            here, following = abs(x.item(n)), abs(x.item(n + 1))
-            if max(here, following) > _LOPSIDED * min(here, following):
-                return n % 2 if here < following else (n + 1) % 2
+def _dwarfed_parity(result: Floats) -> int | None:
+    """Return the parity that is far the smaller in a result that took transforms, if one is."""
+    if len(result) <= cutoffs.DIRECT:
+        return None
+    earliest_transformed = cutoffs.DIRECT // 8  # two blocks of sixteen
+    for n in (earliest_transformed, len(result) - 2):
+        here = abs(result.item(n))
+        following = abs(result.item(n + 1))
+        if following > _LOPSIDED * here:
+            return n % 2
+        if here > _LOPSIDED * following:
+            return (n + 1) % 2
     return None
 
 
 def _half(a: Floats, parity: int, length: int) -> Floats:
-    half, terms = np.zeros(length), a[parity::2][:length]
+    """Return E or O, cut or padded with zeros to a length."""
+    terms = a[parity::2][:length]
+    half = np.zeros(length)
     half[: len(terms)] = terms
     return half
 
 
-def _times_odd(a: Floats, b: Floats, parity: int, length: int) -> Floats:
-    """Return one parity of the product of a with the odd terms of b."""
+def _times_odd_half(a: Floats, b: Floats, parity: int, length: int) -> Floats:
+    """Return the term with O_b in one half of a·b: w·O_a·O_b or E_a·O_b."""
     terms = _product(_half(a, 1 - parity, length), _half(b, _ODD, length))
     return terms if parity == _ODD else np.append(0.0, terms[:-1])
 
@@ -75,12 +94,13 @@ def _times_odd(a: Floats, b: Floats, parity: int, length: int) -> Floats:
 @when_compiled(direct.multiply)
 def multiply(a: Floats, b: Floats) -> Floats:
     """Return a·b."""
-    c = _product(a, b)
-    if (parity := _dwarfed(c)) is not None:
-        length = len(c[parity::2])
-        times_even = _product(_half(a, parity, length), _half(b, _EVEN, length))
-        c[parity::2] = times_even + _times_odd(a, b, parity, length)
-    return c
+    product = _product(a, b)
+    parity = _dwarfed_parity(product)
+    if parity is not None:
+        length = len(product[parity::2])
+        times_even_half = _product(_half(a, parity, length), _half(b, _EVEN, length))
+        product[parity::2] = times_even_half + _times_odd_half(a, b, parity, length)
+    return product
 
 
 @when_compiled(direct.square)
@@ -92,19 +112,20 @@ def square(a: Floats) -> Floats:
 @when_compiled(direct.divide)
 def divide(a: Floats, b: Floats) -> Floats:
     """Return a/b, where b_0 ≠ 0."""
-    q = _quotient(a, b)
-    if (parity := _dwarfed(q)) is not None:
-        length = len(q[parity::2])
-        rest = a[parity::2] - _times_odd(q, b, parity, length)
-        q[parity::2] = _quotient(rest, _half(b, _EVEN, length))
-    return q
+    quotient = _quotient(a, b)
+    parity = _dwarfed_parity(quotient)
+    if parity is not None:  # solve that half of quotient·b = a, in which the other half is known
+        length = len(quotient[parity::2])
+        residual = a[parity::2] - _times_odd_half(quotient, b, parity, length)
+        quotient[parity::2] = _quotient(residual, _half(b, _EVEN, length))
+    return quotient
 
 
 @when_compiled(direct.square_root)
 def square_root(a: Floats) -> Floats:
     """Return √a, where a_0 > 0."""
-    s = _root(a)
-    if _dwarfed(s) == _ODD:
-        length = len(s) // 2
-        s[1::2] = _quotient(_half(a, _ODD, length), 2 * _half(s, _EVEN, length))
-    return s
+    root = _root(a)
+    if _dwarfed_parity(root) == _ODD:  # O_a = 2·E_root·O_root
+        length = len(root) // 2
+        root[1::2] = _quotient(_half(a, _ODD, length), 2 * _half(root, _EVEN, length))
+    return root

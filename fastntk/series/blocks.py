@@ -1,14 +1,19 @@
 """Series arithmetic on a few long blocks, by Fourier transforms, in O(n log n).
 
 One transform of a whole series would spread the rounding errors of its large first terms over its
-small last ones. Cut into blocks of length L, with A_j the transform of block j of a, block k of a·b
-is the real part of the inverse transform of
+small last ones. So a series is cut into blocks of length L. With A_j the transform of block j of a,
+block k of a·b is the real part of the inverse transform of
 
-    Σ_{j ≤ k} (A_j − i·A_{j−1})·B_{k−j}.
+    C_k = Σ_{j ≤ k} (A_j − i·A_{j−1})·B_{k−j},
+
+since `transform` gives the upper half of a product of blocks as the imaginary part.
 
 From k = 2 on, every term has a factor other than block 0, and such a block of a series that follows
 a power law is nearly flat. The rounding errors are then a few eps of the coefficients that they
-land on. Blocks 0 and 1, the head, are the caller's: a shorter problem of the same kind.
+land on. Blocks 0 and 1 are the caller's: they are a shorter problem of the same kind.
+
+Quotients and roots reuse the blocks' transforms as in Harvey, Faster algorithms for the square root
+and reciprocal of power series, 2011. An array of *transforms* has a row for each block.
 """
 
 import contextlib
@@ -23,77 +28,88 @@ from fastntk._runtime.jit import jit
 from fastntk._runtime.simd import fma, pair, repeat, store, times_i
 from fastntk._runtime.types import Floats
 from fastntk.series import cutoffs
-from fastntk.series.transform import forward, inverse, read, twiddles, write
+from fastntk.series.transform import GROUP, forward, inverse, read, twiddles, write
 
 _STAGGER = 72  # floats between transforms, so that equal frequencies fall in different cache sets
-_LINE = 8  # floats in a cache line
-_STRIP = 128  # floats of each transform that `_convolve_all` keeps in the L1 cache together
+_CACHE_LINE = 8  # floats
+_STRIP = 128  # floats of each transform that `_convolve_in_place` keeps in the L1 cache together
 
-_kept: ContextVar[dict[str, Floats]] = ContextVar("kept")
-
-
-def _share_out(
-    work: Callable[[int, int], object], start: int, stop: int, size: int, length: int
-) -> None:
-    """Call `work` on the whole range at once, or for long blocks on runs of `size`, in threads."""
-    if length < cutoffs.THREADED_BLOCK:
-        work(start, stop)
-    else:
-        threads.for_each(lambda span: work(span.start, span.stop), threads.spans(start, stop, size))
+_buffers: ContextVar[dict[str, Floats]] = ContextVar("buffers")
 
 
 @contextlib.contextmanager
 def keeping_memory() -> Iterator[None]:
     """Let the operations inside share working memory; new pages cost as much as a transform."""
-    token = _kept.set({})
+    token = _buffers.set({})
     try:
         yield
     finally:
-        _kept.reset(token)
+        _buffers.reset(token)
 
 
-def _room(use: str, count: int, length: int) -> Floats:
-    """Return room for transforms, on a cache line, until the next call for the same use."""
-    size, kept = count * (2 * length + _STAGGER), _kept.get({})
-    if len(kept.get(use, ())) < size:
-        room = np.empty(size + _LINE)
-        misalignment = room.ctypes.data // room.itemsize % _LINE
-        kept[use] = room[_LINE - misalignment :]
-    return kept[use][:size].reshape(count, -1)
+def _room(buffer: str, count: int, length: int) -> Floats:
+    """Return room for `count` transforms, on a cache line, until that buffer is asked for again."""
+    size = count * (2 * length + _STAGGER)
+    buffers = _buffers.get({})
+    if len(buffers.get(buffer, ())) < size:
+        room = np.empty(size + _CACHE_LINE)
+        misalignment = room.ctypes.data // room.itemsize % _CACHE_LINE
+        buffers[buffer] = room[_CACHE_LINE - misalignment :]
+    return buffers[buffer][:size].reshape(count, -1)
+
+
+def _share_out(
+    work: Callable[[int, int], object], start: int, stop: int, length: int, chunk: int = 1
+) -> None:
+    """Call work(start, stop). If blocks of this length are worth threads, do so chunk by chunk."""
+    if length < cutoffs.THREADED_BLOCK:
+        work(start, stop)
+    else:
+        chunks = threads.spans(start, stop, chunk)
+        threads.for_each(lambda span: work(span.start, span.stop), chunks)
+
+
+def _count_blocks(series: Floats, length: int) -> int:
+    return -(-len(series) // length)
 
 
 @jit
-def _forward_all(series: Floats, values: Floats, roots: Floats, first: int, stop: int) -> None:
-    length = (values.shape[1] - _STAGGER) // 2
-    for k in range(first, stop):
+def _forward_blocks(
+    series: Floats, transforms: Floats, roots: Floats, start: int, stop: int
+) -> None:
+    """Write the transforms of the blocks from `start` to `stop`. The last one may be short."""
+    length = (transforms.shape[1] - _STAGGER) // 2
+    for k in range(start, stop):
         block = series[k * length : (k + 1) * length]
         if len(block) < length:
-            filled = np.zeros(length)
+            padded = np.zeros(length)
             for n in range(len(block)):
-                filled[n] = block[n]
-            block = filled
-        forward(block, values[k], roots)
+                padded[n] = block[n]
+            block = padded
+        forward(block, transforms[k], roots)
 
 
 @jit
-def _inverse_all(values: Floats, blocks: Floats, roots: Floats, first: int, stop: int) -> None:
-    for k in range(first, stop):
-        inverse(values[k], blocks[k], roots)
+def _inverse_blocks(
+    transforms: Floats, blocks: Floats, roots: Floats, start: int, stop: int
+) -> None:
+    for k in range(start, stop):
+        inverse(transforms[k], blocks[k], roots)
 
 
-def _transform(use: str, series: Floats, length: int, count: int) -> Floats:
+def _transformed(series: Floats, length: int, count: int, buffer: str) -> Floats:
     """Return room for `count` transforms, the first ones being those of the series' blocks."""
-    values = _room(use, count, length)
-    work = functools.partial(_forward_all, series, values, twiddles(length))
-    _share_out(work, 0, -(-len(series) // length), 1, length)
-    return values
+    transforms = _room(buffer, count, length)
+    work = functools.partial(_forward_blocks, series, transforms, twiddles(length))
+    _share_out(work, 0, _count_blocks(series, length), length)
+    return transforms
 
 
 @jit
 def _convolve(a: Floats, b: Floats, k: int, out: Floats, start: int, stop: int) -> None:
-    """Set out = Σ_{j ≤ k} (A_j − i·A_{j−1})·B_{k−j} on the floats start … stop."""
+    """Write C_k = Σ_{j ≤ k} (A_j − i·A_{j−1})·B_{k−j} to the floats out[start:stop]."""
     row = a.shape[1]
-    for at in range(start, stop, 8):
+    for at in range(start, stop, GROUP):
         total = previous = pair(repeat(0.0, 4), repeat(0.0, 4))
         for j in range(k + 1):
             current = read(a, j * row + at)
@@ -103,74 +119,79 @@ def _convolve(a: Floats, b: Floats, k: int, out: Floats, start: int, stop: int) 
 
 
 @jit
-def _convolve_all(a: Floats, b: Floats, start: int, stop: int) -> None:
-    """Replace each B_k, from k = 2 on, by the transform that gives block k of the product."""
+def _convolve_in_place(a: Floats, b: Floats, start: int, stop: int) -> None:
+    """Replace each B_k by C_k, from k = 2 on. Going backward overwrites no B that is needed."""
     for strip in range(start, stop, _STRIP):
         for k in range(len(b) - 1, 1, -1):
             _convolve(a, b, k, b[k], strip, min(strip + _STRIP, stop))
 
 
-def multiply(a: Floats, b: Floats, head: Floats) -> Floats:
+def multiply(a: Floats, b: Floats, first_blocks: Floats) -> Floats:
     """Return a·b, given its first two blocks."""
-    length = len(head) // 2
-    count = -(-len(a) // length)
-    left = _transform("left", a, length, count)
-    right = left if b is a else _transform("right", b, length, count)
-    _share_out(
-        functools.partial(_convolve_all, left, right), 0, 2 * length, cutoffs.THREADED_BLOCK, length
-    )
+    length = len(first_blocks) // 2
+    count = _count_blocks(a, length)
+    left = _transformed(a, length, count, "left")
+    right = left if b is a else _transformed(b, length, count, "right")
+
+    convolve = functools.partial(_convolve_in_place, left, right)
+    _share_out(convolve, 0, 2 * length, length, chunk=cutoffs.THREADED_BLOCK)
+
     product = np.empty((count, length))
-    product[:2] = head.reshape(2, length)
-    _share_out(
-        functools.partial(_inverse_all, right, product, twiddles(length)), 2, count, 1, length
-    )
+    product[:2] = first_blocks.reshape(2, length)
+    invert = functools.partial(_inverse_blocks, right, product, twiddles(length))
+    _share_out(invert, 2, count, length)
     return product.ravel()[: len(a)]
 
 
 @jit
-def _newton_step(
-    target: Floats, known: Floats, slope: Floats, block: Floats, values: Floats, roots: Floats
-) -> None:
-    """Set block = (target − known)·slope mod z^L, and `values` to its transform.
-
-    `known` and `slope` are transforms, and `known` is used up.
-    """
-    inverse(known, block, roots)
-    for n in range(len(target)):
-        block[n] = target[n] - block[n]
-    for n in range(len(target), len(block)):
-        block[n] = 0.0
-    forward(block, known, roots)
-    for at in range(0, 2 * len(block), 8):
-        write(known, at, read(known, at) * read(slope, at))
-    inverse(known, block, roots)
-    forward(block, values, roots)
+def _convolve_earlier(f: Floats, x: Floats, k: int, out: Floats, start: int, stop: int) -> None:
+    """Write C_k of f·x with X_k = 0, which is what the earlier blocks of x give to block k."""
+    for at in range(start, stop, GROUP):
+        store(x[k], at, repeat(0.0, GROUP))
+    _convolve(f, x, k, out, start, stop)
 
 
 @jit
-def _gather(other: Floats, unknown: Floats, k: int, known: Floats, start: int, stop: int) -> None:
-    """Set `known` to what the blocks of x before the k-th give to that block of the equation."""
-    for at in range(start, stop, 8):
-        store(unknown[k], at, repeat(0.0, 8))
-    _convolve(other, unknown, k, known, start, stop)
+def _newton_step(
+    target: Floats, earlier: Floats, reciprocal: Floats, block: Floats, out: Floats, roots: Floats
+) -> None:
+    """Set block = (target − earlier)·reciprocal mod z^L, and write its transform to `out`.
 
-
-def solve(a: Floats, factor: Floats | None, head: Floats, slope: Floats) -> Floats:
-    """Return x with factor·x = a, or with x² = a if there is no factor, given its first two blocks.
-
-    Each block is one step of Newton's iteration, which needs only the first block of the reciprocal
-    of the equation's derivative: `slope` is that block of 1/factor, or of 1/(2x).
+    `earlier` and `reciprocal` are given as transforms, and `earlier` is used up.
     """
-    length = len(slope)
-    x, roots = np.empty((-(-len(a) // length), length)), twiddles(length)
-    x[:2] = head.reshape(2, length)
-    unknown = _transform("right", head, length, len(x))
-    other = unknown if factor is None else _transform("left", factor, length, len(x))
-    slope_values, known = _transform("step", slope, length, 2)
-    size = max(length // 2, cutoffs.THREADED_BLOCK)
-    for k in range(2, len(x)):
-        _share_out(
-            functools.partial(_gather, other, unknown, k, known), 0, 2 * length, size, length
-        )
-        _newton_step(a[k * length : (k + 1) * length], known, slope_values, x[k], unknown[k], roots)
+    inverse(earlier, block, roots)
+    for n in range(len(target)):
+        block[n] = target[n] - block[n]
+    for n in range(len(target), len(block)):  # past the end of the series
+        block[n] = 0.0
+
+    residual = earlier  # its room is free
+    forward(block, residual, roots)
+    for at in range(0, 2 * len(block), GROUP):
+        write(residual, at, read(residual, at) * read(reciprocal, at))
+    inverse(residual, block, roots)
+    forward(block, out, roots)
+
+
+def solve(a: Floats, f: Floats | None, first_blocks: Floats, reciprocal: Floats) -> Floats:
+    """Return x with f·x = a, or with x² = a if f is None, given its first two blocks.
+
+    Each further block is one step of Newton's iteration. That needs only the first block of the
+    `reciprocal` of the equation's derivative, which is 1/f or 1/(2x).
+    """
+    length = len(reciprocal)
+    count = _count_blocks(a, length)
+    roots = twiddles(length)
+    x = np.empty((count, length))
+    x[:2] = first_blocks.reshape(2, length)
+    x_transforms = _transformed(first_blocks, length, count, "right")
+    f_transforms = x_transforms if f is None else _transformed(f, length, count, "left")
+    reciprocal_transform, earlier = _transformed(reciprocal, length, 2, "step")
+
+    chunk = max(length // 2, cutoffs.THREADED_BLOCK)
+    for k in range(2, count):
+        convolve = functools.partial(_convolve_earlier, f_transforms, x_transforms, k, earlier)
+        _share_out(convolve, 0, 2 * length, length, chunk)
+        target = a[k * length : (k + 1) * length]
+        _newton_step(target, earlier, reciprocal_transform, x[k], x_transforms[k], roots)
     return x.ravel()[: len(a)]
