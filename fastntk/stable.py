@@ -88,7 +88,8 @@ def _log_zolotarev_integrand(
 ) -> Floats:
     """Return log V − M (V − 1) at φ = π − ψ, with one M for each row.
 
-    Each factor of V is 1 + (sin(pφ)/p − sin φ)/sin φ, so `_excess_series` keeps the digits of V − 1.
+    Each factor of V is 1 + (sin(pφ)/p − sin φ)/sin φ, so `_excess_series` keeps the digits of V −
+    1.
     """
     logs = np.empty(psi.shape)
     for i in range(psi.shape[0]):

@@ -1,48 +1,66 @@
 """Bounds on the coefficients past a table, for a kernel that has no tail.
 
 Terms that fall prove nothing, as a bump may follow them. So every sum or search over a table ends
-on the *rests* R_n = a_n + a_{n+2} + …, bounded from above on a ladder of orders. A bound takes
-about the work of a table of length `stop`, and a longer table gives a tighter one. All arrays here
-are logarithms, with a row for each parity.
+on the *rests* a_n + a_{n+2} + …, bounded from above at the orders of a *ladder*, its *rungs*. A
+bound takes about the work of a table of length `stop`, and a longer table gives a tighter one. See
+"Past the table" in docs/methods.md.
+
+The arrays here are logarithms, with a row for each parity. In the row of one parity, an order n of
+the other stands for n + 1.
 """
 
 import functools
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.types import Floats
+from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients.expansion import Expansion
 from fastntk.coefficients.laws import Stretched
-from fastntk.coefficients.remainders import TailRemainders
+from fastntk.coefficients.rests import TailRests
 
-_SHORT_TABLES = (128, 512, 1024, 3072)
-_PATIENCE = 1.0  # seconds, for a table that may not help
+_SHORTEST_TABLE = 128
+_LONGEST_BESIDE_A_TAIL = 3072  # past this length the tail is the quicker way
+_LENGTHS = (_SHORTEST_TABLE, 512, 1024, *(_LONGEST_BESIDE_A_TAIL * 4**k for k in range(24)))
+_SLOW_SECONDS = 1.0  # a table that takes longer must be likely to help
+_DEAR_SECONDS = 0.05  # past this, a family's own bound must be likely to help
 _USEFUL_FALL = 12.0  # of the logarithm of the coefficients, over what a slow table would add
 _RUNGS = np.concatenate(  # eight to an octave while a table might reach them, and then sparse
     [np.arange(8.0), *(np.arange(8.0, 16) * 2**k for k in range(20)), 4.0 ** np.arange(12, 96)]
 )
-
-
-def _is_hopeless(expansion: Expansion, known: int, stop: int) -> bool:
-    """Say whether a table falls so slowly in √n that even a longer one will leave out too much."""
-    logs = expansion.first(known).log()
-    fall = logs[known // 2 : known // 2 + 2].max() - logs[-2:].max()
-    return bool(fall * (math.sqrt(stop / known) - 1) / (1 - math.sqrt(0.5)) < _USEFUL_FALL)
+_PARITIES = np.array([[0], [1]])  # a column, which makes a row for each
 
 
 def lengths(expansion: Expansion) -> Iterator[int]:
     """Yield the lengths of the ever longer tables that are worth trying."""
-    source, known = expansion.source, 0
-    last = min(source.last, _SHORT_TABLES[-1] - 1) if expansion.has_tail else source.last
-    for stop in (*_SHORT_TABLES, *(_SHORT_TABLES[-1] * 4**k for k in range(1, 24))):
-        stop = min(stop, last + 1)
-        is_slow = known and source.seconds(stop) > _PATIENCE
-        if known > last or (is_slow and _is_hopeless(expansion, known, stop)):
-            break
-        yield (known := stop)
+    source = expansion.source
+    longest = source.last + 1
+    if expansion.has_tail:
+        longest = min(longest, _LONGEST_BESIDE_A_TAIL)
+    tried = 0
+    for length in _LENGTHS:
+        stop = min(length, longest)
+        if tried == longest or (tried and _is_hopeless(expansion, tried, stop)):
+            return
+        yield stop
+        tried = stop
+
+
+def _is_hopeless(expansion: Expansion, tried: int, stop: int) -> bool:
+    """Say whether a table of length `stop` would be slow, and still leave out too much.
+
+    The fall over the second half of the table that was tried is continued in proportion to √n.
+    """
+    if expansion.source.seconds(stop) <= _SLOW_SECONDS:
+        return False
+    logs = expansion.first(tried).log()
+    middle = tried // 2
+    fall = logs[middle : middle + 2].max() - logs[-2:].max()
+    further_fall = fall * (math.sqrt(stop / tried) - 1) / (1 - math.sqrt(0.5))
+    return bool(further_fall < _USEFUL_FALL)
 
 
 @functools.cache
@@ -51,119 +69,173 @@ def ladder(stop: int) -> Floats:
     return np.union1d(_RUNGS, [stop])
 
 
-def masses(rests: Floats) -> Floats:
-    """Return what the bounds put between each rung and the next, and past the last.
+def log_rests(expansion: Expansion, stop: int) -> Floats:
+    """Return bounds on the rests at `ladder(stop)`, for any kernel that has a table so long."""
+    known = expansion.log_rests_by_stop
+    if stop not in known:
+        n = ladder(stop)
+        with np.errstate(under="ignore"):
+            if expansion.by_table:
+                rests = _log_rests_by_table(expansion, stop, n)
+            else:
+                rests = log_rests_by_tail(expansion, n)
+        for parity in range(2):
+            if expansion.source.ends(parity):
+                rests[parity, n > expansion.laws[parity].reach(0)] = -np.inf
+        known[stop] = np.minimum.accumulate(rests, axis=1)  # a bound holds for later orders too
+    return known[stop]
 
-    Against a rising weight, these masses give at least what the true coefficients do.
+
+def log_rests_at(expansion: Expansion, stop: int, n: Floats) -> Floats:
+    """Return bounds on the rests at any orders, each from the rung at or below it."""
+    return log_rests(expansion, stop)[:, ladder(stop).searchsorted(n, "right") - 1]
+
+
+def log_between_rungs(rests: Floats) -> Floats:
+    """Return what bounds on the rests put between each rung and the next, and past the last.
+
+    Against a rising weight, these amounts give at least what the true coefficients do.
     """
     following = np.roll(rests, -1, axis=-1)
     following[..., -1] = -np.inf
     with np.errstate(all="ignore"):
-        return np.where(rests > -np.inf, rests + np.log(-np.expm1(following - rests)), -np.inf)
+        differences = rests + np.log(-np.expm1(following - rests))
+    return np.where(rests > -np.inf, differences, -np.inf)
 
 
-def _by_parity(table: Scaled) -> Floats:
-    """Return each parity's logarithms, with −inf at the orders of the other."""
-    return np.where(np.arange(len(table)) % 2 == [[0], [1]], table.log(), -np.inf)
+def log_rests_by_tail(expansion: Expansion, n: Floats) -> Floats:
+    """Return the rests themselves, of a kernel that has a tail. That at n is b_{n−2} of `rests`."""
+    b = Expansion(TailRests(expansion))
+    head_stop = expansion.source.seam + 2
+    head = Scaled.join(expansion.first(2), b.first(head_stop)).log()
+    head[:2] = np.logaddexp(head[:2], head[2:4])  # a_n + b_n, as there is no b_{n−2}
 
-
-def of_tail(expansion: Expansion, n: Floats) -> Floats:
-    """Return the rests themselves, of a kernel that has a tail."""
-    later, rests = Expansion(TailRemainders(expansion)), np.empty((2, len(n)))
-    early = n < expansion.source.seam + 2
-    head = Scaled.join(expansion.first(2), later.first(expansion.source.seam + 2)).log()
-    head[:2] = np.logaddexp(head[:2], head[2:4])
-    first = n[early].astype(np.int64)
+    rests = np.empty((2, len(n)))
+    in_head = n < head_stop
     for parity in range(2):
-        rests[parity, early] = head[first + (first + parity) % 2]
-    for parity in range(2 * (not early.all())):
-        firsts = n[~early] + (n[~early] + parity) % 2
-        rests[parity, ~early] = later.tail(firsts - 2)[parity].log()
+        orders = _of_parity(n, parity)
+        rests[parity, in_head] = head[orders[in_head].astype(np.int64)]
+        if not in_head.all():
+            rests[parity, ~in_head] = b.tail(orders[~in_head] - 2)[parity].log()
     return rests
 
 
-def shares_of(expansion: Expansion, stop: int, trace: Scaled) -> tuple[Floats, Floats]:
-    """Return a table over K(1), and the bound on each term's relative error."""
-    first, last = (expansion.source.bound(n, "auto") for n in (0, stop))
-    return (expansion.first(stop) / trace).value(), np.linspace(first, last, stop)
+def _of_parity(n: Floats, parity: int) -> Floats:
+    """Return the first order of a parity from each n on."""
+    return n + (n + parity) % 2
 
 
-def _missing(expansion: Expansion, stop: int, trace: Scaled) -> tuple[float, bool]:
-    """Return a bound on K(1) less the table's sum, and whether that is above its own error."""
-    shares, errors = shares_of(expansion, stop, trace)
-    lack, error = 1 - shares.sum(), float(shares @ errors + errors[0])
-    return math.log(max(lack, 0) + error) + float(trace.log()), lack > error
+def _suffix_sums(logs: Floats) -> Floats:
+    """Return the logarithm of the sum from each column to the last."""
+    return np.logaddexp.accumulate(logs[:, ::-1], axis=1)[:, ::-1]
 
 
-def _trend(expansion: Expansion, stop: int, n: Floats) -> Floats:
-    """Continue a table as a_n·Rⁿ = exp(b − c√n), which a law no slower than that cannot pass."""
-    ends = np.array([stop // 2 - 1, 3 * stop // 8]) * 2 + np.array([[0], [1]])
-    rates = expansion.source.log_radii()[:, :1]
+def _log_rests_by_table(expansion: Expansion, stop: int, n: Floats) -> Floats:
+    """Return bounds at the rungs n. Within the table, its own terms add to the bound at its end."""
+    past_table = _log_rests_past_table(expansion, stop, n[n >= stop])
+    has_parity = np.arange(stop) % 2 == _PARITIES
+    terms = np.where(has_parity, expansion.first(stop).log(), -np.inf)
+    within = _suffix_sums(np.hstack([terms, past_table[:, :1]]))
+    return np.hstack([within[:, n[n < stop].astype(np.int64)], past_table])
+
+
+def _log_rests_past_table(expansion: Expansion, stop: int, n: Floats) -> Floats:
+    """Return the best bounds that can be had at the rungs n from `stop` on."""
+    source = expansion.source
+    lack = _lack_of_table(expansion, stop)
+
+    is_dear = stop > _SHORTEST_TABLE and source.seconds(stop) > _DEAR_SECONDS
+    if lack.is_visible and is_dear:  # then the family's bound for this length would add little
+        return np.minimum(log_rests_at(expansion, _SHORTEST_TABLE, n), lack.log_bound)
+
+    by_family = source.log_rests(stop)
+    if by_family is not None:
+        return np.fmin(by_family[:, -len(n) :], lack.log_bound)
+
+    adds_up = stop > source.last and lack.log_bound < np.inf and not lack.is_visible
+    if adds_up and all(law.rank <= Stretched.rank for law in expansion.laws):
+        return np.fmin(_log_rests_by_trend(expansion, stop, n), lack.log_bound)
+    return np.full((2, len(n)), lack.log_bound)
+
+
+class Shares(NamedTuple):
+    """Terms over K(1), and a bound on the relative error of each."""
+
+    values: Floats
+    errors: Floats
+
+
+def shares_of_table(expansion: Expansion, stop: int, trace: Scaled) -> Shares:
+    """Return a_0 … a_{stop−1} as shares of the trace K(1)."""
+    source = expansion.source
+    errors = np.linspace(source.bound(0, "auto"), source.bound(stop, "auto"), stop)
+    return Shares((expansion.first(stop) / trace).value(), errors)
+
+
+class _Lack(NamedTuple):
+    """What a table's sum lacks of K(1)."""
+
+    log_bound: float  # inf if K(1) is not known
+    is_visible: bool  # whether it is larger than its own error
+
+
+def _lack_of_table(expansion: Expansion, stop: int) -> _Lack:
+    if expansion.trace is None:
+        return _Lack(math.inf, is_visible=False)
+    trace = expansion.trace()
+    shares, errors = shares_of_table(expansion, stop, trace)
+    lack = 1 - shares.sum()
+    error = float(shares @ errors + errors[0])  # the last term is for K(1) itself
+    return _Lack(math.log(max(lack, 0) + error) + float(trace.log()), is_visible=lack > error)
+
+
+def _orders_of_each_parity(*halves: int) -> Integers:
+    """Return a row of the orders 2k and a row of the orders 2k + 1, for the given k."""
+    return 2 * np.array(halves) + _PARITIES
+
+
+def _log_rests_by_trend(expansion: Expansion, stop: int, n: Floats) -> Floats:
+    """Continue a table as a_n·Rⁿ = exp(b − c√n), which a law no slower than that cannot pass.
+
+    The curve goes through the table's last order, and through the one three quarters of the way.
+    """
+    anchors = _orders_of_each_parity(stop // 2 - 1, 3 * stop // 8)
+    log_radii = expansion.source.log_radii()[:, :1]
     with np.errstate(invalid="ignore"):
-        logs = expansion.first(stop).log()[ends] + rates * ends
-        slopes = np.diff(logs) / np.diff(np.sqrt(ends))
-        values = logs[:, :1] + slopes * (np.sqrt(n) - np.sqrt(ends[:, :1])) - rates * n
-    cells = np.nan_to_num(values, nan=np.inf) + np.log(np.diff(n, append=4 * n[-1]))
-    return np.logaddexp.accumulate(cells[:, ::-1], axis=1)[:, ::-1]
-
-
-def _past_table(expansion: Expansion, stop: int, n: Floats) -> Floats:
-    source, most, is_visible = expansion.source, np.inf, False
-    if expansion.trace:
-        most, is_visible = _missing(expansion, stop, expansion.trace())
-    is_dear = stop > _SHORT_TABLES[0] and source.seconds(stop) > _PATIENCE / 20
-    if is_visible and is_dear:  # then dearer moments would tell little more
-        return np.minimum(rests_at(expansion, _SHORT_TABLES[0], n), most)
-    if (own := source.log_rests(stop)) is not None:
-        return np.fmin(own[:, -len(n) :], most)
-    is_whole = stop > source.last and most < np.inf and not is_visible
-    if is_whole and all(law.rank <= Stretched.rank for law in expansion.laws):
-        return np.fmin(_trend(expansion, stop, n), most)
-    return np.full((2, len(n)), most)
-
-
-def rests_at(expansion: Expansion, stop: int, n: Floats) -> Floats:
-    """Return `log_rests` at any orders."""
-    return log_rests(expansion, stop)[:, ladder(stop).searchsorted(n, "right") - 1]
-
-
-def log_rests(expansion: Expansion, stop: int) -> Floats:
-    """Return bounds on the rests at `ladder(stop)`, for any kernel that has a table so long."""
-    if stop not in expansion.rests:
-        n = ladder(stop)
-        with np.errstate(under="ignore"):
-            if not expansion.by_table:
-                rests = of_tail(expansion, n)
-            else:
-                later = _past_table(expansion, stop, n[n >= stop])
-                terms = np.hstack([_by_parity(expansion.first(stop)), later[:, :1]])
-                sums = np.logaddexp.accumulate(terms[:, ::-1], axis=1)[:, ::-1]
-                rests = np.hstack([sums[:, n[n < stop].astype(np.int64)], later])
-        for parity in filter(expansion.source.ends, range(2)):
-            rests[parity, n > expansion.laws[parity].reach(0)] = -np.inf
-        expansion.rests[stop] = np.minimum.accumulate(rests, axis=1)
-    return expansion.rests[stop]
-
-
-def _floors(expansion: Expansion, stop: int, n: Floats) -> Floats:
-    """Where a table ends on the convex fall of a slow law, it stays above its last chord."""
-    ends = np.array([stop // 4, 3 * stop // 8, stop // 2 - 1]) * 2 + np.array([[0], [1]])
-    logs = expansion.first(stop).log()[ends]
-    with np.errstate(invalid="ignore"):
-        before, slopes = (np.diff(logs) / np.diff(ends)).T[:, :, None]
-        is_slow = np.array([[law.rank >= Stretched.rank] for law in expansion.laws])
-        chords = logs[:, -1:] + slopes * (n - ends[:, -1:])
-        return np.where(is_slow & (before <= slopes) & (slopes < 0), chords, -np.inf)
+        logs = expansion.first(stop).log()[anchors] + log_radii * anchors
+        slopes = np.diff(logs) / np.diff(np.sqrt(anchors))
+        trend = logs[:, :1] + slopes * (np.sqrt(n) - np.sqrt(anchors[:, :1])) - log_radii * n
+    widths = np.diff(n, append=4 * n[-1])  # each rung's value stands for all orders up to the next
+    return _suffix_sums(np.nan_to_num(trend, nan=np.inf) + np.log(widths))
 
 
 def log_range(expansion: Expansion, stop: int, n: Floats) -> Floats:
     """Return a lower and an upper bound on the coefficients at ascending orders from `stop` on."""
     if expansion.has_tail:
-        logs, early = np.empty((2, len(n))), n < expansion.source.seam
+        logs = np.empty((2, len(n)))
+        in_head = n < expansion.source.seam
         for parity in range(2):
-            logs[parity, early] = expansion.at(n[early] + (n[early] + parity) % 2, log=True)
-        logs[:, ~early] = expansion.tail(n[~early]).log()
+            logs[parity, in_head] = expansion.at(_of_parity(n[in_head], parity), log=True)
+        logs[:, ~in_head] = expansion.tail(n[~in_head]).log()
         return np.array([logs, logs])
-    if (own := expansion.source.log_range(stop, n)) is not None:
-        return own
-    return np.array([_floors(expansion, stop, n), rests_at(expansion, stop, n)])
+    by_family = expansion.source.log_range(stop, n)
+    if by_family is not None:
+        return by_family
+    return np.array([_log_floors(expansion, stop, n), log_rests_at(expansion, stop, n)])
+
+
+def _log_floors(expansion: Expansion, stop: int, n: Floats) -> Floats:
+    """Return lower bounds on log a_n past a table, or −inf where none is known.
+
+    If a table ends on the convex fall of a slow law, the later orders stay above its last chord.
+    """
+    anchors = _orders_of_each_parity(stop // 4, 3 * stop // 8, stop // 2 - 1)
+    logs = expansion.first(stop).log()[anchors]
+    is_slow = np.array([[law.rank >= Stretched.rank] for law in expansion.laws])
+    with np.errstate(invalid="ignore"):
+        slopes = np.diff(logs) / np.diff(anchors)
+        earlier_slope = slopes[:, :1]
+        last_slope = slopes[:, 1:]
+        falls_convexly = (earlier_slope <= last_slope) & (last_slope < 0)
+        chords = logs[:, -1:] + last_slope * (n - anchors[:, -1:])
+    return np.where(is_slow & falls_convexly, chords, -np.inf)

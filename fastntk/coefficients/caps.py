@@ -1,139 +1,172 @@
 """What a table leaves out, from the kernel's jets near ±1.
 
-With T_N the table's polynomial, K − T_N is nothing but on two small caps around ±1. The share of
-a_n in S_m integrates over log g to a_n/m, whatever n is. So the jets of K − T_N give the missing
-mass, and with another weight the missing part of an eigenvalue. The higher m is, the less of the
-table is left on the caps to cancel. All these integrands are smooth in log t, and vanish at both
-ends, so the trapezoid rule takes them.
+Let T_N be the polynomial of a table of length N. Then K − T_N is negligible but on two small *caps*
+around u = ±1, where the gap g = 1 − |u| is at most a few times 1/N. Its jet there has the terms
+
+    S_m(g) = Σ_{n ≥ N} a_n·C(n, m)·g^m·(1 − g)^(n−m).
+
+The factor of a_n integrates over log g to 1/m, whatever n is. So the sum that the table misses is
+
+    Σ_{n ≥ N} a_n = m ∫ S_m d log g,
+
+and with another weight the same jets give the missing part of an eigenvalue, in
+`spectrum/rodrigues.py`. S_m is computed as the kernel's jet less the table's. The higher m is, the
+less of the table is left on the caps to cancel.
+
+With g = 1 − e^−t, all these integrands are smooth in log t and vanish at both ends, so the
+trapezoid rule takes them. See "Past the table" in docs/methods.md.
 """
 
 import math
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.types import Floats, Integers
-from fastntk.coefficients import bounds
+from fastntk._runtime.types import Floats
+from fastntk.coefficients import bounds, kernel_jets
 from fastntk.coefficients.expansion import Expansion
-from fastntk.series import jets
-from fastntk.series.jets import Jets
 
-_NOISE = 3e-14  # of a jet's terms, and of the table's part in them
-NEGLIGIBLE = 1e-13  # of a result, for what lies nearer to ±1 than the last node
-DEPTHS = -np.arange(116.0)  # logarithms of the gaps at which the nodes may end
-_MOST_ORDERS = 10**5  # at which a tail is sampled
-_MASS_TERM = 8  # the m that gives the missing mass
+LOG_GAPS = -np.arange(116.0)  # at which an integral may be cut off, on its way toward ±1
+NEGLIGIBLE = 1e-13  # what that may leave out, over the result
+BOTH = 2  # the index of the sum over both parities, after those of the even and the odd sum
+
+_NOISE = 3e-14  # the relative error of a jet's terms, and of the table's part in them
+_TERM_FOR_SUMS = 8  # the m that gives the missing sums
+_ENDLESS = 1e300  # stands for the order at which the last rung of a ladder ends
 
 
-class Sum(NamedTuple):
-    """Values and their absolute errors, in one unit."""
+class Estimate(NamedTuple):
+    """Values and bounds on their absolute errors, both over one unit."""
 
     values: Floats
     errors: Floats
     unit: Scaled
 
 
-def _from_terms(
-    orders: list[Floats], terms: list[Scaled], t: Floats, count: int, unit: Scaled
-) -> Jets:
-    even, odd = (
-        jets.of_terms(n, (x / unit).value(), t, count) for n, x in zip(orders, terms, strict=True)
-    )
-    return Jets(even + odd, even - odd, unit, parts=np.array([even, odd]))
+def log_cutoff_errors(expansion: Expansion, stop: int, m: int) -> Floats:
+    """Return bounds on log(m ∫ S_m d log g) from g = 0 up to each of the `LOG_GAPS`.
+
+    The share of a_n in that integral is the chance of m or more successes in n trials, which is at
+    most (n·g)^m/m!. Each rung's rest takes the share of the highest order on that rung.
+    """
+    rungs = bounds.ladder(stop)
+    log_rests = bounds.log_rests_at(expansion, stop, rungs[rungs >= stop]).max(axis=0)
+    log_highest = np.log(np.append(rungs[rungs > stop], _ENDLESS))
+    log_shares = np.minimum(m * (LOG_GAPS[:, None] + log_highest) - math.lgamma(m + 1), 0)
+    log_largest_term = (log_rests + log_shares).max(axis=1)
+    return np.asarray(log_largest_term + math.log(len(log_rests)))
 
 
-def _from_tail(expansion: Expansion, t: Floats, count: int) -> Jets | None:
-    seam, marks = expansion.source.seam, expansion.source.breakpoints()
-    last = min(jets.GONE / t[-1], max(law.reach(count) for law in expansion.laws) + 1)
-    step = np.diff(marks).min(initial=2 * jets.STEP) / 2
-    if math.log(last + 1) > step * _MOST_ORDERS:
-        return None
-    nodes, weights = jets.stretched_rule(last, step)
-    head, orders, terms = expansion.first(seam), [], []
-    for parity in range(2):
-        n = seam + parity + 2 * nodes
-        orders.append(np.append(np.arange(parity, seam, 2.0), n))
-        terms.append(Scaled.join(head[parity::2], expansion.tail(n)[parity] * Scaled.of(weights)))
-    return _from_terms(orders, terms, t, count, Scaled.join(*terms).sum())
+def _widest_t(stop: int, shape: float) -> float:
+    """Return the t past which an integrand like (N·t)^shape·e^(−N·t) is below eps of its peak."""
+    return (shape + math.sqrt(80 * shape) + 38) / stop
 
 
-def jets_of(expansion: Expansion, t: Floats, counts: Integers) -> Jets | None:
-    """Return those of any kernel that has them, as `Coefficients.jets` does."""
-    asked, found = expansion.last_jets  # the factors of a power ask again and again
-    if asked is not t:
-        if expansion.by_table:
-            found = expansion.source.jets(t, counts)
-        else:
-            found = _from_tail(expansion, t, int(counts.max()))
-        expansion.last_jets = t, found
-    return found
+def _bandwidth(shape: float, degree: float, widest_t: float) -> float:
+    """Return the frequency in log t past which the integrands' Fourier transforms are below eps.
 
-
-def log_depths(expansion: Expansion, stop: int, m: int) -> Floats:
-    """Return bounds on how much of the rest lies past S_{m−1}, at each of the `DEPTHS`."""
-    n = bounds.ladder(stop)
-    rests = bounds.rests_at(expansion, stop, n[n >= stop]).max(axis=0)
-    reach = np.log(np.append(n[n > stop], 1e300))
-    shares = np.minimum(m * (DEPTHS[:, None] + reach) - math.lgamma(m + 1), 0)
-    return np.asarray((rests + shares).max(axis=1) + math.log(len(rests)))
+    The first two terms are for the gamma density. The last is the frequency of cos(degree·θ) where
+    the caps are widest: θ is about √(2g), and a gap is at most 2.
+    """
+    return math.sqrt(76 * shape) + 14 + degree * math.sqrt(min(widest_t, 2) / 2)
 
 
 class Caps:
-    """The nodes for a table of some length, with the jets of K − T_N at them.
+    """The trapezoid rule on the caps of a table of length `stop`: ∫ f d log g = weights @ f(gaps).
 
-    The integrands are like gamma densities of up to some `shape`, and may oscillate like
-    cos(degree·θ). `depths[m]` is the log g down to which S_m is needed.
+    The integrands are like gamma densities in t, with shapes up to `shape`, and may oscillate like
+    cos(degree·θ) in the angle θ. `log_cutoffs[m]` is the log g down to which S_m is needed.
     """
 
-    def __init__(self, stop: int, shape: float, degree: float, depths: Floats) -> None:
-        widest = (shape + math.sqrt(80 * shape) + 38) / stop
-        self.stop, band = stop, math.sqrt(76 * shape) + 14 + degree * math.sqrt(min(widest, 2) / 2)
-        log_t = np.arange(
-            math.log(widest), min(depths.min(), math.log(widest)) - 1, -2 * math.pi / band
-        )
-        self.t, self.gaps = np.exp(log_t), -np.expm1(-np.exp(log_t))
-        self.weights = 2 * math.pi / band * self.t / np.expm1(self.t)  # for an integral over log g
-        needed = np.minimum.accumulate(depths[::-1])[::-1, None] - 1 <= log_t
-        self._counts = np.maximum(needed.sum(axis=0), 1)
-        self._counts[0] = len(depths)
+    def __init__(self, stop: int, shape: float, degree: float, log_cutoffs: Floats) -> None:
+        self._stop = stop
+        widest_t = _widest_t(stop, shape)
+        spacing = 2 * math.pi / _bandwidth(shape, degree, widest_t)
+        log_widest = math.log(widest_t)
+        log_t = np.arange(log_widest, min(log_cutoffs.min(), log_widest) - 1, -spacing)
 
-    def rests(self, expansion: Expansion) -> Sum | None:
-        """Return the jets of the even and of the odd part of K − T_N."""
-        if (whole := jets_of(expansion, self.t, self._counts)) is None:
+        self._t = np.exp(log_t)
+        self.gaps = -np.expm1(-self._t)
+        self.weights = spacing * self._t / np.expm1(self._t)  # d log g = t/(e^t − 1) d log t
+
+        # A node needs all the terms up to the highest that is wanted there. The first node gets
+        # them all, which sets the number of rows of the jets.
+        log_cutoffs_from_m_on = np.minimum.accumulate(log_cutoffs[::-1])[::-1]
+        is_needed = log_cutoffs_from_m_on[:, None] - 1 <= log_t
+        self._counts = np.maximum(is_needed.sum(axis=0), 1)
+        self._counts[0] = len(log_cutoffs)
+
+    def missing_jets(self, expansion: Expansion) -> Estimate | None:
+        """Return S_m of the even and of the odd part of K − T_N, by parity, m and node.
+
+        The terms that are not needed are 0. The result is None if the kernel has no jets.
+        """
+        kernel = kernel_jets.of_kernel(expansion, self._t, self._counts)
+        if kernel is None:
             return None
-        table, n = expansion.first(self.stop), np.arange(float(self.stop))
-        count = len(whole.right)
-        own = _from_terms([n[::2], n[1::2]], [table[::2], table[1::2]], self.t, count, whole.unit)
-        parts, sizes = (
-            np.array([whole.right + whole.left, whole.right - whole.left]) / 2,
-            whole.right,
+        if kernel.parts is None:  # then a small part inherits the errors of the large one
+            parts = np.array([kernel.right + kernel.left, kernel.right - kernel.left]) / 2
+            errors = _NOISE * kernel.right + kernel.floor
+        else:
+            parts = kernel.parts
+            errors = _NOISE * parts + kernel.floor
+
+        count = len(kernel.right)
+        of_table = kernel_jets.of_table(expansion.first(self._stop), self._t, count, kernel.unit)
+        is_needed = np.arange(count)[:, None] < self._counts
+        return Estimate(
+            values=(parts - of_table) * is_needed,
+            errors=np.broadcast_to(errors * is_needed, parts.shape),
+            unit=kernel.unit,
         )
-        if whole.parts is not None:
-            parts = sizes = whole.parts
-        wanted, errors = np.arange(count)[:, None] < self._counts, _NOISE * sizes + whole.floor
-        errors = np.broadcast_to(errors * wanted, parts.shape)
-        return Sum((parts - cast(Floats, own.parts)) * wanted, errors, whole.unit)
 
 
-def missing_mass(expansion: Expansion, stop: int, log_least: float) -> Sum | None:
-    """Return the even, the odd and the whole sum from `stop` on, as they count beside e^least."""
-    left_out = log_depths(expansion, stop, _MASS_TERM)
-    if (enough := left_out < log_least + math.log(NEGLIGIBLE)).any():
-        caps = Caps(stop, _MASS_TERM, 0, np.full(_MASS_TERM + 1, DEPTHS[enough.argmax()]))
-        if (found := caps.rests(expansion)) is None:
-            return None
-        weights = _MASS_TERM * caps.weights
-        values, errors = found.values[:, -1] @ weights, found.errors[:, -1] @ weights
-        return Sum(np.append(values, values.sum()), np.append(errors, errors.sum()), found.unit)
-    if (ends := jets_of(expansion, np.exp(DEPTHS[-1:]), np.ones(1, np.int64))) is None:
+def missing_sums(expansion: Expansion, stop: int, log_beside: float) -> Estimate | None:
+    """Return Σ a_n from `stop` on, over the even orders, over the odd ones, and over `BOTH`.
+
+    They are computed as far as they count beside e^log_beside. The result is None if the kernel has
+    no jets.
+    """
+    log_errors = log_cutoff_errors(expansion, stop, _TERM_FOR_SUMS)
+    is_near_enough = log_errors < log_beside + math.log(NEGLIGIBLE)
+    if is_near_enough.any():
+        return _sums_by_integral(expansion, stop, log_cutoff=LOG_GAPS[is_near_enough.argmax()])
+    return _sums_by_subtraction(expansion, stop, log_error=log_errors[-1])
+
+
+def _sums_by_integral(expansion: Expansion, stop: int, log_cutoff: float) -> Estimate | None:
+    """Return the missing sums as m ∫ S_m d log g."""
+    m = _TERM_FOR_SUMS
+    caps = Caps(stop, shape=m, degree=0, log_cutoffs=np.full(m + 1, log_cutoff))
+    missing = caps.missing_jets(expansion)
+    if missing is None:
         return None
-    right, left = ends.right[0, 0], ends.left[0, 0]
-    whole, errors = right, np.full(3, np.exp(left_out[-1] - ends.unit.log()))
-    if expansion.trace:
-        whole = (expansion.trace() / ends.unit).value()
-        errors = abs(whole - right) * np.array([1, 1, 0])
+    weights = m * caps.weights
+    values = missing.values[:, -1] @ weights  # by parity
+    errors = missing.errors[:, -1] @ weights
+    return Estimate(np.append(values, values.sum()), np.append(errors, errors.sum()), missing.unit)
+
+
+def _sums_by_subtraction(expansion: Expansion, stop: int, log_error: float) -> Estimate | None:
+    """Return the missing sums as the kernel's values at ±1, less the table's.
+
+    This is for coefficients that fall so slowly that no cutoff is near enough. The values are taken
+    at the smallest of the `LOG_GAPS`, which misses up to e^log_error.
+    """
+    ends = kernel_jets.of_kernel(expansion, np.exp(LOG_GAPS[-1:]), np.ones(1, np.int64))
+    if ends is None:
+        return None
+    right = ends.right[0, 0]
+    left = ends.left[0, 0]
+    if expansion.trace is None:
+        trace = right
+        errors = np.full(3, np.exp(log_error - ends.unit.log()))
+    else:  # K(1) gives the sum over both parities, and shows what the two others miss
+        trace = (expansion.trace() / ends.unit).value()
+        errors = abs(trace - right) * np.array([1, 1, 0])
+
     table = (expansion.first(stop) / ends.unit).value()
-    listed = np.array([table[::2].sum(), table[1::2].sum(), table.sum()])
-    values = np.array([(right + left) / 2, (right - left) / 2, whole]) - listed
-    return Sum(values, errors + _NOISE * whole, ends.unit)
+    of_kernel = np.array([(right + left) / 2, (right - left) / 2, trace])
+    of_table = np.array([table[::2].sum(), table[1::2].sum(), table.sum()])
+    return Estimate(of_kernel - of_table, errors + _NOISE * trace, ends.unit)

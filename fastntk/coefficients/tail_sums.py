@@ -1,8 +1,13 @@
 """Endless sums over every second order of a tail.
 
-A partition of unity, the *step*, splits such a sum. The terms before it are added as they are.
-Those after it are so smooth that their sum is half their integral, which within the step is taken
-by Gauss's rule.
+A partition of unity splits such a sum. Its *step* h(x) falls smoothly from 1 to 0 as x goes from 0
+to STEP_LENGTH, and
+
+    Σ f(x) = Σ h(x)·f(x) + (1/2) ∫ (1 − h(x))·f(x) dx.
+
+The sum on the right is finite, and its terms are added as they are. The other terms are so smooth
+that, by Poisson's summation formula, their sum is half their integral. Within the step that
+integral is taken by Gauss's rule, and past it adaptively. See "Eigenvalues" in docs/methods.md.
 """
 
 import math
@@ -22,148 +27,182 @@ from fastntk.coefficients.expansion import Expansion
 from fastntk.coefficients.interface import FAR
 from fastntk.coefficients.laws import Power
 
-LENGTH = 96  # orders; the step is erfc over six widths on either side
-_RECENTRED = 16.0  # a larger logarithm is computed again, in a unit that keeps its digits
-_HOPELESS = 1e15  # a logarithm so large that no unit would
+STEP_LENGTH = 96  # orders
+_STEP_REACH = 6  # the step is erfc/2 from −6 to 6, where it is within 1e-17 of 1 and of 0
+_GAUSS_NODES = 56  # within the step
+_LARGEST_KEPT_LOG = 16.0  # a larger logarithm is computed again, in a unit that keeps its digits
+_HOPELESS_LOG = 1e15  # a logarithm so large that no unit would
+_NEGLIGIBLE_SHIFT = -1000.0  # 2^this adds nothing to a sum, and is still a normal float
+_LARGEST_LOG_ORDER = 300  # at which e^(−rate·n) is still computed; it has long been nothing
 _WORK = 1 << 22  # terms in one compiled call
 
 
 @inline
-def height(x: float) -> float:
-    """Return the step at a distance past its start; it falls from 1 to 0."""
-    return math.erfc(x * (12 / LENGTH) - 6) / 2
+def step(x: float) -> float:
+    """Return h(x). By its symmetry, 1 − h(x) is h(STEP_LENGTH − x)."""
+    return math.erfc(x * (2 * _STEP_REACH / STEP_LENGTH) - _STEP_REACH) / 2
 
 
-def falling(x: Floats) -> Floats:
-    return np.array(list(map(interpreted(height), x.tolist())))
+def steps(x: Floats) -> Floats:
+    """Return h(x) at a vector of x."""
+    return np.array(list(map(interpreted(step), x.tolist())))
 
 
-def _rule() -> tuple[Floats, Floats]:
-    """Return distances past the step's start, and weights for what it leaves of the sum there."""
-    nodes, weights = np.polynomial.legendre.leggauss(56)
-    into = (1 + nodes) * (LENGTH / 2)
-    return into, weights * (LENGTH / 4) * falling(LENGTH - into)
+def _rule_within_step() -> tuple[Floats, Floats]:
+    """Return the nodes x and the weights that give (1/2) ∫ (1 − h(x))·f(x) dx over the step."""
+    nodes, weights = np.polynomial.legendre.leggauss(_GAUSS_NODES)
+    x = (1 + nodes) * (STEP_LENGTH / 2)
+    return x, weights * (STEP_LENGTH / 4) * steps(STEP_LENGTH - x)
 
 
-NODES, WEIGHTS = _rule()
+NODES, WEIGHTS = _rule_within_step()
+
+
+@jit
+def _write_weighted_sums(
+    x: Floats,
+    weight_mantissa: Floats,
+    weight_exponent: Floats,
+    rows: Floats,
+    parity: int,
+    n: Floats,
+    mantissa: Floats,
+    exponent: Floats,
+) -> None:
+    """Write Σ_k weight[k]·A(n + x[k]) at each n, in the unit of its largest term."""
+    terms = np.empty(len(x))
+    term_exponents = np.empty(len(x))
+    panel = len(rows) - 1
+    for i in range(len(n)):
+        top = -np.inf
+        for k in range(len(x)):
+            order = n[i] + x[k]
+            panel = panels.find_from(rows, panel, order)
+            value, shift = panels.scaled_value(rows, unsigned(panel), order, parity)
+            terms[k] = value * weight_mantissa[k]
+            term_exponents[k] = shift + weight_exponent[k]
+            top = max(top, term_exponents[k])
+        total = 0.0
+        for k in range(len(x)):
+            shift = max(term_exponents[k] - top, _NEGLIGIBLE_SHIFT)
+            total += terms[k] * elementary.power_of_two(shift)
+        mantissa[i] = total
+        exponent[i] = top
+
+
+def weighted_sums(x: Floats, weights: Scaled, rows: Floats, parity: int, n: Floats) -> Scaled:
+    """Return Σ_k weights[k]·A(n + x[k]) at each n, where A(n) = a_n·Rⁿ is on the panels `rows`."""
+    sums = Scaled.empty(len(n))
+
+    def add_up(span: slice) -> None:
+        out = sums.mantissa[span], sums.exponent[span]
+        _write_weighted_sums(x, weights.mantissa, weights.exponent, rows, parity, n[span], *out)
+
+    threads.for_each(add_up, threads.spans(0, len(n), _WORK // len(x) + 1))
+    return sums.normalised()
 
 
 class Terms(NamedTuple):
-    """A(n + direction·x)·e^(−rate·x), times B(x) if there is a `factor`. A and B are panels."""
+    """The terms f(x) = A(n + direction·x)·e^(−rate·x)·F(x) of a sum over x, for each n.
+
+    A and the *factor* F are tails with their geometric decay taken out. Each is one parity of some
+    panels, and F is 1 if it has no panels.
+    """
 
     rows: Floats
     parity: int
     direction: float
     rate: float
-    factor: Floats = panels.NONE.rows
+    factor_rows: Floats = panels.NONE.rows
     factor_parity: int = 0
-
-
-@inline
-def nearby(rows: Floats, i: int, n: float) -> int:
-    return i if rows[i, panels.START] <= n < panels.end_of(rows, i) else panels.find(rows, n)
-
-
-@jit
-def _dot(
-    x: Floats, weights: Floats, powers: Floats, rows: Floats, parity: int, n: Floats, out: Floats
-) -> None:
-    """Write Σ_k weights[k]·2^powers[k]·A(n + x[k]), as rows of mantissas and exponents."""
-    terms, exponents, panel = np.empty(len(x)), np.empty(len(x)), len(rows) - 1
-    for i in range(len(n)):
-        top, total = -np.inf, 0.0
-        for k in range(len(x)):
-            panel = nearby(rows, panel, n[i] + x[k])
-            value, exponent = panels.flat_value(rows, unsigned(panel), n[i] + x[k], parity)
-            terms[k], exponents[k] = value * weights[k], exponent + powers[k]
-            top = max(top, exponents[k])
-        for k in range(len(x)):
-            total += terms[k] * elementary.power_of_two(max(exponents[k] - top, -1000.0))
-        out[0, i], out[1, i] = total, top
-
-
-def dot(x: Floats, weights: Scaled, rows: Floats, parity: int, n: Floats) -> Scaled:
-    """Return Σ_k weights[k]·A(n + x[k]) at each n, where the panels `rows` hold A."""
-    sums = Scaled(np.empty(len(n)), np.empty(len(n)))
-
-    def add_up(span: slice) -> None:
-        found = np.empty((2, span.stop - span.start))
-        _dot(x, weights.mantissa, weights.exponent, rows, parity, n[span], found)
-        sums[span] = Scaled.of(*found)
-
-    threads.for_each(add_up, threads.spans(0, len(n), _WORK // len(x) + 1))
-    return sums
 
 
 @jit
 def _log_terms(n: Floats, units: Floats, x: Floats, *terms: Any) -> Floats:
-    """Return the logarithms of `Terms` over 2^unit, for a row of x at each n."""
-    rows, parity, direction, rate, factor, factor_parity = terms
-    logs, panel, factor_panel = np.empty(x.shape), len(rows) - 1, len(factor) - 1
+    """Return log(f(x)/2^unit), for a row of x at each n, given the fields of a `Terms`."""
+    rows, parity, direction, rate, factor_rows, factor_parity = terms
+    logs = np.empty(x.shape)
+    panel = len(rows) - 1
+    factor_panel = len(factor_rows) - 1
     for i in range(len(n)):
         for k in range(x.shape[1]):
             order = n[i] + direction * x[i, k]
-            panel = nearby(rows, panel, order)
-            value, power = panels.flat_value(rows, unsigned(panel), order, parity)
-            if len(factor):
-                factor_panel = nearby(factor, factor_panel, x[i, k])
-                other = panels.flat_value(factor, unsigned(factor_panel), x[i, k], factor_parity)
-                value, power = value * other[0], power + other[1]
-            logs[i, k] = elementary.log(value) + ((power - units[i]) * LN2 - rate * x[i, k])
+            panel = panels.find_from(rows, panel, order)
+            value, exponent = panels.scaled_value(rows, unsigned(panel), order, parity)
+            if len(factor_rows):
+                factor_panel = panels.find_from(factor_rows, factor_panel, x[i, k])
+                factor, shift = panels.scaled_value(
+                    factor_rows, unsigned(factor_panel), x[i, k], factor_parity
+                )
+                value *= factor
+                exponent += shift
+            logs[i, k] = elementary.log(value) + ((exponent - units[i]) * LN2 - rate * x[i, k])
     return logs
 
 
 def completed(
-    first: Scaled, terms: Terms, n: Floats, edges: Floats, whole: Scaled | None = None
+    first: Scaled, terms: Terms, n: Floats, edges: Floats, beside: Scaled | None = None
 ) -> Scaled:
-    """Return whole sums at each n, given their first terms and a row of edges in x for the rest.
+    """Return first + (1/2) ∫ f(x) dx at each n, where `first` is a sum up to the step's end.
 
-    A sum that is a part of some `whole` is needed only as far as it counts beside that.
+    Each n has a row of `edges` in x, from there to the end of the sum. A sum that will be added to
+    something is needed only as far as it counts `beside` that.
     """
-    units = first.exponent.copy()
+    units = first.exponent.copy()  # each sum is taken over 2^unit, so its logarithm is small
 
-    def logs_at(chosen: Integers) -> Floats:
-        def in_units(x: Scaled) -> Floats:
-            return Scaled(x.mantissa, x.exponent - units)[chosen].log()
+    def log_sums(chosen: Integers) -> Floats:
+        def log_in_units(values: Scaled) -> Floats:
+            return Scaled(values.mantissa, values.exponent - units)[chosen].log()
+
+        def log_half_terms(i: Integers, x: Floats) -> Floats:
+            return _log_terms(n[chosen[i]], units[chosen[i]] + 1, x, *terms)
 
         return log_integrals(
-            lambda i, x: _log_terms(n[chosen[i]], units[chosen[i]] + 1, x, *terms),
+            log_half_terms,
             edges[chosen],
-            in_units(first),
-            cancelled=abs(units[chosen]) / (1 if whole is None else 4),
-            beside=None if whole is None else in_units(whole),
+            added=log_in_units(first),
+            beside=None if beside is None else log_in_units(beside),
+            cancelled=abs(units[chosen]) / (1 if beside is None else 4),
         )
 
-    logs = logs_at(np.arange(len(first)))
-    if len(far := np.flatnonzero((logs > _RECENTRED) & (logs < _HOPELESS))):
-        units[far] += np.rint(logs[far] / LN2)
-        logs[far] = logs_at(far)
+    logs = log_sums(np.arange(len(first)))
+    too_large = np.flatnonzero((logs > _LARGEST_KEPT_LOG) & (logs < _HOPELESS_LOG))
+    if len(too_large):
+        units[too_large] += np.rint(logs[too_large] / LN2)
+        logs[too_large] = log_sums(too_large)
     return Scaled.exp(logs) * Scaled(np.ones(len(first)), units)
 
 
-def _over_logs(
+def _half_integral_of_mass(
     expansion: Expansion, parity: int, start: float, stop: float, guess: Scaled, rate: float
 ) -> Scaled:
-    """Return half the integral of n·a_n·Rⁿ·e^(−rate·n) over log n."""
+    """Return (1/2) ∫ n·a_n·Rⁿ·e^(−rate·n) d log n, for log n from `start` to `stop`.
 
-    def log_mass(_: Integers, log_n: Floats) -> Floats:
-        logs = (expansion.mass(log_n.ravel(), parity) / unit).log().reshape(log_n.shape)
-        return logs - rate * np.exp(np.minimum(log_n, 300))
-
+    It is taken in the unit of the guess, and again in its own if that turns out to be far off.
+    """
     edges = np.geomspace(start, stop, 3 + int(math.log(stop / start)))
     edges = np.sort(np.append(edges, np.clip(expansion.source.breakpoints(), start, stop)))
+
+    def log_integral(unit: Scaled) -> Any:
+        def log_integrand(_: Integers, log_n: Floats) -> Floats:
+            logs = (expansion.mass(log_n.ravel(), parity) / unit).log().reshape(log_n.shape)
+            return logs - rate * np.exp(np.minimum(log_n, _LARGEST_LOG_ORDER))
+
+        return log_integrals(log_integrand, edges[None])[0]
+
     unit = Scaled(np.array(1.0), guess.exponent)
-    if _RECENTRED < abs(log := log_integrals(log_mass, edges[None])[0]) < _HOPELESS:
-        unit.exponent = unit.exponent + np.rint(log / LN2)
-        log = log_integrals(log_mass, edges[None])[0]
+    log = log_integral(unit)
+    if _LARGEST_KEPT_LOG < abs(log) < _HOPELESS_LOG:
+        unit = Scaled(unit.mantissa, unit.exponent + np.rint(log / LN2))
+        log = log_integral(unit)
     return Scaled.exp(log) * unit / Scaled.of(2.0)
 
 
 def up_to_far(
     expansion: Expansion, parity: int, start: float, guess: Scaled, rate: float
 ) -> Scaled:
-    """Return Σ a_n·Rⁿ·e^(−rate·n) from the end of a step to FAR. `guess` sets the first unit."""
-    return _over_logs(expansion, parity, math.log(start), math.log(FAR), guess, rate)
+    """Return Σ a_n·Rⁿ·e^(−rate·n) from `start`, the end of a step, to FAR, given a rough guess."""
+    return _half_integral_of_mass(expansion, parity, math.log(start), math.log(FAR), guess, rate)
 
 
 def past_far(expansion: Expansion, parity: int) -> Scaled:
@@ -171,6 +210,7 @@ def past_far(expansion: Expansion, parity: int) -> Scaled:
     law = expansion.laws[parity]
     if not isinstance(law, Power):
         return Scaled.of(0.0)
-    stop = max(law.settled, math.log(FAR) + 1)
-    last = law.mass(np.array(stop)) / Scaled.of(-2 * float(law.exponent + 1))
-    return _over_logs(expansion, parity, math.log(FAR), stop, last, 0.0) + last
+    # Once the law has settled, the integral of the power is in closed form.
+    settled = max(law.settled, math.log(FAR) + 1)
+    by_law = law.mass(np.array(settled)) / Scaled.of(-2 * float(law.exponent + 1))
+    return _half_integral_of_mass(expansion, parity, math.log(FAR), settled, by_law, 0.0) + by_law

@@ -1,8 +1,8 @@
 """The four operations on series, each of which picks between `direct` and `blocks`.
 
-A short series takes the schoolbook sums of `direct`, and so does any call from compiled code. A long
-one goes to `blocks`, which needs the first two blocks of the result. Those are a shorter problem of
-the same kind, so each operation is a recursion.
+A short series takes the schoolbook sums of `direct`, and so does any call from compiled code. A
+long one goes to `blocks`, which needs the first two blocks of the result. Those are a shorter
+problem of the same kind, so each operation is a recursion.
 
 A transform spreads the rounding errors of one parity over the other. Where the result's even
 coefficients dwarf its odd ones, or the reverse, the smaller ones are therefore computed again from

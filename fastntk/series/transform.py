@@ -5,8 +5,8 @@ imaginary part, so there is no zero padding and no separate real transform. This
 convolution of Crandall and Fagin, Discrete weighted transforms and large-integer arithmetic, 1994.
 
 The transform reduces the block by ever smaller *moduli*. Each pass splits every modulus z^4m − ρ⁴
-into the four z^m − ρ·i^k. If a, b, c and d are the quarters of a residue, lowest first, the four new
-residues are
+into the four z^m − ρ·i^k. If a, b, c and d are the quarters of a residue, lowest first, the four
+new residues are
 
     a + (ρ·b)·w + (ρ²·c)·w² + (ρ³·d)·w³        for w = 1, i, −1, −i.
 
@@ -166,7 +166,7 @@ def forward(block: Floats, values: Floats, roots: Floats) -> None:
             k += 1
         size = step
 
-    # In the last pass a residue is one group. Four of them are transposed, to have one in each lane.
+    # In the last pass a residue is one group. Four are transposed, to have one in each lane.
     for at in range(0, 2 * length, 4 * GROUP):
         quarters = transpose(_read_quarters(values, at, size))
         powers = _powers_of_four_moduli(roots, k + at // GROUP)

@@ -1,33 +1,52 @@
-"""The spectrum on the cube {±1/√d}^d, where degree k has one eigenvalue and C(d, k) parities.
+"""The spectrum on the cube {±1/√d}^d, where degree k has one eigenvalue μ_k, C(d, k) times.
 
 Multiplying by u flips one coordinate, so the eigenvalues q_n(k) of uⁿ follow Ehrenfest's walk,
 
     q_{n+1}(k) = (k·q_n(k − 1) + (d − k)·q_n(k + 1))/d        q_0 = δ_0,
 
-and μ_k = Σ a_n q_n(k) is a sum of positive terms. Once the walk has mixed, q_n(k) is 2^(1−d) for
-each n of the parity of k, and that multiplies the rest of the coefficients.
+and μ_k = Σ a_n·q_n(k) is a sum of positive terms. Once the walk has *mixed*, q_n(k) is 2^(1−d) for
+each n of the parity of k, and that multiplies the rest of the coefficients. See the end of
+"Past the table" in docs/methods.md.
 """
 
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from fastntk._numerics.elementary import LN2, shifted
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import jit
-from fastntk._runtime.types import Floats
+from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Expansion, bounds, caps
 
-_MIXED = 37.0  # −log of how far the walk may be from its limit
-_CONVERGED, _TRUSTED = 1e-13, 3e-12  # the bound on the rest, and the error of its value, over μ_k
-_NONE = -1e300  # the exponent of a zero
+_LOG_MIXED = 37.0  # the walk has mixed once it is within e^−37 of its limit
+_CONVERGED = 1e-13  # the bound on what a table leaves out, over μ_k, if that is to be ignored
+_TRUSTED = 3e-12  # the error of what it leaves out, over μ_k, if that is computed
+_EXPONENT_OF_ZERO = -1e300
+_LARGEST_LIFT = 980  # the walk is kept times 2^min(d, this), so that 1 and d!/d^d are both floats
+
+
+def _mixing_time(dim: int) -> int:
+    """Return an even order by which the walk has mixed: about (d/2)·(log d + 37)."""
+    return 2 * math.ceil(dim / 4 * (math.log(dim) + _LOG_MIXED))
+
+
+def _log_limit(dim: int) -> float:
+    """Return log q_n(k) once the walk has mixed."""
+    return (1 - dim) * LN2
 
 
 @jit
-def _sums(mantissa: Floats, exponent: Floats, units: Floats, walk: Floats) -> Floats:
-    """Return Σ a_n·q_n(k)/2^units[k], given q_0 with a zero at either end; leave the last q_n."""
-    dim, sums = len(walk) - 3, np.zeros(len(units))
+def _sums_along_walk(mantissa: Floats, exponent: Floats, units: Floats, walk: Floats) -> Floats:
+    """Return Σ a_n·q_n(k)/2^units[k], and advance the walk from q_0 to the table's end.
+
+    q(k) is at walk[k + 1], between two zeros. As q_n(k) vanishes unless k has the parity of n, the
+    one array holds two consecutive steps.
+    """
+    dim = len(walk) - 3
+    sums = np.zeros(len(units))
     for n in range(len(mantissa)):
         for k in range(n % 2, min(n + 1, len(units)), 2):
             sums[k] += shifted(mantissa[n] * walk[k + 1], exponent[n] - units[k])
@@ -36,84 +55,100 @@ def _sums(mantissa: Floats, exponent: Floats, units: Floats, walk: Floats) -> Fl
     return sums
 
 
-def _over_table(table: Scaled, dim: int, degree: int) -> tuple[Floats, float]:
-    """Return log μ_k of a table, and the log of a bound on every later q_n(k)."""
-    table, walk = Scaled.of(table.mantissa, table.exponent), np.zeros(dim + 3)
-    exponents, units = (
-        np.where(table.mantissa > 0, table.exponent, _NONE),
-        np.full(degree + 1, _NONE),
-    )
+def _units(exponents: Floats, degree: int) -> Floats:
+    """Return for each k the largest exponent of a_k, a_{k+2}, …, which are the terms of μ_k."""
+    units = np.full(degree + 1, _EXPONENT_OF_ZERO)
     for parity in range(2):
-        largest = np.maximum.accumulate(exponents[parity::2][::-1])[::-1][: len(units[parity::2])]
-        units[parity::2][: len(largest)] = largest
-    walk[1] = 2.0 ** (scale := min(dim, 980))  # so that neither 1 nor d!/d^d leaves the range
-    sums = _sums(table.mantissa, exponents, units, walk)
-    return Scaled.of(sums, np.where(sums > 0, units, 0) - scale).log(), math.log(
-        walk[1]
-    ) - scale * LN2
+        largest_from_here = np.maximum.accumulate(exponents[parity::2][::-1])[::-1]
+        of_parity = units[parity::2]
+        count = min(len(of_parity), len(largest_from_here))
+        of_parity[:count] = largest_from_here[:count]
+    return units
 
 
-def _mixing_time(dim: int) -> int:
-    return 2 * math.ceil(dim / 4 * (math.log(dim) + _MIXED))
+class _TableSums(NamedTuple):
+    logs: Floats  # of μ_0 … μ_degree, for the table's polynomial
+    log_largest_later: float  # a bound on every q_n(k) past the table
 
 
-def _log_limit(dim: int) -> float:
-    """Return log q_n(k) once the walk has mixed."""
-    return (1 - dim) * LN2
+def _table_sums(table: Scaled, dim: int, degree: int) -> _TableSums:
+    table = table.normalised()
+    exponents = np.where(table.mantissa > 0, table.exponent, _EXPONENT_OF_ZERO)
+    units = _units(exponents, degree)
+    lift = min(dim, _LARGEST_LIFT)
+    walk = np.zeros(dim + 3)
+    walk[1] = 2.0**lift
+
+    sums = _sums_along_walk(table.mantissa, exponents, units, walk)
+    logs = Scaled.of(sums, np.where(sums > 0, units, 0) - lift).log()
+    # Each step averages, so no later value exceeds the present largest, which is q(0).
+    return _TableSums(logs, log_largest_later=math.log(walk[1]) - lift * LN2)
 
 
 def _by_tail(expansion: Expansion, dim: int, degree: int) -> Floats:
+    """Return the logarithms from the orders up to the mixing time, and the rests from there."""
     expansion.source.require("remainders")
     mixed = _mixing_time(dim)
     parities = np.arange(degree + 1) % 2
-    sums, _ = _over_table(expansion.first(mixed), dim, degree)
-    rests = bounds.of_tail(expansion, mixed + np.arange(2.0))[parities, parities]
-    return np.asarray(np.logaddexp(sums, rests + _log_limit(dim)))
+    log_sums = _table_sums(expansion.first(mixed), dim, degree).logs
+    log_rests = bounds.log_rests_by_tail(expansion, mixed + np.arange(2.0))[parities, parities]
+    return np.asarray(np.logaddexp(log_sums, log_rests + _log_limit(dim)))
 
 
-def _from_table(expansion: Expansion, stop: int, dim: int, degree: int) -> Floats:
-    """Return NaN where the orders from `stop` on may count, and are not known well enough."""
+def _by_one_table(expansion: Expansion, stop: int, dim: int, degree: int) -> Floats:
+    """Return the logarithms, or NaN where the later orders count and are not known well enough."""
     parities = np.arange(degree + 1) % 2
-    sums, log_most = _over_table(expansion.first(stop), dim, degree)
-    rests = bounds.rests_at(expansion, stop, np.array([stop]))[parities, 0]
-    lacking = rests + log_most > sums + math.log(_CONVERGED)
-    logs = np.where(lacking, np.nan, sums)
-    if not lacking.any() or stop < _mixing_time(dim):
-        return logs
-    mass = caps.missing_mass(expansion, stop, sums[lacking].min() - _log_limit(dim))
-    if mass is None:
-        return logs
-    unit = mass.unit.log() + _log_limit(dim)
-    totals = np.exp(sums[lacking] - unit) + mass.values[parities[lacking]]
-    is_trusted = mass.errors[parities[lacking]] <= _TRUSTED * totals
-    logs[lacking] = np.log(np.where(is_trusted, totals, np.nan)) + unit
+    log_sums, log_largest_later = _table_sums(expansion.first(stop), dim, degree)
+    log_rests = bounds.log_rests_at(expansion, stop, np.array([stop]))[parities, 0]
+    is_lacking = log_rests + log_largest_later > log_sums + math.log(_CONVERGED)
+    logs = np.where(is_lacking, np.nan, log_sums)
+    if is_lacking.any() and stop >= _mixing_time(dim):
+        logs[is_lacking] = _with_caps(
+            expansion, stop, dim, log_sums[is_lacking], parities[is_lacking]
+        )
     return logs
 
 
-def _by_table(expansion: Expansion, dim: int, degree: int) -> Floats:
+def _with_caps(
+    expansion: Expansion, stop: int, dim: int, log_sums: Floats, parities: Integers
+) -> Floats:
+    """Add the later orders to the sums of a table past the mixing time; NaN if that is unsure."""
+    missing = caps.missing_sums(expansion, stop, log_sums.min() - _log_limit(dim))
+    if missing is None:
+        return np.full(len(log_sums), np.nan)
+    log_unit = missing.unit.log() + _log_limit(dim)
+    totals = np.exp(log_sums - log_unit) + missing.values[parities]
+    is_trusted = missing.errors[parities] <= _TRUSTED * totals
+    return np.log(np.where(is_trusted, totals, np.nan)) + log_unit
+
+
+def _by_tables(expansion: Expansion, dim: int, degree: int) -> Floats:
     """Return the logarithms from ever longer tables, or NaN where none is enough."""
     source = expansion.source
     mixed = _mixing_time(dim)
+    last_resort = [mixed] if mixed <= source.last else []
     logs = np.full(degree + 1, np.nan)
-    for stop in itertools.chain(bounds.lengths(expansion), [mixed] if mixed <= source.last else []):
+    for stop in itertools.chain(bounds.lengths(expansion), last_resort):
         if stop > source.seam:  # such a table needs the tail anyway
             break
-        logs = np.where(np.isnan(logs), _from_table(expansion, stop, dim, degree), logs)
+        logs = np.where(np.isnan(logs), _by_one_table(expansion, stop, dim, degree), logs)
         if not np.isnan(logs).any():
             break
     return logs
 
 
 def logs(expansion: Expansion, dim: int, degree: int) -> Floats:
-    """Return log μ_0 … log μ_degree. A tail that starts far out is the last resort."""
+    """Return log μ_0 … log μ_degree. A dear tail is used only if no table is enough."""
     if not expansion.by_table:
         return _by_tail(expansion, dim, degree)
-    logs = _by_table(expansion, dim, degree)
-    if not (unknown := np.isnan(logs)).any():
-        return logs
+    by_tables = _by_tables(expansion, dim, degree)
+    is_unknown = np.isnan(by_tables)
+    if not is_unknown.any():
+        return by_tables
     if expansion.has_tail:
         return _by_tail(expansion, dim, degree)
     raise ValueError(
-        f"degree must be below {unknown.argmax()} on the cube of dim = {dim}, as orders past the "
-        f"table may change that one; {expansion.source.why_no_further}; use a lower degree or dim"
+        f"degree must be below {is_unknown.argmax()} on the cube of dim = {dim}, as orders past "
+        f"the table may change that one; {expansion.source.why_no_further}; "
+        "use a lower degree or dim"
     )

@@ -1,8 +1,9 @@
 """The eigenvalues of all degrees up to a last one, from the sums for a few.
 
-For each parity, log λ_ℓ is smooth in log ℓ. So a polynomial through two dozen degrees gives the
-hundreds or thousands between them. A stretch on which it does not settle is halved, and one whose
-logarithms are too large to be interpolated within the bound is summed degree by degree.
+For each parity, log λ_ℓ is smooth in log ℓ. So on a *stretch* of degrees of one parity, a
+polynomial through two dozen of them gives the hundreds or thousands between. A stretch on which it
+does not settle is halved, and one whose logarithms are too large to be interpolated within the
+bound is summed degree by degree. See "Eigenvalues" in docs/methods.md.
 """
 
 import itertools
@@ -12,19 +13,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastntk._arguments import limits
-from fastntk._numerics import elementary
-from fastntk._numerics.chebyshev import interpolate
+from fastntk._numerics import chebyshev, elementary
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Expansion
 from fastntk.spectrum import tabled
 from fastntk.spectrum.eigenvalues import DegreeError, Eigenvalues
 
-_EDGES = (64, *(10**k + 1 for k in range(3, 17)))  # of the first stretches
+_ALWAYS_SUMMED = 64  # of the lowest degrees
+_EDGES = (_ALWAYS_SUMMED, *(10**k + 1 for k in range(3, 17)))  # of the first stretches
 _TERMS = 24
 _SHORTEST = 4 * _TERMS  # degrees in a stretch; with fewer, Chebyshev's points would not be whole
-_FRACTIONS = np.cos(np.pi / 2 * np.arange(_TERMS) / (_TERMS - 1)) ** 2
-_TOLERANCE = 2e-13  # on the last Chebyshev coefficients
+_POINTS = np.cos(np.pi / 2 * np.arange(_TERMS) / (_TERMS - 1)) ** 2  # Chebyshev's, from 1 to 0
+_TOLERANCE = 2e-13  # on the last three Chebyshev coefficients
 _EPS = 2.0**-52
 _NOISE = 8 * _EPS  # of an interpolated logarithm, over its size
 
@@ -34,21 +35,8 @@ def bound(dim: int, degree: Any) -> Any:
     return np.where((dim <= 10**4) & (degree <= 1000), 1e-11, 1e-9)
 
 
-@jit
-def _interpolate(
-    series: Floats, degrees: Floats, last: float, stretch: float, offset: float
-) -> None:
-    """Replace degrees by offset + Σ series[k]·T_k(1 + stretch·log(degree/last))."""
-    for i in range(len(degrees)):
-        x = 1 + stretch * elementary.log(degrees[i] / last)
-        current = previous = 0.0
-        for k in range(_TERMS - 1, 0, -1):
-            current, previous = 2 * x * current + (series[k] - previous), current
-        degrees[i] = offset + (x * current + (series[0] - previous))
-
-
 class Stretch(NamedTuple):
-    """The degrees first, first + 2, … last."""
+    """The degrees first, first + 2, … last. On it, x = 1 + slope·log(ℓ/last) goes from −1 to 1."""
 
     first: int
     last: int
@@ -57,38 +45,56 @@ class Stretch(NamedTuple):
     def length(self) -> int:
         return (self.last - self.first) // 2 + 1
 
+    @property
+    def slope(self) -> float:
+        return 2 / math.log(self.last / self.first)
+
     def degrees(self) -> Integers:
         return np.arange(self.first, self.last + 1, 2)
 
     def nodes(self) -> Integers:
-        """Return distinct degrees near Chebyshev's points in log ℓ."""
-        ideal = self.last * (self.first / self.last) ** _FRACTIONS
-        spare = np.rint((ideal - self.first) / 2).astype(np.int64) - np.arange(_TERMS)
-        places = np.minimum(np.maximum.accumulate(spare), self.length - _TERMS) + np.arange(_TERMS)
-        return self.first + 2 * places
+        """Return distinct ascending degrees near Chebyshev's points in x."""
+        ideal = self.last * (self.first / self.last) ** _POINTS
+        nearest = np.rint((ideal - self.first) / 2).astype(np.int64)  # as indices into the stretch
+        # Node k is k plus the number of degrees skipped so far. That may neither fall, nor leave
+        # too few degrees for the later nodes.
+        k = np.arange(_TERMS)
+        skipped = np.minimum(np.maximum.accumulate(nearest - k), self.length - _TERMS)
+        return self.first + 2 * (skipped + k)
 
     def halves(self) -> list["Stretch"]:
+        """Return the two halves in log ℓ."""
         middle = self.first + 2 * int((math.sqrt(self.first * self.last) - self.first) / 2)
         return [Stretch(self.first, middle), Stretch(middle + 2, self.last)]
 
-    def fit(self, nodes: Integers, samples: Floats) -> "Curve | None":
+    def fit(self, nodes: Integers, logs: Floats) -> "Curve | None":
         """Return the polynomial through the logarithms at the nodes, if it has settled."""
-        stretch = 2 / math.log(self.last / self.first)
-        series, offset = interpolate(1 + stretch * np.log(nodes / self.last), samples)
-        settled = abs(series[-3:]).max() <= _TOLERANCE + _EPS * abs(samples).max()
-        return Curve(self, series, offset) if settled else None
+        series, middle = chebyshev.interpolate(1 + self.slope * np.log(nodes / self.last), logs)
+        has_settled = abs(series[-3:]).max() <= _TOLERANCE + _EPS * abs(logs).max()
+        return Curve(self, series, middle) if has_settled else None
+
+
+@jit
+def _clenshaw(series: Floats, offset: float, last: float, slope: float, degrees: Floats) -> None:
+    """Replace each degree ℓ by offset + Σ series[k]·T_k(x), where x = 1 + slope·log(ℓ/last)."""
+    for i in range(len(degrees)):
+        x = 1 + slope * elementary.log(degrees[i] / last)
+        current = previous = 0.0
+        for k in range(_TERMS - 1, 0, -1):
+            current, previous = 2 * x * current + (series[k] - previous), current
+        degrees[i] = offset + (x * current + (series[0] - previous))
 
 
 class Curve(NamedTuple):
-    """log λ_ℓ at the real degrees within a stretch."""
+    """log λ_ℓ = offset + Σ series[k]·T_k(x), at the real degrees within a stretch."""
 
     stretch: Stretch
     series: Floats
     offset: float
 
     def __call__(self, degrees: Any) -> Floats:
-        (first, last), values = self.stretch, np.array(degrees, np.float64)
-        _interpolate(self.series, values, float(last), 2 / math.log(last / first), self.offset)
+        values = np.array(degrees, np.float64)
+        _clenshaw(self.series, self.offset, float(self.stretch.last), self.stretch.slope, values)
         return values
 
 
@@ -101,56 +107,78 @@ class Outline(NamedTuple):
 
 
 def _first_stretches(expansion: Expansion, last: int) -> list[Stretch]:
+    """Return stretches between the `_EDGES`, for all the degrees up to `last` that are not zero."""
     stretches = []
     for parity, law in enumerate(expansion.laws):
-        end = min(last, int(law.reach(0))) if law.vanishes else last
+        highest = min(last, int(law.reach(0))) if law.vanishes else last
         for start, stop in itertools.pairwise(_EDGES):
-            if (first := start + (start + parity) % 2) <= end:
-                stretches.append(Stretch(first, first + (min(stop - 1, end) - first) // 2 * 2))
+            first = start + (start + parity) % 2
+            if first <= highest:
+                steps = (min(stop - 1, highest) - first) // 2
+                stretches.append(Stretch(first, first + 2 * steps))
     return stretches
 
 
 def outline(expansion: Expansion, dim: int, last: int) -> Outline:
-    """Return the degrees up to `last`, of a kernel with a tail."""
-    spectrum, stretches = Eigenvalues(expansion, dim, last), _first_stretches(expansion, last)
-    singles, degrees, logs, curves = [np.arange(min(_EDGES[0], last + 1))], [], [], []
-    while stretches or singles:
-        nodes = {}
-        for stretch in stretches:
+    """Return the degrees up to `last`, of a kernel with a tail.
+
+    Each round sums all that is open in one call: the single degrees, and the nodes of the
+    stretches.
+    """
+    eigenvalues = Eigenvalues(expansion, dim, last)
+    open_singles = [np.arange(min(_ALWAYS_SUMMED, last + 1))]
+    open_stretches = _first_stretches(expansion, last)
+    single_degrees = []
+    single_logs = []
+    curves = []
+    while open_singles or open_stretches:
+        nodes_of = {}
+        for stretch in open_stretches:
             if stretch.length < _SHORTEST or expansion.laws[stretch.first % 2].vanishes:
-                singles.append(stretch.degrees())
+                open_singles.append(stretch.degrees())
             else:
-                nodes[stretch] = stretch.nodes()
-        found = spectrum.logs(np.concatenate([*singles, *nodes.values()], dtype=np.float64))
-        count = sum(map(len, singles))
-        degrees += singles
-        logs.append(found[:count])
-        singles, stretches = [], []
-        sampled = zip(nodes.items(), found[count:].reshape(-1, _TERMS), strict=True)
-        for (stretch, places), samples in sampled:
-            if _NOISE * abs(samples).max() <= bound(dim, stretch.first):
-                curve = stretch.fit(places, samples)
-                curves += [curve] if curve else []
-                stretches += [] if curve else stretch.halves()
-            elif stretch.last <= limits.DEGREE:
-                singles.append(stretch.degrees())
+                nodes_of[stretch] = stretch.nodes()
+
+        degrees = np.concatenate([*open_singles, *nodes_of.values()], dtype=np.float64)
+        logs = eigenvalues.logs(degrees)
+        count = sum(map(len, open_singles))
+        single_degrees += open_singles
+        single_logs.append(logs[:count])
+
+        open_singles = []
+        open_stretches = []
+        samples = logs[count:].reshape(-1, _TERMS)
+        for (stretch, nodes), at_nodes in zip(nodes_of.items(), samples, strict=True):
+            if not _NOISE * abs(at_nodes).max() <= bound(dim, stretch.first):
+                open_singles.append(_one_by_one(stretch))
+            elif curve := stretch.fit(nodes, at_nodes):
+                curves.append(curve)
             else:
-                reason = "float64 keeps too few digits of the eigenvalues' logarithms there"
-                raise DegreeError("degree must be lower", reason, limits.DEGREE)
-    return Outline(np.concatenate(degrees), np.concatenate(logs), curves)
+                open_stretches += stretch.halves()
+    return Outline(np.concatenate(single_degrees), np.concatenate(single_logs), curves)
+
+
+def _one_by_one(stretch: Stretch) -> Integers:
+    """Return the degrees of a stretch that cannot be interpolated, unless they are too many."""
+    if stretch.last > limits.DEGREE:
+        reason = "float64 keeps too few digits of the eigenvalues' logarithms there"
+        raise DegreeError("degree must be lower", reason, limits.DEGREE)
+    return stretch.degrees()
 
 
 def all_logs(expansion: Expansion, dim: int, last: int) -> Floats:
-    """Return log λ_0 … log λ_last."""
+    """Return log λ_0 … log λ_last of any kernel, by the quickest way that serves."""
     if not expansion.has_tail:
         return Eigenvalues(expansion, dim, last).logs(np.arange(last + 1.0))
     if expansion.by_table and last <= limits.DEGREE_BY_TABLE:
         logs = tabled.logs(expansion, dim, np.arange(last + 1.0))
         if not np.isnan(logs).any():
             return logs
-    found, logs = outline(expansion, dim, last), np.full(last + 1, -np.inf)
-    logs[found.degrees] = found.logs
-    for curve in found.curves:
+
+    spectrum = outline(expansion, dim, last)
+    logs = np.full(last + 1, -np.inf)
+    logs[spectrum.degrees] = spectrum.logs
+    for curve in spectrum.curves:
         stretch = curve.stretch
         logs[stretch.first : stretch.last + 1 : 2] = curve(stretch.degrees())
     return logs

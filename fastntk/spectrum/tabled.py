@@ -1,13 +1,8 @@
-"""Eigenvalues from a table: its sum, and either a bound on the later orders or their part.
+"""Eigenvalues from a table: the sum λ_ℓ = Σ_s a_{ℓ+2s}·W(ℓ, s) as far as the table goes.
 
-That part comes from the caps. By Rodrigues's formula, λ_ℓ of K in dimension d is λ_{ℓ−m} of K⁽ᵐ⁾ in
-dimension d + 2m, over 2^m (d/2)_m. So with P the Gegenbauer polynomial there, and S_m the jet of
-the part of K − T_N that has the parity of ℓ, it is
-
-    2·m! Γ(d/2)/(2^m √π Γ(m + h)) ∫ S_m·P_{ℓ−m}(1 − g)·g^h (2 − g)^(m + h − 1) d log g,
-
-where h = (d − 1)/2. Up to degree 16, m is ℓ, and the integrand is positive. Degree 0 is
-integrated by parts to m = 2, as K's constant or its line may be far larger than all the rest.
+The later orders are bounded, by their rests. If the bound is negligible, the sum is the answer.
+If not, `rodrigues` computes their part, with an estimate of its error. If that is too large as
+well, a longer table is tried. See "Past the table" in docs/methods.md.
 """
 
 import itertools
@@ -15,175 +10,130 @@ import math
 
 import numpy as np
 
-from fastntk._numerics.stirling import stirling_errors
 from fastntk._runtime import threads
 from fastntk._runtime.jit import jit
-from fastntk._runtime.types import Flags, Floats, Integers
-from fastntk.coefficients import Expansion, bounds, caps
-from fastntk.series import jets
+from fastntk._runtime.types import Floats
+from fastntk.coefficients import Expansion, bounds
+from fastntk.spectrum import rodrigues
 from fastntk.spectrum.weights import any_log_weight, log_sum, log_weighted_sum, peak_of_weight
 
-_CONVERGED = 1e-12  # the bound on the rest of a table's sum, over the sum
-_TRUSTED = 5e-12  # the error of the caps' part, likewise
+_CONVERGED = 1e-12  # the bound on the later orders' part, over the table's sum, if it is ignored
+_TRUSTED = 5e-12  # the error of that part, over the eigenvalue, if it is computed
 _SLACK = 30.0  # the logarithm by which the bound on the later orders may overstate them
 _UNDERFLOWING = 1e-290  # of the jets' unit; then the error has underflowed too
-_LARGEST_DIM = 1000  # in more dimensions, the caps are too small to count
-_LONGEST = 1 << 14  # table; the caps of a longer one would take many seconds
-_WORK = 1 << 24  # terms of the table's sums at a time
-_REACH = 8.0  # the last degree for the caps, over the root of the table's length
+_TERMS_IN_A_CALL = 1 << 22  # of compiled code
+_TERMS_IN_A_BATCH = 1 << 24  # after which it is seen whether the table is long enough
+_SMALLEST_BATCH = 16  # degrees
 
 
 @jit
-def _table_sums(head: Floats, degrees: Floats, half_dim: float) -> Floats:
+def _log_table_sums(log_table: Floats, degrees: Floats, half_dim: float) -> Floats:
+    """Return log Σ_s a_{ℓ+2s}·W(ℓ, s) over a table, for each degree ℓ."""
     sums = np.empty(len(degrees))
     for i, degree in enumerate(degrees):
-        terms = head[min(int(degree), len(head)) :: 2].copy()
-        sums[i] = log_weighted_sum(terms, degree, half_dim)
-    return sums
-
-
-@jit
-def _table_rests(ladder: Floats, rests: Floats, degrees: Floats, half_dim: float) -> Floats:
-    """Bound what the orders from ladder[0] on add: each rung's rest, by the largest W it meets."""
-    sums, terms = np.empty(len(degrees)), np.empty(len(ladder))
-    for i, degree in enumerate(degrees):
-        peak = peak_of_weight(degree, half_dim)
-        for k in range(len(ladder)):
-            high = (ladder[k + 1] - degree) / 2 if k + 1 < len(ladder) else np.inf
-            s = max(min(peak, high), (ladder[k] - degree) / 2, 0.0)
-            terms[k] = rests[int(degree) & 1, k] + any_log_weight(degree, s, half_dim)
-        sums[i] = log_sum(terms)
+        logs = log_table[min(int(degree), len(log_table)) :: 2].copy()
+        sums[i] = log_weighted_sum(logs, degree, half_dim)
     return sums
 
 
 def log_sums(expansion: Expansion, stop: int, dim: int, degrees: Floats) -> Floats:
-    """Return log λ_ℓ of the polynomial T_N."""
-    head, sums = expansion.first(stop).log(), np.empty(len(degrees))
+    """Return log λ_ℓ of the polynomial that the orders below `stop` make."""
+    log_table = expansion.first(stop).log()
+    sums = np.empty(len(degrees))
 
     def add_up(span: slice) -> None:
-        sums[span] = _table_sums(head, degrees[span], dim / 2)
+        sums[span] = _log_table_sums(log_table, degrees[span], dim / 2)
 
-    threads.for_each(add_up, threads.spans(0, len(degrees), 1 + (1 << 22) // stop))
+    threads.for_each(add_up, threads.spans(0, len(degrees), 1 + _TERMS_IN_A_CALL // stop))
     return sums
 
 
-def _log_left_out(expansion: Expansion, stop: int, dim: int, degrees: Floats) -> Floats:
-    past = bounds.ladder(stop) >= stop
-    rests = np.ascontiguousarray(bounds.log_rests(expansion, stop)[:, past])
-    return _table_rests(bounds.ladder(stop)[past], rests, degrees, dim / 2)
+@jit
+def _log_rung_sums(rungs: Floats, log_rests: Floats, degrees: Floats, half_dim: float) -> Floats:
+    """Return log Σ_k (the rest at rung k)·(the largest W up to the next rung), for each degree."""
+    sums = np.empty(len(degrees))
+    logs = np.empty(len(rungs))
+    for i, degree in enumerate(degrees):
+        peak = peak_of_weight(degree, half_dim)
+        for k in range(len(rungs)):
+            lowest = (rungs[k] - degree) / 2
+            highest = (rungs[k + 1] - degree) / 2 if k + 1 < len(rungs) else np.inf
+            s = max(min(peak, highest), lowest, 0.0)  # as near to the peak as the rung allows
+            logs[k] = log_rests[int(degree) & 1, k] + any_log_weight(degree, s, half_dim)
+        sums[i] = log_sum(logs)
+    return sums
 
 
-def _gegenbauer(dim: int, last: int, gaps: Floats) -> Floats:
-    """Return P_0 … P_last at 1 − gaps, by their differences, which keep their digits near 1."""
-    values, change = np.ones((last + 1, len(gaps))), -gaps
-    for k in range(1, last + 1):
-        values[k] = values[k - 1] + change
-        change = (k * change - (2 * k + dim - 2) * gaps * values[k]) / (k + dim - 2)
-    return values
-
-
-def _twice_integrated(power: float, gaps: Floats) -> Floats:
-    """Return ₂F₁(2h + 1, 2; h + 2; g/2), which takes the place of P for degree 0 at m = 2."""
-    k = np.arange(80 + 16 * math.sqrt(power))[:, None]
-    ratios = (2 * power + 1 + k) * (2 + k) / ((power + 2 + k) * (1 + k)) * gaps / 2
-    return np.asarray(1 + np.cumprod(ratios, axis=0).sum(axis=0))
-
-
-def jet_terms(degrees: Floats) -> Integers:
-    """Return the m that each degree takes."""
-    whole = degrees.astype(np.int64)
-    return np.where(whole, np.minimum(whole, jets.MOST - 1), 2)
-
-
-def _log_front(dim: int, m: int) -> float:
-    """Γ(d/2)/Γ(m + h) goes by Stirling's formula, as their logarithms would cancel."""
-    power, step = (dim - 1) / 2, m - 0.5
-    above, below = stirling_errors(np.array([dim / 2, m + power])).tolist()
-    ratio = step * (1 - math.log(m + power)) - power * math.log1p(2 * step / dim) + above - below
-    return float(math.lgamma(m + 1) + ratio + (power * math.log(2) - math.log(math.pi) / 2))
-
-
-def rodrigues(dim: int, degrees: Floats, gaps: Floats) -> tuple[Floats, Floats]:
-    """Return what multiplies S_m in each degree's integral, as a logarithm and a polynomial."""
-    whole, terms, power = degrees.astype(np.int64), jet_terms(degrees), (dim - 1) / 2
-    fronts = np.c_[[_log_front(dim, m) for m in terms.tolist()]]
-    logs = fronts + power * np.log(gaps) + (terms[:, None] + power - 1) * np.log1p(-gaps / 2)
-    excess = np.maximum(whole - terms, 0)
-    polynomials = _gegenbauer(dim + 2 * (jets.MOST - 1), excess.max(), gaps)[excess]
-    if not whole.all():
-        polynomials[whole == 0] = _twice_integrated(power, gaps)
-    return logs, polynomials
-
-
-def of_caps(
-    expansion: Expansion, stop: int, dim: int, degrees: Floats, log_least: Floats
-) -> caps.Sum | None:
-    """Return what the orders from `stop` on add to each λ_ℓ, as that counts beside e^least."""
-    whole = degrees.astype(np.int64)
-    terms, power = jet_terms(degrees), (dim - 1) / 2
-    depths, unknown = np.zeros(terms.max() + 1), np.zeros(len(degrees))
-    for m in np.unique(terms).tolist():
-        left_out = caps.log_depths(expansion, stop, m)
-        left_out += _log_front(dim, m) + power * caps.DEPTHS + math.log(2)
-        enough = (left_out < log_least[terms == m].min() + math.log(caps.NEGLIGIBLE)).tolist()
-        last = [*enough[:-1], True].index(True)
-        depths[m], unknown[terms == m] = caps.DEPTHS[last], left_out[last]
-    nodes = caps.Caps(stop, terms.max() + power, whole.max() * (whole > terms).any(), depths)
-    if (rests := nodes.rests(expansion)) is None:
-        return None
-    logs, polynomials = rodrigues(dim, degrees, nodes.gaps)
-    weights = np.exp(logs) * nodes.weights * polynomials
-    values = (rests.values[whole % 2, terms] * weights).sum(axis=1)
-    errors = (rests.errors[whole % 2, terms] * abs(weights)).sum(axis=1) + np.exp(
-        unknown - rests.unit.log()
-    )
-    return caps.Sum(values, errors, rests.unit)
-
-
-def reaches(stop: int, dim: int, degrees: Floats) -> Flags:
-    """Say for which degrees the caps of a table may serve."""
-    return np.asarray(
-        (degrees < min(_REACH * math.sqrt(stop), stop / 2))
-        & (dim <= _LARGEST_DIM and stop <= _LONGEST)
-    )
+def _log_most_left_out(expansion: Expansion, stop: int, dim: int, degrees: Floats) -> Floats:
+    """Return bounds on what the orders from `stop` on add to each λ_ℓ."""
+    rungs = bounds.ladder(stop)
+    is_past = rungs >= stop
+    log_rests = np.ascontiguousarray(bounds.log_rests(expansion, stop)[:, is_past])
+    return _log_rung_sums(rungs[is_past], log_rests, degrees, dim / 2)
 
 
 def _with_caps(
-    expansion: Expansion, stop: int, dim: int, degrees: Floats, sums: Floats, least: Floats
+    expansion: Expansion, stop: int, dim: int, degrees: Floats, of_table: Floats, log_least: Floats
 ) -> Floats:
-    if (found := of_caps(expansion, stop, dim, degrees, least)) is None:
-        return sums * np.nan
-    totals = np.exp(sums - found.unit.log()) + found.values
-    good = (found.errors <= _TRUSTED * totals) & (totals > _UNDERFLOWING)
-    return np.log(np.where(good, totals, np.nan)) + found.unit.log()
+    """Add the later orders to the logarithms of a table's sums, or give NaN if that is unsure."""
+    missing = rodrigues.missing_parts(expansion, stop, dim, degrees, log_least)
+    if missing is None:
+        return np.full(len(degrees), np.nan)
+    log_unit = missing.unit.log()
+    totals = np.exp(of_table - log_unit) + missing.values
+    is_trusted = (missing.errors <= _TRUSTED * totals) & (totals > _UNDERFLOWING)
+    return np.log(np.where(is_trusted, totals, np.nan)) + log_unit
 
 
-def _from_table(expansion: Expansion, stop: int, dim: int, degrees: Floats, slack: float) -> Floats:
-    sums = log_sums(expansion, stop, dim, degrees)
-    most = _log_left_out(expansion, stop, dim, degrees)
-    found = np.where(most <= sums + math.log(_CONVERGED), sums, np.nan)
-    if (near := np.isnan(found) & reaches(stop, dim, degrees)).any():
-        least = np.maximum(sums[near], most[near] - slack)
+def _by_one_table(
+    expansion: Expansion, stop: int, dim: int, degrees: Floats, slack: float
+) -> Floats:
+    """Return log λ_ℓ, or NaN where the later orders count and are not known well enough."""
+    of_table = log_sums(expansion, stop, dim, degrees)
+    log_left_out = _log_most_left_out(expansion, stop, dim, degrees)
+    has_converged = log_left_out <= of_table + math.log(_CONVERGED)
+    result = np.where(has_converged, of_table, np.nan)
+
+    by_caps = ~has_converged & rodrigues.serves(stop, dim, degrees)
+    if by_caps.any():
+        log_least = np.maximum(of_table, log_left_out - slack)  # that each eigenvalue may be
         with np.errstate(under="ignore"):
-            found[near] = _with_caps(expansion, stop, dim, degrees[near], sums[near], least)
-    return found
+            result[by_caps] = _with_caps(
+                expansion, stop, dim, degrees[by_caps], of_table[by_caps], log_least[by_caps]
+            )
+    return result
+
+
+def _without_search(expansion: Expansion, dim: int, degrees: Floats) -> Floats:
+    """Return log λ_ℓ where a parity ends or the family knows it, and NaN at other degrees."""
+    result = np.full(len(degrees), np.nan)
+    for parity in range(2):
+        if expansion.source.ends(parity):
+            stop = int(expansion.laws[parity].reach(0)) + 1
+            chosen = degrees % 2 == parity
+            result[chosen] = log_sums(expansion, stop, dim, degrees[chosen])
+    is_open = np.isnan(result)
+    if is_open.any():
+        result[is_open] = expansion.source.faint_eigenvalues(dim, degrees[is_open])
+    return result
 
 
 def logs(expansion: Expansion, dim: int, degrees: Floats, slack: float = _SLACK) -> Floats:
-    """Return log λ_ℓ from ever longer tables, or NaN where none is enough."""
-    found = np.full(len(degrees), np.nan)
-    for parity in filter(expansion.source.ends, range(2)):
-        stop, chosen = int(expansion.laws[parity].reach(0)) + 1, degrees % 2 == parity
-        found[chosen] = log_sums(expansion, stop, dim, degrees[chosen])
-    if (is_open := np.isnan(found)).any():
-        found[is_open] = expansion.source.faint_eigenvalues(dim, degrees[is_open])
-    lengths = itertools.chain(expansion.source.short_tables(), bounds.lengths(expansion))
-    while np.isnan(found).any() and (stop := next(lengths, 0)):
-        todo = np.flatnonzero(np.isnan(found) & (degrees < stop))
-        for span in threads.spans(0, len(todo), max(_WORK // stop, 16)):
-            found[todo[span]] = batch = _from_table(
-                expansion, stop, dim, degrees[todo[span]], slack
-            )
-            if np.isnan(batch[-2:]).any():  # and the higher degrees need a longer table still
-                break
-    return found
+    """Return log λ_ℓ at ascending degrees from ever longer tables, or NaN where none is enough.
+
+    `slack` is the logarithm of the factor by which the bounds on the rests may be too large.
+    """
+    result = _without_search(expansion, dim, degrees)
+    if not np.isnan(result).any():
+        return result
+    for stop in itertools.chain(expansion.source.short_tables(), bounds.lengths(expansion)):
+        still_open = np.flatnonzero(np.isnan(result) & (degrees < stop))
+        batch_size = max(_TERMS_IN_A_BATCH // stop, _SMALLEST_BATCH)
+        for span in threads.spans(0, len(still_open), batch_size):
+            batch = still_open[span]
+            result[batch] = _by_one_table(expansion, stop, dim, degrees[batch], slack)
+            if np.isnan(result[batch[-2:]]).any():
+                break  # as the higher degrees need a longer table too
+        if not np.isnan(result).any():
+            break
+    return result

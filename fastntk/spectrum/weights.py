@@ -2,8 +2,10 @@
 
     W = n! Γ(d/2) / (2ⁿ s! Γ(s + ℓ + d/2)) = [C(n, s)/2ⁿ] / C(s + ℓ + d/2 − 1, s + ℓ)
 
-Differences of lgamma would lose log₁₀(n log n) digits. Here Stirling's main terms are combined by
-hand into a few terms of one sign, so each logarithm is right to a few eps of its own size.
+That is the Funk–Hecke integral of uⁿ. Differences of lgamma would lose log₁₀(n log n) digits. Here
+Stirling's main terms are combined by hand into a few terms of one sign, so each logarithm is right
+to a few eps of its own size. The binomial follows Loader, Fast and accurate computation of binomial
+probabilities, 2000.
 """
 
 import math
@@ -12,6 +14,10 @@ from fastntk._numerics.elementary import exp, log, log1p
 from fastntk._numerics.stirling import LARGE, LOG_TWO_PI, any_stirling_error, stirling_error
 from fastntk._runtime.jit import helper, inline
 from fastntk._runtime.types import Floats
+
+_LOG_ZERO = -1e300  # stands for −inf, so that differences are numbers
+_LEAST_PRODUCT = 1e-20  # of ratios, between two exact values of W; its logarithm keeps the digits
+_LARGEST_PRODUCT = 1e20
 
 
 @helper
@@ -40,19 +46,39 @@ def weight_ratio(degree: float, s: float, half_dim: float) -> float:
 
 
 @inline
-def log_weight(degree: float, s: float, half_dim: float, its_error: float) -> float:
+def _deviance(degree: float, s: float) -> float:
+    """Return D = m·log(2m/n) + s·log(2s/n), the main term of −log(C(n, s)/2ⁿ).
+
+    With m = ℓ + s and x = ℓ/n, D has two forms, and each keeps its digits where the other cancels:
+
+        D = (n·log(1 − x²) + ℓ·log(m/s))/2     for small x,     D = n·log(1 + x) − s·log(m/s).
+    """
+    n = degree + 2 * s
+    x = degree / n
+    is_central = x < 0.5
+    first_log = log1p(-x * x if is_central else x)
+    log_ratio = log1p(degree / s)
+    central = (n * first_log + degree * log_ratio) / 2
+    skewed = n * first_log - s * log_ratio
+    return float(central if is_central else skewed)
+
+
+@inline
+def log_weight(degree: float, s: float, half_dim: float, half_dim_error: float) -> float:
     """Return log W for real s from `stirling.LARGE` on, given Stirling's error at half_dim.
+
+    With m = ℓ + s and q = d/2, and D as above, it is Stirling's errors plus
+
+        log √(n·(m + q)/(s·q)) − D − m·log(1 + q/m) − q·log(1 + m/q).
 
     It has no branch, so that a loop over it vectorises.
     """
-    m, n, q = degree + s, degree + 2 * s, half_dim
-    skew = degree / n
-    central = skew < 0.5
-    first, second = log1p(-skew * skew if central else skew), log1p(degree / s)
-    deviance = (n * first + degree * second) / 2 if central else n * first - s * second
+    m = degree + s
+    n = degree + 2 * s
+    q = half_dim
     multiset = m * log1p(q / m) + q * log1p(m / q)
-    errors = stirling_error(n) - stirling_error(s) - stirling_error(m + q) + its_error
-    return float((errors + log(n / s * ((m + q) / q)) / 2) - deviance - multiset)
+    errors = stirling_error(n) - stirling_error(s) - stirling_error(m + q) + half_dim_error
+    return float((errors + log(n / s * ((m + q) / q)) / 2) - _deviance(degree, s) - multiset)
 
 
 @inline
@@ -71,23 +97,30 @@ def peak_of_weight(degree: float, half_dim: float) -> float:
 
 
 @helper
-def log_sum(terms: Floats) -> float:
-    top, total = -1e300, 0.0
-    for term in terms:
+def log_sum(logs: Floats) -> float:
+    """Return log Σ e^logs, adding the last and usually smallest terms first."""
+    top = _LOG_ZERO
+    for term in logs:
         top = max(top, term)
-    for s in range(len(terms) - 1, -1, -1):
-        total += exp(terms[s] - top)
+    total = 0.0
+    for s in range(len(logs) - 1, -1, -1):
+        total += exp(logs[s] - top)
     return top + math.log(total)
 
 
 @helper
-def log_weighted_sum(terms: Floats, degree: float, half_dim: float) -> float:
-    """Return log Σ_s e^terms[s]·W, with W as a product of ratios between a few exact values."""
-    anchor, product = log_first_weight(degree, half_dim), 1.0
-    error = any_stirling_error(half_dim)
-    for s in range(len(terms)):
-        if s >= LARGE and not 1e-20 < product < 1e20:
-            anchor, product = log_weight(degree, float(s), half_dim, error), 1.0
-        terms[s] += anchor + math.log(product)
+def log_weighted_sum(logs: Floats, degree: float, half_dim: float) -> float:
+    """Return log Σ_s e^logs[s]·W, and use `logs` up.
+
+    W is a running product of its ratios, times an exact value that is renewed now and then.
+    """
+    half_dim_error = any_stirling_error(half_dim)
+    log_exact = log_first_weight(degree, half_dim)
+    product = 1.0
+    for s in range(len(logs)):
+        if s >= LARGE and not _LEAST_PRODUCT < product < _LARGEST_PRODUCT:
+            log_exact = log_weight(degree, float(s), half_dim, half_dim_error)
+            product = 1.0
+        logs[s] += log_exact + math.log(product)
         product *= weight_ratio(degree, float(s), half_dim)
-    return log_sum(terms)
+    return log_sum(logs)

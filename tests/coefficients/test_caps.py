@@ -12,7 +12,7 @@ import fastntk
 from fastntk import NNGP, NTK, ExpPower, Formula, Laplace, Matern, Polynomial, cli, compare
 from fastntk.coefficients import Expansion
 from fastntk.series import jets
-from fastntk.spectrum import interpolation, tabled
+from fastntk.spectrum import interpolation, rodrigues, tabled
 
 CHAOTIC = NTK(50, activation="tanh", weight_var=4, bias_var=0.05)
 
@@ -87,7 +87,7 @@ def test_smooth_networks_by_their_jets_against_a_long_table(kernel):
     short, long = (tabled.log_sums(expansion, stop, 3, degrees) for stop in (128, 1024))
     totals = []
     for stop, sums in ((128, short), (1024, long)):
-        found = tabled.of_caps(expansion, stop, 3, degrees, short)
+        found = rodrigues.missing_parts(expansion, stop, 3, degrees, short)
         totals.append(np.exp(sums) + found.values * found.unit.value())
     assert abs(short - long).max() > 1e-10
     assert_relative(*totals, 1e-12)

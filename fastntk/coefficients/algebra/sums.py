@@ -1,73 +1,31 @@
-"""The coefficients of a sum of kernels, each with a positive weight."""
+"""The coefficients of a sum of kernels, each with a positive weight.
+
+Nearly everything about them is the weighted sum of the same thing about the parts. The parts' tails
+have their own geometric factors taken out, so they are first brought to the radius of the slowest.
+"""
 
 import functools
 import operator
 from collections.abc import Callable
-from typing import cast
 
 import numpy as np
 
 from fastntk._numerics.scaled import Scaled
-from fastntk._runtime.cached import cached, memoised
+from fastntk._runtime.cached import memoised
 from fastntk._runtime.types import Floats, Integers
-from fastntk.coefficients import Coefficients, Expansion, bounds, caps, laws, panels
+from fastntk.coefficients import Expansion, bounds, kernel_jets, laws
+from fastntk.coefficients.algebra.combined import Combined, far_at_radius
 from fastntk.coefficients.interface import OVERLAP
 from fastntk.coefficients.laws import Law
 from fastntk.series.jets import Jets
 
-
-class Combined(Coefficients):
-    """What the coefficients of sums and of products have in common."""
-
-    hides_peaks = True
-
-    def __init__(self, parts: list[Expansion]) -> None:
-        self._parts = parts
-        shortest = min((part.source for part in parts), key=lambda source: source.last)
-        self.last, self.why_no_further = shortest.last, shortest.why_no_further
-        self.swings = any(part.source.swings for part in parts)
-        self.passes = sum(part.source.passes for part in parts)
-
-    def require(self, purpose: str) -> None:
-        for part in set(self._parts):
-            part.source.require(purpose)
-
-    def seconds(self, length: int) -> float:
-        own = 1e-9 * length**2
-        return own + sum(x.source.seconds(length) for x in set(self._parts) if x.by_table)
-
-    def check_series(self, order: int) -> int:
-        for part in self._parts:
-            part.source.check_series(order)
-        return super().check_series(order)
-
-    @cached
-    def _has_radii(self) -> bool:
-        return any(np.count_nonzero(part.source.log_radii()) for part in self._parts)
-
-    def log_radii(self) -> Floats:
-        return super().log_radii() if self._has_radii else panels.ZERO_LOG_RADII
-
-    def _merged(self, marks: list[Floats]) -> Floats:
-        return np.unique(np.concatenate(marks)) if any(map(len, marks)) else marks[0]
-
-    @memoised
-    def breakpoints(self) -> Floats:
-        return self._merged([part.source.breakpoints() for part in self._parts])
-
-    def _faded(self, part: Expansion, log_n: Floats, parity: int, law: Law) -> Scaled:
-        """Return a part's n·a_n past FAR, times the power of this law's radius."""
-        own = part.laws[parity]
-        mass = part.source.far(log_n, own)
-        return mass * Scaled.exp(-laws.log_radius_ratio(own, law) * np.exp(np.minimum(log_n, 600)))
-
-    def _parity_of(self, law: Law) -> int:
-        return self.laws().index(law)
+_ROUNDING = 1e-15  # what weighting and adding put on top of the parts' relative errors
 
 
 class SumCoefficients(Combined):
+    """The coefficients of Σ weight·part. A weight of None stands for 1, and spares a product."""
+
     def __init__(self, parts: list[Expansion], weights: list[Scaled | None]) -> None:
-        """A weight of None stands for 1."""
         super().__init__(parts)
         self._terms = list(zip(parts, weights, strict=True))
         self.seam = max(part.source.seam for part in parts)
@@ -75,69 +33,86 @@ class SumCoefficients(Combined):
         self.last_by_series = min(part.source.last_by_series for part in parts)
         self.noise = max(part.source.noise for part in parts)
 
-    def _total(self, of: Callable[[Expansion], Scaled]) -> Scaled:
-        terms = (of(part) if weight is None else of(part) * weight for part, weight in self._terms)
+    def _weighted_sum(self, values_of: Callable[[Expansion], Scaled]) -> Scaled:
+        """Return Σ weight·values_of(part)."""
+        terms = (
+            values_of(part) if weight is None else values_of(part) * weight
+            for part, weight in self._terms
+        )
         return functools.reduce(operator.add, terms)
 
-    def _first(self, part: Expansion, count: int) -> Scaled:
-        if part.has_tail and count > self.seam + OVERLAP:  # which only the method "series" asks
-            return part.source.series(count - 1)
-        return part.head(count)[:count] if part.source.seam == self.seam else part.first(count)
+    def _log_weighted_sum(self, logs_of: Callable[[Expansion], Floats]) -> Floats:
+        """Return log Σ weight·exp(logs_of(part))."""
+        terms = (
+            logs_of(part) if weight is None else logs_of(part) + weight.log()
+            for part, weight in self._terms
+        )
+        return functools.reduce(np.logaddexp, terms)
 
     def series(self, order: int) -> Scaled:
-        return self._total(lambda part: self._first(part, order + 1))
+        return self._weighted_sum(lambda part: self._series_of(part, order + 1))
+
+    def _series_of(self, part: Expansion, count: int) -> Scaled:
+        if part.has_tail and count > self.seam + OVERLAP:  # which only the method "series" asks
+            return part.source.series(count - 1)
+        if part.source.seam == self.seam:  # the overlap must come from the head, to check the tail
+            return part.head(count)[:count]
+        return part.first(count)
 
     def stage(self, first: int, stop: int) -> int:
+        """Any length will do, as each part gives an order the same bits at every length."""
         return stop
 
-    def _tail_of(self, part: Expansion, n: Floats) -> Scaled:
-        rows = part.source.tail(n)
-        if self._has_radii:
-            for parity, gap in enumerate(part.source.log_radii() - self.log_radii()):
-                rows[parity] = rows[parity] * Scaled.falling(n, gap)
-        return rows
-
     def tail(self, n: Floats) -> Scaled:
-        return self._total(lambda part: self._tail_of(part, n))
+        return self._weighted_sum(lambda part: self._tail_of(part, n))
 
-    @memoised
-    def laws(self) -> tuple[Law, Law]:
-        even, odd = (
-            [laws.multiple(x.laws[p], weight) for x, weight in self._terms] for p in range(2)
-        )
-        return laws.total(even), laws.total(odd)
+    def _tail_of(self, part: Expansion, n: Floats) -> Scaled:
+        """Return a part's a_n·Rⁿ, where R is the radius of the sum."""
+        values = part.source.tail(n)
+        if self._has_radii:
+            for parity, log_ratio in enumerate(part.source.log_radii() - self.log_radii()):
+                values[parity] = values[parity] * Scaled.falling(n, log_ratio)
+        return values
 
     def far(self, log_n: Floats, law: Law) -> Scaled:
         parity = self._parity_of(law)
-        return self._total(lambda part: self._faded(part, log_n, parity, law))
+        return self._weighted_sum(lambda part: far_at_radius(part, log_n, parity, law))
 
-    def _log_total(self, of: Callable[[Expansion], Floats]) -> Floats:
-        logs = [of(part) + (0 if weight is None else weight.log()) for part, weight in self._terms]
-        return functools.reduce(np.logaddexp, logs)
+    @memoised
+    def laws(self) -> tuple[Law, Law]:
+        return self._law(0), self._law(1)
 
-    def log_rests(self, stop: int) -> Floats:
-        return self._log_total(lambda part: bounds.log_rests(part, stop))
-
-    def log_range(self, stop: int, n: Floats) -> Floats:
-        with np.errstate(under="ignore"):
-            return self._log_total(lambda part: bounds.log_range(part, stop, n))
-
-    def jets(self, t: Floats, counts: Integers) -> Jets | None:
-        found = [caps.jets_of(part, t, counts) for part in self._parts]
-        if not all(found):
-            return None
-        parts = dict(zip(self._parts, cast(list[Jets], found), strict=True))
-        unit = self._total(lambda part: parts[part].unit)
-        right = left = np.zeros((counts.max(), len(t)))
-        for part, weight in self._terms:
-            share = (
-                parts[part].unit * (Scaled.of(1.0) if weight is None else weight) / unit
-            ).value()
-            right, left = right + share * parts[part].right, left + share * parts[part].left
-        return Jets(right, left, unit, max(x.floor for x in parts.values()))
+    def _law(self, parity: int) -> Law:
+        terms = [laws.multiple(part.laws[parity], weight) for part, weight in self._terms]
+        return laws.total(terms)
 
     def ends(self, parity: int) -> bool:
         return all(part.source.ends(parity) for part in self._parts)
 
+    def log_rests(self, stop: int) -> Floats:
+        return self._log_weighted_sum(lambda part: bounds.log_rests(part, stop))
+
+    def log_range(self, stop: int, n: Floats) -> Floats:
+        with np.errstate(under="ignore"):
+            return self._log_weighted_sum(lambda part: bounds.log_range(part, stop, n))
+
+    def jets(self, t: Floats, counts: Integers) -> Jets | None:
+        jets_of = {}
+        for part in self._parts:
+            part_jets = kernel_jets.of_kernel(part, t, counts)
+            if part_jets is None:
+                return None
+            jets_of[part] = part_jets
+
+        unit = self._weighted_sum(lambda part: jets_of[part].unit)
+        right = left = np.zeros((counts.max(), len(t)))
+        for part, weight in self._terms:
+            part_jets = jets_of[part]
+            size = part_jets.unit if weight is None else part_jets.unit * weight
+            share = (size / unit).value()
+            right = right + share * part_jets.right
+            left = left + share * part_jets.left
+        return Jets(right, left, unit, floor=max(x.floor for x in jets_of.values()))
+
     def bound(self, n: int, method: str) -> float:
-        return max(part.source.bound(n, method) for part in self._parts) + 1e-15
+        return max(part.source.bound(n, method) for part in self._parts) + _ROUNDING

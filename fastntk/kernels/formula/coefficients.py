@@ -16,7 +16,7 @@ from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Coefficients, Expansion, bounds, cuts
 from fastntk.coefficients.interface import FAR, OVERLAP, seam_from
 from fastntk.coefficients.laws import Analytic, Finite, Law, Power, Unknown
-from fastntk.coefficients.remainders import TailRemainders
+from fastntk.coefficients.rests import TailRests
 from fastntk.kernels.formula import circle, jump, rests
 from fastntk.kernels.formula.function import CHECK_BITS, NOISE_BITS, Function, context, toward_one
 from fastntk.series.jets import Jets
@@ -153,7 +153,7 @@ class FormulaCoefficients(Coefficients):
         if any(isinstance(law, Unknown) for law in self._laws):  # then the tail has no known sum
             return
         expansion = Expansion(self)
-        total = Scaled.join(expansion.first(2), TailRemainders(expansion).series(1)).sum()
+        total = Scaled.join(expansion.first(2), TailRests(expansion).series(1)).sum()
         share = (total / multiprecision.scaled(self.function.top.real)).value()
         if abs(share - 1) > _UNSEEN:
             raise ValueError(

@@ -23,7 +23,7 @@ from fastntk.kernels.networks.sphere import jets
 from fastntk.kernels.networks.sphere.general import polynomials, rests
 from fastntk.kernels.networks.sphere.general.sphere import Sphere
 from fastntk.series.jets import Jets
-from fastntk.spectrum import tabled
+from fastntk.spectrum import rodrigues, tabled
 
 _LINEAR = 100.0  # the logarithm by which the magnified terms stay below the polynomial's
 _LOG_T = np.arange(3.75, -115, -1.0)  # from where c is 0 to a rounding, to the depth of the caps
@@ -86,7 +86,7 @@ class Faint(Coefficients):
         if not (self._kinks and all(kinks and kinks.has_jets for kinks in self._kinks)):
             return np.zeros(len(degrees), bool)
         is_flat = any(max(dual.shape.central_degrees) < 1 for dual in self._duals)
-        terms = tabled.jet_terms(degrees)
+        terms = rodrigues.jet_terms(degrees)
         return self._is_past_polynomial(degrees) & (terms > max(*self._degrees, 1)) & (not is_flat)
 
     def series(self, order: int) -> Scaled:
@@ -128,7 +128,7 @@ class Faint(Coefficients):
 
     def _by_rodrigues(self, dim: int, degrees: Floats) -> Floats:
         """Integrate the jets over all gaps, each in its own unit. NaN where that cancels."""
-        terms, power = tabled.jet_terms(degrees), (dim - 1) / 2
+        terms, power = rodrigues.jet_terms(degrees), (dim - 1) / 2
         t = np.exp(_LOG_T)
         sizes = self._log_sizes(t)
         heights = sizes + power * np.log(-np.expm1(-2 * t))
@@ -142,7 +142,7 @@ class Faint(Coefficients):
         log_units = np.minimum(self._log_sizes(t) + _LINEAR, 0)
         if (whole := self._magnified(t, terms.max() + 1, log_units)) is None:
             return np.full(len(degrees), np.nan)
-        logs, gegenbauers = tabled.rodrigues(dim, degrees, -np.expm1(-t))
+        logs, gegenbauers = rodrigues.weights(dim, degrees, -np.expm1(-t))
         logs += (log_units - log_units.max()) + np.log(step * t / np.expm1(t))
         tops = logs.max(axis=1)
         weights = np.exp(logs - tops[:, None]) * gegenbauers
