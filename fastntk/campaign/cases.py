@@ -81,7 +81,7 @@ def _all_checks(kernel: Kernel, draws: Draws, sphere: places.Degrees) -> Iterato
 
 
 class _Remainders(NamedTuple):
-    count: int  # of the first remainders that the reference can afford
+    how_many: int  # of the first remainders the reference can afford
     digits: int  # that it then needs of each term
 
 
@@ -93,7 +93,7 @@ def _affordable_remainders(kernel: Kernel, last: int, dim: int | None) -> _Remai
     try:
         logs = kernel.remainder(np.arange(last + 1), dim, log=True)
     except ValueError:  # the kernel offers none
-        return _Remainders(count=0, digits=0)
+        return _Remainders(how_many=0, digits=0)
     lost_digits = np.where(np.isfinite(logs), kernel.trace(log=True) - logs, 0) / math.log(10)
     too_small = np.flatnonzero(lost_digits > affordable_loss)
     count = int(too_small[0]) if len(too_small) else len(logs)

@@ -126,7 +126,7 @@ def _other(draws: Random, depth: int) -> Keywords:
 def _with_unequal_layers(draws: Random, equal_layers: Keywords) -> Keywords:
     """Make a network shallow, turn some of its keywords into lists, and add the rarer keywords."""
     depth = min(equal_layers["depth"], int(draws.log_uniform(1, 9)))
-    keywords = equal_layers | {"depth": depth}
+    keywords: Keywords = equal_layers | {"depth": depth}
     name = keywords.get("activation", "relu")
 
     def maybe_list(keyword: str, draw_entry: Callable[[], Any], length: int = depth) -> None:

@@ -66,7 +66,7 @@ def greatest_length(kernel: Kernel) -> float:
 
 def _power_of_ten(exponent: float, decades: int) -> float:
     """Return 10^exponent, with the exponent held to ±`decades`."""
-    return 10.0 ** min(max(exponent, -decades), decades)
+    return math.pow(10, min(max(exponent, -decades), decades))
 
 
 def _greatest_scale(kernel: Kernel, rows: Floats) -> float:
