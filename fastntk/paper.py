@@ -1,4 +1,9 @@
-"""Table 1 of Chen and Xu (arXiv 2009.10683), computed."""
+"""Table 1 of Chen and Xu (arXiv 2009.10683), computed.
+
+They prove that a deep NTK and the Laplace kernel have the same RKHS on the sphere, because the
+Maclaurin coefficients of both fall like n^−1.5. Their table holds a_n·n^1.5 at n = 100 against its
+limit, for the Laplace kernel and for N_k, the NTK of depth k.
+"""
 
 import math
 from typing import NamedTuple
@@ -10,16 +15,18 @@ from fastntk.kernels.networks import NTK
 
 __all__ = ["Row", "table"]
 
-BETAS = (1, 0)
+BETAS = (1, 0)  # of the paper's networks, in the order of its table
 DEPTHS = (1, 2, 3, 4)
 REMARK = "The paper names Laplace with sigma = 1, but predicts the limit of sigma = sqrt 2."
 
 
 class Row(NamedTuple):
+    """One kernel of the table."""
+
     name: str
     kernel: Kernel
     value: float  # a_n·n^1.5
-    limit: float  # of that, along the orders of the same parity
+    limit: float  # of the value, along the orders of the same parity
 
 
 def table(order: int = 100) -> list[Row]:
@@ -44,5 +51,6 @@ def table(order: int = 100) -> list[Row]:
     for name, kernel in kernels.items():
         law = kernel.asymptotics()
         value = kernel.coefficient(order) * order**-law.exponent
-        rows.append(Row(name, kernel, value, law.odd if order % 2 else law.even))
+        limit = law.odd if order % 2 else law.even
+        rows.append(Row(name, kernel, value, limit))
     return rows

@@ -1,7 +1,9 @@
 """Small calls that between them compile every function, for `fastntk compile`.
 
-They run side by side and share the cache on the disk. So neighbours in `ALL` have little code in
-common, and the longest come first.
+A *rehearsal* is a function in `ALL`. Its results are thrown away, and its arguments are chosen only
+to reach some branch. The rehearsals run in several processes at once, which share the cache on the
+disk. So neighbours in `ALL` have little code in common, and the longest come first.
+`tools/check_compiled.py` names any compiled function that none of them reaches.
 """
 
 import numpy as np
@@ -18,13 +20,14 @@ from fastntk.kernels.networks import NNGP, NTK
 
 
 def _rows(count: int = 20) -> Floats:
-    """Some of them are nearly parallel."""
+    """Return rows in the plane, of which some are nearly parallel and some far apart."""
     angles = np.geomspace(1e-6, 3, count)
     lengths = np.linspace(1, 2, count)
     return np.column_stack([lengths * np.cos(angles), lengths * np.sin(angles)])
 
 
 def _matrices(kernel: Kernel, *tuned: str) -> None:
+    """Ask for Gram matrices and values, and for the derivatives by the `tuned` parameters."""
     rows = _rows()
     kernel.gram(rows, sparse.csr_array(rows))
     kernel.normalized().gram(rows)
@@ -34,6 +37,7 @@ def _matrices(kernel: Kernel, *tuned: str) -> None:
 
 
 def _orders(kernel: Kernel, last: int = 3000) -> None:
+    """Ask for coefficients in every way, from the head and from the tail."""
     for log in (False, True):
         kernel.taylor(last, log=log)
         kernel.coefficient([1, last], log=log)
@@ -42,10 +46,14 @@ def _orders(kernel: Kernel, last: int = 3000) -> None:
 
 
 def _spectra(kernel: Kernel, degree: int = 300) -> None:
+    """Ask for eigenvalues on a sphere and a cube, and for remainders."""
     kernel.eigenvalues(3, degree)
     kernel.eigenvalues(8, 8, domain="cube")
     kernel.remainder(10)
     kernel.remainder(10, dim=3)
+
+
+# The rehearsals.
 
 
 def _relu_and_learning() -> None:
@@ -63,7 +71,7 @@ def _smooth_matrices() -> None:
     _matrices(NTK(30, activation="gelu", weight_var=4))
 
 
-def _any_matrices() -> None:
+def _general_matrices() -> None:
     _matrices(NTK(1, activation="elu"))
     NNGP(1, activation="step").gram(np.eye(2))
     NNGP(1, activation="relu2")(np.linspace(-1, 1, 1000))
@@ -75,12 +83,7 @@ def _long_series() -> None:
 
 
 def _exponential_powers() -> None:
-    for kernel in (
-        Laplace(),
-        ExpPower(1.9, 0.01),
-        ExpPower(2),
-        ExpPower(0.1),
-    ):
+    for kernel in (Laplace(), ExpPower(1.9, 0.01), ExpPower(2), ExpPower(0.1)):
         _orders(kernel, 10**4)
         kernel.taylor(10**4, "series", log=True)
     fastntk.compare(Laplace(), ExpPower(0.5), domain="euclidean")
@@ -94,29 +97,25 @@ def _relu_matrices() -> None:
     GramOperator(NTK(1), _rows(200)).product(np.ones((200, 5)))
 
 
-def _any_tables() -> None:
+def _general_tables() -> None:
     _orders(NTK(2, activation="elu", bias_var=0.1))
     _spectra(NTK(1, 1, activation="relu6", input_var=9), degree=10)
     NTK(1, activation="relu6", input_var=0.01).taylor(3)
 
 
 def _smooth_tables() -> None:
-    _orders(kernel := NTK(5, activation="erf", bias_var=0.1))
+    kernel = NTK(5, activation="erf", bias_var=0.1)
+    _orders(kernel)
     _spectra(kernel)
     _spectra(NTK(2, activation="tanh", bias_var=0.1), degree=10)
     NTK(2, activation="sigmoid", input_var=1e-3, bias_var=1).taylor(100, log=True)
     NTK(2, activation="tanh", input_var=1e6, bias_var=1e6).taylor(3)
 
 
-def _others() -> None:
+def _other_families() -> None:
     kernel: Kernel
     polynomial = fastntk.Polynomial([1, 1])
-    for kernel in (
-        Matern(0.8),
-        Matern(1.5),
-        Laplace(),
-        ExpPower(0.5),
-    ):
+    for kernel in (Matern(0.8), Matern(1.5), Laplace(), ExpPower(0.5)):
         _matrices(kernel, "sigma")
     _matrices(polynomial)
     for kernel in (Matern(0.8), Laplace() * Laplace(2) + polynomial):
@@ -129,15 +128,11 @@ def _others() -> None:
 ALL = (
     _relu_and_learning,
     _smooth_matrices,
-    _any_matrices,
+    _general_matrices,
     _long_series,
     _relu_matrices,
     _exponential_powers,
-    _any_tables,
+    _general_tables,
     _smooth_tables,
-    _others,
+    _other_families,
 )
-
-
-def run(place: int) -> None:
-    ALL[place]()

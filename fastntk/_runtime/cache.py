@@ -37,7 +37,7 @@ NEVER_COMPILED = (
     "cli",
     "extend.py",
     "paper.py",
-    "plots.py",
+    "plots",
     "reference",
     "rehearsals.py",
     "rkhs",

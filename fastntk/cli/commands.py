@@ -1,66 +1,37 @@
-"""One function for each command. Each refuses bad input before it starts any long work."""
+"""One function for each command, of the same name. One that can fail returns its exit status.
 
-import contextlib
-import dataclasses
+Each refuses bad input before it starts any long work. What only one of them needs is imported
+within it, so that the others start sooner.
+"""
+
 import functools
 import inspect
 import math
-import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
 from concurrent.futures import as_completed
-from pathlib import Path
 from typing import Any
 
 import fastntk
 from fastntk._arguments import checks, limits, parameters
-from fastntk._runtime import extras, jit, machine, progress
-from fastntk.cli import streams
+from fastntk._runtime import jit, machine, progress
+from fastntk._runtime.types import Floats
+from fastntk.cli import output, streams
 from fastntk.kernels import registry
-from fastntk.tables import contents, files, formats
-
-# The most rows that are printed beside a picture, since a picture to order 1e12 has to be quick.
-_ROWS_TO_A_TERMINAL, _ROWS_TO_A_PIPE = limits.DEGREE + 1, 10**9
-
-
-@contextlib.contextmanager
-def _picture(path: Path | None, panels: int = 1) -> Iterator[Any]:
-    """Yield a list of Axes that are saved on leaving, or an empty one if no picture is wanted."""
-    if path is None:
-        yield []
-        return
-    kind = files.suffix("--plot", path, (".png", ".pdf", ".svg"))[1:]
-    new_figure = extras.require("matplotlib.figure", "plot").Figure
-    with files.atomic("--plot", path) as file:
-        figure = new_figure((2 + 4.5 * panels, 4.2), layout="constrained")
-        yield list(figure.subplots(1, panels, squeeze=False)[0])
-        figure.savefig(file, format=kind, dpi=130)
-
-
-def _write_and_draw(rows: formats.Table, args: Namespace, draw: Callable[[Any], object]) -> None:
-    with _picture(args.plot) as axes:
-        if args.output:
-            formats.write(rows, args.output)
-        for ax in axes:
-            draw(ax)
-    if args.output:
-        return
-    most = _ROWS_TO_A_TERMINAL if sys.stdout.isatty() else _ROWS_TO_A_PIPE
-    if args.plot and rows.count > most:
-        streams.say(f"drew a sample; to get all {rows.count:,} rows too, add -o")
-    else:  # last, so that `| head` does not cost the picture
-        formats.write(rows, None)
+from fastntk.kernels.base import Kernel
+from fastntk.tables import contents, formats
 
 
 def table(args: Namespace) -> None:
     if args.digits is not None and (formats.is_binary(args.output) or args.method != "auto"):
         raise ValueError("--digits computes text in mpmath, so it takes no --method and only .csv")
-    rows = contents.coefficients(
+
+    def draw(ax: Any) -> None:
+        fastntk.plots.coefficients(args.kernels, args.order, ax, args.start)
+
+    coefficients = contents.coefficients(
         args.kernels, args.start, args.order, args.method, args.digits, args.log
     )
-    _write_and_draw(
-        rows, args, lambda ax: fastntk.plots.coefficients(args.kernels, args.order, ax, args.start)
-    )
+    output.write_and_draw(coefficients, args, draw)
 
 
 def coefficient(args: Namespace) -> None:
@@ -70,88 +41,97 @@ def coefficient(args: Namespace) -> None:
 
 
 def spectrum(args: Namespace) -> None:
-    dim, degree, domain = args.dim, args.degree, args.domain
-    logs = functools.cache(lambda kernel: kernel.eigenvalues(dim, degree, log=True, domain=domain))
-    rows = contents.spectra(args.kernels, dim, degree, logs, formats.is_binary(args.output), domain)
-    _write_and_draw(
-        rows,
-        args,
-        lambda ax: fastntk.plots.draw_spectra(
-            ax, {str(k): logs(k) for k in args.kernels}, args.dim
-        ),
+    @functools.cache  # the table and the picture share them
+    def log_eigenvalues(kernel: Kernel) -> Floats:
+        return kernel.eigenvalues(args.dim, args.degree, log=True, domain=args.domain)
+
+    def draw(ax: Any) -> None:
+        by_name = {str(kernel): log_eigenvalues(kernel) for kernel in args.kernels}
+        fastntk.plots.kernels.draw_spectra(ax, by_name, args.dim)
+
+    is_binary = formats.is_binary(args.output)
+    spectra = contents.spectra(
+        args.kernels, args.dim, args.degree, log_eigenvalues, is_binary, args.domain
     )
+    output.write_and_draw(spectra, args, draw)
 
 
 def _task(args: Namespace) -> dict[str, Any]:
-    if len(dict(args.target)) < len(args.target):
+    """Return the keywords that describe a regression on the sphere."""
+    target = dict(args.target)
+    if len(target) < len(args.target):
         raise ValueError("--target must name each degree once")
-    return {"dim": args.dim, "target": dict(args.target), "ridge": args.ridge, "noise": args.noise}
+    return {"dim": args.dim, "target": target, "ridge": args.ridge, "noise": args.noise}
 
 
 def learning_curve(args: Namespace) -> None:
     from fastntk.learning.curve import sizes_up_to, trusted_sizes
 
     task = _task(args)
-    spaced = sizes_up_to(args.samples)
-    sizes = trusted_sizes(args.kernels, sizes=spaced, **task) if args.check else spaced
-    parts = ("error", "bias", "variance", "kappa")
-    curve = functools.cache(
-        lambda k: fastntk.learning_curve(k, samples=sizes, check=args.check, **task)
-    )
-    _write_and_draw(
-        contents.curves(args.kernels, ("samples", sizes.astype("int64")), parts, curve, task),
-        args,
-        lambda ax: fastntk.plots.draw_curves(
-            ax, {str(k): curve(k) for k in args.kernels}, args.dim
-        ),
-    )
-    if left_out := sorted({*spaced} - {*sizes}):
+    all_sizes = sizes_up_to(args.samples)
+    sizes = trusted_sizes(args.kernels, sizes=all_sizes, **task) if args.check else all_sizes
+
+    @functools.cache
+    def curve_of(kernel: Kernel) -> Any:
+        return fastntk.learning_curve(kernel, samples=sizes, check=args.check, **task)
+
+    def draw(ax: Any) -> None:
+        by_name = {str(kernel): curve_of(kernel) for kernel in args.kernels}
+        fastntk.plots.curves.draw_learning(ax, by_name, args.dim)
+
+    index = contents.Index("samples", sizes.astype("int64"))
+    fields = ("error", "bias", "variance", "kappa")
+    output.write_and_draw(contents.curves(args.kernels, index, fields, curve_of, task), args, draw)
+    left_out = set(all_sizes) - set(sizes)
+    if left_out:
         streams.say(
-            f"left out {len(left_out)} of the sizes from {left_out[0]:g} to {left_out[-1]:g}, at "
-            "which real errors may be far above the theory's; --no-check keeps them"
+            f"left out {len(left_out)} of the sizes from {min(left_out):g} to {max(left_out):g}, "
+            "at which real errors may be far above the theory's; --no-check keeps them"
         )
 
 
 def training_curve(args: Namespace) -> None:
     from fastntk.learning.training import times_up_to
 
-    are_steps, parts = args.learning_rate is not None, ("error", "bias", "variance", "train_error")
-    times, task = (
-        times_up_to(args.times, are_steps),
-        _task(args) | {"learning_rate": args.learning_rate},
-    )
-    curve = functools.cache(
-        lambda k: fastntk.training_curve(
-            k, samples=args.samples, times=times, check=args.check, **task
-        )
-    )
-    places = ("steps", times.astype("int64")) if are_steps else ("time", times)
-    about = task | {"samples": args.samples if args.samples < math.inf else "inf"}
-    _write_and_draw(
-        contents.curves(args.kernels, places, parts, curve, about),
-        args,
-        lambda ax: fastntk.plots.draw_training(
-            ax, {str(k): curve(k) for k in args.kernels}, places[0]
-        ),
-    )
+    are_steps = args.learning_rate is not None
+    times = times_up_to(args.times, are_steps)
+    if are_steps:
+        index = contents.Index("steps", times.astype("int64"))
+    else:
+        index = contents.Index("time", times)
+    task = _task(args) | {"learning_rate": args.learning_rate, "samples": args.samples}
+
+    @functools.cache
+    def curve_of(kernel: Kernel) -> Any:
+        return fastntk.training_curve(kernel, times=times, check=args.check, **task)
+
+    def draw(ax: Any) -> None:
+        by_name = {str(kernel): curve_of(kernel) for kernel in args.kernels}
+        fastntk.plots.curves.draw_training(ax, by_name, index.heading)
+
+    metadata = task | {"samples": "inf"} if args.samples == math.inf else task  # JSON has no inf
+    fields = ("error", "bias", "variance", "train_error")
+    curves = contents.curves(args.kernels, index, fields, curve_of, metadata)
+    output.write_and_draw(curves, args, draw)
 
 
 def compare(args: Namespace) -> None:
     from fastntk.rkhs import wording
 
-    with _picture(args.plot) as axes:
-        result = fastntk.compare(args.a, args.b, args.dim, args.domain)
+    with output.picture(args.plot) as axes:
+        comparison = fastntk.compare(args.a, args.b, args.dim, args.domain)
         for ax in axes:
-            fastntk.plots.ratio(result, ax)
-    print(wording.as_json(result) if args.json else result)
+            fastntk.plots.ratio(comparison, ax)
+    print(wording.as_json(comparison) if args.json else comparison)
 
 
 def paper(args: Namespace) -> None:
-    with _picture(args.plot, len(fastntk.paper.BETAS)) as axes:
+    with output.picture(args.plot, panels=len(fastntk.paper.BETAS)) as axes:
         rows = fastntk.paper.table(args.order)
         for ax, beta in zip(axes, fastntk.paper.BETAS, strict=False):
             fastntk.plots.figure1(beta, args.order, ax)
-    print(f"a_n * n^1.5 at n = {args.order:,}\n\n{'':24}{'computed':>10}{'limit':>11}{'gap':>11}")
+    print(f"a_n * n^1.5 at n = {args.order:,}\n")
+    print(f"{'':24}{'computed':>10}{'limit':>11}{'gap':>11}")
     for row in rows:
         print(f"{row.name:24}{row.value:10.6f}{row.limit:11.6f}{row.value - row.limit:11.1e}")
     print(f"\n{fastntk.paper.REMARK}")
@@ -159,15 +139,13 @@ def paper(args: Namespace) -> None:
 
 def kernels(args: Namespace) -> None:
     for family in registry.families():
-        summary = (inspect.getdoc(family) or "").partition("\n")[0]
+        summary, _, _ = (inspect.getdoc(family) or "").partition("\n")
         print(f"{family.word}: {summary}")
-        for name, allowed, default, _ in parameters.of(family):
-            usual = (
-                ""
-                if default in (None, dataclasses.MISSING)
-                else f"; by default {parameters.text(default)}"
-            )
-            print(f"  {name:18}{allowed}{usual}")
+        for parameter in parameters.of(family):
+            line = f"  {parameter.name:18}{parameter.range}"
+            if not parameter.required and parameter.default is not None:
+                line += f"; by default {parameters.text(parameter.default)}"
+            print(line)
     print("Each also takes normalized=true, for K(x, y)/sqrt(K(x, x) K(y, y)).")
 
 
@@ -175,71 +153,28 @@ def compile(args: Namespace) -> None:
     from fastntk import rehearsals
     from fastntk.cli import executors
 
-    lost: list[bool] = []
-    count = len(rehearsals.ALL)
     jobs = machine.cores() if args.jobs is None else executors.checked_jobs(args.jobs)
-    with executors.processes(min(jobs, count)) as pool:
-        running = as_completed([pool.submit(rehearsals.run, k) for k in range(count)])
-        for done in progress.track(running, "compiling", count):
-            done.result()
-    with jit.announcing(lambda: lost.append(True)):
-        fastntk.Polynomial([1, 1])(0.5)
-    if lost:
+    with executors.processes(min(jobs, len(rehearsals.ALL))) as pool:
+        futures = [pool.submit(rehearsal) for rehearsal in rehearsals.ALL]
+        for future in progress.track(as_completed(futures), "compiling", len(futures)):
+            future.result()
+    if not _cache_is_filled():
         raise OSError(
             "the compiled code could not be kept; set NUMBA_CACHE_DIR to a writable folder"
         )
     print("Everything is compiled.")
 
 
-def _refuse(args: Namespace, names: str, reason: str) -> None:
-    for name in names.split():
-        if getattr(args, name) is not None:
-            raise ValueError(f"--{name} {reason}")
-
-
-def _campaign(args: Namespace) -> bool:
-    from fastntk.campaign.journal import OtherVersionError
-    from fastntk.cli import executors
-
-    _refuse(args, "order dim degree", "cannot be used with --random, which draws its own")
-    if args.kernels or args.method != "auto":
-        raise ValueError("KERNEL and --method cannot be used with --random, which draws its own")
-    checks.whole("--random", args.random, 1, limits.CASES)
-    try:
-        with executors.choose(args.jobs, args.scheduler) as executor:
-            summary = fastntk.campaign.run(
-                args.random, args.seed or 0, args.output, executor, args.first or 0
-            )
-    except OtherVersionError as error:
-        print(error.summary, flush=True)
-        raise
-    except (OSError, MemoryError) as error:
-        kept = "; finished cases are kept, and a rerun continues" if args.output else ""
-        cause = f"MemoryError {error}".strip() if isinstance(error, MemoryError) else error
-        raise OSError(f"the campaign stopped: {cause}{kept}") from None
-    print(summary)
-    return bool(summary.ok)
-
-
-def _named_kernels(args: Namespace) -> bool:
-    from fastntk import validation
-
-    if not args.kernels:
-        raise ValueError("validate needs a KERNEL, or --random N")
-    _refuse(args, "seed first output jobs scheduler", "needs --random")
-    if args.dim is None:
-        _refuse(args, "degree", "needs --dim")
-    order = 1000 if args.order is None else args.order
-    degree = validation.DEGREE if args.degree is None else args.degree
-    request = order, args.method, args.dim, degree
-    for kernel in args.kernels:
-        validation.check_request(kernel, *request)
-    passed = True
-    for kernel in args.kernels:
-        print(report := validation.validate(kernel, *request), flush=True)
-        passed &= report.ok
-    return passed
+def _cache_is_filled() -> bool:
+    """Say whether this process finds in the cache some code that the workers have compiled."""
+    compilations: list[None] = []
+    with jit.announcing(lambda: compilations.append(None)):
+        fastntk.Polynomial([1, 1])(0.5)
+    return not compilations
 
 
 def validate(args: Namespace) -> int:
-    return 0 if (_named_kernels if args.random is None else _campaign)(args) else 1
+    from fastntk.cli import validating
+
+    passed = validating.named_kernels(args) if args.random is None else validating.campaign(args)
+    return 0 if passed else 1

@@ -12,16 +12,39 @@ from fastntk._arguments import checks
 from fastntk._runtime import extras, machine
 from fastntk.cli import streams, worker
 
-_PATIENCE = 4  # seconds to wait for a scheduler
-_MOST_JOBS = 1024
-_MOST_ON_WINDOWS = 61  # that Python can wait for there
+_SCHEDULER_TIMEOUT = 4  # seconds
+_MOST_JOBS = 1024  # more is surely a slip of the hand
+_MOST_JOBS_ON_WINDOWS = 61  # that Python can wait for there
+
+
+def choose(
+    jobs: int | None, scheduler: str | None
+) -> contextlib.AbstractContextManager[Executor | None]:
+    """Return a context with the executor for --jobs or --scheduler, or None for this process."""
+    if scheduler is not None:
+        if jobs is not None:
+            raise ValueError("--jobs and --scheduler cannot be used together")
+        if not scheduler.strip():
+            raise ValueError("--scheduler must be an address, such as tcp://127.0.0.1:8786")
+        return _cluster(scheduler.strip())
+    if jobs is None or checked_jobs(jobs) == 1:
+        return contextlib.nullcontext()
+    return processes(jobs)
+
+
+def checked_jobs(jobs: int) -> int:
+    return checks.whole("--jobs", jobs, 1, _MOST_JOBS)
 
 
 @contextlib.contextmanager
 def processes(jobs: int) -> Iterator[Executor]:
-    jobs = min(jobs, _MOST_ON_WINDOWS) if sys.platform == "win32" else jobs
-    share, spawn = max(machine.thread_count() // jobs, 1), multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(jobs, spawn, worker.start, (share,)) as pool:
+    """Yield a pool of new processes that share out the cores, and stop them all on leaving."""
+    if sys.platform == "win32":
+        jobs = min(jobs, _MOST_JOBS_ON_WINDOWS)
+    threads_per_job = max(machine.thread_count() // jobs, 1)
+    # A forked worker would have NumPy loaded already, with this process's number of threads.
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(jobs, spawn, worker.start, initargs=(threads_per_job,)) as pool:
         try:
             yield pool
         except BrokenExecutor:
@@ -31,19 +54,25 @@ def processes(jobs: int) -> Iterator[Executor]:
                 child.terminate()
 
 
+# On a Dask cluster.
+
+
 @contextlib.contextmanager
 def _without_logs() -> Iterator[None]:
     """Dask logs a traceback for each lost case, where the command has one line to say."""
-    before = logging.root.manager.disable
+    earlier_level = logging.root.manager.disable
     logging.disable()
     try:
         yield
     finally:
-        logging.disable(before)
+        logging.disable(earlier_level)
 
 
-def _has_fastntk() -> Callable[[], bool]:
-    """Return a function that travels as its code, so that it runs where fastntk is missing."""
+def _import_probe() -> Callable[[], bool]:
+    """Return a function that says whether fastntk can be imported.
+
+    Dask sends a local function as its code, and not by name. So it runs where fastntk is missing.
+    """
 
     def probe() -> bool:
         try:
@@ -56,21 +85,25 @@ def _has_fastntk() -> Callable[[], bool]:
 
 
 def _check_installs(client: Any, address: str) -> None:
-    found = {f"the scheduler {address}": client.run_on_scheduler(_has_fastntk())}
-    found |= {f"the worker {name}": has for name, has in client.run(_has_fastntk()).items()}
-    for name, has in found.items():
-        if not has:
-            raise ValueError(f"{name} cannot import fastntk; install the same version there")
-    if len(found) == 1:
+    """Refuse a cluster in which the scheduler or any worker lacks fastntk."""
+    advice = "cannot import fastntk; install the same version there"
+    if not client.run_on_scheduler(_import_probe()):
+        raise ValueError(f"the scheduler {address} {advice}")
+    answers = client.run(_import_probe())
+    for worker_address, has_fastntk in answers.items():
+        if not has_fastntk:
+            raise ValueError(f"the worker {worker_address} {advice}")
+    if not answers:
         streams.say(f"waiting for a worker to join {address}")
 
 
 @contextlib.contextmanager
 def _cluster(address: str) -> Iterator[Executor]:
+    """Yield an executor on a running cluster, and turn the ways it can fail into plain errors."""
     distributed = extras.require("distributed", "dask")
     with _without_logs():
         try:
-            client = distributed.Client(address, timeout=_PATIENCE, set_as_default=False)
+            client = distributed.Client(address, timeout=_SCHEDULER_TIMEOUT, set_as_default=False)
         except (OSError, ValueError) as error:
             raise ValueError(f"--scheduler {address!r} cannot be reached: {error}") from None
         with client:
@@ -86,21 +119,3 @@ def _cluster(address: str) -> Iterator[Executor]:
                 if isinstance(error, CancelledError) or client.status != "running":
                     raise OSError(f"the scheduler {address} was lost or dropped the work") from None
                 raise
-
-
-def choose(
-    jobs: int | None, scheduler: str | None
-) -> contextlib.AbstractContextManager[Executor | None]:
-    if scheduler is not None:
-        if jobs is not None:
-            raise ValueError("--jobs and --scheduler cannot be used together")
-        if not scheduler.strip():
-            raise ValueError("--scheduler must be an address, such as tcp://127.0.0.1:8786")
-        return _cluster(scheduler.strip())
-    if jobs is None or checked_jobs(jobs) == 1:
-        return contextlib.nullcontext()
-    return processes(jobs)
-
-
-def checked_jobs(jobs: int) -> int:
-    return checks.whole("--jobs", jobs, 1, _MOST_JOBS)

@@ -25,22 +25,23 @@ class Output:
         self._stream = stream
 
     @contextlib.contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            with contextlib.suppress(OSError, AttributeError):  # or Python fails again at its exit
+            # Python flushes once more as it exits, and would print a second error.
+            with contextlib.suppress(OSError, AttributeError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
             if error.errno in _NO_READER:
                 raise ReaderGoneError from None
             raise OSError(f"the standard output cannot be written: {error.strerror}") from None
 
     def write(self, text: str) -> int:
-        with self._explaining():
+        with self._translating_errors():
             return self._stream.write(text)
 
     def flush(self) -> None:
-        with self._explaining():
+        with self._translating_errors():
             self._stream.flush()
 
     def __getattr__(self, name: str) -> Any:
@@ -55,15 +56,20 @@ def say(message: object) -> None:
 
 
 def _in_plain_letters(error: Any) -> tuple[str, int]:
-    letter = error.object[error.start]
-    words = unicodedata.name(letter, "").split()
-    if words[:1] == ["GREEK"]:
-        return words[-1].title() if letter.isupper() else words[-1].lower(), error.start + 1
-    return _SIGNS.get(letter) or ascii(letter)[1:-1], error.start + 1
+    """Return a stand-in for a character that cannot be encoded, and where to go on from."""
+    character = error.object[error.start]
+    unicode_name = unicodedata.name(character, "")  # such as GREEK SMALL LETTER BETA
+    if unicode_name.startswith("GREEK "):
+        letter = unicode_name.split()[-1]
+        stand_in = letter.title() if character.isupper() else letter.lower()
+    else:
+        escape = ascii(character).strip("'")
+        stand_in = _SIGNS.get(character, escape)
+    return stand_in, error.start + 1
 
 
 def spell_out_missing_letters() -> None:
-    """A pipe on Windows has an encoding without Greek letters or a true minus."""
+    """Write β as beta and − as - to a stream whose encoding lacks them, as a pipe on Windows."""
     codecs.register_error("fastntk", _in_plain_letters)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper) and stream.encoding.lower() != "utf-8":

@@ -7,18 +7,24 @@ import threading
 
 from fastntk._runtime import progress
 
-_THREAD_SETTINGS = ("NUMBA", "OMP", "OPENBLAS", "MKL")
+_THREAD_VARIABLES = (
+    "NUMBA_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+)
 
 
 def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
+    parent = multiprocessing.parent_process()
+    if parent:
         parent.join()
         os._exit(1)
 
 
 def start(threads: int) -> None:
     """Keep to a share of the cores, leave Ctrl-C to the parent, and do not outlive it."""
-    os.environ.update({f"{library}_NUM_THREADS": str(threads) for library in _THREAD_SETTINGS})
+    os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(threads)))
     progress.is_quiet = True
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()

@@ -1,163 +1,232 @@
-"""The tables that the command writes. Each checks its arguments at once, and computes when read."""
+"""The tables that the command writes. Each checks its arguments at once, and computes when read.
+
+Text can hold a number beyond float64's range, such as 2e-534. A *binary* table, for .npy or
+Parquet, cannot, and holds logarithms where that may happen.
+"""
 
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastntk._arguments import checks, limits
 from fastntk._numerics import multiprecision
-from fastntk._runtime.types import Floats
+from fastntk._runtime.types import Big, Floats
 from fastntk.kernels.base import Kernel
 from fastntk.spectrum.multiplicity import multiplicities
-from fastntk.tables.formats import FLOAT_DIGITS, Table
+from fastntk.tables.formats import FLOAT_DIGITS, Column, Table
 
-_EXACT_BELOW = 30 * math.log(10)  # a multiplicity of more digits is written like a float
+_LOG_LARGEST_EXACT = 30 * math.log(10)  # a multiplicity of more digits is written like a float
+# The digits that are written of a number of which only the logarithm is at hand.
+_EIGENVALUE_DIGITS = 15
+_MULTIPLICITY_DIGITS = 13
+_GUARD_DIGITS = 5  # with which a logarithm is taken
 
 
 def _names(kernels: Sequence[Kernel]) -> list[str]:
     return [str(kernel) for kernel in kernels]
 
 
-def _heading(kernels: Sequence[Kernel], log: bool) -> list[str]:
-    return ["n", *(f"log {name}" if log else name for name in _names(kernels))]
+def _headings(kernels: Sequence[Kernel], quantities: Sequence[str]) -> list[str]:
+    """Return the headings of several columns for each kernel. A lone kernel goes unnamed."""
+    if len(kernels) == 1:
+        return list(quantities)
+    return [f"{quantity} {kernel}" for kernel in kernels for quantity in quantities]
 
 
-def _for_each(names: list[str], parts: Sequence[str]) -> list[str]:
-    """Return the headings of several columns for each kernel; a lone kernel goes unnamed."""
-    return [f"{part} {name}" if len(names) > 1 else part for name in names for part in parts]
-
-
-def _in_digits(compute: Callable[[int], list[Any]], digits: int, log: bool) -> list[str]:
-    """Return as text the numbers that `compute` gives to any digits, or their logarithms."""
-    import mpmath
-
-    from fastntk.reference.tools import context
-
-    values, known = compute(digits), digits
-    if log:  # that of a value near 1 has fewer digits than the value
-        while known < limits.REFERENCE_DIGITS and any(
-            abs(x - 1) <= context(30).mpf(10) ** (digits - known - 1) for x in values
-        ):
-            known = min(2 * known, limits.REFERENCE_DIGITS)
-            values = compute(known)
-        values = [context(known + 5).ln(x) for x in values]
-    return [mpmath.nstr(value, digits, strip_zeros=False) if value else "0.0" for value in values]
+# Coefficients.
 
 
 def coefficients(
     kernels: Sequence[Kernel], start: int, order: int, method: str, digits: int | None, log: bool
 ) -> Table:
-    """Return the rows start … order; with `digits`, as text from mpmath."""
+    """Return a row for each order from `start` to `order`; with `digits`, as text from mpmath."""
     for kernel in kernels:
         kernel._expansion.check_order("order", order, method)
     checks.whole("start", start, 0, order)
     if digits is not None:
         checks.digits(digits)
-        checks.whole(
-            "order", order, 0, limits.REFERENCE_ORDER, past="; that is the limit with digits"
-        )
+        hint = "; that is the limit with digits"
+        checks.whole("order", order, 0, limits.REFERENCE_ORDER, past=hint)
 
     @functools.cache
-    def source(kernel: Kernel) -> Callable[[int, int], Any]:
-        if digits is None and method == "auto":
-            return kernel._rows(start, order, log)
-        if digits is None:
-            whole: Any = kernel.taylor(order, method, log)
-        else:
+    def reader(kernel: Kernel) -> Callable[[int, int], Column]:
+        """Return a function that gives a kernel's coefficients for a range of orders."""
+        table: Column
+        if digits is not None:
             from fastntk import reference
 
-            whole = _in_digits(functools.partial(reference.taylor, kernel, order), digits, log)
-        return lambda first, stop: whole[first:stop]
+            table = _in_digits(functools.partial(reference.taylor, kernel, order), digits, log)
+        elif method == "auto":  # the only way that needs no whole table in memory
+            return kernel._rows(start, order, log)
+        else:
+            table = kernel.taylor(order, method, log)
+        return lambda first, stop: table[first:stop]
 
-    def rows(first: int, stop: int) -> list[Any]:
-        first, stop = start + first, start + stop
-        return [np.arange(first, stop), *(source(kernel)(first, stop) for kernel in kernels)]
+    def columns(rows: slice) -> list[Column]:
+        first = start + rows.start
+        stop = start + rows.stop
+        return [np.arange(first, stop), *(reader(kernel)(first, stop) for kernel in kernels)]
 
-    about = {"kernels": _names(kernels), "method": method, "start": start, "order": order}
+    metadata = {"kernels": _names(kernels), "method": method, "start": start, "order": order}
     if log:
-        about["log"] = True
-    count, widths = order - start + 1, (len(str(order)), (digits or FLOAT_DIGITS) + 6)
-    return Table(_heading(kernels, log), count, rows, about, *widths, npy_index=False)
+        metadata["log"] = True
+    return Table(
+        headings=_coefficient_headings(kernels, log),
+        row_count=order - start + 1,
+        columns=columns,
+        metadata=metadata,
+        index_width=len(str(order)),
+        digits=digits or FLOAT_DIGITS,
+        has_index_in_npy=False,
+    )
 
 
 def scattered(kernel: Kernel, orders: list[int], digits: int | None, log: bool) -> Table:
-    """Return a row for each of the orders; with `digits`, as text from mpmath."""
+    """Return a row for each of some orders; with `digits`, as text from mpmath."""
     if digits is None:
         values = kernel.coefficient(orders, log)
     else:
         from fastntk import reference
 
         values = _in_digits(functools.partial(reference.coefficient, kernel, orders), digits, log)
-    columns, width = [np.array(orders), values], len(str(max(orders)))
     return Table(
-        _heading([kernel], log), len(orders), lambda i, j: [c[i:j] for c in columns], {}, width
+        headings=_coefficient_headings([kernel], log),
+        row_count=len(orders),
+        columns=lambda rows: [np.array(orders[rows]), values[rows]],
+        metadata={},
+        index_width=len(str(max(orders))),
     )
 
 
-def _from_logs(logs: Floats) -> list[str]:
-    values = ((log, multiprecision.exp(log)) for log in logs.tolist())
-    return [repr(x) if isinstance(x, float) else multiprecision.text(log, 15) for log, x in values]
+def _coefficient_headings(kernels: Sequence[Kernel], log: bool) -> list[str]:
+    return ["n", *(f"log {kernel}" if log else str(kernel) for kernel in kernels)]
+
+
+def _in_digits(compute: Callable[[int], list[Big]], digits: int, log: bool) -> list[str]:
+    """Return as text the numbers that `compute` gives to any digits, or their logarithms."""
+    import mpmath
+
+    values = _logarithms(compute, digits) if log else compute(digits)
+    return [mpmath.nstr(value, digits, strip_zeros=False) if value else "0.0" for value in values]
+
+
+def _logarithms(compute: Callable[[int], list[Big]], digits: int) -> list[Big]:
+    """Return the logarithms of the numbers that `compute` gives, each right to so many digits.
+
+    The logarithm of 1 + 10^−k has k digits fewer than the number. So the numbers are computed to
+    ever more digits, until none lies too near 1.
+    """
+    from fastntk.reference.tools import context
+
+    working_digits = digits
+    values = compute(working_digits)
+    while working_digits < limits.REFERENCE_DIGITS:
+        too_near = context(working_digits).mpf(10) ** (digits - working_digits - 1)
+        if all(abs(value - 1) > too_near for value in values):
+            break
+        working_digits = min(2 * working_digits, limits.REFERENCE_DIGITS)
+        values = compute(working_digits)
+    return [context(working_digits + _GUARD_DIGITS).ln(value) for value in values]
+
+
+# Spectra.
 
 
 def spectra(
     kernels: Sequence[Kernel],
     dim: int,
     degree: int,
-    eigenvalues: Callable[[Kernel], Floats],
-    binary: bool,
+    log_eigenvalues: Callable[[Kernel], Floats],
+    is_binary: bool,
     domain: str,
 ) -> Table:
     """Return degrees, multiplicities, and each kernel's eigenvalues and their shares of K(1).
 
-    `eigenvalues` gives logarithms. A binary table keeps those, and those of the multiplicities.
+    `log_eigenvalues` is called for each range of rows, so it should remember its results.
     """
     for kernel in kernels:
         kernel._require("eigenvalues")
     log_counts = multiplicities(dim, degree, log=True, domain=domain)
-    last_exact = int(np.flatnonzero(log_counts < _EXACT_BELOW)[-1])
-    exact = multiplicities(dim, last_exact, domain=domain).tolist()
+    last_exact = int(np.flatnonzero(log_counts < _LOG_LARGEST_EXACT)[-1])
+    exact_counts = multiplicities(dim, last_exact, domain=domain).tolist()
 
-    def rows(first: int, stop: int) -> list[Any]:
-        counts: Any = log_counts[first:stop]
-        if not binary:
-            inexact = log_counts[max(first, len(exact)) : stop].tolist()
-            counts = [
-                *map(str, exact[first:stop]),
-                *(multiprecision.text(log, 13) for log in inexact),
-            ]
-        columns = [np.arange(first, stop), counts]
+    def count_as_text(degree: int) -> str:
+        if degree <= last_exact:
+            return str(exact_counts[degree])
+        return multiprecision.text(float(log_counts[degree]), _MULTIPLICITY_DIGITS)
+
+    def columns(rows: slice) -> list[Column]:
+        degrees = np.arange(rows.start, rows.stop)
+        counts = log_counts[rows] if is_binary else list(map(count_as_text, degrees.tolist()))
+        result: list[Column] = [degrees, counts]
         for kernel in kernels:
-            logs = eigenvalues(kernel)[first:stop]
-            shares = logs + log_counts[first:stop] - kernel.trace(log=True)
-            columns += [logs, np.exp(shares)] if binary else [_from_logs(logs), _from_logs(shares)]
-        return columns
+            logs = log_eigenvalues(kernel)[rows]
+            log_shares = logs + log_counts[rows] - kernel.trace(log=True)
+            if is_binary:
+                result += [logs, np.exp(log_shares)]
+            else:
+                result += [_exp_as_text(logs), _exp_as_text(log_shares)]
+        return result
 
-    prefix, names = "log_" if binary else "", _names(kernels)
-    heading = _for_each(names, (f"{prefix}eigenvalue", "share"))
-    about = {"kernels": names, "method": "auto", "dim": dim}
+    prefix = "log_" if is_binary else ""
+    kernel_headings = _headings(kernels, [f"{prefix}eigenvalue", "share"])
+    metadata = {"kernels": _names(kernels), "method": "auto", "dim": dim}
     if domain != "sphere":
-        about["domain"] = domain
+        metadata["domain"] = domain
     return Table(
-        ["degree", f"{prefix}multiplicity", *heading], degree + 1, rows, about, len(str(degree))
+        headings=["degree", f"{prefix}multiplicity", *kernel_headings],
+        row_count=degree + 1,
+        columns=columns,
+        metadata=metadata,
+        index_width=len(str(degree)),
     )
+
+
+def _exp_as_text(logs: Floats) -> list[str]:
+    """Return the numbers with these logarithms as text, also those beyond float64's range."""
+    texts = []
+    for log in logs.tolist():
+        value = multiprecision.exp(log)  # a float if that can hold it
+        if isinstance(value, float):
+            texts.append(repr(value))
+        else:
+            texts.append(multiprecision.text(log, _EIGENVALUE_DIGITS))
+    return texts
+
+
+# Learning curves and training curves.
+
+
+class Index(NamedTuple):
+    """The first column of a curve's table: its sample sizes, its times or its steps."""
+
+    heading: str
+    values: Any  # an array
 
 
 def curves(
     kernels: Sequence[Kernel],
-    places: tuple[str, Any],
-    parts: Sequence[str],
-    curve: Callable[[Kernel], Any],
+    index: Index,
+    fields: Sequence[str],
+    curve_of: Callable[[Kernel], Any],
     task: dict[str, Any],
 ) -> Table:
-    """Return a named column of sample sizes or times, and some parts of each kernel's curve."""
-    (name, values), names = places, _names(kernels)
+    """Return some fields of each kernel's curve, with the `task` as metadata.
 
-    def rows(first: int, stop: int) -> list[Any]:
-        columns = [getattr(curve(kernel), part) for kernel in kernels for part in parts]
-        return [column[first:stop] for column in (values, *columns)]
+    `curve_of` is called for each range of rows, so it should remember its results.
+    """
 
-    heading, width = [name, *_for_each(names, parts)], max(len(str(x)) for x in values.tolist())
-    return Table(heading, len(values), rows, {"kernels": names, "method": "auto", **task}, width)
+    def columns(rows: slice) -> list[Column]:
+        values = [getattr(curve_of(kernel), field) for kernel in kernels for field in fields]
+        return [column[rows] for column in (index.values, *values)]
+
+    return Table(
+        headings=[index.heading, *_headings(kernels, fields)],
+        row_count=len(index.values),
+        columns=columns,
+        metadata={"kernels": _names(kernels), "method": "auto", **task},
+        index_width=max(len(str(value)) for value in index.values.tolist()),
+    )

@@ -16,7 +16,7 @@ from support import assert_relative
 
 import fastntk
 from fastntk import NNGP, NTK, ExpPower, Laplace, cli
-from fastntk.cli import words
+from fastntk.cli import numerals, words
 from fastntk.tables import formats
 
 
@@ -43,7 +43,7 @@ def rows(text):
     ["1000000", "1e6", "1E+06", "1_000_000", "10^6", "10**6", "1,000,000", "10⁶", " 0.1x10^7"],
 )
 def test_orders_as_people_type_them(word):
-    assert words.whole(word) == 10**6
+    assert numerals.whole(word) == 10**6
 
 
 def test_kernels_as_people_type_them():

@@ -1,0 +1,62 @@
+"""What all pictures share: their arguments, and log axes that reach beyond float64's range."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastntk._arguments import checks
+from fastntk._runtime import extras
+from fastntk._runtime.types import Floats
+from fastntk.kernels.base import Kernel, check_kernel
+
+Axes: TypeAlias = Any  # matplotlib's, which is imported only when something is drawn
+FromLogs: TypeAlias = Callable[[Any], Any]  # takes natural logarithms to an axis's coordinates
+
+SAMPLES = 240  # points along a curve, which then looks smooth
+PARITIES = ("even", "odd")
+DASHES = ("-", "--")  # of the line of each parity
+_LARGEST_PLAIN_LOG = 250 * math.log(10)  # that matplotlib's own log axes take safely
+
+
+def checked_axes(ax: object) -> Axes:
+    """Return the caller's Axes, or new ones for None."""
+    if ax is None:
+        _, new_axes = extras.require("matplotlib.pyplot", "plot").subplots(layout="constrained")
+        return new_axes
+    if not isinstance(ax, extras.require("matplotlib.axes", "plot").Axes):
+        raise TypeError(f"ax must be a matplotlib Axes, not {checks.shown(ax)}")
+    return ax
+
+
+def checked_kernels(kernels: object) -> list[Kernel]:
+    """Return one kernel or several as a list. An empty collection is refused as no kernel."""
+    listed = []
+    if isinstance(kernels, Iterable) and not isinstance(kernels, str):
+        listed = list(kernels)
+    return [check_kernel("kernels", kernel) for kernel in listed or [kernels]]
+
+
+def log_axis(ax: Axes, name: str, logs: Floats) -> FromLogs:
+    """Make the axis "x" or "y" logarithmic, for values with these natural logarithms.
+
+    If they are too large or small for matplotlib, the axis stays linear. It then holds log₁₀ of the
+    values, and its ticks are written as powers of ten.
+    """
+    if abs(logs[np.isfinite(logs)]).max(initial=0) < _LARGEST_PLAIN_LOG:
+        ax.set(**{f"{name}scale": "log"})
+        return lambda logs: np.exp(np.where(np.isfinite(logs), logs, np.nan))
+    getattr(ax, f"{name}axis").set_major_formatter(lambda power, _: f"$10^{{{power:.6g}}}$")
+    return lambda logs: logs / math.log(10)
+
+
+def frame_if_empty(ax: Axes, logs: Floats) -> None:
+    """Give log axes some limits if all the values are 0, as matplotlib could not scale them."""
+    if not np.isfinite(logs).any():
+        ax.set(xlim=(1, 10), ylim=(0.1, 1))
+
+
+def marker_for(heights: Floats) -> str | None:
+    """Return a marker for a curve of just one point, which a line would not show."""
+    return "o" if np.isfinite(heights).sum() == 1 else None
