@@ -31,8 +31,9 @@ _LIFT = 100  # 2^(k + _LIFT) is a normal float even where 2^k is not
 _EXPM1_SERIES = tuple(1 / math.factorial(k) for k in range(13, 0, -1))
 _ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(10, 0, -1))
 _SINE_SERIES = [(-1) ** k * (2 * k + 2) / math.factorial(2 * k + 3) for k in range(13, -1, -1)]
-# That of (e^y − 1 − y)/y² in y is enough for |y| ≤ 1.
-_EXPM1MX_SERIES = tuple(1 / math.factorial(k) for k in range(19, 1, -1))
+# Those of (cosh y − 1)/y² and (sinh y − y)/y³ in y² are enough for |y| ≤ 1.
+_COSH_SERIES = tuple(1 / math.factorial(k) for k in range(18, 1, -2))
+_SINH_SERIES = tuple(1 / math.factorial(k) for k in range(19, 2, -2))
 
 
 @inline
@@ -111,7 +112,8 @@ def expm1mx(y: Any) -> Any:
     """
     if y.real**2 + y.imag**2 > 1:
         return np.exp(y) - 1 - y
-    return horner(_EXPM1MX_SERIES, y) * y * y
+    square = y * y  # the even and the odd terms go apart, so that both sums run at once
+    return fma(horner(_SINH_SERIES, square), y, horner(_COSH_SERIES, square)) * square
 
 
 @jit
