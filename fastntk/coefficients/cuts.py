@@ -54,6 +54,7 @@ LAG = 6
 
 STEEP_DEPTH = 60  # octaves below t = 1/n that `steep_masses` takes
 _STEEP_PER_OCTAVE = 16  # its nodes for a jump like t^α, which are enough for an α of 200
+_LARGEST_POWER = 900  # the exponent of two that t^α may reach at those nodes
 _MOST_WEIGHTS = 1 << 16  # orders times nodes that a `Rule` holds at once
 
 
@@ -228,20 +229,22 @@ def steep_masses(
 ) -> Scaled:
     """Return n·a_n at n = reduced·2^octave, for the jump t^α·profile(−log₂ t) with any α.
 
-    Each octave e is moved to octave 0, which takes the factor 2^(−e·α) out of its jump.
+    Each octave e is moved to octave 0, which takes the factor 2^(−e·α) out of its jump. If t^α
+    would overflow there, a further factor 2^(k·α) is taken out.
     """
     first = -_STEEP_PER_OCTAVE * STEEP_DEPTH
     stop = _STEEP_PER_OCTAVE * math.log2(steep_reach(alpha))
     log2_t = np.arange(first, stop) / _STEEP_PER_OCTAVE
     t = 2.0**log2_t
     rule = Rule(t, t * (math.log(2) / _STEEP_PER_OCTAVE / math.pi))
+    k = max(math.ceil(log2_t[-1] - _LARGEST_POWER / alpha), 0)
 
     masses = Scaled(np.empty(len(reduced)), np.empty(len(reduced)))
     for e in np.unique(octaves).tolist():
         chosen = octaves == e
         with np.errstate(under="ignore"):
-            jumps = profile(e - log2_t) * t**alpha
+            jumps = profile(e - log2_t) * (t / 2**k) ** alpha
             (sums,) = rule.masses(reduced[chosen], jumps[None])
-        whole, fraction = divmod(-Fraction(e) * Fraction(alpha), 1)
+        whole, fraction = divmod((k - Fraction(e)) * Fraction(alpha), 1)
         masses[chosen] = Scaled.of(sums * 2 ** float(fraction), whole)
     return masses

@@ -5,7 +5,7 @@ import math
 import mpmath
 import numpy as np
 import pytest
-from support import assert_logs, assert_relative
+from support import assert_relative
 
 from fastntk.coefficients import cuts
 
@@ -14,7 +14,7 @@ def test_a_rule_between_two_branch_points():
     """The jump 1/√(t(2 − t)) has a_n = e^−n·I₀(n)."""
     step = 0.1
     rule = cuts.trapezoid_rule(0.0, 2.0, step * np.arange(-800, 340), step)
-    n = np.array([0.0, 1.0, 30.0]) + 20
+    n = np.array([20.0, 21.0, 50.0])
     (masses,) = rule.masses(n, 1 / np.sqrt(rule.t * (2 - rule.t))[None])
     assert_relative(masses, [float(x * mpmath.exp(-x) * mpmath.besseli(0, x)) for x in n], 1e-14)
 
@@ -26,4 +26,4 @@ def test_a_steep_jump(alpha):
     octaves = np.array([10.0, 10.0, 300.0])
     logs = cuts.steep_masses(np.ones_like, alpha, reduced, octaves).log()
     log_n = np.log(reduced) + octaves * math.log(2)
-    assert_logs(logs, math.lgamma(alpha + 1) - math.log(math.pi) - alpha * log_n, 1e-12)
+    assert_relative(logs, math.lgamma(alpha + 1) - math.log(math.pi) - alpha * log_n, 2e-15)
