@@ -229,4 +229,5 @@ def curves(
         columns=columns,
         metadata={"kernels": _names(kernels), "method": "auto", **task},
         index_width=max(len(str(value)) for value in index.values.tolist()),
+        has_whole_index=np.issubdtype(index.values.dtype, np.integer),
     )

@@ -47,6 +47,7 @@ class Table:
     index_width: int  # in characters
     digits: int = FLOAT_DIGITS  # of a value as text, from which the size of a file is estimated
     has_index_in_npy: bool = True
+    has_whole_index: bool = True  # which the times of a flow are not
 
     def chunks(self, cell_count: int) -> Iterator[list[Column]]:
         """Yield the columns of one range of rows after another, each of about so many cells."""
@@ -170,10 +171,13 @@ def _write_parquet(table: Table, file: BinaryIO) -> _Writing:
         f"fastntk.{key}": entry if isinstance(entry, str) else json.dumps(entry)
         for key, entry in metadata.items()
     }
-    fields = [(index, arrow.int64()), *((heading, arrow.float64()) for heading in values)]
-    schema = arrow.schema(fields, metadata_as_text)
-    # The index goes up in small steps, and neighbouring floats share their leading bytes.
-    encodings = {index: "DELTA_BINARY_PACKED"} | dict.fromkeys(values, "BYTE_STREAM_SPLIT")
+    # Whole numbers go up in small steps, and neighbouring floats share their leading bytes.
+    types = dict.fromkeys(table.headings, arrow.float64())
+    encodings = dict.fromkeys(table.headings, "BYTE_STREAM_SPLIT")
+    if table.has_whole_index:
+        types[index] = arrow.int64()
+        encodings[index] = "DELTA_BINARY_PACKED"
+    schema = arrow.schema(list(types.items()), metadata_as_text)
     writer = parquet.ParquetWriter(file, schema, use_dictionary=False, column_encoding=encodings)
     with writer:
         for columns in table.chunks(_BINARY_CELLS):

@@ -111,6 +111,16 @@ def test_spectrum(run):
     assert (pq.read_table("s.parquet").to_pandas().to_numpy() == np.load("s.npy")).all()
 
 
+@pytest.mark.parametrize(("option", "index"), [("", "float64"), ("--learning-rate 0.1", "int64")])
+def test_a_training_curve_in_parquet(run, option, index):
+    line = f"training-curve laplace --dim 8 --samples inf --times 100 --target 1=1 {option}"
+    run(f"{line} -o t.parquet")
+    table = pq.read_table("t.parquet").to_pandas()
+    assert table.dtypes.iloc[0] == index
+    assert (table.to_numpy() == np.array(rows(run(line))[1:], float)).all()
+    assert pq.read_schema("t.parquet").metadata[b"fastntk.samples"] == b"inf"
+
+
 def test_compare_and_paper(run):
     assert "is smaller than" in run("compare ntk:depth=1 laplace")
     answer = json.loads(run("compare ntk:depth=1 laplace --json"))
