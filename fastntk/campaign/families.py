@@ -66,8 +66,8 @@ class _Recipe(NamedTuple):
 
 
 _RECIPES: dict[type[Kernel], _Recipe] = {
-    NTK: _Recipe(7, networks.ntk),
-    NNGP: _Recipe(3, networks.nngp),
+    NTK: _Recipe(7, networks.draw_ntk),
+    NNGP: _Recipe(3, networks.draw_nngp),
     Laplace: _Recipe(2, _laplace),
     ExpPower: _Recipe(8, _exp_power),
     Matern: _Recipe(1, _matern),

@@ -22,11 +22,11 @@ _AFFORDABLE_DIGITS = 400  # of the growth over all layers, which the reference h
 _LARGEST_SMOOTH_BETA = 1e6  # unless every activation is piecewise linear
 
 
-def nngp(draws: Random) -> Kernel:
+def draw_nngp(draws: Random) -> Kernel:
     return NNGP(**_network(draws))
 
 
-def ntk(draws: Random) -> Kernel:
+def draw_ntk(draws: Random) -> Kernel:
     """Draw an NTK, or an NNGP if an activation has a jump, as that leaves the NTK infinite."""
     keywords = _network(draws)
     untrained = NNGP(**keywords)
