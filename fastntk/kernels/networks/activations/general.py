@@ -1,4 +1,7 @@
-"""Activations of which only the function is known, for the engine in `general/`."""
+"""Activations of which only the function is known, for the general engine.
+
+The examination is imported late, so that a kernel of another activation does not wait for it.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +15,8 @@ from fastntk.kernels.samples import InMpmath
 
 
 class General(Nonlinearity):
+    """Any function. Its means are integrals over its cells."""
+
     deepest = limits.TABLED_DEPTH
 
     def __init__(
@@ -23,7 +28,7 @@ class General(Nonlinearity):
     def mean_square(self, big: Any, q: Big) -> Big:
         from fastntk.kernels.networks.activations.examination import precise
 
-        return big.convert(precise.mean_and_mean_square(self.shape, q)[1])
+        return big.convert(precise.means(self.shape, q).square)
 
     def diagonal_moments(self, big: Any, q: Big) -> tuple[Big, Big]:
         from fastntk.kernels.networks.activations.examination import precise
@@ -31,18 +36,21 @@ class General(Nonlinearity):
         return self.mean_square(big, q), big.convert(precise.mean_square_slope(self.shape, q))
 
     def jump(self) -> float | None:
-        return self.shape.jump if self.function.kinks else None
+        if not self.function.kinks:  # which spares the examination
+            return None
+        return self.shape.jump
 
 
 class Step(General):
-    """1 for x > 0, and else 0. Its Gram entries have a closed form."""
+    """φ is 1 for x > 0, and else 0. The class marks that its Gram entries have a closed form."""
 
 
 class Sine(General):
-    """Its moments have closed forms, which serve at any variance."""
+    """φ = sin, whose closed form E[sin²] = (1 − e^−2q)/2 serves at any variance."""
 
     def mean_square(self, big: Any, q: Big) -> Big:
         return -big.expm1(-2 * q) / 2
 
     def diagonal_moments(self, big: Any, q: Big) -> tuple[Big, Big]:
-        return self.mean_square(big, q), 1 - self.mean_square(big, q)
+        square = self.mean_square(big, q)
+        return square, 1 - square

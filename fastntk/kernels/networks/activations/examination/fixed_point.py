@@ -1,4 +1,8 @@
-"""Chebyshev series in fixed point, whose terms are whole numbers in units of 2^(unit − BITS)."""
+"""Chebyshev series in fixed point, whose terms are whole numbers in units of 2^(unit − BITS).
+
+Python's integers are many times quicker than mpmath's numbers, and a fit needs only an absolute
+accuracy. The series interpolates at Chebyshev's points of the first kind (DLMF §3.11(ii)).
+"""
 
 import functools
 import math
@@ -9,36 +13,46 @@ import numpy as np
 from fastntk._numerics import multiprecision
 from fastntk._runtime.types import Big, Floats
 
-NODES = 64
-BITS = 320
-_GUARD = 40  # bits at the end of the working precision that are taken for noise
-_LARGEST_ERROR = 1 << 1000  # that is still a float
-_PLACES = 400  # bits after the point, in which the edges of an interval are whole numbers
+NODES = 64  # of a series, and so its number of terms
+BITS = 320  # after the point
+_NOISY_BITS = 40  # a term that has no more bits than this is rounding, and is set to 0
+_LARGEST_ERROR = 1 << 1000  # larger ones are cut to this, which is still a float
+_PLACE_BITS = 400  # after the point, with which any place that is used is a whole number
+
+
+class _Transform(NamedTuple):
+    """The discrete cosine transform, times 2^BITS."""
+
+    points: list[int]  # cos θ_i, with θ_i = (i + 1/2)·π/NODES
+    matrix: Any  # 2·cos(k·θ_i)/NODES, and half of that for k = 0
 
 
 @functools.cache
-def _transform() -> tuple[list[int], Any]:
-    """Return Chebyshev's points, and the matrix from values to terms, both times 2^BITS."""
+def _transform() -> _Transform:
     big = multiprecision.context(BITS + 16, owner="cosines")
-    turn = 4 * NODES
+    turn = 4 * NODES  # all angles are multiples of 2π/turn
     cosines = [int(big.ldexp(big.cospi(big.mpf(2 * k) / turn), BITS)) for k in range(turn)]
-    odd = range(1, 2 * NODES, 2)
-    rows = [[cosines[k * i % turn] * (2 if k else 1) // NODES for i in odd] for k in range(NODES)]
-    return [cosines[i] for i in odd], np.array(rows, object)
+    angles = range(1, 2 * NODES, 2)
+    rows = []
+    for k in range(NODES):
+        factor = 2 if k else 1
+        rows.append([cosines[k * angle % turn] * factor // NODES for angle in angles])
+    return _Transform([cosines[angle] for angle in angles], np.array(rows, object))
 
 
 def points(big: Any, low: float, high: float) -> list[Big]:
     """Return Chebyshev's points, from `high` down to `low`."""
     middle = (big.mpf(low) + high) / 2
     half = big.ldexp(big.mpf(high) - low, -1 - BITS)
-    return [middle + half * cosine for cosine in _transform()[0]]
+    return [middle + half * cosine for cosine in _transform().points]
 
 
-def _whole(values: list[Big], unit: int) -> Any:
+def _whole_numbers(values: list[Big], unit: int) -> Any:
     return np.array([int(value.context.ldexp(value, BITS - unit)) for value in values], object)
 
 
 def _derivative(terms: list[int]) -> list[int]:
+    """Return as many terms of the derivative on [−1, 1], by d_{k−1} = d_{k+1} + 2k·c_k."""
     slope = [0] * (len(terms) + 1)
     for k in range(len(terms) - 1, 0, -1):
         slope[k - 1] = slope[k + 1] + 2 * k * terms[k]
@@ -46,6 +60,8 @@ def _derivative(terms: list[int]) -> list[int]:
 
 
 class Series(NamedTuple):
+    """Σ c_k·T_k(t), where t runs from −1 to 1 as x runs from `low` to `high`."""
+
     low: float
     high: float
     terms: list[int]
@@ -54,35 +70,35 @@ class Series(NamedTuple):
     @classmethod
     def through(cls, low: float, high: float, values: list[Big], unit: int) -> Self:
         """Return the series that has these values at `points`."""
-        terms = _transform()[1].dot(_whole(values, unit)) >> BITS
-        return cls(low, high, [term if abs(term) >> _GUARD else 0 for term in terms], unit)
+        terms = _transform().matrix.dot(_whole_numbers(values, unit)) >> BITS
+        return cls(low, high, [term if abs(term) >> _NOISY_BITS else 0 for term in terms], unit)
 
     @property
     def degree(self) -> float:
-        """−inf, if all terms are 0."""
+        """The order of the last term that is not 0, or −inf if there is none."""
         return max((k for k, term in enumerate(self.terms) if term), default=-math.inf)
 
     def _at(self, places: list[float]) -> Any:
-        """This is Clenshaw's recurrence."""
-        low, high, *whole = (int(math.ldexp(x, _PLACES)) for x in (self.low, self.high, *places))
-        t = ((2 * np.array(whole, object) - (low + high)) << BITS) // (high - low)
+        """Return its values, by Clenshaw's recurrence b_k = 2t·b_{k+1} − b_{k+2} + c_k."""
+        low, high, *x = (int(math.ldexp(x, _PLACE_BITS)) for x in (self.low, self.high, *places))
+        t = ((2 * np.array(x, object) - (low + high)) << BITS) // (high - low)
         current = later = 0 * t
         for k in range(int(max(self.degree, 0)), 0, -1):
             current, later = (t * current >> (BITS - 1)) - later + self.terms[k], current
         return (t * current >> BITS) - later + self.terms[0]
 
     def errors(self, places: list[float], values: list[Big]) -> Floats:
-        """Return its distances from some values, over 2^unit."""
-        differences = abs(self._at(places) - _whole(values, self.unit))
-        return np.asarray(np.minimum(differences, _LARGEST_ERROR) / (1 << BITS), float)
+        """Return its distances from the values at some places, over 2^unit."""
+        distances = abs(self._at(places) - _whole_numbers(values, self.unit))
+        return np.asarray(np.minimum(distances, _LARGEST_ERROR) / (1 << BITS), float)
 
     def derivatives(self, count: int) -> Floats:
-        """Return a row of floats for it and for each derivative by x, rounded only at the end."""
+        """Return a row of terms for it and for each derivative by x, rounded only at the end."""
         big = multiprecision.precise()
+        half = (big.mpf(self.high) - self.low) / 2
         rows = np.zeros((count, NODES))
         terms = self.terms
         scale = big.ldexp(1, self.unit - BITS)
-        half = (big.mpf(self.high) - self.low) / 2
         for row in rows:
             mantissa, exponent = big.frexp(scale)
             with np.errstate(under="ignore"):

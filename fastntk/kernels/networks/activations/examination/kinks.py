@@ -1,4 +1,9 @@
-"""The derivatives of an activation on either side of a declared kink, and their jumps."""
+"""The derivatives of an activation on either side of a declared kink, and their jumps.
+
+They come from forward differences with a tiny step, in enough bits to survive all the cancelling.
+A declared place is a float, so the true kink may lie a rounding away. The differences start past
+that, and any jump that so small a shift explains is taken for 0.
+"""
 
 import itertools
 
@@ -6,44 +11,52 @@ import numpy as np
 
 from fastntk._numerics import multiprecision
 from fastntk._runtime.types import Big, Floats
+from fastntk.kernels.networks.activations.examination import cells
 from fastntk.kernels.networks.activations.examination.cells import SAME, Cells
 from fastntk.kernels.networks.activations.examination.function import Function
 
-SIDED = 34  # derivatives that are known on either side of a kink
-ROUNDED = 2.0**-48  # of a kink's place or of a constant; less may be a float's rounding
-_STEP = 80  # bits below 1, of the step of the differences
-_COMPARED = 6  # derivatives, with those of the cells
+SIDED = 34  # derivatives that are known on either side of a kink, counting φ itself
+ROUNDED = 2.0**-48  # a smaller relative change in a place or a constant may be a float's rounding
+_STEP_BITS = 80  # the step of the differences is 2^−80, and each order cancels as many bits
+_COMPARED = 6  # the first derivatives, which are compared with those of the cells
 
 
-def _one_sided(activation: Function, kink: float, way: int) -> list[Big]:
-    """Return the derivatives of the piece on one side, by differences just past the kink."""
-    big = multiprecision.context(_STEP * (SIDED + 3), owner="kinks")
-    step = big.ldexp(way, -_STEP)
-    offset = way * big.mpf(abs(kink) * ROUNDED) + step
-    values = [activation(big, kink + offset + k * step) for k in range(SIDED + 1)]
-    noise = big.ldexp(max(map(abs, values)), _STEP - big.prec)
+def _one_sided(function: Function, kink: float, side: int) -> list[Big]:
+    """Return the derivatives at a kink of the piece to its right (side 1) or left (side −1)."""
+    big = multiprecision.context(_STEP_BITS * (SIDED + 3), owner="kinks")
+    step = big.ldexp(side, -_STEP_BITS)
+    offset = side * big.mpf(abs(kink) * ROUNDED) + step
+    differences = [function(big, kink + offset + k * step) for k in range(SIDED + 1)]
+    noise = big.ldexp(max(map(abs, differences)), _STEP_BITS - big.prec)
     quotients = []
     for order in range(SIDED + 1):
-        quotients.append(values[0] / step**order if abs(values[0]) > noise else big.zero)
-        values = [b - a for a, b in itertools.pairwise(values)]
-    # Each quotient is the derivative in the middle of its points, to second order.
+        first = differences[0]
+        quotients.append(first / step**order if abs(first) > noise else big.zero)
+        differences = [b - a for a, b in itertools.pairwise(differences)]
+    # Each quotient is the derivative in the middle of its points. The next takes it to the kink.
     return [quotients[k] - (offset + k * step / 2) * quotients[k + 1] for k in range(SIDED)]
 
 
 class Kink:
-    def __init__(self, activation: Function, place: float) -> None:
-        self.place = place
-        self._left = np.array(_one_sided(activation, place, -1), object)
-        self._right = np.array(_one_sided(activation, place, 1), object)
+    """A declared kink, which may turn out to have no jump at all."""
 
-    def check_place(self, cells: Cells) -> None:
-        """Hold the cells on either side to the derivatives, as their nodes keep off the kink."""
-        after = int(cells.edges.searchsorted(self.place))
-        left, right = cells.series[after - 1 : after + 1, :_COMPARED]
-        ends = np.array([left.sum(axis=1), right @ (-1.0) ** np.arange(right.shape[1])])
-        sides = np.array([self._left, self._right], float)[:, :_COMPARED]
+    def __init__(self, function: Function, place: float) -> None:
+        self.place = place
+        self._left = np.array(_one_sided(function, place, -1), object)
+        self._right = np.array(_one_sided(function, place, 1), object)
+
+    def check_place(self, fitted: Cells) -> None:
+        """Refuse a kink whose true place lies between this one and the nearest nodes of a cell.
+
+        The derivatives here are then those of the other piece, and differ from the cell's.
+        """
+        right_cell = int(fitted.edges.searchsorted(self.place))
+        left = fitted.series[right_cell - 1, :_COMPARED]
+        right = fitted.series[right_cell, :_COMPARED]
+        by_cells = np.array([cells.at_right_end(left), cells.at_left_end(right)])
+        by_differences = np.array([self._left, self._right], float)[:, :_COMPARED]
         sizes = (abs(left) + abs(right)).sum(axis=1)
-        if (abs(ends - sides) > SAME * (sizes + SAME * sizes[0])).any():
+        if (abs(by_cells - by_differences) > SAME * (sizes + SAME * sizes[0])).any():
             raise ValueError(
                 f"the activation has a kink or a jump near x = {self.place!r}, but not quite "
                 "there; give its place to all the digits of a float"
@@ -54,8 +67,17 @@ class Kink:
         mirrored = self._left * (-1) ** np.arange(SIDED)
         return np.array([(self._right + mirrored) / 2, (self._right - mirrored) / 2], float)
 
+    def _noise(self, jumps: Floats, sizes: Floats) -> Floats:
+        """Return the jumps that a slightly wrong place would feign, by Taylor's formula."""
+        shift = ROUNDED * abs(self.place) + SIDED * 2.0**-_STEP_BITS
+        noise: Floats = shift * np.append(abs(jumps[1:]), 0)
+        for power in range(2, SIDED):
+            noise[:-power] += shift**power * sizes[power:]
+        noise[-2:] = np.inf  # these would need derivatives that are not known
+        return noise
+
     def jumps(self) -> Floats:
-        """Return right less left, for each derivative.
+        """Return the right side less the left, for each derivative.
 
         A jump is 0 if the differences or the rounding of the place account for it. One as small as
         the rounding of a constant is 0 too, but only beside a larger one that makes the kink real.
@@ -63,16 +85,11 @@ class Kink:
         """
         jumps = np.array(self._right - self._left, float)
         sizes = np.array(abs(self._right) + abs(self._left), float)
-        offset = ROUNDED * abs(self.place) + SIDED * 2.0**-_STEP
         with np.errstate(under="ignore"):
-            noise = offset * np.append(abs(jumps[1:]), 0)
-            for power in range(2, SIDED):
-                noise[:-power] += offset**power * sizes[power:]
-            noise[-2:] = np.inf  # as what the differences leave in those is not known
-            jumps[abs(jumps) <= noise] = 0.0
+            jumps[abs(jumps) <= self._noise(jumps, sizes)] = 0.0
             is_large = abs(jumps) > ROUNDED * sizes
-        has_larger = np.full(SIDED, is_large.any())
-        if not self.place:
-            has_larger[1::2] = is_large[1::2].any()
-            has_larger[2::2] = is_large[0::2].any()
-        return np.where(is_large | ~has_larger, jumps, 0.0)
+        is_beside_large = np.full(SIDED, is_large.any())
+        if self.place == 0:
+            is_beside_large[1::2] = is_large[1::2].any()
+            is_beside_large[2::2] = is_large[0::2].any()
+        return np.where(is_beside_large & ~is_large, 0.0, jumps)

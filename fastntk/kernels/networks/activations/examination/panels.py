@@ -1,4 +1,9 @@
-"""Gauss–Legendre panels over an activation's cells, for compiled code."""
+"""Gauss–Legendre panels over an activation's cells, for Gaussian means in compiled code.
+
+No panel leaves its *home* cell, so φ is one Chebyshev series on it, and kinks cost no accuracy. A
+cell is cut into as many panels as the *band* asks for, which is the highest frequency of the other
+factors in the integrand.
+"""
 
 import math
 
@@ -8,44 +13,55 @@ from fastntk._numerics import elementary
 from fastntk._runtime.jit import helper, inline, jit
 from fastntk._runtime.simd import fma, load, repeat, store
 from fastntk._runtime.types import Floats, Integers
-from fastntk.kernels.networks.activations.examination import precise
+from fastntk.kernels.networks.activations.examination import rules
 from fastntk.kernels.networks.activations.examination.cells import Cells
 
 ORDER = 24  # nodes of a panel
 RADIANS = 32.0  # that a panel resolves to eps
-NORMAL_BAND = 0.6  # radians for each standard deviation, over the reach of a normal density
-NODES, WEIGHTS = (np.array(x / 2**128, float) for x in precise.legendre(ORDER, 128))
-Z, WEIGHT, PLACE, HALF = range(4)  # of each node, and the half length of each panel in z
-_THIRD = ORDER // 3
+NORMAL_BAND = 0.6  # times its reach, the band of a normal density in radians a standard deviation
+_RULE_BITS = 128  # from which the nodes and weights are rounded; NumPy's are a few roundings off
+NODES, WEIGHTS = (np.array(x / 2**_RULE_BITS, float) for x in rules.legendre(ORDER, _RULE_BITS))
+_LANES = ORDER // 3  # a panel is three vectors, whose recurrences hide each other's latency
+
+# The rows that `lay` fills
+Z = 0  # each node, in standard deviations
+WEIGHT = 1  # its weight, with the density
+PLACE = 2  # its place in its cell, from −1 to 1
+HALF = 3  # half the length in z of each panel
 
 
 @inline
 def density(z: float) -> float:
+    """Return the standard normal density."""
     return float(elementary.exp(-0.5 * z * z) * (1 / math.sqrt(2 * math.pi)))
 
 
 @inline
 def place_in(edges: Floats, cell: int, x: float) -> float:
-    """Return a cell's own variable, which runs from −1 to 1."""
-    low, high = edges[cell], edges[cell + 1]
+    """Return x in a cell's own variable t, which runs from −1 to 1."""
+    low = edges[cell]
+    high = edges[cell + 1]
     return float((x - (low + high) / 2) * (2 / (high - low)))
 
 
 @helper
 def clenshaw(cells: Cells, cell: int, order: int, places: Floats, at: int, out: Floats) -> None:
-    """Write a derivative at the nodes of the panel that starts at places[at] in a cell."""
-    series = cells.series[cell, order]
-    s = load(places, at, _THIRD) * 2.0  # in three vectors
-    t = load(places, at + _THIRD, _THIRD) * 2.0
-    u = load(places, at + 2 * _THIRD, _THIRD) * 2.0
-    a = b = c = last_a = last_b = last_c = repeat(0.0, _THIRD)
+    """Write φ's derivative of some order at one panel's places t, which start at the index `at`.
+
+    With b_k = 2t·b_{k+1} − b_{k+2} + c_k, the series Σ c_k·T_k(t) is t·b_1 − b_2 + c_0.
+    """
+    c = cells.series[cell, order]
+    twice_t1 = load(places, at, _LANES) * 2.0
+    twice_t2 = load(places, at + _LANES, _LANES) * 2.0
+    twice_t3 = load(places, at + 2 * _LANES, _LANES) * 2.0
+    b1 = b2 = b3 = later1 = later2 = later3 = repeat(0.0, _LANES)
     for k in range(cells.lengths[cell, order] - 1, 0, -1):
-        a, last_a = fma(s, a, series[k] - last_a), a
-        b, last_b = fma(t, b, series[k] - last_b), b
-        c, last_c = fma(u, c, series[k] - last_c), c
-    store(out, at, fma(s * 0.5, a, series[0] - last_a))
-    store(out, at + _THIRD, fma(t * 0.5, b, series[0] - last_b))
-    store(out, at + 2 * _THIRD, fma(u * 0.5, c, series[0] - last_c))
+        b1, later1 = fma(twice_t1, b1, c[k] - later1), b1
+        b2, later2 = fma(twice_t2, b2, c[k] - later2), b2
+        b3, later3 = fma(twice_t3, b3, c[k] - later3), b3
+    store(out, at, fma(twice_t1 * 0.5, b1, c[0] - later1))
+    store(out, at + _LANES, fma(twice_t2 * 0.5, b2, c[0] - later2))
+    store(out, at + 2 * _LANES, fma(twice_t3 * 0.5, b3, c[0] - later3))
 
 
 @helper
@@ -61,45 +77,56 @@ def lay(
 ) -> int:
     """Lay panels over |z| < reach, for a mean of φ(anchor + offset + width·z) at standard normal z.
 
-    Return their number. `homes` gets the cell of each, and `nodes` its rows Z to HALF. The offset
-    may be too small to be added. A whole cell gets its places and its length from its edges alone,
-    as x and z have too few digits for a narrow one.
+    Return their number. `homes` gets the cell of each, and `nodes` its rows `Z` to `HALF`. The
+    offset is apart from the anchor because it may be too small to be added to it.
     """
-    z, weights, places, halves = nodes[Z], nodes[WEIGHT], nodes[PLACE], nodes[HALF]
-    count, low = 0, -reach
-    cell = max(int(np.searchsorted(edges, anchor + (offset - width * reach))) - 2, 0)
-    while low < reach and cell < len(edges) - 1:
+    z = nodes[Z]
+    weights = nodes[WEIGHT]
+    places = nodes[PLACE]
+    halves = nodes[HALF]
+    count = 0
+    low = -reach  # the z up to which panels have been laid
+    leftmost = anchor + (offset - width * reach)
+    first_cell = max(int(np.searchsorted(edges, leftmost)) - 2, 0)  # one early, as that is rounded
+    for cell in range(first_cell, len(edges) - 1):
         high = min(((edges[cell + 1] - anchor) - offset) / width, reach)
-        if high > low:
-            span, length = edges[cell + 1] - edges[cell], high - low
-            first, stretch = -1.0, 2 * width / span
-            if low == -reach:
-                first = place_in(edges, cell, anchor + (offset + width * low))
-            elif high < reach:
-                length = span / width
-            pieces = math.ceil(length * band / RADIANS)
-            half = length / (2 * pieces)
-            for piece in range(pieces):
-                middle, at = (2 * piece + 1) * half, count * ORDER
-                for i in range(ORDER):
-                    z[at + i] = (low + middle) + half * NODES[i]
-                    weights[at + i] = half * WEIGHTS[i] * density(z[at + i])
-                    places[at + i] = (first + middle * stretch) + half * stretch * NODES[i]
-                homes[count], halves[count] = cell, half
-                count += 1
-            low = high
-        cell += 1
+        if high <= low:
+            continue
+        cell_width = edges[cell + 1] - edges[cell]
+        stretch = 2 * width / cell_width  # dt/dz
+        first_place = -1.0
+        length = high - low
+        if low == -reach:
+            first_place = place_in(edges, cell, anchor + (offset + width * low))
+        elif high < reach:  # a whole cell; if it is narrow, high − low has too few digits
+            length = cell_width / width
+        pieces = math.ceil(length * band / RADIANS)
+        half = length / (2 * pieces)
+        for piece in range(pieces):
+            middle = (2 * piece + 1) * half
+            at = count * ORDER
+            for i in range(ORDER):
+                z[at + i] = (low + middle) + half * NODES[i]
+                weights[at + i] = half * WEIGHTS[i] * density(z[at + i])
+                places[at + i] = (first_place + middle * stretch) + half * stretch * NODES[i]
+            homes[count] = cell
+            halves[count] = half
+            count += 1
+        low = high
+        if low >= reach:
+            break
     return count
 
 
 @inline
 def most_panels(edges: Floats, reach: float, band: float) -> int:
+    """Return a bound on the number of panels that `lay` makes."""
     return len(edges) + math.ceil(2 * reach * band / RADIANS)
 
 
 @jit
 def derivatives(cells: Cells, ends: Floats) -> Floats:
-    """Return all that the cells hold at the nodes of panels, of which none leaves a cell."""
+    """Return a row for each derivative of φ, at the nodes of the panels between these ends."""
     places = np.empty(ORDER * (len(ends) - 1))
     values = np.empty((cells.series.shape[1], len(places)))
     for panel in range(len(ends) - 1):
@@ -114,17 +141,19 @@ def derivatives(cells: Cells, ends: Floats) -> Floats:
 
 
 def ends_between(edges: Floats, widest: Floats | float) -> Floats:
-    """Return the ends of panels that fill each interval evenly, and are no wider."""
-    return precise.split(edges, np.maximum(np.ceil(np.diff(edges) / widest), 1).astype(np.int64))
+    """Return the ends of panels that fill each interval evenly, and are no wider than `widest`."""
+    pieces = np.maximum(np.ceil(np.diff(edges) / widest), 1).astype(np.int64)
+    return rules.split(edges, pieces)
 
 
 def rule(ends: Floats) -> tuple[Floats, Floats]:
     """Return the nodes and weights of the panels between these ends."""
     halves = np.diff(ends)[:, None] / 2
-    return (ends[:-1, None] + halves * (1 + NODES)).ravel(), (halves * WEIGHTS).ravel()
+    nodes = ends[:-1, None] + halves * (1 + NODES)
+    return nodes.ravel(), (halves * WEIGHTS).ravel()
 
 
 def normal(x: Floats, root: float) -> Floats:
-    """Return the density of the normal distribution with this standard deviation."""
+    """Return the density of the normal distribution whose standard deviation is `root`."""
     with np.errstate(under="ignore"):
         return np.asarray(np.exp(-0.5 * (x / root) ** 2) / (root * math.sqrt(2 * math.pi)))

@@ -1,14 +1,14 @@
 """Gaussian means of an activation beyond float64, in mpmath and in whole numbers.
 
-With ψ(z) = φ(√q·z) and e_j = He_j/√j!, the Hermite coefficients are h_j = E[ψ(z) e_j(z)]. Those of
-a smooth ψ fall so fast that the sum for each cancels nearly all its digits, so it gets as many as
-it needs.
+With ψ(z) = φ(√q·z) and e_j = He_j/√j!, the Hermite coefficients are h_j = E[ψ(z)·e_j(z)] for a
+standard normal z. Those of a smooth ψ fall so fast that the sum for each cancels nearly all its
+digits, so it gets as many as it needs. Parseval's identity Σ h_j² = E[ψ²] says when they end. See
+"Any activation" in docs/methods.md.
 """
 
-import contextlib
 import functools
-import itertools
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,209 +16,224 @@ import numpy as np
 from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.progress import track
-from fastntk._runtime.types import Big, Floats, Integers
+from fastntk._runtime.types import Big
+from fastntk.kernels.networks.activations.examination import reach, rules
 from fastntk.kernels.networks.activations.examination.faults import RangeError
+from fastntk.kernels.networks.activations.examination.rules import Rule
 from fastntk.kernels.networks.activations.examination.shape import Shape
 
-BITS = 128  # of the variances, as one may be within a float's rounding of an unstable point
-_BITS_A_NODE = 5  # of Gauss's rule, on a fine cell or on a quarter as many radians as it has nodes
-_SHORT = 16  # bits after the point of a trapezoid rule's nodes, and of its step
-_RESCALED = 16  # steps of the recurrence between two shifts of its unit
-_QUICK = 1.0  # seconds, within which no other rule is looked for
-PATIENCE = 100.0  # seconds for the coefficients of one layer
+BITS = 128  # of the means, as a variance may be within a float's rounding of an unstable point
+_GUARD = 16  # bits, for the roundings in a long sum
+_BITS_A_NODE = 5  # that Gauss's rule gains, on a panel that holds half a radian for each node
+_RESCALED = 16  # steps of the recurrence between two changes of its unit
+
+PATIENCE = 100.0  # seconds, for the coefficients of one layer
+_QUICK = 1.0  # seconds; if the trapezoid rule takes no more, panels are not considered
+
+# The model of the time, for each node
+_STEP_SECONDS = 2e-7  # for a step of the recurrence, apart from its product
+_BIT_SECONDS = 1e-9  # for each bit in a product with a short node
+_SHORT_BITS = 300  # a long node costs as much again for each so many bits that it has
+_VALUE_SECONDS = 5e-5  # for a value of φ at a low precision
+_DEAR_BITS = 700  # the precision at which that has doubled
+_PRODUCT_POWER = 1.6  # of the number of bits, in the time of Karatsuba's multiplication
 
 
-class Rule(NamedTuple):
-    """Nodes z, as whole numbers over 2^point, and their weights for the normal distribution."""
-
-    nodes: list[int]
-    point: int
-    weights: list[Big]
+class Means(NamedTuple):
+    value: Big  # E[ψ]
+    square: Big  # E[ψ²]
 
 
 class Squares(NamedTuple):
     terms: Scaled  # h_j²
-    rest: Big  # a bound on the sum of the later ones
-
-
-@functools.lru_cache(maxsize=16)
-def legendre(count: int, bits: int) -> tuple[Any, Any]:
-    """Return Gauss's nodes and weights on [−1, 1], times 2^bits, by Newton's iteration."""
-    guess, one = np.polynomial.legendre.leggauss(count)[0], 1 << bits
-    x = np.array([int(t * 2.0**60) << (bits - 60) for t in guess], object)
-    for _ in range(math.ceil(math.log2(bits / 40)) + 1):
-        earlier, value = 0 * x + one, x
-        for k in range(1, count):
-            earlier, value = value, ((2 * k + 1) * (x * value >> bits) - k * earlier) // (k + 1)
-        sine_square = one - (x * x >> bits)
-        slope = count * (earlier - (x * value >> bits)) * one // sine_square
-        x = x - value * one // slope
-    return x, (2 * one**4) // (sine_square * slope * slope)
-
-
-def split(edges: Floats, pieces: Integers) -> Floats:
-    """Return the edges after each interval is cut into so many equal pieces."""
-    places = np.append(0, pieces.cumsum())
-    return np.asarray(np.interp(np.arange(places[-1] + 1), places, edges))
-
-
-def _panel_edges(shape: Shape, root: float, reach: float, band: float, count: int) -> list[float]:
-    """Return values of x. No panel leaves a cell, or holds over count/2 radians of the band."""
-    end = root * reach
-    edges = np.unique(shape.cells(2 * root, end).edges.clip(-end, end))
-    pieces = np.ceil(np.diff(edges) / root * band / (count / 2)).astype(np.int64)
-    return list(split(edges, pieces).tolist())
-
-
-def _by_panels(big: Any, edges: list[float], root: Big, count: int, bits: int) -> Rule:
-    (x, weights), nodes, normal = legendre(count, bits), [], []
-    ends = [int(big.ldexp(edge / root, bits)) for edge in edges]
-    front = big.ldexp(1 / big.sqrt(2 * big.pi), -2 * bits - 1)
-    for low, high in itertools.pairwise(ends):
-        own = ((low + high) + ((high - low) * x >> bits)) >> 1
-        densities = [big.exp(big.ldexp(-z * z, -2 * bits - 1)) for z in own]
-        nodes += list(own)
-        normal += list((high - low) * weights * densities * front)
-    return Rule(nodes, bits, normal)
-
-
-def _trapezoid(big: Any, reach: float, band: float) -> Rule:
-    """Its nodes have few bits, so that a product with one is no dearer than a sum."""
-    point = _SHORT + max(math.frexp(band)[1], 0)
-    half = int(math.ldexp(2 * math.pi / band, point - 1))
-    last, step = math.ceil(math.ldexp(reach, point - 1) / half), big.ldexp(2 * half, -point)
-    weights, ratio = [step * big.npdf(step / 2)], big.one
-    with big.extraprec(2 * last.bit_length()):
-        bend = big.exp(-step * step)
-        while len(weights) < last:
-            ratio *= bend
-            weights.append(weights[-1] * ratio)
-    return Rule([(2 * k + 1) * half for k in range(-last, last)], point, weights[::-1] + weights)
-
-
-def _weighted(
-    big: Any, shape: Shape, root: Big, rule: Rule, spare: int = 0
-) -> tuple[list[Big], list[Big]]:
-    """Return ψ at the nodes, to `spare` bits fewer, and ψ times their weights."""
-    shape.activation.check_unchanged()
-    rough = multiprecision.context(big.prec - spare, owner="samples of ψ")
-    unit = rough.ldexp(rough.mpf(root), -rule.point)
-    values = [big.convert(shape.activation(rough, unit * node)) for node in rule.nodes]
-    return values, [value * weight for value, weight in zip(values, rule.weights, strict=True)]
+    remainder: Big  # a bound on the sum of all later ones
 
 
 def _context(bits: float, q: Big) -> Any:
-    """A formula such as e^x − 1 cancels at a small variance."""
+    """Return a context that leaves so many bits, although cos x − 1 cancels at a small variance."""
     return multiprecision.context(int(bits - min(math.log2(q), 0)), owner="hermite")
 
 
-def _rule_for_means(shape: Shape, q: Big) -> tuple[Any, Big, Rule]:
-    """Return a context, √q in it, and the rule."""
-    width, count = math.sqrt(q), BITS // _BITS_A_NODE + 1
-    reach = shape.reach(width, depth=BITS * math.log(2))
-    edges, big = _panel_edges(shape, width, reach, reach / 2, count), _context(BITS + 16, q)
-    return big, big.sqrt(q), _by_panels(big, edges, big.sqrt(q), count, BITS + 16)
+def _panel_edges(shape: Shape, root: float, end: float, band: float, count: int) -> list[float]:
+    """Return edges in x out to `end` standard deviations, for panels of `count` nodes.
+
+    No panel leaves a cell, or holds over count/2 radians of the frequency `band` in z.
+    """
+    furthest = root * end
+    edges = np.unique(shape.cells(2 * root, furthest).edges.clip(-furthest, furthest))
+    pieces = np.ceil(np.diff(edges) / root * band / (count / 2)).astype(np.int64)
+    return list(rules.split(edges, pieces).tolist())
+
+
+def _values(big: Any, shape: Shape, q: Big, rule: Rule, spare_bits: int = 0) -> list[Big]:
+    """Return ψ at the nodes of a rule, computed with `spare_bits` fewer than the context has."""
+    shape.function.check_unchanged()
+    rough = multiprecision.context(big.prec - spare_bits, owner="samples of ψ")
+    unit = rough.ldexp(rough.mpf(big.sqrt(q)), -rule.point)
+    return [big.convert(shape.function(rough, unit * node)) for node in rule.nodes]
+
+
+def _weighted(values: list[Big], rule: Rule) -> list[Big]:
+    return [value * weight for value, weight in zip(values, rule.weights, strict=True)]
+
+
+# Means
+
+
+def _rule_for_means(big: Any, shape: Shape, q: Big) -> Rule:
+    root = math.sqrt(q)
+    count = BITS // _BITS_A_NODE + 1
+    end = shape.reach(root, depth=BITS * math.log(2))
+    edges = _panel_edges(shape, root, end, band=end / 2, count=count)
+    return rules.by_panels(big, edges, big.sqrt(q), count, BITS + _GUARD)
 
 
 @functools.lru_cache(maxsize=256)
-def mean_and_mean_square(shape: Shape, q: Big) -> tuple[Big, Big]:
+def means(shape: Shape, q: Big) -> Means:
     """Return E[ψ] and E[ψ²], to about `BITS` bits of the latter's size."""
-    big, root, rule = _rule_for_means(shape, q)
-    values, terms = _weighted(big, shape, root, rule)
-    kept = multiprecision.precise()
-    return kept.mpf(big.fsum(terms)), kept.mpf(big.fdot(terms, values))
+    big = _context(BITS + _GUARD, q)
+    rule = _rule_for_means(big, shape, q)
+    values = _values(big, shape, q, rule)
+    weighted = _weighted(values, rule)
+    rounded = multiprecision.precise().mpf
+    return Means(rounded(big.fsum(weighted)), rounded(big.fdot(weighted, values)))
 
 
 @functools.lru_cache(maxsize=256)
 def mean_square_slope(shape: Shape, q: Big) -> Big:
-    """Return E[φ′²] likewise, by differences over a step far below the nodes' distances."""
+    """Return E[φ′²] to about `BITS` bits, by differences over a step of as many bits below 1."""
     if shape.jump is not None:
         return multiprecision.precise().inf
-    big, root, rule = _rule_for_means(shape, q)
+    big = _context(BITS + _GUARD, q)
+    rule = _rule_for_means(big, shape, q)
+    root = big.sqrt(q)
     fine = multiprecision.context(2 * big.prec, owner="samples of ψ")
-    step, unit = fine.ldexp(min(root, 1), -big.prec), fine.ldexp(root, -rule.point)
-    squares = [
-        (shape.activation(fine, unit * node + step) - shape.activation(fine, unit * node)) ** 2
-        for node in rule.nodes
-    ]
-    return multiprecision.precise().mpf(fine.fdot(squares, rule.weights) / step**2)
+    step = fine.ldexp(min(root, 1), -big.prec)
+    unit = fine.ldexp(root, -rule.point)
+    places = [unit * node for node in rule.nodes]
+    rises = [shape.function(fine, x + step) - shape.function(fine, x) for x in places]
+    total = fine.fdot([rise**2 for rise in rises], rule.weights)
+    return multiprecision.precise().mpf(total / step**2)
+
+
+# Hermite coefficients
+
+
+class _Option(NamedTuple):
+    """A rule that could give the Hermite coefficients, before it is made."""
+
+    seconds: float
+    resolved: int  # how many h_j it gives
+    is_symmetric: bool
+    make: Callable[[Any], Rule]  # in a context
+
+
+def _seconds(nodes: float, count: int, bits: int, has_short_nodes: bool) -> float:
+    for_product = _BIT_SECONDS * bits * (1 if has_short_nodes else bits / _SHORT_BITS)
+    for_value = _VALUE_SECONDS * (1 + math.pow(bits / _DEAR_BITS, _PRODUCT_POWER))
+    return nodes * (count * (_STEP_SECONDS + for_product) + for_value)
+
+
+def _by_trapezoid(shape: Shape, q: Big, count: int, bits: int, usual: float, end: float) -> _Option:
+    """Plan the rule out to `end` standard deviations, where floats would stop at `usual`."""
+    root = math.sqrt(q)
+    depth = bits * math.log(2)
+    # Further off the axis than √depth, the density would grow by more than the aliases fall.
+    height = min(shape.strip(root * usual, root * end) / root, math.sqrt(depth))
+    function_band = depth / height
+    count = min(count, math.ceil((function_band + end / 2) ** 2))  # later e_j swing too fast for ψ
+    band = function_band + (math.sqrt(count) + end / 2)
+    seconds = _seconds(end * band / math.pi, count, 2 * bits, has_short_nodes=True)
+    return _Option(seconds, count, True, lambda big: rules.trapezoid(big, end, band))
+
+
+def _by_panels(shape: Shape, q: Big, count: int, bits: int, end: float) -> _Option | None:
+    """Plan panels out to `end` standard deviations, unless the cells cannot go so far."""
+    nodes_a_panel = bits // _BITS_A_NODE + 1
+    try:
+        edges = _panel_edges(shape, math.sqrt(q), end, math.sqrt(count) + end / 2, nodes_a_panel)
+    except RangeError:
+        return None
+
+    def make(big: Any) -> Rule:
+        return rules.by_panels(big, edges, big.sqrt(q), nodes_a_panel, 2 * (bits + _GUARD))
+
+    seconds = _seconds(len(edges) * nodes_a_panel, count, 2 * bits, has_short_nodes=False)
+    return _Option(seconds, count, False, make)
+
+
+def _quickest(shape: Shape, q: Big, count: int, bits: int, part: int | None) -> _Option | None:
+    """Choose between the two rules. Both go on until γ·e_j, about √γ, has fallen by 2^−bits."""
+    root = math.sqrt(q)
+    usual = shape.reach(root)
+    end = 2 * math.sqrt(bits * math.log(2)) + usual - reach.LEAST + 1
+    kink = min(shape.nearest_kinks) if part is None else shape.nearest_kinks[part]
+    if kink <= root * end:
+        return _by_panels(shape, q, count, bits, end)
+    trapezoid = _by_trapezoid(shape, q, count, bits, usual, end)
+    if trapezoid.seconds <= _QUICK:
+        return trapezoid
+    panels = _by_panels(shape, q, trapezoid.resolved, bits, end)  # which suit a narrow feature
+    return panels if panels is not None and panels.seconds < trapezoid.seconds else trapezoid
 
 
 def _part_of(values: list[Big], part: int) -> list[Big]:
+    """Return the even or the odd part of values at symmetric nodes."""
     return [(a + (-1) ** part * b) / 2 for a, b in zip(values, reversed(values), strict=True)]
 
 
-def _seconds(nodes: float, count: float, bits: int, is_short: bool) -> float:
-    product = 1e-9 * bits * (1 if is_short else bits / 300)
-    return nodes * (count * (2e-7 + product) + 5e-5 * (1 + math.pow(bits / 700, 1.6)))
-
-
 def _recurrence(
-    big: Any, rule: Rule, terms: list[Big], total: Big, count: int, rest: Big
+    big: Any, rule: Rule, weighted: list[Big], total: Big, count: int, negligible: Big
 ) -> Squares:
-    """Return h_j² until the `total` of all of them lacks no more than `rest`.
+    """Return h_j² until they lack only a `negligible` amount of their `total`.
 
-    The terms of the sum for √j!·h_j follow He_{j+1} = z·He_j − j·He_{j−1}.
+    `weighted` is ψ times the weights. The sum of that times He_j is √j!·h_j, and its terms follow
+    He_{j+1} = z·He_j − j·He_{j−1}. They grow like √j!, so their unit is raised from time to time.
     """
     unit = big.mag(total) // 2 - big.prec
-    current = np.array([int(big.ldexp(term, -unit)) for term in terms], object)
-    z, earlier, squares = np.array(rule.nodes, object), 0 * current, []
-    scale = big.ldexp(1, 2 * unit)  # of a sum's square
+    z = np.array(rule.nodes, object)
+    current = np.array([int(big.ldexp(term, -unit)) for term in weighted], object)
+    earlier = 0 * current
+    scale = big.ldexp(1, 2 * unit)  # turns the square of the sum into h_j²
+    remainder = total
+    split_squares = []
     for j in track(range(count), "Hermite coefficients"):
         square = big.mpf(current.sum()) ** 2 * scale
-        squares.append(big.frexp(square))
-        if (total := total - square) < rest:
+        split_squares.append(big.frexp(square))
+        remainder -= square
+        if remainder < negligible:
             break
         earlier, current = current, (z * current >> rule.point) - j * earlier
         scale /= j + 1
-        if j % _RESCALED == _RESCALED - 1:
+        if (j + 1) % _RESCALED == 0:
             shift = max((2 * unit - big.mag(scale)) // 2, 0)
-            earlier, current, scale = (
-                earlier >> shift,
-                current >> shift,
-                big.ldexp(scale, 2 * shift),
-            )
-    return Squares(Scaled.of(*np.array(squares, float).T), max(total, rest))
+            earlier = earlier >> shift
+            current = current >> shift
+            scale = big.ldexp(scale, 2 * shift)
+    mantissa, exponent = np.array(split_squares, float).T
+    return Squares(Scaled.of(mantissa, exponent), max(remainder, negligible))
 
 
 def squares(
     shape: Shape, q: Big, count: int, bits: int, part: int | None = None, patience: float = PATIENCE
 ) -> Squares | None:
-    """Return h_j², with each h_j right to 2^−bits·√E[ψ²], or None if that would take too long.
+    """Return h_j², with each h_j right to 2^−bits·√E[ψ²], or None if that takes over `patience`.
 
-    They end before `count` if Parseval's identity shows that the later ones are as small. The
-    working precision is twice as high, since far from 0 the recurrence magnifies its roundings as
-    much as the density has shrunk its terms. A `part` is φ's even or odd one alone.
+    They end before `count` if the later ones are as small as that error. With a `part`, only the
+    h_j of its parity are wanted. The working precision is twice `bits`, since far from 0 the
+    recurrence magnifies its roundings as much as the density has shrunk its terms.
     """
-    width, log = math.sqrt(q), bits * math.log(2)
-    usual = shape.reach(width)
-    reach = 2 * math.sqrt(log) + usual - math.sqrt(80) + 1
-    by_trapezoid = by_panels = math.inf  # seconds
-    kink = min(shape.nearest_kinks) if part is None else shape.nearest_kinks[part]
-    if kink > width * reach:
-        # Further off the axis than √log, the density would grow by more than the aliases fall.
-        height = min(shape.strip(width * usual, width * reach) / width, math.sqrt(log))
-        band = log / height  # of ψ
-        count = min(count, math.ceil((band + reach / 2) ** 2))
-        band += math.sqrt(count) + reach / 2
-        by_trapezoid = _seconds(reach * band / math.pi, count, 2 * bits, is_short=True)
-    if by_trapezoid > _QUICK:  # as it has a kink, or a narrow feature
-        per_panel = bits // _BITS_A_NODE + 1
-        with contextlib.suppress(RangeError):
-            edges = _panel_edges(shape, width, reach, math.sqrt(count) + reach / 2, per_panel)
-            by_panels = _seconds(len(edges) * per_panel, count, 2 * bits, is_short=False)
-    if min(by_trapezoid, by_panels) > patience:
+    option = _quickest(shape, q, count, bits, part)
+    if option is None or option.seconds > patience:
         return None
-    big = _context(2 * bits + 32, q)
-    root = big.sqrt(q)
-    if by_panels < by_trapezoid:
-        rule = _by_panels(big, edges, root, per_panel, 2 * bits + 32)
-    else:
-        rule = _trapezoid(big, reach, band)
-    values, terms = _weighted(big, shape, root, rule, spare=bits)
-    total = big.fdot(terms, values)
-    rest = big.ldexp(total, 16 - 2 * bits)
-    if part is not None and by_trapezoid <= by_panels:  # whose nodes are symmetric
-        values, terms = (_part_of(x, part) for x in (values, terms))
-        total = big.fdot(terms, values)
-    return _recurrence(big, rule, terms, total, count, rest)
+    big = _context(2 * (bits + _GUARD), q)
+    rule = option.make(big)
+    values = _values(big, shape, q, rule, spare_bits=bits)
+    weighted = _weighted(values, rule)
+    total = big.fdot(weighted, values)
+    negligible = big.ldexp(total, _GUARD - 2 * bits)
+    if part is not None and option.is_symmetric:  # the rule does not resolve the other part's kink
+        values = _part_of(values, part)
+        weighted = _part_of(weighted, part)
+        total = big.fdot(weighted, values)
+    return _recurrence(big, rule, weighted, total, option.resolved, negligible)

@@ -1,12 +1,15 @@
-"""The coefficients of a network of any activation.
+"""The coefficients of a network of any activation. The kinks decide what it has.
 
-The head is each dual's series about the layer's correlation at u = 0, composed with the series so
-far. If all kinks are at 0 there is a tail. Otherwise the table is all, and the kernel's jets give
-what it leaves out.
+    no kinks             a table, whose rests fall steeply
+    all kinks at 0       a head and a tail, or a table if no seam is within reach
+    a kink elsewhere     a table, whose coefficients swing
+
+`head` gives the head or the table, and `tail` the tail. Without a tail, the kernel's jets give what
+the table leaves out, `rests` bounds that, and `faint` has the eigenvalues that are too small for
+the jets. See "Any activation" and "Past the table" in docs/methods.md.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -18,102 +21,89 @@ from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients import Coefficients, bounds, panels
 from fastntk.coefficients.interface import OVERLAP
 from fastntk.coefficients.laws import Law, Power
-from fastntk.kernels.networks.activations.examination.cells import ERROR
+from fastntk.kernels.networks.activations.examination import cells
 from fastntk.kernels.networks.layers.deficits import Local
-from fastntk.kernels.networks.layers.network import Network
 from fastntk.kernels.networks.sphere import jets
-from fastntk.kernels.networks.sphere.base_point import BasePoint
-from fastntk.kernels.networks.sphere.general import faint, laws, rests
-from fastntk.kernels.networks.sphere.general.digits import Floor
-from fastntk.kernels.networks.sphere.general.dual import Dual
-from fastntk.kernels.networks.sphere.general.sphere import Sphere, series_at
+from fastntk.kernels.networks.sphere.general import faint, head, laws, rests
+from fastntk.kernels.networks.sphere.general.sphere import Sphere
 from fastntk.kernels.networks.sphere.general.tail import Tail
-from fastntk.kernels.networks.sphere.series import STAGES, compose
-from fastntk.series import composition
+from fastntk.kernels.networks.sphere.series import STAGES
 from fastntk.series.jets import Jets
-from fastntk.series.scaled import Steep
 
-_LATEST_SEAM = 1 << 15
-_CHEAP_SEAM = 3072
-_NO_SEAM = 1 << 14
-_TAIL_BOUND = 1e-12
+# Seams
+_LATEST_SEAM = 1 << 15  # the head up to a later one would take too long
+_CHEAP_SEAM = 3072  # past it, a short table and its jets are worth trying before the tail
+_NO_SEAM = 1 << 14  # stands for the seam of a kernel that has no tail, and lies past its table
+
+# The lengths in which a table grows
+_EARLY_STAGES = (128, 256)  # the only ones before the seam, if there is a tail
+_LATER_STAGES = (512, *STAGES[1:])
+_SHORT_STAGE = 32  # comes first if a layer is narrow, as its later terms need thousands of bits
+_NARROW = 1 / 64  # the gap at u = 0 below which a smooth layer is narrow
+_LAYER_SECONDS = 0.02  # for one layer of a table of 1024 terms; it grows with the length squared
+
+# Errors
+_TAIL_BOUND = 1e-12  # the relative error that is promised of a kernel with a tail
+_BOUND_AN_ORDER = 1e-14  # and that of a table, times the order
+_LOW_ORDERS = 100  # up to which that stays as it is here
+_SHALLOW = 10  # layers, past which both grow in proportion to the depth
 _NOISE_OF_CANCELLING = 2e-17  # a rounding, as the panels allow 16 times the noise
-_SHALLOW = 10  # layers, past which the bounds grow in proportion
-_STAGES = (128, 256, 512, *STAGES[1:])
-_SHORT_STAGE = 32  # terms, for layers whose later terms need thousands of bits
-_NARROW = 1 / 64  # 1 − the correlation at u = 0, below which a smooth layer is such a one
-_SURE = 0.7  # of the logarithm by which a table falls, that the bound on its rests aims at
-_MIXING = -12.0  # the logarithm of the least share of one parity that a later layer gives the other
-_FIRST_ORDERS = 4  # of which some are past a line, and none has fallen far in the usual way
-_OUT_OF_REACH = -330.0  # their logarithm, if all that a far feature gives is too small for jets
-_STEEP = 40.0  # that logarithm, from which the bound is worth its time
 
-
-def _change(dual: Dual, first: Floats, origin: BasePoint, rise: Steep, mixing: float) -> Steep:
-    """Return E[φ′φ′] less its constant term, as a series in x = rise/gap composed with x.
-
-    A power of x has no coefficient above 1, so the outer series needs no digits below what its
-    terms in x and x² give at every order. `first` has the logarithms of the dual's first terms.
-    """
-    inner = rise.terms / origin.deficit
-    logs, ends = inner.log(), not inner.mantissa[-2:].any()
-    given = np.array([first[2], first[3] + logs[1:3].max()])
-    given, floor = given[given > -np.inf], -math.inf
-    if len(given) and not ends:
-        floor = given.min() + logs[logs > -np.inf].min()
-    count = len(inner)
-    terms = series_at(dual, origin, count + 1, Floor(floor, mixing))
-    outer = terms[1:] * Scaled.of(np.append(0.0, np.arange(2.0, count + 1))) / origin.deficit
-    if ends or not outer.mantissa.any():
-        return Steep(composition.compose_scaled(outer, inner))
-    return Steep(composition.compose(outer, inner))
+# Rests
+_STEEP = 40.0  # the logarithm by which a table must fall for truncation to be worth its time
+_SURE = 0.7  # the share of that logarithm at which the truncation aims
+_FIRST_ORDERS = 4  # some of these are past a line, and none has fallen far in the usual way
+_OUT_OF_REACH = -330.0  # the logarithm of a share of K(1) that is too small for the jets
 
 
 class GeneralCoefficients(Coefficients):
-    passes, noise, drifts = 10**4, 2e-15, True
+    passes = 10**4
+    noise = 2e-15
+    drifts = True
 
     def __init__(self, sphere: Sphere) -> None:
-        self._sphere, self._network = sphere, sphere.network
-        kinks = np.concatenate([dual.shape.kinks for _, dual in sphere.layers])
-        self._is_smooth, self.swings, self._tail = not len(kinks), bool(kinks.any()), None
-        self.seam, self.last = _NO_SEAM, limits.TABLED_ORDER
-        if self._is_smooth:
-            self.last = STAGES[-2] - 1
-            self.why_no_further = "networks of this activation have a table and no tail"
-        elif self.swings:
-            self.why_no_further = "a kink away from 0 leaves a network a table and no tail"
-        elif (tail := self._find_tail()) is None:
-            self.why_no_further = (
-                "this network has a table and no tail, as its variances are too far from 1, its "
-                "layers too chaotic or its biases too faint"
-            )
+        self._sphere = sphere
+        self._network = sphere.network
+        self._shapes = {dual.shape for _, dual in sphere.layers}
+        kinks = np.concatenate([shape.kinks for shape in self._shapes])
+        self._is_smooth = not len(kinks)
+        self.swings = bool(kinks.any())
+
+        self.seam = _NO_SEAM
+        self.last = STAGES[-2] - 1 if self._is_smooth else limits.TABLED_ORDER
+        self._tail = None if self._is_smooth or self.swings else self._find_tail()
+        if self._tail is None:
+            self.why_no_further = self._why_no_tail()
         else:
-            self._tail, self.seam, self.last = tail, int(tail.seam), limits.ORDER
-            self.noise = max(self.noise, _NOISE_OF_CANCELLING * tail.cancelled)
+            self.seam = int(self._tail.seam)
+            self.last = limits.ORDER
+            self.noise = max(self.noise, _NOISE_OF_CANCELLING * self._tail.cancelled)
             self.has_dear_tail = self.seam > _CHEAP_SEAM
         self.last_by_series = min(self.last, limits.TABLED_ORDER)
 
     def _find_tail(self) -> Tail | None:
-        both = self.laws()
-        live = [law for law in both if not law.vanishes]
-        if not (live and all(isinstance(law, Power) for law in live)):
+        """Return the tail, if each parity ends or follows a power law, and there is a seam."""
+        endless = [law for law in self.laws() if not law.vanishes]
+        if not endless or not all(isinstance(law, Power) for law in endless):
             return None
-        tail = Tail(self._sphere, both, _LATEST_SEAM)
+        tail = Tail(self._sphere, self.laws(), _LATEST_SEAM)
         return tail if tail.seam < math.inf else None
+
+    def _why_no_tail(self) -> str:
+        if self._is_smooth:
+            return "networks of this activation have a table and no tail"
+        if self.swings:
+            return "a kink away from 0 leaves a network a table and no tail"
+        return (
+            "this network has a table and no tail, as its variances are too far from 1, its "
+            "layers too chaotic or its biases too faint"
+        )
+
+    # The coefficients
 
     @memoised
     def series(self, order: int) -> Scaled:
-        origins, firsts = zip(*self._sphere.origins, strict=True)
-        steps = zip(self._sphere.layers, firsts, strict=False)
-
-        def change_of(layer: Any, origin: BasePoint, rise: Steep) -> Steep:
-            (_, dual), first = next(steps)
-            mixing = _MIXING if len(dual.shape.kinks) and origin is not origins[-2] else -math.inf
-            return _change(dual, first.log(), origin, rise, mixing).times(layer.weight_var)
-
-        rise = Steep.line(max(order + 1, 8), *math.frexp(self._network.input_var))
-        with np.errstate(under="ignore"):
-            return compose(self._network, list(origins), rise, change_of)[: order + 1]
+        return head.series(self._sphere, order)
 
     def tail(self, n: Floats) -> Scaled:
         return self._tail.at(n) if self._tail else super().tail(n)
@@ -127,96 +117,116 @@ class GeneralCoefficients(Coefficients):
             return laws.laws(self._sphere, min(self.last, limits.TABLED_ORDER))
 
     def log_radii(self) -> Floats:
-        return panels.ZERO_LOG_RADII
+        return panels.NONE.log_radii
+
+    def bound(self, n: int, method: str) -> float:
+        """Return the promised error. Each layer's roundings move the singularity a little more."""
+        for_depth = max(self._network.depth / _SHALLOW, 1)
+        if self._tail and method == "auto":
+            return _TAIL_BOUND * for_depth
+        return _BOUND_AN_ORDER * max(n, _LOW_ORDERS) * for_depth
+
+    # The lengths of tables
+
+    @cached
+    def _has_narrow_layer(self) -> bool:
+        origins = [origin for origin, _ in self._sphere.origins[:-1]]
+        return any(origin.deficit.value() < _NARROW * origin.variance for origin in origins)
+
+    def short_tables(self) -> tuple[int, ...]:
+        return (_SHORT_STAGE,) if self._is_smooth and self._has_narrow_layer else ()
+
+    def stage(self, first: int, stop: int) -> int:
+        stages = [*self.short_tables(), *_EARLY_STAGES, self.seam + OVERLAP]
+        if self._tail is None:
+            stages += _LATER_STAGES
+        return min(length for length in stages if length > first)
+
+    def seconds(self, length: int) -> float:
+        stage = self.stage(length - 1, length)
+        return float(_LAYER_SECONDS * self._network.depth * (stage / 1024) ** 2)
+
+    # What a table leaves out
+
+    @cached
+    def _may_have_far_features(self) -> bool:
+        return any(shape.leaves_polynomial(part) for shape in self._shapes for part in range(2))
+
+    def _with_floor(self, computed: Jets) -> Jets:
+        """Raise the jets' error to that of the cells, which resolve no feature's flank below it."""
+        if not self._may_have_far_features:
+            return computed
+        return computed._replace(floor=max(computed.floor, cells.ERROR**2))
+
+    def _jets_of_piece(self, piece: faint.Piece, t: Floats, count: int) -> Jets | None:
+        def local(k: int, below: Floats, above: Floats) -> Local:
+            _, dual = self._sphere.layers[k]
+            return dual.local(below, above, count, piece.part)
+
+        return jets.through(piece.network, local, t, count)
 
     def jets(self, t: Floats, counts: Integers) -> Jets | None:
-        """One layer's parts go apart, as a far kink may be all that one of them has."""
+        """Return the jets. One layer's two parts go apart, as one may be far below the other."""
         count = int(counts.max())
-
-        def through(network: Network, part: int | None) -> Jets | None:
-            def at(k: int, below: Floats, above: Floats) -> Local:
-                return self._sphere.layers[k][1].local(below, above, count, part)
-
-            whole = jets.through(network, at, t, count)
-            return whole and whole._replace(floor=max(whole.floor, self._floor))
-
-        pieces = [through(*piece) for piece in faint.pieces(self._network)]
+        pieces = [self._jets_of_piece(piece, t, count) for piece in faint.pieces(self._network)]
         if len(pieces) == 1:
-            return pieces[0]
+            return None if pieces[0] is None else self._with_floor(pieces[0])
         unit = multiprecision.scaled(self._sphere.trace)
-        zeros = np.zeros((count, len(t)))
-        even, odd = (zeros if x is None else x.right * (x.unit / unit).value() for x in pieces)
-        whole = Jets(even + odd, even - odd, unit, parts=np.array([even, odd]))
-        return whole._replace(floor=max(whole.floor, self._floor))
+        parts = np.zeros((2, count, len(t)))  # a part that vanishes has no jets
+        for part, piece in enumerate(pieces):
+            if piece is not None:
+                parts[part] = piece.right * (piece.unit / unit).value()
+        even, odd = parts
+        return self._with_floor(Jets(even + odd, even - odd, unit, parts=parts))
 
     @cached
-    def _floor(self) -> float:
-        """That of the jets. The cells resolve no tail of a feature below their own error."""
-        shapes = {dual.shape for _, dual in self._sphere.layers}
-        return ERROR**2 * any(shape.leaves_polynomial(k) for shape in shapes for k in range(2))
-
-    @cached
-    def _faint(self) -> list[faint.Faint]:
+    def _faint_pieces(self) -> list[faint.Faint]:
         return [faint.Faint(self, self._sphere, piece) for piece in faint.pieces(self._network)]
 
     def faint_eigenvalues(self, dim: int, degrees: Floats) -> Floats:
         logs = np.full(len(degrees), np.nan)
-        for part in self._faint:
-            if (chosen := part.serves(degrees)).any():
-                logs[chosen] = part.log_eigenvalues(dim, degrees[chosen])
+        for piece in self._faint_pieces:
+            is_served = piece.serves(degrees)
+            if is_served.any():
+                logs[is_served] = piece.log_eigenvalues(dim, degrees[is_served])
         return logs
 
-    @cached
-    def _by_jets(self) -> rests.ByJets:
-        return rests.ByJets(self)
-
     def _check_far_features(self) -> None:
-        """Their jets may lie below the floor, and then no table is long enough to do without."""
-        if not self._floor:
+        """Refuse if a far feature's terms lie below the jets' floor, where no table helps."""
+        if not self._may_have_far_features:
             return
-        logs = self.series(_STAGES[0] - 1).log()[:_FIRST_ORDERS] - math.log(self._sphere.trace)
-        if ((logs > -np.inf) & (logs < _OUT_OF_REACH)).any():
+        first = self.series(_EARLY_STAGES[0] - 1)[:_FIRST_ORDERS]
+        log_shares = first.log() - math.log(self._sphere.trace)
+        if ((log_shares > -np.inf) & (log_shares < _OUT_OF_REACH)).any():
             raise ValueError(
                 "this network has coefficients but no eigenvalues or remainders, as some come only "
                 "from a narrow feature of its activation that lies too many standard deviations "
                 "out; use a larger input_var"
             )
 
+    @cached
+    def _jet_bounds(self) -> rests.JetBounds:
+        return rests.JetBounds(self)
+
+    def _log_fall(self, stop: int) -> float:
+        """Return log K(1) less the logarithm of the larger of a table's last two terms."""
+        table = self.series(self.stage(stop - 1, stop) - 1)
+        return float(math.log(self._sphere.trace) - table[stop - 2 : stop].log().max())
+
     @memoised
     def log_rests(self, stop: int) -> Floats:
         self._check_far_features()
-        n = bounds.ladder(stop)
-        found = self._by_jets.at(n)
+        logs = self._jet_bounds.at(bounds.ladder(stop))
         if self._is_smooth:
-            last = self.series(self.stage(stop - 1, stop) - 1)[stop - 2 : stop].log().max()
-            if _STEEP < (fall := math.log(self._sphere.trace) - last) < math.inf:
-                found = np.minimum(found, rests.by_truncation(self._sphere, stop, _SURE * fall))
-        return np.tile(found, (2, 1))
+            fall = self._log_fall(stop)
+            if _STEEP < fall < math.inf:
+                logs = np.minimum(logs, rests.by_truncation(self._sphere, stop, _SURE * fall))
+        return np.tile(logs, (2, 1))
 
     def log_range(self, stop: int, n: Floats) -> Floats | None:
-        """Coefficients that swing have no floor."""
+        """Return 0 and the rests as bounds on coefficients that swing, and else None."""
         if not self.swings:
             return None
-        most = self.log_rests(stop)[:, bounds.ladder(stop).searchsorted(n, "right") - 1]
-        return np.array([np.full(most.shape, -np.inf), most])
-
-    @cached
-    def _has_narrow_layer(self) -> bool:
-        points = [point for point, _ in self._sphere.origins[:-1]]
-        return any(point.deficit.value() < _NARROW * point.variance for point in points)
-
-    def short_tables(self) -> tuple[int, ...]:
-        return (_SHORT_STAGE,) if self._is_smooth and self._has_narrow_layer else ()
-
-    def seconds(self, length: int) -> float:
-        return float(0.02 * self._network.depth * (self.stage(length - 1, length) / 1024) ** 2)
-
-    def stage(self, first: int, stop: int) -> int:
-        stages = [*self.short_tables(), *_STAGES[: 2 if self._tail else None], self.seam + OVERLAP]
-        return min(length for length in stages if length > first)
-
-    def bound(self, n: int, method: str) -> float:
-        """Each layer's roundings move the head's singularity a little further."""
-        if self._tail and method == "auto":
-            return _TAIL_BOUND * max(self._network.depth / _SHALLOW, 1)
-        return 1e-14 * max(n, 100) * max(self._network.depth / _SHALLOW, 1)
+        rungs = bounds.ladder(stop).searchsorted(n, "right") - 1
+        upper = self.log_rests(stop)[:, rungs]
+        return np.array([np.full(upper.shape, -np.inf), upper])

@@ -1,29 +1,42 @@
-"""The Hermite coefficients that only the tail of a far, smooth feature gives.
+"""The Hermite coefficients that only the flank of a far, smooth feature gives.
 
-At a small variance, the even part of tanh x + exp(−400·(x − 3)²) is below e^−3000 wherever inputs
-fall. Whole numbers would need as many bits at every node. But the remainder δ, which is such a part
-less the polynomial that it seems to be near 0, times the density, has a narrow peak. So only the
-values of δ need those bits, and only around the peak.
+At a small variance σ², the even part of tanh x + exp(−400·(x − 3)²) is below e^−3000 wherever
+inputs fall. A rule in whole numbers would need as many bits at every node. But let the *deviation*
+δ be such a part less the polynomial that it seems to be near 0. Past that polynomial's degree,
+
+    h_j = 2∫₀^∞ δ(σz)·γ(z)·He_j(z) dz/√j!,
+
+and δ times the normal density γ has a narrow peak. So only the values of δ need those bits, and
+only around the peak, where the trapezoid rule takes the integral.
 """
 
-import functools
 import itertools
 import math
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
+from fastntk._runtime.cached import memoised
 from fastntk._runtime.types import Big, Flags
 from fastntk.kernels.networks.activations.examination.shape import Shape
 
 _FAR = 16.0  # standard deviations, within which the part must seem to be a polynomial
 _GUARD = 320  # bits, for the size of φ and for the polynomial far from its points
-_MOST_BITS = 1 << 16  # of a value; with more, a few hundred of them would take minutes
+_MOST_BITS = 1 << 16  # of a value; with more, a few hundred values would take minutes
+_POINT_SPACING = 1 / 16  # in z, of the points through which the polynomial goes
+_PEAK_WIDTH = 1 / 64  # in z, to which the peak is located
 _KEPT = 40.0  # the logarithm by which an h_j must be above its error
 _SWING = 0.25  # for each j, the logarithm by which He_j may outgrow z^j past the peak
-_GOLDEN = (3 - math.sqrt(5)) / 2
+_GOLDEN = (3 - math.sqrt(5)) / 2  # the smaller share of a golden section
+
+
+class Peak(NamedTuple):
+    """The maximum of |δ(σz)|·e^(−z²/2)."""
+
+    place: float  # z
+    log_height: float
 
 
 class FarFeature:
@@ -34,114 +47,134 @@ class FarFeature:
         self._part = part
         self._variance = variance
         self._root = math.sqrt(variance)
-        self._centre = shape.centre(part)
-        self._at_points = functools.cache(self._values_at_points)
+        self._polynomial = shape.polynomial_near_zero(part)
 
     @classmethod
     def of(cls, shape: Shape, part: int, variance: Big) -> Self | None:
         """Return None unless the part has no kink, and seems to be a polynomial until far out."""
         if not shape.leaves_polynomial(part):
             return None
-        is_far = _FAR * math.sqrt(variance) < shape.centre(part).end < math.inf
+        is_far = _FAR * math.sqrt(variance) < shape.polynomial_near_zero(part).end < math.inf
         return cls(shape, part, variance) if is_far else None
 
     def gives(self, count: int) -> Flags:
         """Say which h_j come from the feature alone."""
         j = np.arange(count)
-        return np.asarray((j > self._centre.degree) & (j % 2 == self._part))
+        return np.asarray((j > self._polynomial.degree) & (j % 2 == self._part))
 
-    def _even_value(self, big: Any, z: float) -> Big:
-        """Return the part at σz, over z if it is the odd one."""
+    def _as_even(self, big: Any, z: float) -> Big:
+        """Return the part at σz, over z if it is the odd one. This is a function of z²."""
         x = big.sqrt(self._variance) * z
-        function = self._shape.activation
+        function = self._shape.function
         return (function(big, x) + (-1) ** self._part * function(big, -x)) / (2 * z**self._part)
 
-    def _values_at_points(self, bits: int) -> dict[float, Big]:
-        """Return those through which the polynomial goes, by z²."""
+    @memoised
+    def _points(self, bits: int) -> dict[float, Big]:
+        """Return the values near 0 that fix the polynomial, by z²."""
         big = multiprecision.context(bits, owner="far features")
-        points = [(k + 1) / 16 for k in range(int(max(self._centre.degree, -2)) // 2 + 1)]
-        return {z * z: self._even_value(big, z) for z in points}
+        degree = self._polynomial.degree
+        count = int(degree) // 2 + 1 if degree >= 0 else 0
+        places = [(k + 1) * _POINT_SPACING for k in range(count)]
+        return {z * z: self._as_even(big, z) for z in places}
 
-    def _weighted(self, z: float, least: float) -> Big:
-        """Return δ(σz)·e^(−z²/2), with an error below e^least."""
-        bits = _GUARD * (2 + math.floor(max(-z * z / 2 - least, 0) / math.log(2) / _GUARD))
+    def _weighted_deviation(self, z: float, log_error: float) -> Big:
+        """Return δ(σz)·e^(−z²/2), with an error below e^log_error."""
+        cancelled_bits = max(-z * z / 2 - log_error, 0) / math.log(2)
+        bits = _GUARD * (2 + math.floor(cancelled_bits / _GUARD))
         if bits > _MOST_BITS:
             raise ValueError(
                 f"the variance {float(self._variance):.3g} is too small for this activation, as "
                 "some coefficients come only from the tail of a narrow feature far out; use a "
                 "larger input_var or weight_var"
             )
-        known = self._at_points(bits)
+        points = self._points(bits)
         big = multiprecision.context(bits, owner="far features")
-        remainder, square = self._even_value(big, z), big.mpf(z) ** 2
-        for point, value in known.items():  # Lagrange's form of the polynomial
-            others = (x for x in known if x != point)
-            remainder -= value * big.fprod((square - x) / (point - x) for x in others)
-        return remainder * z**self._part * big.exp(-square / 2)
+        square = big.mpf(z) ** 2
+        deviation = self._as_even(big, z)
+        for point, value in points.items():  # Lagrange's form of the polynomial
+            others = (other for other in points if other != point)
+            deviation -= value * big.fprod((square - other) / (point - other) for other in others)
+        return deviation * z**self._part * big.exp(-square / 2)
 
-    def _peak(self) -> tuple[float, float]:
-        """Return its z and its logarithm, by golden sections inside the feature's near edge."""
+    def _log_height(self, z: float, log_least: float) -> float:
+        """Return log |δ(σz)·e^(−z²/2)| if that is above `log_least`, and else something lower.
 
-        def height(z: float, least: float) -> float:
-            """It is right if it is above `least`, and takes no more bits than it needs."""
-            depth = _GUARD
-            while True:
-                level = max(-z * z / 2 - depth, least)
-                log = float(multiprecision.precise().ln(abs(self._weighted(z, level))))
-                if log > level or level == least:
-                    return log
-                depth *= 2
-
-        high = self._centre.end / self._root
-        low, place = 0.0, high
-        top = height(high, -high * high / 2)
-        while high - low > 1 / 64:
-            is_left = place - low > high - place
-            trial = place + _GOLDEN * ((low if is_left else high) - place)
-            if (value := height(trial, top)) > top:
-                low, high = (low, place) if is_left else (place, high)
-                place, top = trial, value
-            else:
-                low, high = (trial, high) if is_left else (low, trial)
-        return place, top
-
-    def _rule(self, place: float, top: float, count: int, log: float) -> dict[float, Big]:
-        """Return the trapezoid rule's terms that are within e^−log of the peak for some j.
-
-        Outward they go on until no feature could count, and inward until this one has fallen.
+        The precision doubles until the value stands above its error.
         """
-        strip = self._shape.strip(2 * self._centre.end, math.inf) / self._root
-        band = log / min(strip, math.sqrt(log)) + math.sqrt(log) + math.sqrt(count)
+        depth = _GUARD
+        while True:
+            log_error = max(-z * z / 2 - depth, log_least)
+            log = float(multiprecision.precise().ln(abs(self._weighted_deviation(z, log_error))))
+            if log > log_error or log_error == log_least:
+                return log
+            depth *= 2
+
+    def _peak(self) -> Peak:
+        """Search by golden sections, between 0 and the place where the feature comes into view."""
+        low = 0.0
+        high = self._polynomial.end / self._root
+        best = Peak(high, self._log_height(high, -high * high / 2))
+        while high - low > _PEAK_WIDTH:
+            farther_end = low if best.place - low > high - best.place else high
+            place = best.place + _GOLDEN * (farther_end - best.place)
+            other = Peak(place, self._log_height(place, best.log_height))
+            if other.log_height > best.log_height:
+                best, other = other, best
+            if other.place < best.place:
+                low = other.place
+            else:
+                high = other.place
+        return best
+
+    def _rule(self, peak: Peak, count: int, depth: float) -> dict[float, Big]:
+        """Return the terms of the trapezoid rule for ∫ δ(σz)·e^(−z²/2) dz, by their nodes z.
+
+        A node is kept if, times some He_j with j < count, it comes within e^−depth of the peak.
+        Outward the search goes on until no feature could count, and inward until this one has
+        fallen.
+        """
+        strip = self._shape.strip(2 * self._polynomial.end, math.inf) / self._root
+        band = depth / min(strip, math.sqrt(depth)) + math.sqrt(depth) + math.sqrt(count)
         step = 2.0 ** math.floor(math.log2(2 * math.pi / band))
-        first, terms = math.floor(place / step), {}
-        for indices in (itertools.count(first), range(first - 1, -1, -1)):
+        first = math.floor(peak.place / step)
+        outward = itertools.count(first)
+        inward = range(first - 1, -1, -1)
+        terms = {}
+        for indices in (outward, inward):
             for index in indices:
                 z = (index + 0.5) * step
-                least = top - log - count * (math.log(max(z / max(place, 1), 1)) + _SWING)
-                term = self._weighted(z, least)
-                if abs(term) > multiprecision.precise().exp(least):
+                log_growth = count * (math.log(max(z / max(peak.place, 1), 1)) + _SWING)
+                log_least = peak.log_height - depth - log_growth
+                term = self._weighted_deviation(z, log_least)
+                if abs(term) > multiprecision.precise().exp(log_least):
                     terms[z] = term * step
-                elif z < place or -z * z / 2 < least - _KEPT:
+                elif z < peak.place or -z * z / 2 < log_least - _KEPT:
                     break
         return terms
 
+    def _squares_to_depth(self, peak: Peak, count: int, depth: float) -> Scaled | None:
+        """Return the h_j² by the rule of this depth, or None if a sum cancels too much for it."""
+        rule = self._rule(peak, count, depth)
+        big = multiprecision.context(math.ceil(2 * depth), owner="far features")
+        z = np.array([big.mpf(node) for node in rule], object)
+        current = np.array([+big.mpf(term) for term in rule.values()], object)  # times He_j(z)
+        earlier = 0 * z
+        mantissa = np.zeros(count)
+        exponent = np.zeros(count)
+        for j, is_given in enumerate(self.gives(count)):
+            if is_given:
+                total = big.fsum(current)
+                log_cancelled = float(big.ln(big.fsum(current, absolute=True) / abs(total)))
+                if log_cancelled + _KEPT > depth:
+                    return None
+                mantissa[j], exponent[j] = big.frexp(2 * total * total / big.pi / big.fac(j))
+            earlier, current = current, z * current - j * earlier
+        return Scaled.of(mantissa, exponent)
+
     def squares(self, count: int) -> Scaled:
-        """Return the h_j² past the degree, and 0 at other orders."""
-        place, top = self._peak()
-        log = 2 * _KEPT
-        is_given = self.gives(count)
-        while True:
-            rule = self._rule(place, top, count, log)
-            big = multiprecision.context(math.ceil(2 * log), owner="far features")
-            z = np.array([big.mpf(x) for x in rule], object)
-            current = np.array([+big.mpf(x) for x in rule.values()], object)
-            earlier, squares, lost = 0 * z, np.zeros((count, 2)), 0.0
-            for j in range(count):
-                if is_given[j]:
-                    total = big.fsum(current)
-                    squares[j] = big.frexp(2 * total * total / big.pi / big.fac(j))
-                    lost = max(lost, float(big.ln(big.fsum(current, absolute=True) / abs(total))))
-                earlier, current = current, z * current - j * earlier
-            if lost + _KEPT <= log:
-                return Scaled.of(*squares.T)
-            log = 2 * log
+        """Return the h_j² that the feature gives, and 0 at the other orders."""
+        peak = self._peak()
+        depth = 2 * _KEPT
+        while (squares := self._squares_to_depth(peak, count, depth)) is None:
+            depth *= 2
+        return squares

@@ -1,4 +1,9 @@
-"""Bounds on the sums a_n + a_{n+1} + … of a network that has no tail, as logarithms."""
+"""Upper bounds on the remainders a_n + a_{n+1} + … of a network that has no tail, as logarithms.
+
+Each bounds the rests of both parities too. `JetBounds` serves any activation, and follows a power
+law to any order. `by_truncation` serves a network without kinks, and is far sharper where its
+coefficients fall steeply. See "Past the table" in docs/methods.md.
+"""
 
 import math
 
@@ -9,92 +14,140 @@ from fastntk._runtime.types import Big, Floats
 from fastntk.coefficients import Coefficients, bounds
 from fastntk.kernels.networks.activations.examination.precise import Squares
 from fastntk.kernels.networks.layers.network import advance
+from fastntk.kernels.networks.sphere.general.dual import Dual
 from fastntk.kernels.networks.sphere.general.sphere import Sphere
 
-_TERMS = np.array([2, 8])  # of the jets
-_DEPTH = 100  # −log gap, at which they end
-_MARGIN = 8.0  # for the share that they miss, and the error of a coarse rule
-_SLOWEST = 0.25  # the least power of the gap by which they must fall there
-_MOST_SQUARES = 1 << 16
-_LOG_RADII = np.geomspace(1e-4, 30, 64)
-_HUGE = 1e6  # a logarithm that bounds nothing
+_TERMS = np.array([2, 8])  # the m; a low one serves from low orders on, and a high one is sharper
+_DEPTH = 100  # −log t at the last node
+_MARGIN = 8.0  # a factor for the half that the integral misses, and for the error of a coarse rule
+_SLOWEST = 0.25  # the least power of t by which the jets must fall at the last node
+_MOST_SQUARES = 1 << 16  # of one layer's polynomial
+_LOG_RADII = np.geomspace(1e-4, 30, 64)  # the values of log r that are tried
+_HUGE = 1e6  # a larger logarithm bounds nothing
 
 
-class ByJets:
-    """The integral m∫S_m d log g up to a gap g holds at least half of every a_n with n·g ≥ m."""
+class JetBounds:
+    """Bounds from the jets S_m of a kernel at u = e^−t, which is about 1 − t.
 
-    def __init__(self, source: Coefficients, least: float = 0) -> None:
-        """The source's jets hold from the term `least` on."""
+    The share of a_n in S_m integrates over log t to a_n/m, and at least half of that comes from
+    t ≤ m/n. So m·∫S_m d log t up to t = m/n holds at least half of every coefficient from order n
+    on. The integrals are sums over whole values of log t.
+
+    The source's jets must be right from `first_term` on.
+    """
+
+    def __init__(self, source: Coefficients, first_term: float = 0) -> None:
+        self._m = np.maximum(_TERMS, first_term).astype(np.int64)
+        self._log_integrals = self._integrate(source)
+
+    def _integrate(self, source: Coefficients) -> Floats:
+        """Return the bounds for t up to e^0, e^−1, …, in a row for each m, or else inf."""
         t = np.exp(-np.arange(_DEPTH + 1.0))
-        self._terms = np.maximum(_TERMS, least).astype(np.int64)
-        self._integrals = np.full((len(_TERMS), len(t)), np.inf)
-        if (found := source.jets(t, np.full(len(t), self._terms.max() + 1))) is not None:
-            terms = found.right[self._terms] + found.floor
-            if (terms[:, -1] <= terms[:, -2] * math.exp(-_SLOWEST) + found.floor).all():
-                terms[:, -1] /= -math.expm1(-_SLOWEST)
-                sums = terms[:, ::-1].cumsum(axis=1)[:, ::-1] * np.c_[self._terms]
-                self._integrals = np.log(sums * _MARGIN) + found.unit.log()
+        no_bounds = np.full((len(self._m), len(t)), np.inf)
+        jets = source.jets(t, np.full(len(t), self._m.max() + 1))
+        if jets is None:
+            return no_bounds
+        terms = jets.right[self._m] + jets.floor
+        if not (terms[:, -1] <= terms[:, -2] * math.exp(-_SLOWEST) + jets.floor).all():
+            return no_bounds
+        terms[:, -1] /= -math.expm1(-_SLOWEST)  # a geometric series stands for all smaller t
+        integrals = terms[:, ::-1].cumsum(axis=1)[:, ::-1] * self._m[:, None]
+        return np.asarray(np.log(integrals * _MARGIN) + jets.unit.log())
 
     def at(self, n: Floats) -> Floats:
-        places = np.log(np.maximum(n, 1) / np.c_[self._terms]) - 1
-        found = np.take_along_axis(self._integrals, places.clip(0, _DEPTH).astype(int), axis=1)
-        return np.asarray(np.where(places >= 0, found, np.inf).min(axis=0))
+        """Return the better bound at each order. Its integral goes on to t = e·m/n at least."""
+        depths = np.log(np.maximum(n, 1) / self._m[:, None]) - 1
+        columns = depths.clip(0, _DEPTH).astype(int)
+        logs = np.take_along_axis(self._log_integrals, columns, axis=1)
+        return np.asarray(np.where(depths >= 0, logs, np.inf).min(axis=0))
 
 
-def _log_values(sphere: Sphere, cut: list[Squares]) -> Floats:
-    """Return the logarithm of the kernel of the polynomials at each of the radii, or inf."""
-    network, source = sphere.network, sphere.network.beta**2
-    covariance = np.log(network.input_var * np.exp(_LOG_RADII) + network.input_bias_var)
-    tangent = np.log(network.first_tangent(np.exp(_LOG_RADII), source))
-    for (layer, dual), (squares, _) in zip(sphere.layers, cut, strict=True):
-        j, cosine = np.arange(float(len(squares))), covariance - math.log(dual.variance)
-        terms = squares.log() + math.log(layer.weight_var) + np.outer(cosine, j)
-        constant = advance(layer, (0, 0), 0, 0, source)[1]
-        bias, skip, constant = np.log([layer.bias_var, layer.skip, constant])
-        product = np.logaddexp.reduce(terms, axis=1)
-        factor = np.logaddexp(np.logaddexp.reduce(terms + np.log(j), axis=1) - covariance, skip)
-        trained = np.logaddexp(product + math.log(layer.gain), constant)
-        tangent = np.logaddexp(trained, factor + tangent)
-        covariance = np.logaddexp(skip + covariance, np.logaddexp(product, bias))
-        covariance[covariance > _HUGE] = np.nan
-    return np.nan_to_num(tangent if network.tangent else covariance, nan=np.inf)
+def _log_truncated_kernel(sphere: Sphere, polynomials: list[Squares]) -> Floats:
+    """Return log P(r) at each of the radii, or inf where it is too large.
+
+    This is `advance` on logarithms, with E[φφ] = Σ h_j²·(Σ/q)^j and E[φ′φ′] its derivative by Σ.
+    """
+    network = sphere.network
+    source = network.beta**2
+    radii = np.exp(_LOG_RADII)
+    log_covariance = np.log(network.input_var * radii + network.input_bias_var)
+    log_tangent = np.log(network.first_tangent(radii, source))
+    for (layer, dual), squares in zip(sphere.layers, polynomials, strict=True):
+        _, constant = advance(layer, (0, 0), 0, 0, source)  # τ
+        log_bias, log_skip, log_constant = np.log([layer.bias_var, layer.skip, constant])
+
+        j = np.arange(float(len(squares.terms)))
+        log_cosine = log_covariance - math.log(dual.variance)
+        log_terms = squares.terms.log() + math.log(layer.weight_var) + np.outer(log_cosine, j)
+        log_product = np.logaddexp.reduce(log_terms, axis=1)  # w·E[φφ]
+        log_slope = np.logaddexp.reduce(log_terms + np.log(j), axis=1) - log_covariance  # w·E[φ′φ′]
+
+        log_trained = np.logaddexp(log_product + math.log(layer.gain), log_constant)
+        log_tangent = np.logaddexp(log_trained, np.logaddexp(log_slope, log_skip) + log_tangent)
+        log_branch = np.logaddexp(log_product, log_bias)
+        log_covariance = np.logaddexp(log_skip + log_covariance, log_branch)
+        log_covariance[log_covariance > _HUGE] = np.nan
+    return np.nan_to_num(log_tangent if network.tangent else log_covariance, nan=np.inf)
 
 
-def _removed(sphere: Sphere, cut: list[Squares]) -> Big:
-    """Return a bound on what the cuts take from K(1), by the layers' slopes there."""
-    network, big = sphere.network, multiprecision.precise()
+def _slope_remainder(dual: Dual, remainder: Big) -> Big:
+    """Bound what the h_j² that are cut off give E[φ′²], which is Σ j·h_j²/q over them.
+
+    Hölder's inequality does so from their sum and their r-th moment. The highest derivative that
+    is known bounds that moment, as j^r ≤ 2^r·j(j − 1)…(j − r + 1) + (2r)^r.
+    """
+    q = dual.exact_variance
+    mean_squares = dual.mean_squares.sum(axis=0).tolist()
+    r = len(mean_squares) - 1
+    moment = (2 * q) ** r * mean_squares[r] + (2 * r) ** r * remainder
+    return remainder * (moment / remainder) ** (multiprecision.precise().one / r) / q
+
+
+def _truncation_loss(sphere: Sphere, polynomials: list[Squares]) -> Big:
+    """Return a bound on K(1) − P(1).
+
+    Each layer adds what its own polynomial lacks, and hands on the loss of the layers before it.
+    The duals are convex, so their slopes at u = 1 bound how much it grows on the way.
+    """
+    network = sphere.network
+    big = multiprecision.precise()
     source = big.mpf(network.beta) ** 2
-    top, lost, lost_tangent = network.first_tangent(big.one, source), big.zero, big.zero
-    for (layer, dual), (_, rest) in zip(sphere.layers, cut, strict=True):
-        means, q = dual.mean_squares.sum(axis=0).tolist(), dual.exact_variance
-        slope, bend, order = means[1], means[2], len(means) - 1
-        # Σ j·h_j² over the rest, by Hölder's inequality with the last derivative that is known
-        moment = (2 * q) ** order * means[-1] + (2 * order) ** order * rest
-        of_slope = rest * (moment / rest) ** (big.one / order) / q + bend * lost
-        unbiased, moments = (
+    tangent = network.first_tangent(big.one, source)  # N(1)
+    covariance_loss = big.zero
+    tangent_loss = big.zero
+    for (layer, dual), squares in zip(sphere.layers, polynomials, strict=True):
+        _, slope, bend = dual.mean_squares.sum(axis=0)[:3].tolist()  # E[φ′²] and E[φ″²]
+        product_loss = squares.remainder + slope * covariance_loss
+        slope_loss = _slope_remainder(dual, squares.remainder) + bend * covariance_loss
+        # The losses follow the layer's own recursion, without its biases. The loss in the factor
+        # of N takes the place of β².
+        covariance_loss, tangent_loss = advance(
             layer._replace(bias_var=0.0, beta_gain=1.0),
-            (rest + slope * lost, slope),
+            (product_loss, slope),
+            covariance_loss,
+            tangent_loss,
+            layer.weight_var * slope_loss * tangent,
         )
-        of_factor = layer.weight_var * of_slope * top
-        lost, lost_tangent = advance(unbiased, moments, lost, lost_tangent, of_factor)
-        top = advance(layer, (dual.mean_square, slope), 0, top, source)[1]
-    return lost_tangent if network.tangent else lost
+        _, tangent = advance(layer, (dual.mean_square, slope), 0, tangent, source)
+    return tangent_loss if network.tangent else covariance_loss
 
 
-def by_truncation(sphere: Sphere, stop: int, log: float) -> Floats:
+def by_truncation(sphere: Sphere, stop: int, depth: float) -> Floats:
     """Return the bounds at `bounds.ladder(stop)` for a network without kinks.
 
-    Each dual is cut off where e^−log of it is left, or where a table of that length would cut it.
-    The kernel P of those polynomials has rests below P(r)/rⁿ for every r > 1, and what the cuts
-    take away has positive coefficients too.
+    Each dual is cut off to a polynomial where e^−depth of it is left, or where a table of length
+    `stop` would cut it. The kernel P of those polynomials has remainders below P(r)/rⁿ for every
+    r > 1. K − P has positive coefficients too, so it adds at most K(1) − P(1).
     """
-    n, cut = bounds.ladder(stop), []
+    n = bounds.ladder(stop)
+    polynomials = []
     for (_, dual), (origin, _) in zip(sphere.layers, sphere.origins, strict=False):
         count = min(2 * stop * origin.variance / float(origin.deficit.value()), _MOST_SQUARES)
-        if (squares := dual.precise_squares(int(count), log)) is None:
+        squares = dual.precise_squares(int(count), depth)
+        if squares is None:
             return np.full(len(n), np.inf)
-        cut.append(squares)
+        polynomials.append(squares)
     with np.errstate(all="ignore"):
-        kept = (_log_values(sphere, cut) - np.outer(n, _LOG_RADII)).min(axis=1)
-        removed = float(multiprecision.precise().ln(_removed(sphere, cut)))
-        return np.asarray(np.logaddexp(kept, removed))
+        by_radius = _log_truncated_kernel(sphere, polynomials) - np.outer(n, _LOG_RADII)
+        log_loss = float(multiprecision.precise().ln(_truncation_loss(sphere, polynomials)))
+        return np.asarray(np.logaddexp(by_radius.min(axis=1), log_loss))

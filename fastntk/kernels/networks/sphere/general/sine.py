@@ -13,6 +13,7 @@ from fastntk.kernels.networks.activations.examination import precise
 from fastntk.kernels.networks.activations.examination.cells import ORDERS
 from fastntk.kernels.networks.sphere.general.digits import NO_FLOOR, Floor
 from fastntk.kernels.networks.sphere.general.dual import MOST_SQUARES, Dual
+from fastntk.kernels.networks.sphere.general.dual_jets import DualJets
 
 
 class SineDual(Dual):
@@ -62,8 +63,8 @@ class SineDual(Dual):
         q = self.variance
         return -np.expm1(-q * gap) * (1 + np.exp(-q * (1 + cosine))) / 2
 
-    def _jets(self, gaps: Floats, count: int) -> tuple[Floats, Floats]:
+    def _jets(self, gaps: Floats, count: int) -> DualJets:
         rate = self.variance * gaps
         ratios = np.vstack([np.exp(-rate) / rate, rate / np.arange(1.0, count)[:, None]])
         odd = ratios.cumprod(axis=0) * self._hyperbolic(1 - gaps, count)
-        return self.fall(1 - gaps, gaps), np.array([0 * odd, odd])
+        return DualJets(self.fall(1 - gaps, gaps), np.array([0 * odd, odd]))
