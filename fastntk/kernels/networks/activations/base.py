@@ -1,4 +1,4 @@
-"""What every activation φ says of itself."""
+"""What every activation φ says of itself, whichever engine takes it."""
 
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, Self
@@ -12,29 +12,32 @@ from fastntk.kernels.networks.activations.examination.function import Function
 if TYPE_CHECKING:
     from fastntk.kernels.networks.activations.examination.shape import Shape
 
-_NUDGE = 2.0**-40
+_NUDGE = 2.0**-40  # the step of a difference quotient, far above the rounding of the weight
 
 
 class Nonlinearity(ABC):
+    """The base of all activations. `Activation` is the public wrapper for a user's own."""
+
     deepest: int  # the most layers that are allowed
     slope: float | None = None  # the parameter of that name, if users may set it
-    function: Function  # by which the engine of any activation can take it too
+    function: Function  # φ in mpmath, by which the general engine can take any activation
     law: type[Law] = Rapid  # what is known of the coefficients, if φ has no kink
 
     @cached
     def shape(self) -> "Shape":
-        """What examining the function has found."""
+        """What examining the function finds. The import is late, as most kernels never ask."""
         from fastntk.kernels.networks.activations.examination.shape import Shape
 
         return Shape(self.function)
 
     @abstractmethod
     def diagonal_moments(self, big: Any, q: Big) -> tuple[Big, Big]:
-        """Return E[φ²] and E[φ′²] at the variance q, in an mpmath context."""
+        """Return E[φ²] and E[φ′²] at the variance q, in the mpmath context `big`."""
 
     def mean_square(self, big: Any, q: Big) -> Big:
-        """Return the first of those, to at least 100 bits."""
-        return self.diagonal_moments(big, q)[0]
+        """Return E[φ²] at the variance q. A class overrides this if it has a better way."""
+        square, _ = self.diagonal_moments(big, q)
+        return square
 
     @cached
     def variance_preserving_weight(self) -> float:
@@ -50,9 +53,9 @@ class Nonlinearity(ABC):
         return abs(float((moved - 1) / _NUDGE))
 
     def jump(self) -> float | None:
-        """Return a place at which φ is not continuous, if there is one."""
+        """Return a place at which φ is not continuous, or None."""
         return None
 
     def with_slope(self, slope: float) -> Self:
-        """Return it with another `slope`, if it has one."""
+        """Return this activation with another `slope`, or itself if it has none."""
         return self

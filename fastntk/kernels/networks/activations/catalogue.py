@@ -1,4 +1,4 @@
-"""The activations by name."""
+"""The activations by name. docs/code.md says how to add one, under "Adding an activation"."""
 
 from typing import Any
 
@@ -9,7 +9,9 @@ from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.activations.general import General, Sine, Step
 from fastntk.kernels.networks.activations.piecewise import LeakyRelu, PiecewiseLinear
 
-_SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772  # PyTorch's, as floats
+# SELU's constants, rounded to floats as PyTorch has them
+_SELU_SCALE = 1.0507009873554805
+_SELU_ALPHA = 1.6732632423543772
 
 
 def _elu(x: Big, m: Any, alpha: float = 1) -> Big:
@@ -17,6 +19,7 @@ def _elu(x: Big, m: Any, alpha: float = 1) -> Big:
 
 
 def _gelu_tanh(x: Big, m: Any) -> Big:
+    """Return Hendrycks and Gimpel's approximation to GELU (2016), with an exact 0.044715."""
     return x * (1 + m.tanh(m.sqrt(2 / m.pi) * (x + 44715 * x**3 / 10**6))) / 2
 
 

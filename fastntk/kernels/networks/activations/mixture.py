@@ -1,6 +1,17 @@
-"""Mixtures of a shape whose moments have closed forms. With Φ the normal distribution function,
+"""Smooth activations as mixtures of one *profile* at several widths, so that moments are sums.
 
-STEP   2Φ(x/s) − 1          RAMP   E relu(x + s·z)          GATE   x·Φ(x/s).
+With Φ the normal distribution function and z standard normal, the profiles of width w are
+
+    STEP   2Φ(x/w) − 1          RAMP   E[relu(x + w·z)]          GATE   x·Φ(x/w).
+
+Let f and g be Gaussian with the variances p and q and the covariance Σ. A width adds its square to
+a variance. So for a profile of squared width s at f, and one of squared width t at g, let
+
+    P = p + s        Q = q + t        root = √(PQ − Σ²)        angle = asin(Σ/√(PQ)).
+
+Then the moments E[φφ] and E[φ′φ′] are the closed forms in `profile_moments`: the arcsine kernel for
+steps (Williams, 1997), and the arc-cosine kernel for ramps (Cho and Saul, 2009). See "Smooth
+activations" in docs/methods.md.
 """
 
 import math
@@ -15,28 +26,42 @@ from fastntk._runtime.simd import like, sqrt
 from fastntk._runtime.types import Big, Floats
 
 STEP, RAMP, GATE = range(3)
-_REACH = 0.172  # tan²(π/8), the largest square of the tangent of a quarter of an angle
-_ARCTANGENT = economised([4 * (-_REACH) ** k / (2 * k + 1) for k in range(26)], 12)
+
+_LARGEST_SQUARE = (
+    0.172  # tan²(π/8): the largest T², where T is the tangent of a quarter of an angle
+)
+_TAYLOR_TERMS = 26  # of atan(T)/T, which reach eps there
+_ECONOMISED_TERMS = 12  # that do the same after Chebyshev's economisation
+_ARCTANGENT = economised(  # 4·atan(T)/T, as a polynomial in T²/_LARGEST_SQUARE
+    [4 * (-_LARGEST_SQUARE) ** k / (2 * k + 1) for k in range(_TAYLOR_TERMS)], _ECONOMISED_TERMS
+)
+_GATE_BEND = 2.75  # a gate's curvature over a ramp's, at Σ = q and a large variance
 
 
 class Mixture(NamedTuple):
-    """φ(x) = constant + Σ_a weights[a]·shape(x) at the widths s_a. Compiled code takes this."""
+    """φ(x) = constant + Σ_a weights[a]·(the profile at the width w_a). Compiled code takes this."""
 
-    shape: int
-    squares: Floats  # s², of which the least comes first
+    profile: int
+    squares: Floats  # the squared widths, of which the least comes first
     weights: Floats
     constant: float = 0.0  # with steps only
 
     def precise_moments(self, lib: Arithmetic, p: Any, q: Any, covariance: Any) -> tuple[Any, Any]:
         """Return what `moments` does, for vectors of more precise numbers."""
         count = len(self.squares)
-        a, b = np.triu_indices(count) if p is q else np.indices((count, count)).reshape(2, -1)
-        weights = self.weights[a] * self.weights[b] * (1 + (p is q) * (a != b))  # which pair off
-        s, t, weights = (lib.array(x[:, None]) for x in (self.squares[a], self.squares[b], weights))
+        if p is q:  # then the pairs of widths (a, b) and (b, a) give the same
+            a, b = np.triu_indices(count)
+            multiplicities = np.where(a == b, 1, 2)
+        else:
+            a, b = np.indices((count, count)).reshape(2, -1)
+            multiplicities = np.ones(len(a), int)
+        weights = lib.array((self.weights[a] * self.weights[b] * multiplicities)[:, None])
+        s = lib.array(self.squares[a, None])
+        t = lib.array(self.squares[b, None])
         root = lib.sqrt((p * q - covariance * covariance) + p * t + s * (q + t))
         angle = lib.atan(covariance / root)
-        terms = shape_moments(self.shape, p, q, s, t, covariance, root, angle, lib.pi / 2)
-        product, slope = ((x * weights).sum(axis=0) / (2 * lib.pi) for x in terms)
+        terms = profile_moments(self.profile, p, q, s, t, covariance, root, angle, lib.pi / 2)
+        product, slope = ((term * weights).sum(axis=0) / (2 * lib.pi) for term in terms)
         return product + self.constant**2, slope
 
     def diagonal_moments(self, big: Any, q: Big) -> tuple[Big, Big]:
@@ -46,48 +71,83 @@ class Mixture(NamedTuple):
         return product[0], slope[0]
 
 
-def shape_moments(
-    shape: int, p: Any, q: Any, s: Any, t: Any, covariance: Any, root: Any, angle: Any, right: Any
+def profile_moments(
+    profile: int,
+    p: Any,
+    q: Any,
+    s: Any,
+    t: Any,
+    covariance: Any,
+    root: Any,
+    angle: Any,
+    right_angle: Any,
 ) -> tuple[Any, Any]:
-    """Return 2π·E[φφ] and 2π·E[φ′φ′] for one shape at the squared widths s and t.
+    """Return 2π·E[φφ] and 2π·E[φ′φ′] of one profile at the squared widths s and t.
 
-    With P = p + s and Q = q + t, `root` is √(PQ − Σ²), `angle` is asin(Σ/√(PQ)), and `right` is
-    π/2. This serves for every kind of number, compiled or not.
+    With A = π/2 + angle, they are
+
+        STEP    4·angle                               4/root
+        RAMP    root + Σ·A                            A
+        GATE    Σ·A + (root·pq + stΣ²/root)/PQ        A + (Σ/root)·(s/P + t/Q + st/root²).
+
+    This serves for every kind of number, compiled or not, so the caller gives π/2 in its own kind.
     """
-    if shape == STEP:
+    if profile == STEP:
         return 4.0 * angle, 4.0 / root
-    turned = angle + right
-    if shape == RAMP:
+    turned = angle + right_angle
+    if profile == RAMP:
         return root + covariance * turned, turned
-    inverse, ratio = 1.0 / ((p + s) * (q + t)), covariance / root
-    product = covariance * turned + inverse * (root * p * q + s * t * covariance * ratio)
-    return product, turned + ratio * (inverse * (s * (q + t) + t * (p + s)) + s * t / (root * root))
+    inverse = 1.0 / ((p + s) * (q + t))
+    tangent = covariance / root
+    product = covariance * turned + inverse * (root * p * q + s * t * covariance * tangent)
+    slope = turned + tangent * (inverse * (s * (q + t) + t * (p + s)) + s * t / (root * root))
+    return product, slope
 
 
-_shape_moments = inline(shape_moments)
+_profile_moments = inline(profile_moments)
 
 
 @inline
 def _angle(opposite: Any, adjacent: Any) -> Any:
-    """Return atan2 for an adjacent side that is not negative, from a quarter of the angle."""
-    size = sqrt(adjacent * adjacent + opposite * opposite)
-    tangent = opposite / (size + adjacent + sqrt(2.0 * size * (size + adjacent)))
-    return tangent * horner(_ARCTANGENT, tangent * tangent * (1 / _REACH))
+    """Return atan2(opposite, adjacent) for adjacent ≥ 0, without a branch, so that it vectorises.
+
+    Two halvings of the angle leave a tangent that is small enough for a short polynomial.
+    """
+    hypotenuse = sqrt(adjacent * adjacent + opposite * opposite)
+    halved = hypotenuse + adjacent  # the adjacent side of half the angle
+    tangent = opposite / (halved + sqrt(2.0 * hypotenuse * halved))
+    return tangent * horner(_ARCTANGENT, tangent * tangent * (1 / _LARGEST_SQUARE))
 
 
 @inline
-def _sums(mix: Mixture, p: Any, q: Any, covariance: Any, determinant: Any, whole: bool) -> Any:
+def _root(p: Any, q: Any, s: float, t: float, determinant: Any) -> Any:
+    """Return √(PQ − Σ²) from positive terms, given the determinant pq − Σ²."""
+    return sqrt(determinant + (p * t + s * (q + t)))
+
+
+@inline
+def _sums(mix: Mixture, p: Any, q: Any, covariance: Any, determinant: Any, is_excess: bool) -> Any:
+    """Return the weighted sums over all pairs of widths. For excesses, π is left out of A."""
     product = slope = like(covariance, 0.0)
     for a in range(len(mix.squares)):
-        s, products, slopes = mix.squares[a], like(covariance, 0.0), like(covariance, 0.0)
+        s = mix.squares[a]
+        row_product = row_slope = like(covariance, 0.0)
         for b in range(len(mix.squares)):
             t = mix.squares[b]
-            root = sqrt(determinant + (p * t + s * (q + t)))
-            angle = _angle(covariance, root) if whole else 0.0 - _angle(root, covariance)
-            right = math.pi / 2 * whole
-            one, other = _shape_moments(mix.shape, p, q, s, t, covariance, root, angle, right)
-            products, slopes = products + mix.weights[b] * one, slopes + mix.weights[b] * other
-        product, slope = product + mix.weights[a] * products, slope + mix.weights[a] * slopes
+            root = _root(p, q, s, t, determinant)
+            if is_excess:  # A − π is minus the complement of the angle, which keeps its digits
+                angle = 0.0 - _angle(root, covariance)
+                right_angle = 0.0
+            else:
+                angle = _angle(covariance, root)
+                right_angle = math.pi / 2
+            pair_product, pair_slope = _profile_moments(
+                mix.profile, p, q, s, t, covariance, root, angle, right_angle
+            )
+            row_product = row_product + mix.weights[b] * pair_product
+            row_slope = row_slope + mix.weights[b] * pair_slope
+        product = product + mix.weights[a] * row_product
+        slope = slope + mix.weights[a] * row_slope
     return product * (0.5 / math.pi), slope * (0.5 / math.pi)
 
 
@@ -95,56 +155,77 @@ def _sums(mix: Mixture, p: Any, q: Any, covariance: Any, determinant: Any, whole
 def moments(mix: Mixture, p: Any, q: Any, covariance: Any, determinant: Any) -> tuple[Any, Any]:
     """Return E[φ(f) φ(g)] and E[φ′(f) φ′(g)], for real and complex numbers and vectors.
 
-    The determinant pq − Σ² is given, as the caller may know it to more digits.
+    The caller gives the determinant pq − Σ², as it may know that to more digits.
     """
-    product, slope = _sums(mix, p, q, covariance, determinant, True)
+    product, slope = _sums(mix, p, q, covariance, determinant, False)
     return product + mix.constant**2, slope
 
 
 @inline
 def excesses(mix: Mixture, p: Any, q: Any, covariance: Any, determinant: Any) -> tuple[Any, Any]:
-    """Return the moments of ramps or gates at Σ ≥ 0, less ReLU's at an angle of 0.
+    """Return E[φφ] − Σ/2 and E[φ′φ′] − 1/2, for ramps or gates at Σ ≥ 0.
 
-    At a large variance these are small, and the moments themselves would round them away.
+    These *excesses* over ReLU's moments at an angle of 0 are small at a large variance, where the
+    moments themselves would round them away.
     """
-    product, slope = _sums(mix, p, q, covariance, determinant, False)
+    product, slope = _sums(mix, p, q, covariance, determinant, True)
     return product, slope
 
 
 @inline
+def _angle_to_diagonal(
+    p: Any, s: float, t: float, covariance: Any, determinant: Any, root: Any, widening: Any
+) -> Any:
+    """Return the angle of f with itself less that of f with g, as one small angle.
+
+    The two have the tangents p/R and Σ/root, where R² = (p + s)(p + t) − p². So their difference
+    has the tangent (p·root − Σ·R)/(R·root + p·Σ). That numerator would cancel, so it is taken from
+
+        p²·root² − Σ²·R² = (p + s)·((pq − Σ²)·(p + t) + widening),      widening = t·p·(p − q).
+    """
+    own_root = sqrt(p * (s + t) + s * t)
+    opposite = (p + s) * (determinant * (p + t) + widening) / (p * root + covariance * own_root)
+    return _angle(opposite, own_root * root + p * covariance)
+
+
+@inline
 def distance(mix: Mixture, p: Any, q: Any, covariance: Any, determinant: Any) -> Any:
-    """Return E(φ(f) − φ(g))² of steps at Σ > 0, from differences of arcsines as single angles."""
-    total, apart = like(covariance, 0.0), p - q
+    """Return E[(φ(f) − φ(g))²] for steps at Σ > 0, to its own relative accuracy.
+
+    It is E[φ(f)²] − E[φ(f) φ(g)] plus the same for g, and each is a sum of differences of angles.
+    """
+    difference = p - q
+    total = like(covariance, 0.0)
     for a in range(len(mix.squares)):
+        s = mix.squares[a]
         for b in range(len(mix.squares)):
-            s, t = mix.squares[a], mix.squares[b]
-            root = sqrt(determinant + (p * t + s * (q + t)))
-            at_p, at_q = sqrt(p * (s + t) + s * t), sqrt(q * (s + t) + s * t)
-            from_p = (
-                (p + s) * (determinant * (p + t) + t * p * apart) / (p * root + covariance * at_p)
-            )
-            from_q = (
-                (q + t) * (determinant * (q + s) - s * q * apart) / (q * root + covariance * at_q)
-            )
-            both = _angle(from_p, at_p * root + p * covariance) + _angle(
-                from_q, at_q * root + q * covariance
-            )
-            total = total + mix.weights[a] * mix.weights[b] * both
+            t = mix.squares[b]
+            root = _root(p, q, s, t, determinant)
+            of_f = _angle_to_diagonal(p, s, t, covariance, determinant, root, t * p * difference)
+            of_g = _angle_to_diagonal(q, t, s, covariance, determinant, root, -s * q * difference)
+            total = total + mix.weights[a] * mix.weights[b] * (of_f + of_g)
     return total * (2 / math.pi)
 
 
 @inline
 def curvature(mix: Mixture, p: Any, q: Any, determinant: Any, slope: Any) -> tuple[Any, Any]:
-    """Return about the largest d E[φ′φ′]/dΣ, and the root of the shape that has most weight."""
+    """Return an estimate of the largest d E[φ′φ′]/dΣ, given E[φ′φ′], and the `root` that it took.
+
+    The width that has the most weight stands for all.
+    """
     s = mix.squares[np.argmax(mix.weights)]
-    root = sqrt(determinant + s * (p + q + s))
-    if mix.shape == STEP:
+    from_widths = s * (p + q + s)
+    root = sqrt(determinant + from_widths)
+    if mix.profile == STEP:
         return slope * sqrt(p) * sqrt(q) / (root * root), root
-    widths = s * (p + q + s) / (root * root)  # a gate bends more where its width makes the root
-    return (1.0 + 2.75 * (mix.shape == GATE) * widths) / (2 * math.pi * root), root
+    if mix.profile == RAMP:
+        return 1.0 / (2 * math.pi * root), root
+    share = from_widths / (root * root)  # a gate bends more where its width makes up the root
+    return (1.0 + _GATE_BEND * share) / (2 * math.pi * root), root
 
 
 @jit
 def mean_square(mix: Mixture, q: Any) -> Any:
     """Return E[φ²] at a real or complex variance."""
-    return moments(mix, q, q, q, like(q, 0.0))[0]
+    square, _ = moments(mix, q, q, q, like(q, 0.0))
+    return square

@@ -1,4 +1,4 @@
-"""The class `Activation`."""
+"""The public class `Activation`, which wraps a user's function as a `General` activation."""
 
 from collections.abc import Iterable
 from typing import Any, Self
@@ -36,9 +36,18 @@ class Activation:
         if len(listed) > limits.KINKS:
             raise ValueError(f"kinks must have at most {limits.KINKS} entries, not {len(listed)}")
         places = [checks.parameter("kinks", x, -limits.KINK, limits.KINK) for x in listed]
-        self._kinks = tuple(sorted(set(map(exact.value, places))))
-        self._general = General(f, sorted(set(map(float, places))), is_own=True)
-        self._identity = f, self.kinks, self._general.function.samples
+        self._set(f, sorted(set(map(exact.value, places))))
+
+    def _set(
+        self, f: samples.InMpmath, kinks: Iterable[float], sampled: tuple[str, ...] | None = None
+    ) -> None:
+        """Set all attributes. A pickle brings the values that `f` gave when it was made."""
+        self._kinks = tuple(kinks)
+        self._general = General(f, sorted(set(map(float, self._kinks))), is_own=True)
+        function = self._general.function
+        if sampled is not None:
+            vars(function)["samples"] = sampled
+        self._samples = function.samples
 
     @property
     def f(self) -> samples.InMpmath:
@@ -49,24 +58,21 @@ class Activation:
         return self._kinks
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Activation) and self._identity == other._identity
+        return isinstance(other, Activation) and self.__getstate__() == other.__getstate__()
 
     def __hash__(self) -> int:
-        return hash(self._identity[1:])
+        return hash((self.kinks, self._samples))  # f may have no hash
 
     def __repr__(self) -> str:
         kinks = f", kinks={list(self.kinks)}" if self.kinks else ""
         return f"Activation({samples.name_of(self.f)}{kinks})"
 
     def __deepcopy__(self, _: Any) -> Self:
-        """scikit-learn copies its kernels all the time, and a copy would be examined anew."""
+        """Return itself, since scikit-learn copies often and a copy would be examined anew."""
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"f": self.f, "kinks": self.kinks, "samples": self._general.function.samples}
+        return {"f": self.f, "kinks": self.kinks, "samples": self._samples}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._kinks = tuple(state["kinks"])
-        self._general = General(state["f"], sorted(set(map(float, self._kinks))), is_own=True)
-        self._general.function.__dict__["samples"] = state["samples"]
-        self._identity = self.f, self.kinks, self._general.function.samples
+        self._set(state["f"], state["kinks"], state["samples"])

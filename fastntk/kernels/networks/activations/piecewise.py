@@ -11,13 +11,18 @@ from fastntk.kernels.networks.activations.examination.function import Function
 
 
 class PiecewiseLinear(Nonlinearity):
+    """The activation whose `left_slope` is s."""
+
     deepest = limits.DEPTH
 
     def __init__(self, left_slope: float) -> None:
         self.left_slope = left_slope
         self.function = Function(lambda x, m: x if x > 0 else left_slope * x, kinks=[0])
 
-    instability = cached(lambda _: 1.0)
+    @cached
+    def instability(self) -> float:
+        """Exactly 1, as E[φ²] is proportional to the variance."""
+        return 1.0
 
     def diagonal_moments(self, big: Any, q: Big) -> tuple[Big, Big]:
         gain = (1 + big.mpf(self.left_slope) ** 2) / 2
@@ -29,6 +34,8 @@ class PiecewiseLinear(Nonlinearity):
 
 
 class LeakyRelu(PiecewiseLinear):
+    """The one whose left slope users may set, by the parameter `slope`."""
+
     def __init__(self, slope: float) -> None:
         super().__init__(slope)
         self.slope = slope

@@ -1,6 +1,8 @@
 """What the smooth engine asks of an activation.
 
-Each is a constant plus an odd function, or else a line plus an even one.
+Each is a constant plus an odd function, as tanh and the sigmoid are, or else a line plus an even
+function, as GELU and softplus are. So past the first, its Hermite coefficients have one parity. See
+"Smooth activations" in docs/methods.md.
 """
 
 import functools
@@ -19,29 +21,33 @@ _WIDE = 30.0  # a larger variance is dear to integrate, and layers magnify its e
 
 
 @functools.lru_cache(maxsize=32)
-def _normal_rule(big: Any, density: int) -> list[tuple[Big, Big]]:
-    """Return nodes z > 0 and weights for the mean of an even function, at steps of π/density."""
-    step, reach = big.pi / density, math.sqrt(2 * math.log(2) * big.prec) + 1
+def _normal_rule(big: Any, half_band: int) -> list[tuple[Big, Big]]:
+    """Return nodes z > 0 and weights for the mean of an even function, at steps of π/half_band."""
+    step = big.pi / half_band
+    reach = math.sqrt(2 * math.log(2) * big.prec) + 1
     nodes = [(k + 0.5) * step for k in range(int(reach / step))]
     return [(z, 2 * step * big.npdf(z)) for z in nodes]
 
 
 class Smooth(Nonlinearity):
-    linear: float  # the slope of that line, and 0 for an activation that is odd but for a constant
+    """An activation of either of those two forms."""
+
+    linear: float  # the slope of the line, or 0 for an activation that is odd but for a constant
 
     @property
     @abstractmethod
     def mixture(self) -> Mixture:
-        """φ as a mixture of shapes, whose moments are right to eps at any variance."""
+        """φ as a mixture of profiles, whose moments are right to eps at any variance."""
 
     def diagonal_moments(self, big: Any, q: Big) -> tuple[Big, Big]:
         return self.mixture.diagonal_moments(big, q)
 
 
 class Tabled(Smooth):
-    """One with poles off the real axis. Its Hermite series gives a table and no tail."""
+    """A smooth activation with poles off the real axis. Its networks have a table and no tail."""
 
-    deepest, law = limits.TABLED_DEPTH, Stretched
+    deepest = limits.TABLED_DEPTH
+    law = Stretched
     pole: float  # the distance of the nearest pole from the real axis
 
     def __init__(self) -> None:
@@ -49,7 +55,7 @@ class Tabled(Smooth):
 
     @abstractmethod
     def value(self, lib: Any, x: Any) -> Any:
-        """Return φ(x), with the functions of NumPy or of an mpmath context."""
+        """Return φ(x), with the functions of `lib`, which is NumPy or an mpmath context."""
 
     @abstractmethod
     def derivative(self, x: Any) -> Any:
@@ -63,13 +69,20 @@ class Tabled(Smooth):
         """
 
     def mean_square(self, big: Any, q: Big) -> Big:
-        """The poles set the step of the trapezoid rule."""
+        """Return E[φ²] by the trapezoid rule, as the mixture has only the digits of a float.
+
+        The rule's error is the integrand's spectrum at its band. That of the density falls like
+        exp(−k²/2), and that of φ(√q·z) like exp(−k·pole/√q).
+        """
         if q >= _WIDE:
             return super().mean_square(big, q)
-        root, log = big.sqrt(q), math.log(2) * big.prec
-        density = math.sqrt(2 * log) + log * float(root) / self.pole
-        constant, total = self.mixture.constant, 0
-        for z, weight in _normal_rule(big, math.ceil(density / 2)):
-            line = constant + self.linear * root * z  # the rest of φ has the other parity
-            total += weight * ((self.value(big, root * z) - line) ** 2 + line**2)
+        root = big.sqrt(q)
+        depth = math.log(2) * big.prec
+        band = math.sqrt(2 * depth) + depth * float(root) / self.pole
+        constant = self.mixture.constant
+        total = 0
+        for z, weight in _normal_rule(big, math.ceil(band / 2)):
+            line = constant + self.linear * root * z
+            curve = self.value(big, root * z) - line  # has the other parity, so no cross term
+            total += weight * (curve**2 + line**2)
         return total
