@@ -1,77 +1,88 @@
-"""The equations of gradient flow on the sphere, and their inverse Laplace transforms.
+"""The equations of gradient flow on the sphere, which are solved in Laplace transforms.
 
-The flow's transform is 1/s times ridge regression at z = s + ρ, where ρ = ridge/n. With T the trace
-left out, σ² the noise, and primes for a second variable s′,
+The flow's transform is 1/s times ridge regression at z = s + ρ, where ρ = ridge/n. Each mode has m
+harmonics with the eigenvalue λ, and the target has the mean square v in each of its degrees. With T
+for the trace that is left out, σ² for the noise, and primes for a second variable s′,
 
-    κ = z + (Σ mλκ/(λ + κ) + T)/n                  γ = Σ mλ²/((λ + κ)(λ + κ′))/n
-    P = (κκ′ Σ v/((λ + κ)(λ + κ′)) + σ²)/(1 − γ)
-    h = (ρ + λe^(−(λ + ρ)t))/(λ + ρ) + 𝓛⁻¹[λ(κ − z)/(s(λ + κ)(λ + z))]        bias = Σ v h²
-    variance = 𝓛⁻¹𝓛⁻¹′[Pγ/(ss′)]                   train error = 𝓛⁻¹𝓛⁻¹′[P zz′/(κκ′ss′)]
+    κ = z + (Σ mλκ/(λ + κ) + T)/n
+    γ = Σ mλ²/((λ + κ)(λ + κ′))/n
+    P = (κκ′ Σ v/((λ + κ)(λ + κ′)) + σ²)/(1 − γ).
+
+The share of a degree that the mean prediction has yet to learn is
+
+    h = (ρ + λe^(−(λ + ρ)t))/(λ + ρ) + 𝓛⁻¹[λ(κ − z)/(s(λ + κ)(λ + z))],
+
+whose first term is all there is for endless samples. Then
+
+    bias = Σ v h²        variance = 𝓛⁻¹𝓛⁻¹′[Pγ/(ss′)]        train error = 𝓛⁻¹𝓛⁻¹′[P zz′/(κκ′ss′)].
 
 This is the theory of Bordelon and Pehlevan, and of Atanasov et al. For k steps of size η,
-(1 + ηs)^k takes the place of e^(st).
+(1 + ηs)^k takes the place of e^(st). `contours` has the rules for 𝓛⁻¹.
+
+In each function `rate` is η, and `time` is then k. For the flow, `rate` is None.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Complexes, Floats
+from fastntk.learning import contours
 
-_NODES = 28  # of Talbot's contour, in the form of Trefethen, Weideman and Schmelzer
-_ANGLES = np.pi * np.arange(1, _NODES, 2) / _NODES
-_COTANGENTS = 1 / np.tan(0.6407 * _ANGLES)
-_TALBOT = _NODES * (-0.6122 + 0.5017 * _ANGLES * _COTANGENTS + 0.2645j * _ANGLES)
-_TANGENTS = 0.5017 * (_COTANGENTS - 0.6407 * _ANGLES * (1 + _COTANGENTS**2)) + 0.2645j
-_WEIGHTS = np.exp(_TALBOT) * _TANGENTS / 1j
-_FEW_STEPS = 64  # below which Talbot's contours would wrap around 0, and a circle serves
-_ALIASED = 34.0  # −log of the circle's error
 _LEAST_SLACK = 1e-6  # 1 − γ, which is right to about 1e-15
 _MOST_STEPS = 1000  # of Newton's method
+_SOLVED = 1e-14  # the miss in the equation for κ, over the sizes of its terms, that is rounding
+_BISECTED = 1e-12  # the relative width at which the search for the largest eigenvalue ends
+_TINY = 1e-300  # which keeps a denominator from 0
+_SMALL_STEP = 0.5  # η(λ + ρ); below it, forming 1 − η(λ + ρ) would lose digits
 
 
 class Problem(NamedTuple):
+    """All that the errors depend on but the time, in the letters of the module's docstring."""
+
     eigenvalues: Floats  # λ of the modes
     shares: Floats  # their mλ/n
-    rest: float  # T/n
+    remainder: float  # T/n
     ridge: float  # ρ
-    learned: Floats  # λ of the target's degrees
-    powers: Floats  # v
-    noise: float
+    target_eigenvalues: Floats  # λ of the target's degrees
+    powers: Floats  # their v
+    noise: float  # σ²
 
 
-def contour(time: float, rate: float | None) -> tuple[Complexes, Complexes]:
-    """Return nodes s with Im s > 0, and weights; 𝓛⁻¹F sums over them and their conjugates."""
-    if rate is None:
-        return _TALBOT / time, _WEIGHTS / time
-    if time < _FEW_STEPS:
-        count = 2 * max(3 * int(time), 16)
-        logs: Any = (_ALIASED + 1j * np.pi * np.arange(1, count, 2)) / count
-        return np.expm1(logs) / rate, np.exp((time + 1) * logs) / (count * rate)
-    logs, weights = _TALBOT / (time + 1), _WEIGHTS / ((time + 1) * rate)
-    nodes = np.append(np.expm1(logs), -1 - np.exp(logs.conj())) / rate  # around 1, and around −1
-    return nodes, np.append(weights, (2 * (time % 2) - 1) * weights.conj())
+class Errors(NamedTuple):
+    bias: float
+    variance: float
+    train_error: float
 
 
 @jit
-def _lifts(eigenvalues: Floats, shares: Floats, rest: float, z: Complexes) -> Complexes:
-    """Return κ − z. Just one root has Im κ > 0, and a damped plain step keeps Newton's there."""
+def _lifts(eigenvalues: Floats, shares: Floats, remainder: float, z: Complexes) -> Complexes:
+    """Return for each z the lift κ − z, or NaN if it is not found. It solves
+
+        κ = z + lift(κ),        lift(κ) = Σ (mλ/n)·κ/(λ + κ) + T/n,
+
+    by Newton's method, in which lift′(κ) is γ at κ′ = κ. Just one root has Im κ > 0. Where Newton's
+    step would leave that half plane, half a step of plain iteration is taken, which stays in it.
+    """
     lifts = np.full(len(z), np.nan + 0j)
     for i in range(len(z)):
-        kappa = z[i] + rest + shares.sum()
+        kappa = z[i] + remainder + shares.sum()
         for _ in range(_MOST_STEPS):
-            lift, gamma, size = rest + 0j, 0j, abs(z[i]) + rest
+            lift = remainder + 0j
+            gamma = 0j
+            size = abs(z[i]) + remainder
             for k in range(len(shares)):
                 total = eigenvalues[k] + kappa
                 inverse = total.conjugate() / (total.real**2 + total.imag**2)
                 term = shares[k] * inverse * kappa
-                lift, gamma = lift + term, gamma + shares[k] * inverse * (eigenvalues[k] * inverse)
+                lift += term
+                gamma += shares[k] * inverse * (eigenvalues[k] * inverse)
                 size += abs(term.real) + abs(term.imag)
             miss = z[i] + lift - kappa
-            if abs(miss) <= 1e-14 * size:
-                lifts[i] = lift + gamma * miss / (1 - gamma)
+            if abs(miss) <= _SOLVED * size:
+                lifts[i] = lift + gamma * miss / (1 - gamma)  # as after one more step
                 break
             newton = kappa + miss / (1 - gamma)
             kappa = newton if newton.imag > 0 else kappa + miss / 2
@@ -79,56 +90,88 @@ def _lifts(eigenvalues: Floats, shares: Floats, rest: float, z: Complexes) -> Co
 
 
 def largest_eigenvalue(problem: Problem) -> float:
-    """Return that of the Gram matrix over n. It is −z at the κ below −λ where γ = 1."""
-    values, shares = problem.eigenvalues, problem.shares
-    below = values.max() - values
-    low, high = 0.0, math.sqrt(shares @ values)
-    while high - low > 1e-12 * values.max() + 1e-12 * high:
-        middle = (low + high) / 2
-        low, high = (
-            (middle, high) if shares @ (values / (below + middle) ** 2) > 1 else (low, middle)
-        )
-    kappa = values.max() + high
-    return float(kappa + problem.rest + kappa * shares @ (1 / (below + high + 1e-300)))
+    """Return the largest eigenvalue of the Gram matrix over n.
+
+    It is −z at the κ below every −λ where γ = 1. Bisection finds the excess x in −κ = max λ + x.
+    """
+    values = problem.eigenvalues
+    shares = problem.shares
+    largest = values.max()
+    distances = largest - values  # so that |λ + κ| = distance + x
+    lower = 0.0
+    upper = math.sqrt(shares @ values)  # as γ ≤ Σ (mλ²/n)/x²
+    while upper - lower > _BISECTED * largest + _BISECTED * upper:
+        x = (lower + upper) / 2
+        gamma = shares @ (values / (distances + x) ** 2)
+        if gamma > 1:
+            lower = x
+        else:
+            upper = x
+    minus_kappa = largest + upper
+    from_modes = minus_kappa * shares @ (1 / (distances + upper + _TINY))
+    return float(minus_kappa + problem.remainder + from_modes)
 
 
-def unlearned(problem: Problem, time: float, rate: float | None) -> Floats:
-    """Return h for endless samples."""
-    decay = problem.learned + problem.ridge
+def _unlearned_with_endless_samples(problem: Problem, time: float, rate: float | None) -> Floats:
+    """Return (ρ + λe^(−(λ + ρ)t))/(λ + ρ) for each of the target's degrees."""
+    values = problem.target_eigenvalues
+    speeds = values + problem.ridge
     if rate is None:
-        left = np.exp(-decay * time)
+        decay = np.exp(-speeds * time)
     else:
-        is_small = rate * decay < 0.5
-        left = np.where(
-            is_small, np.exp(time * np.log1p(-rate * decay * is_small)), (1 - rate * decay) ** time
-        )
-    return np.asarray((problem.ridge + problem.learned * left + 1e-300) / (decay + 1e-300))
+        steps = rate * speeds
+        is_small = steps < _SMALL_STEP
+        by_logarithm = np.exp(time * np.log1p(-np.where(is_small, steps, 0)))
+        decay = np.where(is_small, by_logarithm, (1 - steps) ** time)
+    return np.asarray((problem.ridge + values * decay + _TINY) / (speeds + _TINY))
 
 
-def errors(problem: Problem, time: float, rate: float | None) -> tuple[float, float, float]:
-    """Return the bias, the variance and the train error at a time above 0."""
-    s, weights = contour(time, rate)
+def errors_of_endless_samples(problem: Problem, time: float, rate: float | None) -> Errors:
+    """Return the errors where the choice of the training set plays no part."""
+    h = _unlearned_with_endless_samples(problem, time, rate)
+    bias = float(problem.powers @ h**2)
+    return Errors(bias=bias, variance=0.0, train_error=bias + problem.noise)
+
+
+def _paired(terms: Complexes, sizes: Floats) -> Complexes:
+    """Return Σ size·term(s)·term(s′), from terms with a row for each size and a column for each s.
+
+    The result has a row for each node s, and a column for s′ at each node and then at each
+    node's conjugate.
+    """
+    return np.asarray((terms.T * sizes) @ np.hstack([terms, terms.conj()]))
+
+
+def _inverted_twice(values: Complexes, weights: Complexes) -> float:
+    """Return 𝓛⁻¹𝓛⁻¹′ of values that `_paired` laid out. It is a variance, so never negative."""
+    half = weights @ values @ np.append(weights, weights.conj())
+    return max(2 * float(half.real), 0.0)
+
+
+def errors(problem: Problem, time: float, rate: float | None) -> Errors:
+    """Return the errors for finitely many samples, at a time above 0."""
+    s, rule_weights = contours.rule(time, rate)
+    weights = rule_weights / s  # as every transform has the factor 1/s
     z = s + problem.ridge
-    lift = _lifts(problem.eigenvalues, problem.shares, problem.rest, z)
+    lift = _lifts(problem.eigenvalues, problem.shares, problem.remainder, z)
     if np.isnan(lift).any():
         raise ArithmeticError("the equation for κ did not converge; please report this call")
-    kappa, weights, learned = z + lift, weights / s, problem.learned[:, None]
-    h = unlearned(problem, time, rate)
-    h += 2 * (learned / (learned + z) * (lift / (learned + kappa)) @ weights).real
+    kappa = z + lift
 
-    def paired(terms: Complexes, sizes: Floats) -> Complexes:
-        """Return Σ sizes·terms·terms′, for s′ at the nodes and then at their conjugates."""
-        return np.asarray((terms.T * sizes) @ np.hstack([terms, terms.conj()]))
+    target = problem.target_eigenvalues[:, None]
+    h = _unlearned_with_endless_samples(problem, time, rate)
+    h += 2 * (target / (target + z) * (lift / (target + kappa)) @ weights).real
 
-    def inverted(values: Complexes, factors: Complexes) -> float:
-        return max(2 * float((factors @ values @ np.append(factors, factors.conj())).real), 0.0)
-
-    gamma = paired(1 / (problem.eigenvalues[:, None] + kappa), problem.shares * problem.eigenvalues)
+    inverses = 1 / (problem.eigenvalues[:, None] + kappa)
+    gamma = _paired(inverses, problem.shares * problem.eigenvalues)
     if abs(1 - gamma).min() < _LEAST_SLACK:
         raise ValueError(
             "the samples are so near the kernel's rank that float64 cannot follow the error's peak "
             "so far; use a ridge, or earlier times"
         )
-    total = (paired(kappa / (learned + kappa), problem.powers) + problem.noise) / (1 - gamma)
-    bias = float(problem.powers @ h**2)
-    return bias, inverted(total * gamma, weights), inverted(total, weights * z / kappa)
+    P = (_paired(kappa / (target + kappa), problem.powers) + problem.noise) / (1 - gamma)
+    return Errors(
+        bias=float(problem.powers @ h**2),
+        variance=_inverted_twice(P * gamma, weights),
+        train_error=_inverted_twice(P, weights * z / kappa),
+    )

@@ -1,8 +1,12 @@
-"""`training_curve`, and what it returns."""
+"""`training_curve`, and the `TrainingCurve` that it returns.
+
+`flow` has the equations. This module puts them in units in which the largest eigenvalue is 1, as a
+kernel's own scale may be far outside float64's range.
+"""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,11 +16,17 @@ from fastntk._numerics import multiprecision
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Floats
 from fastntk.kernels.base import Kernel, check_kernel
-from fastntk.learning import curve, flow, validity
+from fastntk.learning import curve, flow, shapes, validity
+from fastntk.learning.curve import CheckedTarget
 from fastntk.spectrum.record import Spectra
 
 _RANGE = 1e100  # of a time, in units of one over the largest eigenvalue; training has ended by then
-_MOST_STEPS = 10**15
+_LOG_LEAST_KAPPA = -0.8 * math.log(_RANGE)  # in those units; below it, training might not have
+_MOST_STEPS = 10**15  # which float64 still counts exactly
+_TINY = 1e-300  # the least time or learning rate, whose logarithm must exist
+_HUGE = 1e300  # the greatest one
+_LEAST_LAST_TIME = 1e-290  # of a curve, so that its earlier times are in range too
+_LOG_ROUNDING = 6e-4  # more than rounding to four digits can add to a number
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +38,7 @@ class TrainingCurve:
     times
         With a learning rate, these count steps.
     error, bias, variance
-        As those of a `LearningCurve`.
+        The same as in a `LearningCurve`.
     train_error
         The mean squared error on the training points, with their labels' noise.
     """
@@ -42,46 +52,109 @@ class TrainingCurve:
 
 def times_up_to(last: Any, are_steps: bool) -> Floats:
     """Return times that are spaced evenly in the logarithm, from 1 or over two decades."""
-    least, most = (1, _MOST_STEPS) if are_steps else (1e-290, 1e300)
-    last = checks.real("times", last, least, most)
-    times = curve.spaced(1 if are_steps else min(1, last / 100), last)
-    return np.unique(times.round()) if are_steps else times
+    if are_steps:
+        last = checks.real("times", last, 1, _MOST_STEPS)
+        return np.unique(curve.log_spaced(1, last).round())
+    last = checks.real("times", last, _LEAST_LAST_TIME, _HUGE)
+    return curve.log_spaced(min(1, last / 100), last)
 
 
-def _problem(
-    spectra: Spectra, n: float, longest: float, target: Any, ridge: float, noise: float, check: bool
-) -> tuple[flow.Problem, float]:
-    """Return the problem in units of the largest eigenvalue, and the logarithm of that unit.
+class _ScaledProblem(NamedTuple):
+    """A problem in units of the largest eigenvalue, and the logarithm of that eigenvalue."""
 
-    Stopping at a time t acts much as a ridge of n/t does, which says how many degrees count.
+    problem: flow.Problem
+    log_unit: float
+
+
+def _checked_samples(samples: Any) -> float:
+    if checks.scalar(samples) == math.inf:
+        return math.inf
+    return checks.real("samples", samples, 1, limits.SAMPLES, "a number from 1 to 1e12, or inf")
+
+
+def _endless_problem(spectra: Spectra, target: CheckedTarget, noise: float) -> _ScaledProblem:
+    """Return the problem for n = ∞, where all that is divided by n vanishes."""
+    logs = spectra.logs(int(target.degrees.max(initial=1)))
+    log_unit = logs.max()  # each parity falls, so the largest is in degree 0 or 1
+    problem = flow.Problem(
+        eigenvalues=np.ones(1),
+        shares=np.zeros(1),
+        remainder=0.0,
+        ridge=0.0,
+        target_eigenvalues=np.exp(logs[target.degrees.astype(np.int64)] - log_unit),
+        powers=target.powers,
+        noise=noise,
+    )
+    return _ScaledProblem(problem, log_unit)
+
+
+def _finite_problem(
+    spectra: Spectra,
+    n: float,
+    longest_time: float,
+    target: CheckedTarget,
+    ridge: float,
+    noise: float,
+    check: bool,
+) -> _ScaledProblem:
+    """Return the problem for n samples, with the degrees that count until the longest time.
+
+    Stopping at a time t acts much as a further ridge of n/t does. So the learning curve at that
+    ridge says which degrees count, and whether the theory holds.
     """
-    wanted, powers = target
-    if n == math.inf:
-        logs = spectra.logs(int(wanted.max(initial=1)))
-        unit = logs.max()
-        learned = np.exp(logs[wanted.astype(np.int64)] - unit)
-        return flow.Problem(np.ones(1), np.zeros(1), 0.0, 0.0, learned, powers, noise), unit
     sizes = np.array([n])
     log_ridge = curve.log_of(ridge)
-    stopped = np.logaddexp(log_ridge, math.log(n) - math.log(longest))
-    regression, solution = curve.solve(spectra, sizes, target, stopped, noise)
+    log_effective_ridge = np.logaddexp(log_ridge, math.log(n) - math.log(longest_time))
+    regression, solution = curve.solve(spectra, sizes, target, log_effective_ridge, noise)
     if check:
         validity.check(regression, sizes, solution)
     spectrum = regression.spectrum
-    unit = spectrum.logs.max()
-    if solution.log_kappa[0] < unit - 0.8 * math.log(_RANGE) and spectrum.log_remainder > -math.inf:
+    log_unit = spectrum.logs.max()
+    if solution.log_kappa[0] < log_unit + _LOG_LEAST_KAPPA and spectrum.log_remainder > -math.inf:
         raise ValueError(
             "the eigenvalues fall too steeply for float64 to follow training so far; use a ridge, "
             "or earlier times"
         )
-    over_n = unit + math.log(n)
-    shares = np.exp(spectrum.logs + spectrum.log_counts - over_n)
-    rest, rho = np.exp(
-        np.minimum([spectrum.log_remainder - over_n, log_ridge - over_n], math.log(_RANGE))
+    log_divisor = log_unit + math.log(n)
+    problem = flow.Problem(
+        eigenvalues=np.exp(spectrum.logs - log_unit),
+        shares=np.exp(spectrum.logs + spectrum.log_counts - log_divisor),
+        remainder=np.exp(min(spectrum.log_remainder - log_divisor, math.log(_RANGE))),
+        ridge=np.exp(min(log_ridge - log_divisor, math.log(_RANGE))),
+        target_eigenvalues=np.exp(regression.target_logs - log_unit),
+        powers=target.powers,
+        noise=noise,
     )
-    values = np.exp(spectrum.logs - unit)
-    learned = np.exp(regression.logs - unit)
-    return flow.Problem(values, shares, rest, rho, learned, powers, noise), unit
+    return _ScaledProblem(problem, log_unit)
+
+
+def _scaled_rate(learning_rate: float, problem: flow.Problem, log_unit: float) -> float:
+    """Return a learning rate in the problem's units, unless it makes training diverge."""
+    log_limit = math.log(2 / (flow.largest_eigenvalue(problem) + problem.ridge)) - log_unit
+    if math.log(learning_rate) >= log_limit:
+        most = multiprecision.text(log_limit - _LOG_ROUNDING, 4)
+        raise ValueError(f"learning_rate must be at most {most}, or training diverges")
+    return max(math.exp(math.log(learning_rate) + log_unit), 1 / _RANGE)
+
+
+def _errors(
+    scaled: _ScaledProblem, n: float, times: Floats, learning_rate: float | None
+) -> list[flow.Errors]:
+    """Return the errors at each of the user's times, or numbers of steps."""
+    problem, log_unit = scaled
+    if learning_rate is None:
+        rate = None
+        latest = _RANGE if n < math.inf else _HUGE
+        times = np.minimum(np.exp(np.log(times) + log_unit), latest)
+    else:
+        rate = _scaled_rate(learning_rate, problem, log_unit)
+    errors = []
+    for time in track(times.tolist(), "times"):
+        if n < math.inf and time > 1 / _RANGE:
+            errors.append(flow.errors(problem, time, rate))
+        else:  # at the very start, the choice of the samples does not show yet
+            errors.append(flow.errors_of_endless_samples(problem, time, rate))
+    return errors
 
 
 def training_curve(
@@ -121,43 +194,34 @@ def training_curve(
     >>> fastntk.training_curve(k, 8, 1000, [0, 1], {1: 1, 2: 0.5}, noise=0.01).error.round(4)
     array([1.5   , 1.4336])
     """
-    kernel, dim, target = (
-        check_kernel("kernel", kernel),
-        checks.dim(dim),
-        curve.check_target(target),
-    )
-    n = (
-        math.inf
-        if checks.scalar(samples) == math.inf
-        else checks.real("samples", samples, 1, limits.SAMPLES, "a number from 1 to 1e12, or inf")
-    )
-    ridge, noise = checks.amount("ridge", ridge), checks.amount("noise", noise)
+    kernel = check_kernel("kernel", kernel)
+    dim = checks.dim(dim)
+    checked_target = curve.check_target(target)
+    n = _checked_samples(samples)
+    ridge = checks.amount("ridge", ridge)
+    noise = checks.amount("noise", noise)
     if learning_rate is None:
-        given, step = checks.reals("times", times, 0, math.inf), 1.0
+        times = checks.reals("times", times, 0, math.inf)
+        longest_time = times.max(initial=0)
     else:
-        given = checks.wholes("times, which count steps,", times, _MOST_STEPS)
-        step = checks.real("learning_rate", learning_rate, 1e-300, 1e300)
-    longest, check = (
-        min(max(step * given.max(initial=0), 1e-300), 1e300),
-        checks.flag("check", check),
-    )
+        times = checks.wholes("times, which count steps,", times, _MOST_STEPS)
+        learning_rate = checks.real("learning_rate", learning_rate, _TINY, _HUGE)
+        longest_time = learning_rate * float(times.max(initial=0))
+    longest_time = min(max(longest_time, _TINY), _HUGE)
+    check = checks.flag("check", check)
+
     with np.errstate(under="ignore", over="ignore", divide="ignore"):
-        problem, unit = _problem(kernel._spectra(dim), n, longest, target, ridge, noise, check)
-        latest = _RANGE if n < math.inf else 1e300
-        scaled, rate = np.minimum(np.exp(np.log(given.ravel()) + unit), latest), None
-        if learning_rate is not None:
-            log_most = math.log(2 / (flow.largest_eigenvalue(problem) + problem.ridge)) - unit
-            if math.log(step) >= log_most:
-                most = multiprecision.text(log_most - 6e-4, 4)  # which rounds to less
-                raise ValueError(f"learning_rate must be at most {most}, or training diverges")
-            scaled, rate = given.ravel(), max(math.exp(math.log(step) + unit), 1 / _RANGE)
-        found = np.empty((given.size, 3))
-        for row, time in zip(found, track(scaled.tolist(), "times"), strict=True):
-            if n < math.inf and time > 1 / _RANGE:
-                row[:] = flow.errors(problem, time, rate)
-            else:
-                bias = problem.powers @ flow.unlearned(problem, time, rate) ** 2
-                row[:] = bias, 0.0, bias + noise
-    bias, variance, train_error = found.T.reshape(3, *given.shape)
-    columns = given, bias + variance, bias, variance, train_error
-    return TrainingCurve(*(x if x.ndim else float(x) for x in columns))
+        spectra = kernel._spectra(dim)
+        if n == math.inf:
+            scaled = _endless_problem(spectra, checked_target, noise)
+        else:
+            scaled = _finite_problem(spectra, n, longest_time, checked_target, ridge, noise, check)
+        errors = _errors(scaled, n, times.ravel(), learning_rate)
+    bias, variance, train_error = np.reshape(errors, (times.size, len(flow.Errors._fields))).T
+    return TrainingCurve(
+        times=shapes.like(times, times),
+        error=shapes.like(times, bias + variance),
+        bias=shapes.like(times, bias),
+        variance=shapes.like(times, variance),
+        train_error=shapes.like(times, train_error),
+    )
