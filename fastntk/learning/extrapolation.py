@@ -34,6 +34,8 @@ _LARGEST_RISE = 3.0  # of 1/(1 − q); more than that is the foot of a peak, who
 
 
 class Estimate(NamedTuple):
+    """A mean squared error, and how far it can be trusted."""
+
     error: float
     log_deviation: float  # the standard deviation of its logarithm
 
@@ -47,51 +49,70 @@ class Measurement(NamedTuple):
 
     @property
     def saturation(self) -> float:
+        """The saturation q."""
         return self.noise_gain / (1 + self.noise_gain)
 
     @property
     def unlearned(self) -> float:
+        """The unlearned part, error·(1 − q)."""
         return self.estimate.error / (1 + self.noise_gain)
 
 
 def _slope(early: Measurement, late: Measurement, part: Callable[[Measurement], float]) -> float:
-    """Return the exponent of the power law through two values, or 0 if one of them is 0."""
+    """Return the exponent of the power law through two values of a part, or 0 if one is 0."""
     if not (part(early) and part(late)):
         return 0.0
     return (math.log(part(late)) - math.log(part(early))) / math.log(late.samples / early.samples)
+
+
+def _gain(last: Measurement, exponent: float, span: float) -> float:
+    """Return the factor by which 1/(1 − q) changes, if q ∝ n^exponent while log n grows by `span`.
+
+    It is infinite if q reaches 1 on the way.
+    """
+    reciprocal = 1 - last.noise_gain * math.expm1(exponent * span)
+    return 1 / reciprocal if reciprocal > 0 else math.inf
+
+
+def _measurements(
+    measure: Callable[[int, float], Measurement], rows: int, samples: int, ridge: float
+) -> list[Measurement]:
+    """Measure on a half, three quarters and all of the rows, at the ridge per row of `samples`."""
+    sizes = [rows // 2 - 1, 3 * rows // 4 - 1, rows - 1]
+    try:
+        return [measure(size, ridge * size / samples) for size in sizes]
+    except ValueError as error:
+        raise ValueError(
+            f"samples = {samples:,} is judged by fits with as little as 1/"
+            f"{math.ceil(samples / min(sizes))} of the ridge, and for one of those {error}"
+        ) from error
 
 
 def extrapolate(
     measure: Callable[[int, float], Measurement], rows: int, samples: int, ridge: float
 ) -> Estimate:
     """Return the error at more samples than there are rows. `measure` takes a size and a ridge."""
-    sizes = rows // 2 - 1, 3 * rows // 4 - 1, rows - 1
-    try:
-        half, most, last = (measure(size, ridge * size / samples) for size in sizes)
-    except ValueError as error:
-        raise ValueError(
-            f"samples = {samples:,} is judged by fits with as little as 1/"
-            f"{math.ceil(samples / sizes[0])} of the ridge, and for one of those {error}"
-        ) from error
+    half, three_quarters, last = _measurements(measure, rows, samples, ridge)
     span = math.log(samples / last.samples)
 
-    # The saturation is smooth, so it can take a nearer point than the noisy unlearned part.
-    fall = span * max(-_slope(half, last, lambda x: x.unlearned), 0)
-    slope = min(max(_slope(most, last, lambda x: x.saturation), -_STEEPEST), _STEEPEST)
+    # The logarithm by which the unlearned part would fall, at its last slope.
+    fall = span * max(-_slope(half, last, lambda point: point.unlearned), 0)
 
-    def gain_at(exponent: float) -> float:
-        """Return the factor by which 1/(1 − q) changes, if q follows this power of n."""
-        slack = 1 - last.noise_gain * math.expm1(exponent * span)
-        return 1 / slack if slack > 0 else math.inf
-
-    rise = gain_at(max(slope, 0))
+    # The saturation is smooth, so its slope can take a nearer point than the noisy unlearned part.
+    slope = _slope(three_quarters, last, lambda point: point.saturation)
+    slope = min(max(slope, -_STEEPEST), _STEEPEST)
+    rise = _gain(last, max(slope, 0), span)
     if rise > _LARGEST_RISE:
+        peak = last.samples * last.saturation ** (-1 / slope)  # where q would reach 1
         raise ValueError(
             f"samples = {samples:,} cannot be foreseen from {rows:,} rows, as the error is heading "
-            f"for an interpolation peak near {last.samples * last.saturation ** (-1 / slope):,.0f} "
-            f"samples; use a larger ridge, or samples up to {last.samples:,}"
+            f"for an interpolation peak near {peak:,.0f} samples; use a larger ridge, or samples "
+            f"up to {last.samples:,}"
         )
-    gain = gain_at(slope**2 if slope > 0 else slope)  # only a rise like n/rank tends to go on
+
+    # Only a rise like n/rank, of slope 1, tends to go on. Squaring damps the gentler ones.
+    continued_slope = slope**2 if slope > 0 else slope
+    gain = _gain(last, continued_slope, span)
     return Estimate(
         error=last.estimate.error * math.exp(-_CONTINUED * fall) * gain,
         log_deviation=math.hypot(

@@ -30,12 +30,14 @@ _LOG_ROOM = math.log(10)  # by which the signal may always fall, and K(1) rise
 _ROUNDING = 1e-13  # of K(1); a smaller signal is not told from 0
 _SETTLED = 0.05  # in the logarithms of the signal and of K(1), across a bisection's last interval
 _HALVINGS = 40  # enough to settle weight_var at any depth
-_SEARCHED = 2 ** np.arange(-3, 4.5, 0.5)  # shifts, at which a faint kernel is tried
-_PROBES = np.array(
+_TRIED_DISTANCES = 2 ** np.arange(-3, 4.5, 0.5)  # of the shifts at which a faint kernel is tried
+
+# Unit rows whose cosines with the first are 1, 1/√2, 0 and −1/√2.
+_TEST_ROWS = np.array(
     [[1, 0], [math.sqrt(0.5), math.sqrt(0.5)], [0, 1], [-math.sqrt(0.5), math.sqrt(0.5)]]
 )
 
-Shifts = dict[str, float]
+Shifts = dict[str, float]  # by the parameter's name; one that is missing stays at its start
 
 
 class Interval(NamedTuple):
@@ -47,57 +49,77 @@ class Interval(NamedTuple):
 
 
 class Size(NamedTuple):
+    """The logarithms of a kernel's signal and of K(1), or the least and the most that will do."""
+
     log_signal: float
     log_trace: float
+
+    def is_within(self, limits: "Size") -> bool:
+        return self.log_signal >= limits.log_signal and self.log_trace <= limits.log_trace
 
 
 def _size(kernel: Kernel, is_normalized: bool, has_odd_part: bool, shifts: Shifts) -> Size:
     """Measure the shifted kernel, on rows of the length that its starting `input_var` is for."""
     start = kernel.parameters()
     moved = {name: np.multiply(start[name], math.exp(shift)) for name, shift in shifts.items()}
-    rows = _PROBES / math.sqrt(start.get("input_var", 1))
+    rows = _TEST_ROWS / math.sqrt(start.get("input_var", 1))
     try:
         shifted = type(kernel)(**start | moved)
-        shifted = shifted.normalized() if is_normalized else shifted
-        own, near, far, opposite = shifted.gram(rows[:1], rows)[0]
-    except ValueError:  # a variance past its limit
-        return Size(-math.inf, math.inf)
-    signal = min(near - far, near - opposite) if has_odd_part else near - far
-    return Size(math.log(signal) if signal > _ROUNDING * own else -math.inf, math.log(own))
+        if is_normalized:
+            shifted = shifted.normalized()
+        trace, acute, orthogonal, obtuse = shifted.gram(rows[:1], rows)[0]
+    except ValueError:  # a variance is past its limit
+        return Size(log_signal=-math.inf, log_trace=math.inf)
+    signal = acute - orthogonal
+    if has_odd_part:
+        signal = min(signal, acute - obtuse)
+    log_signal = math.log(signal) if signal > _ROUNDING * trace else -math.inf
+    return Size(log_signal, math.log(trace))
 
 
-def _furthest(size_at: Callable[[float], Size], limits: Size, good: float, end: float) -> float:
-    """Return the shift nearest to `end`, from a `good` one, with a size within the limits."""
+def _furthest(size_at: Callable[[float], Size], limits: Size, start: float, end: float) -> float:
+    """Return by bisection the shift nearest to `end` whose size is within the limits.
 
-    def is_within(size: Size) -> bool:
-        return size.log_signal >= limits.log_signal and size.log_trace <= limits.log_trace
-
-    outside = size_at(end)
-    if is_within(outside):
+    The size at `start` must be within them.
+    """
+    size_outside = size_at(end)
+    if size_outside.is_within(limits):
         return end
+    inside = start
+    outside = end
     for _ in range(_HALVINGS):
-        middle = (good + end) / 2
+        middle = (inside + outside) / 2
         size = size_at(middle)
-        if not is_within(size):
-            end, outside = middle, size
-        elif np.allclose(size, outside, rtol=0, atol=_SETTLED):
+        if not size.is_within(limits):
+            outside = middle
+            size_outside = size
+        elif np.allclose(size, size_outside, rtol=0, atol=_SETTLED):
             return middle
         else:
-            good = middle
-    return good
+            inside = middle
+    return inside
 
 
-def _centre(size: Callable[[Shifts], Size], interval: Interval) -> Shifts:
-    """Return the start, or if it is too faint, the nearest shift of one parameter that is not."""
-    name, low, high = interval
-    wanted = Size(_LOG_FAINTEST + _LOG_ROOM, math.inf)
-    shifts = [x for step in _SEARCHED.tolist() for x in (step, -step) if low <= x <= high]
-    signals = {}
-    for shift in (0.0, *shifts):
-        signals[shift] = size({name: shift}).log_signal
-        if signals[shift] >= wanted.log_signal:
-            return {name: _furthest(lambda x: size({name: x}), wanted, shift, 0.0)}
-    return {name: max(signals, key=signals.__getitem__)}
+def _centre(size_of: Callable[[Shifts], Size], interval: Interval) -> Shifts:
+    """Return the start, or if it is too faint, the nearest shift of one parameter that is not.
+
+    If every shift that is tried is too faint, return the one with the strongest signal.
+    """
+
+    def size_at(shift: float) -> Size:
+        return size_of({interval.name: shift})
+
+    limits = Size(log_signal=_LOG_FAINTEST + _LOG_ROOM, log_trace=math.inf)
+    shifts = [0.0]
+    for distance in _TRIED_DISTANCES.tolist():
+        shifts += [x for x in (distance, -distance) if interval.lower <= x <= interval.upper]
+    log_signals = {}
+    for shift in shifts:
+        log_signals[shift] = size_at(shift).log_signal
+        if log_signals[shift] >= limits.log_signal:
+            return {interval.name: _furthest(size_at, limits, start=shift, end=0.0)}
+    strongest = max(log_signals, key=log_signals.__getitem__)
+    return {interval.name: strongest}
 
 
 @functools.lru_cache(maxsize=16)  # scikit-learn asks for the same bounds many times over
@@ -111,23 +133,25 @@ def narrowed(
     scikit-learn's alphabetical order is `weight_var`, also moves a start that is too faint.
     """
     has_odd_part = any(term.parity == space.ODD for term in kernel._space())
-    size = functools.partial(_size, kernel, is_normalized, has_odd_part)
-    centre = _centre(size, intervals[-1])
-    central = size(centre)
-    faintest = min(_LOG_FAINTEST, central.log_signal - _LOG_ROOM)
-    largest = max(_LOG_LARGEST, central.log_trace + _LOG_ROOM)
+    size_of = functools.partial(_size, kernel, is_normalized, has_odd_part)
+    centre = _centre(size_of, intervals[-1])
+    central = size_of(centre)
+    log_faintest = min(_LOG_FAINTEST, central.log_signal - _LOG_ROOM)
+    log_largest = max(_LOG_LARGEST, central.log_trace + _LOG_ROOM)
 
-    def size_at(name: str, corners: list[Shifts], shift: float) -> Size:
-        weakest = min(size(corner | {name: shift}).log_signal for corner in corners)
-        return Size(weakest, size(centre | {name: shift}).log_trace)
+    def size_along(name: str, corners: list[Shifts], shift: float) -> Size:
+        """Return the weakest signal of the box so far, and K(1) by this parameter alone."""
+        weakest = min(size_of(corner | {name: shift}).log_signal for corner in corners)
+        return Size(weakest, size_of(centre | {name: shift}).log_trace)
 
     box = []
     corners = [centre]
-    for place, (name, low, high) in enumerate(intervals, 1):
-        least = np.interp(place, [0, len(intervals)], [central.log_signal, faintest])
-        along = functools.partial(size_at, name, corners)
-        middle = centre.get(name, 0.0)
-        ends = [_furthest(along, Size(float(least), largest), middle, end) for end in (low, high)]
+    for shares, (name, lower, upper) in enumerate(intervals, 1):
+        log_least = np.interp(shares, [0, len(intervals)], [central.log_signal, log_faintest])
+        limits = Size(float(log_least), log_largest)
+        size_at = functools.partial(size_along, name, corners)
+        start = centre.get(name, 0.0)
+        ends = [_furthest(size_at, limits, start, end) for end in (lower, upper)]
         box.append(Interval(name, *ends))
         corners = [corner | {name: end} for corner in corners for end in ends]
     return tuple(box)
