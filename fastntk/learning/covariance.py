@@ -1,13 +1,16 @@
 """The covariance between trained networks' predictions, in little more memory than it takes itself.
 
-Let W = Θ̃⁻¹ (I − e^(−Θ̃t/n)) Θ_XZ be the weights of each new row. For a network that starts with
-the covariance K, the result is
+On n training rows X, with Θ̃ = Θ_XX + ridge·I, let W = Θ̃⁻¹ (I − e^(−Θ̃t/n)) Θ_XZ be the weights of
+each new row of Z. For a network that starts with the covariance K, the result is
 
-    K_ZZ − WᵀH − HᵀW,        H = K_XZ − K_XX W/2.
+    K_ZZ − WᵀH − HᵀW,        H = K_XZ − K_XX W/2
 
-For K = Θ, with noise of the ridge's variance in the labels, it is Θ_ZZ − Θ_ZX W at twice the time.
+(Lee et al., Wide neural networks of any depth evolve as linear models under gradient descent,
+2019). For K = Θ, with noise of the ridge's variance in the labels, it is Θ_ZZ − Θ_ZX W at twice the
+time.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -16,61 +19,90 @@ from fastntk._arguments import checks
 from fastntk._runtime import threads
 from fastntk._runtime.types import Floats
 from fastntk.kernels.gram_kernel import GramKernel
-from fastntk.learning.solvers import Direct
+from fastntk.learning.solvers import Solver
+from fastntk.learning.solvers.interface import WeightMap
 
 _BAND = 1 << 20  # entries of a working array
 _WORKING_ARRAYS = 10  # that a solver holds at once, at most
 _LEAST_WIDTH = 64  # of a band; narrower products wait for memory
 
 
+def matrices(solver: Solver, prior: GramKernel | None, new_rows: Any, times: Floats) -> Floats:
+    """Return the covariance at each time. Without a `prior`, K is the solver's own kernel."""
+    weight_map = solver.weight_map()
+    kernel = solver.operator.kernel
+    rows = solver.operator.rows
+    count = rows.shape[0]
+    new_count = new_rows.shape[0]
+    shape = len(times), new_count, new_count
+    if 0 in shape:
+        return np.empty(shape)
+    if prior is None:
+        with np.errstate(over="ignore"):
+            times = 2 * times
+
+    # The solver's factor takes memory too, so the check is repeated once that is made.
+    _check_memory(count, new_count, len(times), has_prior=prior is not None)
+    weight_map(np.zeros((count, 1)), times[0])
+    _check_memory(count, new_count, len(times), has_prior=prior is not None)
+
+    covariances = np.empty(shape)
+    (kernel if prior is None else prior).gram(new_rows, out=covariances[0])
+    covariances[1:] = covariances[0]
+    theta_XZ = kernel.gram(rows, new_rows)
+    by_time = zip(covariances, _weights_by_time(weight_map, theta_XZ, times), strict=True)
+    if prior is None:
+        for covariance, W in by_time:
+            _subtract(covariance, [(W, theta_XZ)])
+        return covariances
+
+    K_XZ = prior.gram(rows, new_rows)
+    K_XX = prior.gram(rows)
+    H = np.empty_like(theta_XZ)
+    for covariance, W in by_time:
+        np.matmul(K_XX, W, out=H)
+        H *= -0.5
+        H += K_XZ
+        _subtract(covariance, [(W, H), (H, W)])
+    return covariances
+
+
+def _check_memory(count: int, new_count: int, time_count: int, has_prior: bool) -> None:
+    entries = time_count * new_count**2  # the result
+    entries += 2 * count * new_count  # Θ_XZ and W
+    if has_prior:
+        entries += 2 * count * new_count + count**2  # K_XZ, H and K_XX
+    longer = max(count, new_count)
+    entries += _WORKING_ARRAYS * min(max(_BAND, _LEAST_WIDTH * longer), new_count * longer)
+    checks.memory(8 * entries, "the covariance", "use fewer rows of Z, or fewer times")
+
+
 def _bands(count: int, length: int) -> list[slice]:
+    """Cut `count` vectors of one length into bands that fit a working array."""
     return threads.spans(0, count, max(_BAND // max(length, 1), _LEAST_WIDTH))
 
 
-def _subtract(matrix: Floats, pairs: list[tuple[Floats, Floats]]) -> None:
-    """Take Σ aᵀb from a covariance, keeping it symmetric and its variances at 0 or more."""
-    for band in _bands(len(matrix), len(matrix)):
-        lower = matrix[band, : band.stop]
-        for a, b in pairs:
-            lower -= a[:, band].T @ b[:, : band.stop]
-        square = np.tril(matrix[band, band], -1)
-        matrix[band, band] = square + square.T + np.diag(np.maximum(matrix.diagonal()[band], 0))
-        matrix[: band.start, band] = matrix[band, : band.start].T
+def _weights_by_time(weight_map: WeightMap, theta_XZ: Floats, times: Floats) -> Iterator[Floats]:
+    """Yield W for each time, always in the same memory."""
+    count, new_count = theta_XZ.shape
+    W = np.empty_like(theta_XZ)
+    for time in times:
+        for band in _bands(new_count, count):
+            W[:, band] = weight_map(theta_XZ[:, band], time)
+        yield W
 
 
-def of(
-    solver: Direct, kernel: GramKernel, prior: GramKernel | None, rows: Any, new: Any, times: Floats
-) -> Floats:
-    """Return a matrix for each time."""
-    count, size = rows.shape[0], new.shape[0]
-    entries = len(times) * size**2 + 2 * count * size
-    if prior is not None:
-        entries += 2 * count * size + count**2
-    longer = max(count, size)
-    entries += _WORKING_ARRAYS * min(max(_BAND, _LEAST_WIDTH * longer), size * longer)
-    if not (len(times) and size):
-        return np.empty((len(times), size, size))
-    with np.errstate(over="ignore"):
-        solved_at = 2 * times if prior is None else times
-    remedy = "use fewer rows of Z, or fewer times"
-    checks.memory(8 * entries, "the covariance", remedy)
-    solver.solve(np.zeros((count, 1)), solved_at[:1])  # whose factor takes memory too
-    checks.memory(8 * entries, "the covariance", remedy)
-    matrices = np.empty((len(times), size, size))
-    (kernel if prior is None else prior).gram(new, out=matrices[0])
-    matrices[1:] = matrices[0]
-    across = kernel.gram(rows, new)
-    weights = np.empty_like(across)
-    if prior is not None:
-        between, within, half = prior.gram(rows, new), prior.gram(rows), np.empty_like(across)
-    for matrix, time in zip(matrices, solved_at, strict=True):
-        for band in _bands(size, count):
-            weights[:, band] = solver.solve(across[:, band], np.array([time]))[0]
-        if prior is None:
-            _subtract(matrix, [(weights, across)])
-        else:
-            np.matmul(within, weights, out=half)
-            half *= -0.5
-            half += between
-            _subtract(matrix, [(weights, half), (half, weights)])
-    return matrices
+def _subtract(covariance: Floats, factors: list[tuple[Floats, Floats]]) -> None:
+    """Take Σ AᵀB over the pairs (A, B) from a covariance, in place.
+
+    Only the lower triangle is computed, and then mirrored, so that the result is exactly symmetric.
+    A variance that rounding has made negative becomes 0.
+    """
+    for band in _bands(len(covariance), len(covariance)):
+        lower = covariance[band, : band.stop]
+        for A, B in factors:
+            lower -= A[:, band].T @ B[:, : band.stop]
+        triangle = np.tril(covariance[band, band], -1)
+        variances = np.maximum(covariance.diagonal()[band], 0)
+        covariance[band, band] = triangle + triangle.T + np.diag(variances)
+        covariance[: band.start, band] = covariance[band, : band.start].T

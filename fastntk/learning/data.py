@@ -1,4 +1,12 @@
-"""`data_curve`, and what it returns."""
+"""`data_curve`, and the `DataCurve` that it returns.
+
+The shuffled rows are cut into blocks of n + 1, and each row is left out of its block. That measures
+the error at n samples exactly, at the cost of one factorisation for each block. Sizes past the rows
+at hand are left to `extrapolation`.
+
+Each block also fits *probes*: further columns of labels that are nothing but noise. They show how
+much noise a fit passes on, and how far the rows' residuals depend on each other.
+"""
 
 import functools
 import math
@@ -14,16 +22,16 @@ from fastntk._runtime.progress import track
 from fastntk._runtime.types import Floats, Integers
 from fastntk.gram.operator import GramOperator
 from fastntk.kernels.gram_kernel import GramKernel, check_gram_kernel
-from fastntk.learning import inputs
+from fastntk.learning import inputs, shapes
 from fastntk.learning.extrapolation import Estimate, Measurement, extrapolate
 from fastntk.learning.solvers import Direct
 
 _FURTHEST = 4  # times the rows at hand; the extrapolation is checked up to there
-_FEWEST = 8  # rows, from which slopes are taken
-_MOST_BLOCKS = 1000
+_FEWEST_ROWS = 8  # from which slopes are taken
+_MOST_BLOCKS = 1000  # for one size; further rows would only cost time
 _PROBES = 64  # columns of noise; they give the scatter of a mean to a tenth
 _ROWS_FOR_A_SLOPE = 600  # fewer rows are shuffled again, until about so many have been left out
-_MOST_SHUFFLES = 8  # past that, the choice of the rows counts for more than their order
+_MOST_SHUFFLES = 8  # past that, the choice of the rows counts for more than their arrangement
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +44,7 @@ class DataCurve:
         The sizes of the training set.
     error, stderr
         The mean squared error on a new row, over the outputs, and its standard error. Errors
-        scatter further up than down, and `stderr` is that of the upper side.
+        scatter further up than down, and `stderr` describes the upper side.
     extrapolated
         Whether it is not measured, as there are not `samples` + 1 rows.
     """
@@ -48,7 +56,7 @@ class DataCurve:
 
 
 class _LeaveOneOut:
-    """Errors on the user's labels, beside those on probes: labels that are nothing but noise."""
+    """The errors on one shuffled set of rows, with their labels and their probes."""
 
     def __init__(
         self, kernel: GramKernel, rows: Any, labels: Floats, seed: int, largest: int
@@ -59,50 +67,84 @@ class _LeaveOneOut:
         count = len(used)
         self._kernel = kernel
         self._rows = rows[used]
-        self._outputs = labels.shape[1]
-        self._columns = np.hstack([labels[used], random.standard_normal((count, _PROBES))])
-        shuffles = min(_ROWS_FOR_A_SLOPE // count, _MOST_SHUFFLES)
-        self._orders = [np.arange(count), *(random.permutation(count) for _ in range(shuffles - 1))]
-
-    def _residuals(self, order: Integers, n: int, ridge: float) -> Floats:
-        """Leave each row out of a block of n + 1. The last block overlaps, so that all count."""
-        count = min(len(order), _MOST_BLOCKS * (n + 1))
-        residuals = np.empty((count, self._columns.shape[1]))
-        for start in range(0, count, n + 1):
-            first = min(start, count - n - 1)
-            block = order[first : first + n + 1]
-            solver = Direct(GramOperator(self._kernel, self._rows[block]), ridge)
-            left_out = solver.left_out(self._columns[block], probes=_PROBES)
-            residuals[block[start - first :]] = left_out[start - first :]
-        return residuals
+        self._labels = labels[used]
+        self._probes = random.standard_normal((count, _PROBES))
+        further_shuffles = min(_ROWS_FOR_A_SLOPE // count, _MOST_SHUFFLES) - 1
+        self._shuffles = [np.arange(count)]
+        self._shuffles += [random.permutation(count) for _ in range(further_shuffles)]
 
     def measure(self, n: int, ridge: float, reshuffle: bool = False) -> Measurement:
-        """Return the error at n samples; to `reshuffle` few rows steadies a slope."""
-        orders = self._orders if reshuffle and n + 1 < len(self._columns) else self._orders[:1]
+        """Return the error at n samples. To `reshuffle` a few rows makes a slope steadier."""
+        has_several_blocks = n + 1 < len(self._labels)
+        shuffles = self._shuffles if reshuffle and has_several_blocks else self._shuffles[:1]
         with allowance.for_blas():
-            residuals = np.array([self._residuals(order, n, ridge) for order in orders])
+            residuals = np.array([self._residuals(shuffle, n, ridge) for shuffle in shuffles])
+        outputs = self._labels.shape[1]
         squares = np.mean(residuals**2, axis=0)
-        probes = self._columns[: len(squares), self._outputs :]
-        noise_gain = np.mean((probes - residuals[..., self._outputs :]) ** 2) / np.mean(probes**2)
-        by_row = squares[:, : self._outputs].mean(axis=1)
-        estimate = _mean(by_row, squares[:, self._outputs :])
+        estimate = _mean_with_scatter(squares[:, :outputs].mean(axis=1), squares[:, outputs:])
+
+        probes = self._probes[: len(squares)]
+        predicted_probes = probes - residuals[..., outputs:]
+        noise_gain = np.mean(predicted_probes**2) / np.mean(probes**2)
         return Measurement(n, estimate, float(noise_gain))
 
+    def _residuals(self, shuffle: Integers, n: int, ridge: float) -> Floats:
+        """Return each row's residuals when it is left out of a block of n + 1, labels first."""
+        size = n + 1
+        count = min(len(shuffle), _MOST_BLOCKS * size)
+        residuals = np.empty((count, self._labels.shape[1] + _PROBES))
+        for start in range(0, count, size):
+            overlap = max(start + size - count, 0)  # the last block is filled from the one before
+            block = shuffle[start - overlap : start - overlap + size]
+            operator = GramOperator(self._kernel, self._rows[block])
+            solver = Direct(operator, ridge, self._labels[block])
+            residuals[block[overlap:]] = solver.left_out_residuals(self._probes[block])[overlap:]
+        return residuals
 
-def _mean(squares: Floats, of_probes: Floats) -> Estimate:
+
+def _mean_with_scatter(squares: Floats, probe_squares: Floats) -> Estimate:
     """Return the mean of the rows' squared residuals, with its scatter.
 
     Rows predict each other, so their residuals are not independent. The probes show by how much
-    that widens the scatter of a mean: the design effect.
+    that widens the variance of a mean: the design effect (Kish, Survey Sampling, 1965).
     """
     mean = float(squares.mean())
     if not mean:
-        return Estimate(0.0, 0.0)
+        return Estimate(error=0.0, log_deviation=0.0)
     count = len(squares)
-    if_independent = of_probes.var(axis=0, ddof=1).mean() / count
-    observed = of_probes.mean(axis=0).var(ddof=1)
-    design_effect = min(max(observed / if_independent, 1), count) if if_independent else 1
-    return Estimate(mean, math.sqrt((squares / mean).var(ddof=1) * design_effect / count))
+    variance_if_independent = probe_squares.var(axis=0, ddof=1).mean() / count
+    observed_variance = probe_squares.mean(axis=0).var(ddof=1)
+    design_effect = 1
+    if variance_if_independent:
+        design_effect = min(max(observed_variance / variance_if_independent, 1), count)
+    relative_variance = (squares / mean).var(ddof=1) * design_effect / count
+    return Estimate(error=mean, log_deviation=math.sqrt(relative_variance))
+
+
+def _checked_sizes(samples: ArrayLike, count: int) -> Integers:
+    """Return the sizes of the training set, if `count` rows can tell of them."""
+    checks.whole("the number of rows of X", count, 2, limits.SAMPLES)
+    sizes = checks.wholes("samples", samples, limits.SAMPLES).astype(np.int64)
+    most = _FURTHEST * count if count >= _FEWEST_ROWS else count - 1
+    for size in sizes.ravel().tolist():
+        checks.whole("samples", size, 1, most, past=f"; X has only {count:,} rows")
+    return sizes
+
+
+def _estimates(
+    kernel: GramKernel, rows: Any, labels: Floats, sizes: list[int], ridge: float, seed: int
+) -> list[Estimate]:
+    """Return the error at each size, measured where there are enough rows."""
+    count = len(labels)
+    leave_one_out = _LeaveOneOut(kernel, rows, labels, seed, largest=max(sizes, default=1))
+    measure_for_slope = functools.cache(functools.partial(leave_one_out.measure, reshuffle=True))
+    by_size = {}
+    for n in track(sorted(set(sizes)), "sizes"):
+        if n < count:
+            by_size[n] = leave_one_out.measure(n, ridge).estimate
+        else:
+            by_size[n] = extrapolate(measure_for_slope, count, n, ridge)
+    return [by_size[n] for n in sizes]
 
 
 def data_curve(
@@ -121,7 +163,7 @@ def data_curve(
         Sizes of the training set, from 1 to four times the rows; with fewer than 8 rows, to one
         less than their number.
     seed : int
-        That of the shuffle.
+        The seed of the shuffle.
 
     Examples
     --------
@@ -136,32 +178,23 @@ def data_curve(
     rows = inputs.points("X", X)
     count = rows.shape[0]
     labels = inputs.labels(y, count, X).reshape(count, -1)
-    checks.whole("the number of rows of X", count, 2, limits.SAMPLES)
-    sizes = checks.wholes("samples", samples, limits.SAMPLES).astype(np.int64)
-    wanted = sizes.ravel().tolist()
-    most = _FURTHEST * count if count >= _FEWEST else count - 1
-    for size in wanted:
-        checks.whole("samples", size, 1, most, past=f"; X has only {count:,} rows")
+    sizes = _checked_sizes(samples, count)
     GramOperator(kernel, rows).check_rows()  # which names a bad row before they are shuffled
 
-    exponent = math.frexp(abs(labels).max())[1]  # labels near 1 keep all squares in range
-    trials = _LeaveOneOut(kernel, rows, np.ldexp(labels, -exponent), seed, max(wanted, default=1))
-    steadied = functools.cache(functools.partial(trials.measure, reshuffle=True))
-    estimates = {
-        n: trials.measure(n, ridge).estimate
-        if n < count
-        else extrapolate(steadied, count, n, ridge)
-        for n in track(sorted(set(wanted)), "sizes")
-    }
-    means = np.reshape([estimates[n].error for n in wanted], sizes.shape)
-    log_deviations = np.reshape([estimates[n].log_deviation for n in wanted], sizes.shape)
+    _, exponent = math.frexp(abs(labels).max())
+    scaled_labels = np.ldexp(labels, -exponent)  # near 1, which keeps all squares in range
+    estimates = _estimates(kernel, rows, scaled_labels, sizes.ravel().tolist(), ridge, seed)
+    scaled_errors = np.array([estimate.error for estimate in estimates])
+    log_deviations = np.array([estimate.log_deviation for estimate in estimates])
     with np.errstate(over="ignore", under="ignore"):
-        error = np.ldexp(means, 2 * exponent)
-        stderr = np.ldexp(means * np.expm1(2 * log_deviations) / 2, 2 * exponent)
+        error = np.ldexp(scaled_errors, 2 * exponent)
+        # Two `stderr` reach as far up as two deviations of the logarithm do.
+        stderr = np.ldexp(scaled_errors * np.expm1(2 * log_deviations) / 2, 2 * exponent)
     if np.isinf(np.maximum(error, stderr)).any():
         raise ValueError("the error overflows float64; use a larger ridge, or smaller labels")
-
-    def shaped(values: Any) -> Any:
-        return values if sizes.ndim else values.item()
-
-    return DataCurve(shaped(sizes), shaped(error), shaped(stderr), shaped(sizes >= count))
+    return DataCurve(
+        samples=shapes.like(sizes, sizes),
+        error=shapes.like(sizes, error),
+        stderr=shapes.like(sizes, stderr),
+        extrapolated=shapes.like(sizes, sizes >= count),
+    )

@@ -10,35 +10,52 @@ from fastntk.gram import labels as column_labels
 from fastntk.gram import lazy
 from fastntk.gram.data import checked_copy, is_sparse
 
-_LARGEST = 1e150  # label, whose square must fit
+_LARGEST_LABEL = 1e150  # whose square must fit float64
 
 
-def points(name: str, given: Any) -> Any:
-    """Return rows in memory, as a finite float64 matrix that is dense or CSR."""
-    column_labels.check_rows(name, given)
-    matrix = checked_copy(name, given.compute() if lazy.is_lazy(given) else given)
-    bad = np.flatnonzero(~np.isfinite(matrix.data if is_sparse(matrix) else matrix))
-    if len(bad):
-        row = (
-            matrix.indptr.searchsorted(bad[0], "right") - 1
-            if is_sparse(matrix)
-            else bad[0] // matrix.shape[1]
-        )
-        raise ValueError(f"{name} must be finite, but row {row} is not")
+def _in_memory(data: Any) -> Any:
+    return data.compute() if lazy.is_lazy(data) else data
+
+
+def _first_bad_row(matrix: Any) -> int | None:
+    """Return the first row of a dense or CSR matrix that is not finite, if there is one."""
+    stored = matrix.data if is_sparse(matrix) else matrix
+    bad_entries = np.flatnonzero(~np.isfinite(stored))
+    if not len(bad_entries):
+        return None
+    if is_sparse(matrix):
+        return int(matrix.indptr.searchsorted(bad_entries[0], "right") - 1)
+    return int(bad_entries[0] // matrix.shape[1])
+
+
+def points(name: str, data: Any) -> Any:
+    """Return a copy of some rows in memory, as a finite float64 matrix that is dense or CSR."""
+    column_labels.check_rows(name, data)
+    matrix = checked_copy(name, _in_memory(data))
+    bad_row = _first_bad_row(matrix)
+    if bad_row is not None:
+        raise ValueError(f"{name} must be finite, but row {bad_row} is not")
     return matrix
 
 
 def labels(y: Any, count: int, X: Any = None) -> Floats:
-    """Return a vector, or a matrix with a column for each output. X may be its `header`."""
+    """Return the labels of `count` rows, as a vector or with a column for each output.
+
+    X, or its `header`, serves to check the names of an xarray's dimensions.
+    """
     column_labels.check_outputs(X, y)
-    y = y.compute() if lazy.is_lazy(y) else y
-    values = checked_copy("y", y) if hasattr(y, "columns") else y.toarray() if is_sparse(y) else y
-    found: Floats = checks.numeric("y", values, booleans=True).astype(np.float64)
-    if found.ndim not in (1, 2) or len(found) != count or not found.size:
+    y = _in_memory(y)
+    if hasattr(y, "columns"):
+        y = checked_copy("y", y)
+    elif is_sparse(y):
+        y = y.toarray()
+    values: Floats = checks.numeric("y", y, booleans=True).astype(np.float64)
+    if values.ndim not in (1, 2) or len(values) != count or not values.size:
         raise ValueError(
             f"y must have a label or a row of labels for each of the {count} rows of X, of which "
-            f"there must be some, not the shape {found.shape}"
+            f"there must be some, not the shape {values.shape}"
         )
-    if not (fits := (abs(found) <= _LARGEST).reshape(count, -1).all(axis=1)).all():
-        raise ValueError(f"y must be finite and below 1e150, but row {fits.argmin()} is not")
-    return found
+    is_in_range = (abs(values) <= _LARGEST_LABEL).reshape(count, -1).all(axis=1)
+    if not is_in_range.all():
+        raise ValueError(f"y must be finite and below 1e150, but row {is_in_range.argmin()} is not")
+    return values

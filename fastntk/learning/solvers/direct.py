@@ -1,15 +1,18 @@
-"""Training on rows whose Gram matrix Θ can be factorised in memory.
+"""The solver for a Gram matrix Θ that can be factorised in memory.
 
-With Θ̃ = Θ + ridge·I on n rows, training for a time t gives labels y the weights
+It counts time as the *duration* τ = t/n, so that α = Θ̃⁻¹ (I − e^(−Θ̃τ)) y with Θ̃ = Θ + ridge·I.
+Each duration takes one of three ways:
 
-    Θ̃⁻¹ (I − e^(−Θ̃t/n)) y.
+- τ = ∞ is a `RidgeRegression`, by Cholesky's factor.
+- Finite durations go by `Eigenvectors`, which serve all of them at once, and τ = ∞ too if it is
+  asked for along with them.
+- Where the eigenvectors lack the digits or the memory, the series of `resolvent` stands in.
 
-At t = ∞ that is `RidgeRegression`. Finite times go by `eigenvectors`, which serve all of them at
-once. Where those lack the digits or the memory, `resolvent` stands in.
+See "Solvers" in docs/methods.md.
 """
 
+import enum
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -17,120 +20,181 @@ from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Flags, Floats
 from fastntk.gram.operator import GramOperator
 from fastntk.learning.solvers import conditioning, eigenvectors, resolvent
-from fastntk.learning.solvers.conditioning import WORST
 from fastntk.learning.solvers.eigenvectors import Eigenvectors
+from fastntk.learning.solvers.interface import Solver, WeightMap
 from fastntk.learning.solvers.reduction import Reductions
 from fastntk.learning.solvers.ridge import RidgeRegression
 
-_INSTANT = 1e-290  # t/n; so short a time leaves the weights at zero
+_INSTANT = 1e-290  # a duration so short that it leaves the weights at zero
 _AMPLE = 100  # times the ridge that rows of the typical size would need
 
-_Finish = Callable[[RidgeRegression, Floats], Floats]  # one of its methods
+
+class _Wanted(enum.Enum):
+    """The results that training can give."""
+
+    ALPHA = enum.auto()  # α itself
+    WEIGHTS = enum.auto()  # any weights that predict as α does
+    FITTED = enum.auto()  # Θα
 
 
-class Direct:
-    """Each factorisation is made when it is first needed. Call this under `allowance.for_blas`."""
+def _result(regression: RidgeRegression, labels: Floats, wanted: _Wanted) -> Floats:
+    if wanted is _Wanted.FITTED:
+        return regression.fitted(labels)
+    if wanted is _Wanted.WEIGHTS:
+        return regression.weights(labels)
+    return regression.solve(labels)
 
-    def __init__(self, operator: GramOperator, ridge: float) -> None:
-        self._operator = operator
-        self._ridge = ridge
+
+class Direct(Solver):
+    """A solver that makes each factorisation when it is first needed, and then keeps it."""
+
+    def __init__(self, operator: GramOperator, ridge: float, labels: Floats) -> None:
+        super().__init__(operator, ridge, labels)
         self._reductions = Reductions(operator)
-        self._shifted: RidgeRegression | None = None  # the last that a finite time needed
+        self._shifted: RidgeRegression | None = None  # the last one that `resolvent` needed
 
-    def _solvable(self, ridge: float) -> RidgeRegression | None:
-        is_safe = conditioning.is_safe(self._operator, ridge)
+    def weights(self, times: Floats) -> Floats:
+        if np.isinf(times).all():
+            return np.tile(self._final_weights, (len(times), 1, 1))
+        return self._trained(self.labels, times, _Wanted.WEIGHTS)
+
+    def fitted(self, times: Floats) -> Floats:
+        return self._trained(self.labels, times, _Wanted.FITTED)
+
+    def left_out_residuals(self, probes: Floats | None = None) -> Floats:
+        """Return each row's residual under the fit to all the other rows, at t = ∞.
+
+        `probes` are further columns of labels, whose residuals follow. They are the caller's own
+        noise, so unlike the user's labels they give no reason for a refusal.
+        """
+        regression = self._converged_for(self.labels)
+        columns = self.labels if probes is None else np.hstack([self.labels, probes])
+        return regression.left_out_residuals(columns)
+
+    def weight_map(self) -> WeightMap:
+        def alpha(labels: Floats, time: float) -> Floats:
+            return np.asarray(self._trained(labels, np.array([time]), _Wanted.ALPHA)[0])
+
+        return alpha
+
+    @cached
+    def _final_weights(self) -> Floats:
+        return self._converged_for(self.labels).weights(self.labels)
+
+    def _trained(self, labels: Floats, times: Floats, wanted: _Wanted) -> Floats:
+        """Return the wanted result with a leading axis for the times, each by its own way."""
+        durations = times / len(labels)
+        results = np.zeros((len(times), *labels.shape))
+        is_done = self._by_eigenvectors(labels, durations, wanted, results)
+        is_pending = ~is_done & (durations > _INSTANT)
+
+        is_endless = is_pending & (durations == math.inf)
+        if is_endless.any():
+            results[is_endless] = _result(self._converged_for(labels), labels, wanted)
+
+        self._by_resolvent(labels, durations, is_pending & ~is_endless, wanted, results)
+        return results
+
+    def _by_eigenvectors(
+        self, labels: Floats, durations: Floats, wanted: _Wanted, out: Floats
+    ) -> Flags:
+        """Write the results at the durations for which eigenvectors will do, and mark those."""
+        if (durations == math.inf).all() or self._eigenvectors is None:
+            return np.zeros(len(durations), bool)
+        basis = self._eigenvectors
+        train = basis.fitted if wanted is _Wanted.FITTED else basis.weights
+
+        is_harmless = basis.are_harmless(durations)
+        if is_harmless.any():
+            out[is_harmless] = train(labels, durations[is_harmless], nullity=0)
+        if is_harmless.all():
+            return is_harmless
+
+        # Longer durations would magnify the rounding of the eigenvalues that are really 0.
+        reduction = self._reductions.quickest()
+        if reduction.conflict(labels):
+            return is_harmless
+        nullity = len(labels) - len(reduction.kept)
+        is_accurate = ~is_harmless & basis.are_accurate(durations, nullity)
+        if is_accurate.any():
+            out[is_accurate] = train(labels, durations[is_accurate], nullity)
+        return is_harmless | is_accurate
+
+    def _by_resolvent(
+        self, labels: Floats, durations: Floats, is_chosen: Flags, wanted: _Wanted, out: Floats
+    ) -> None:
+        """Write the results at the chosen durations. Those with one shift share their factor."""
+        chosen = np.flatnonzero(is_chosen)
+        shifts = resolvent.shifts(durations[chosen])
+        for shift in np.unique(shifts).tolist():
+            group = chosen[shifts == shift]
+            regression = self._shifted_by(shift, longest=durations[group].max())
+            self._reductions.check_labels(regression.reduction, regression.ridge, labels)
+            stand_ins = resolvent.equivalent_labels(
+                regression.solve, shift, labels, durations[group]
+            )
+            for index, stand_in in zip(group, stand_ins, strict=True):
+                out[index] = _result(regression, stand_in, wanted)
+            del regression  # before the next takes as much memory
+
+    @cached
+    def _eigenvectors(self) -> Eigenvectors | None:
+        if not eigenvectors.are_affordable(len(self.operator)):
+            return None
+        return Eigenvectors(self.operator, self.ridge)
+
+    @cached
+    def _converged(self) -> RidgeRegression:
+        return self._regression(self.ridge)
+
+    def _converged_for(self, labels: Floats) -> RidgeRegression:
+        """Return the regression at t = ∞, unless these labels need a direction that it dropped."""
+        self._reductions.check_labels(self._converged.reduction, self.ridge, labels)
+        return self._converged
+
+    def _shifted_by(self, shift: float, longest: float) -> RidgeRegression:
+        """Return the regression at the ridge + shift, unless rounding shows by the longest τ."""
+        ridge = self.ridge + shift
+        if self._shifted is not None and self._shifted.ridge != ridge:
+            self._shifted = None  # before the next takes as much memory
+        regression = self._shifted or self._regression(ridge)
+        self._shifted = regression
+
+        # The series magnifies the errors as much as a ridge of 1/τ in place of the shift would.
+        effective_ridge = self.ridge + 1 / longest
+        is_safe = conditioning.is_safe(self.operator, effective_ridge)
+        if not is_safe and regression.factor.condition * shift * longest > conditioning.WORST:
+            self._regression(effective_ridge)  # which refuses, if that is too ill-conditioned
+        return regression
+
+    def _regression(self, ridge: float) -> RidgeRegression:
+        """Return the regression at a ridge, or refuse it and name a ridge that would do."""
+        regression = self._first_solvable(ridge)
+        if regression is None:
+            raise self._refusal(ridge)
+        return regression
+
+    def _first_solvable(self, ridge: float) -> RidgeRegression | None:
+        """Return the regression by the first reduction that leaves a tolerable condition."""
+        is_safe = conditioning.is_safe(self.operator, ridge)
         for reduction in self._reductions.worth_trying(ridge):
-            regression = RidgeRegression(self._operator, reduction, ridge)
-            if regression.factor.exists and (is_safe or regression.factor.condition <= WORST):
+            regression = RidgeRegression(self.operator, reduction, ridge)
+            if regression.factor.exists and (
+                is_safe or regression.factor.condition <= conditioning.WORST
+            ):
                 return regression
             del regression  # before the next takes as much memory
         return None
 
-    def _regression(self, ridge: float) -> RidgeRegression:
-        if regression := self._solvable(ridge):
-            return regression
-        diagonal = self._operator.diagonal
-        if conditioning.is_graded(diagonal):  # the ridge that the longest row would need is huge
-            typical = _AMPLE * conditioning.enough_ridge(float(np.median(diagonal)) * len(diagonal))
-            if typical > ridge and self._solvable(0.9 * typical):
-                raise conditioning.refusal(self._operator, ridge=typical)
-        raise conditioning.refusal(self._operator)
+    def _refusal(self, ridge: float) -> ValueError:
+        """Return the error for a ridge that is too small.
 
-    def _checked(self, regression: RidgeRegression, labels: Floats) -> RidgeRegression:
-        self._reductions.check_labels(regression.reduction, regression.ridge, labels)
-        return regression
-
-    @cached
-    def _converged(self) -> RidgeRegression:
-        return self._regression(self._ridge)
-
-    def _with_shift(self, shift: float, longest: float) -> RidgeRegression:
-        """Return the regression for times up to n·longest, unless rounding would show by then."""
-        regression = self._shifted
-        if regression is None or regression.ridge != self._ridge + shift:
-            self._shifted = regression = None
-            self._shifted = regression = self._regression(self._ridge + shift)
-        # The series magnifies the errors as much as a ridge of 1/τ in place of the shift would.
-        least = self._ridge + 1 / longest
-        is_safe = conditioning.is_safe(self._operator, least)
-        if not is_safe and regression.factor.condition * shift * longest > WORST:
-            self._regression(least)
-        return regression
-
-    @cached
-    def _eigenvectors(self) -> Eigenvectors | None:
-        is_affordable = eigenvectors.are_affordable(len(self._operator))
-        return Eigenvectors(self._operator, self._ridge) if is_affordable else None
-
-    def _by_eigenvectors(
-        self, labels: Floats, durations: Floats, fitted: bool, out: Floats
-    ) -> Flags:
-        """Write the results of the durations that they can give, and mark those."""
-        if not (durations < math.inf).any() or (basis := self._eigenvectors) is None:
-            return np.zeros(len(durations), bool)
-        if (done := basis.are_harmless(durations)).any():
-            out[done] = basis.trained(labels, durations[done], 0, fitted)
-        if not done.all() and not (reduction := self._reductions.quickest()).conflict(labels):
-            zeros = len(labels) - len(reduction.kept)
-            if (further := ~done & basis.are_accurate(durations, zeros)).any():
-                out[further] = basis.trained(labels, durations[further], zeros, fitted)
-            done |= further
-        return done
-
-    def _trained(self, labels: Floats, times: Floats, finish: _Finish) -> Floats:
-        fitted = finish is RidgeRegression.fitted
-        durations = times / len(labels)
-        result = np.zeros((len(times), *labels.shape))
-        is_left = ~self._by_eigenvectors(labels, durations, fitted, result) & (durations > _INSTANT)
-        if (is_converged := is_left & (durations == math.inf)).any():
-            result[is_converged] = finish(self._checked(self._converged, labels), labels)
-        finite = np.flatnonzero(is_left & ~is_converged)
-        shifts = resolvent.shifts(durations[finite])
-        for shift in np.unique(shifts).tolist():
-            alike = finite[shifts == shift]
-            regression = self._checked(self._with_shift(shift, durations[alike].max()), labels)
-            others = resolvent.equivalent_labels(regression.solve, shift, labels, durations[alike])
-            for place, other in zip(alike, others, strict=True):
-                result[place] = finish(regression, other)
-            del regression  # before the next takes as much memory
-        return result
-
-    def solve(self, labels: Floats, times: Floats) -> Floats:
-        """Return α for a matrix of labels, with a leading axis for the times."""
-        return self._trained(labels, times, RidgeRegression.solve)
-
-    def weights(self, labels: Floats, times: Floats) -> Floats:
-        """Return some that give the same predictions as α, and may be 0 at dependent rows."""
-        return self._trained(labels, times, RidgeRegression.weights)
-
-    def fitted(self, labels: Floats, times: Floats) -> Floats:
-        """Return Θα, each entry to the rounding of the labels."""
-        return self._trained(labels, times, RidgeRegression.fitted)
-
-    def left_out(self, labels: Floats, probes: int = 0) -> Floats:
-        """Return each row's residual under the fit to all the others, at t = ∞.
-
-        The last `probes` columns are our own noise, which gives no reason for a refusal.
+        One long row makes the surely safe ridge huge, so a ridge for the typical row is tried.
         """
-        own = labels[:, : labels.shape[1] - probes]
-        return self._checked(self._converged, own).left_out(labels)
+        diagonal = self.operator.diagonal
+        if conditioning.is_graded(diagonal):
+            typical_trace = float(np.median(diagonal)) * len(diagonal)
+            typical_ridge = _AMPLE * conditioning.safe_ridge(typical_trace)
+            if typical_ridge > ridge and self._first_solvable(conditioning.MARGIN * typical_ridge):
+                return conditioning.refusal(self.operator, ridge=typical_ridge)
+        return conditioning.refusal(self.operator)

@@ -1,7 +1,15 @@
 """Training for any time by the eigenvectors of Θ, and the times for which they have the digits.
 
-Their errors are a rounding of the largest eigenvalue. Those of Cholesky's factor are a rounding of
-each row's own size, which for rows of very different length can be far less.
+In the duration τ = t/n, the labels' component along an eigenvector with the eigenvalue λ is
+multiplied by the gain
+
+    (1 − e^(−(λ + ridge)τ))/(λ + ridge).
+
+The errors of the eigenvalues are a rounding of the largest one. Those of Cholesky's factor are a
+rounding of each row's own size, which for rows of very different length can be far less.
+
+Some of the least eigenvalues may be known to be 0, as rows depend on others. The methods take their
+number as the `nullity`, and leave their directions out, as no prediction depends on those.
 """
 
 import math
@@ -15,18 +23,18 @@ from fastntk.gram.operator import GramOperator
 from fastntk.learning.solvers.conditioning import HARMLESS, WORST
 
 MOST_ROWS = 10_000  # more take far longer than resolvents, and `dsyevd` overflows at 32,767
-_BYTES = 32  # for each entry: three matrices in `dsyevd`, and one to spare
+_BYTES_PER_ENTRY = 32  # three matrices in `dsyevd`, and one to spare
 _SLACK = 1e3  # the bound of a Gram entry, over the rounding of a float and a few steps
-_TINY = 1e-290  # stands for an eigenvalue of 0
+_TINY = 1e-290  # stands for λ + ridge = 0, at which the gain is τ
 
 
 def are_affordable(count: int) -> bool:
-    return count <= MOST_ROWS and machine.has_room(_BYTES * count**2)
+    """Say whether there is the time and the memory for the eigenvectors of so many rows."""
+    return count <= MOST_ROWS and machine.has_room(_BYTES_PER_ENTRY * count**2)
 
 
 class Eigenvectors:
-    """A `duration` is a time over the number of rows. The least `zeros` eigenvalues are known to
-    be 0, so that no prediction depends on their directions."""
+    """The eigenvalues of a Gram matrix in ascending order, and their eigenvectors."""
 
     def __init__(self, operator: GramOperator, ridge: float) -> None:
         from scipy.linalg import eigh
@@ -37,44 +45,59 @@ class Eigenvectors:
         self._diagonal = operator.diagonal + ridge
         self._ridge = ridge
 
-    def _conditions(self, durations: Floats, zeros: int) -> Floats:
-        """Stopping at a time acts like a further ridge of 1/duration."""
+    def weights(self, labels: Floats, durations: Floats, nullity: int) -> Floats:
+        """Return α, with a leading axis for the durations."""
+        return self._filtered(labels, self._gains(durations, nullity), nullity)
+
+    def fitted(self, labels: Floats, durations: Floats, nullity: int) -> Floats:
+        """Return Θα, with a leading axis for the durations."""
+        gains = self._gains(durations, nullity) * self._values[nullity:, None]
+        return self._filtered(labels, gains, nullity)
+
+    def _gains(self, durations: Floats, nullity: int) -> Floats:
+        """Return the gains, with a row for each eigenvalue and a column for each duration."""
+        rates = np.maximum(self._values[nullity:, None] + self._ridge, _TINY)
+        with np.errstate(over="ignore", under="ignore"):
+            return np.asarray(-np.expm1(-rates * durations) / rates)
+
+    def _filtered(self, labels: Floats, gains: Floats, nullity: int) -> Floats:
+        """Return V·diag(g)·Vᵀ·labels for each column g of `gains`, where V has the eigenvectors."""
+        vectors = self._vectors[:, nullity:]
+        components = vectors.T @ labels
+        scaled = gains[:, :, None] * components[:, None, :]  # by eigenvalue, duration and output
+        return np.moveaxis(np.tensordot(vectors, scaled, 1), 1, 0)
+
+    def are_harmless(self, durations: Floats) -> Flags:
+        """Mark the durations so well conditioned that nothing needs to be known of the matrix."""
+        return self._conditions(durations, nullity=0) <= HARMLESS
+
+    def are_accurate(self, durations: Floats, nullity: int) -> Flags:
+        """Mark the durations at which the results keep the bound that Cholesky's factor gives."""
+        # Rounding mixes the null directions with the next ones, unless those stand clear of 0.
+        if nullity and not self._conditions(np.array([math.inf]), nullity)[0] <= WORST:
+            return np.zeros(len(durations), bool)
+        limit = WORST if self._benefit_of_scaling <= _SLACK else HARMLESS
+        return self._conditions(durations, nullity) <= limit
+
+    def _conditions(self, durations: Floats, nullity: int) -> Floats:
+        """Return the condition number at each τ. Stopping then acts like a further ridge of 1/τ."""
+        least_value = self._values[min(nullity, len(self._values) - 1)]
         with np.errstate(all="ignore"):
-            least = self._values[min(zeros, len(self._values) - 1)] + self._ridge + 1 / durations
+            least = least_value + self._ridge + 1 / durations
             return np.asarray((self._values[-1] + self._ridge) / least)
 
     @cached
-    def _gain_of_scaling(self) -> float:
-        """About how many times a unit diagonal would lower the condition number, at most."""
-        live = self._diagonal > 0
-        inverse_roots = live / np.sqrt(np.where(live, self._diagonal, 1))
+    def _benefit_of_scaling(self) -> float:
+        """About how many times a unit diagonal would lower the condition number, at most.
+
+        Scaling raises the least eigenvalue by at most 1/min Θ̃_ii. The largest one after scaling is
+        at least 1, and at least Rayleigh's quotient of a vector of ones.
+        """
+        is_positive = self._diagonal > 0
+        inverse_roots = is_positive / np.sqrt(np.where(is_positive, self._diagonal, 1))
+        least_diagonal = self._diagonal.min(initial=math.inf, where=is_positive)
+        largest = self._values[-1]
         with np.errstate(all="ignore"):
-            # Rayleigh's quotient of a vector of ones, less what the eigenvalues' rounding may add.
-            certain = np.maximum(self._values - self._values[-1] / WORST, 0)
-            largest = max(certain @ (inverse_roots @ self._vectors) ** 2 / len(live), 1)
-            return float(
-                self._values[-1] / (largest * self._diagonal.min(initial=math.inf, where=live))
-            )
-
-    def are_harmless(self, durations: Floats) -> Flags:
-        """Mark those at which nothing needs to be known of the matrix."""
-        return self._conditions(durations, zeros=0) <= HARMLESS
-
-    def are_accurate(self, durations: Floats, zeros: int) -> Flags:
-        """Mark those at which the results keep the bound that Cholesky's factor would give."""
-        conditions = self._conditions(durations, zeros)
-        # The directions that are left out take some of the labels along, by the gap's rounding.
-        is_parted = not zeros or self._conditions(np.array([math.inf]), zeros)[0] <= WORST
-        limit = WORST if self._gain_of_scaling <= _SLACK else HARMLESS
-        return np.asarray(is_parted & (conditions <= limit))
-
-    def trained(self, labels: Floats, durations: Floats, zeros: int, fitted: bool) -> Floats:
-        """Return α, or Θα if `fitted`, with a leading axis for the durations."""
-        values, vectors = self._values[zeros:, None], self._vectors[:, zeros:]
-        rates = np.maximum(values + self._ridge, _TINY)
-        with np.errstate(over="ignore", under="ignore"):
-            gains = -np.expm1(-rates * durations) / rates
-        if fitted:
-            gains *= values
-        along = gains[:, :, None] * (vectors.T @ labels)[:, None, :]
-        return np.moveaxis(np.tensordot(vectors, along, 1), 1, 0)
+            above_rounding = np.maximum(self._values - largest / WORST, 0)
+            quotient = above_rounding @ (inverse_roots @ self._vectors) ** 2 / len(is_positive)
+            return float(largest / (max(quotient, 1) * least_diagonal))

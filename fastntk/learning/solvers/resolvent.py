@@ -18,8 +18,8 @@ import numpy as np
 from fastntk._runtime.types import Floats
 
 _LEAST_PRODUCT = 8.0  # στ; below it, g is too steep near s = 0
-_OCTAVES = 4  # of τ, that share a shift
-_TERMS = 88  # which hold g to 1e-13 of itself, for every such product
+_OCTAVES = 4  # of τ that share a shift, so that στ runs from 8 to 128
+_TERMS = 88  # of the series, which hold g to 1e-13 of itself for every such στ
 
 
 def shifts(durations: Floats) -> Floats:
@@ -28,8 +28,11 @@ def shifts(durations: Floats) -> Floats:
     return np.exp2(_OCTAVES * steps)
 
 
-def _series(products: Floats) -> Floats:
-    """Return the coefficients of T_k(2s − 1) in g, with a column for each στ."""
+def _chebyshev_series(products: Floats) -> Floats:
+    """Return the coefficients of T_k(2s − 1) in g, with a row for each k and a column for each στ.
+
+    At the Chebyshev points 2s − 1 = cos θ, 1 − s is sin²(θ/2), and (1 − s)/s is tan²(θ/2).
+    """
     from scipy import fft
 
     half_angles = np.pi * (np.arange(_TERMS)[:, None] + 0.5) / (2 * _TERMS)
@@ -42,16 +45,21 @@ def _series(products: Floats) -> Floats:
 def equivalent_labels(
     solve: Callable[[Floats], Floats], shift: float, labels: Floats, durations: Floats
 ) -> Floats:
-    """Return g(s)·labels with a leading axis for each τ, given the regression at the ridge + σ."""
+    """Return g(s)·labels, with a leading axis for each τ.
 
-    def centred(vectors: Floats) -> Floats:
+    `solve` is the regression at the ridge + σ, which divides by λ + σ. The terms follow from
+    T_{k+1}(x) = 2x·T_k(x) − T_{k−1}(x) at x = 2s − 1.
+    """
+
+    def multiplied_by_x(vectors: Floats) -> Floats:
         return 2 * shift * solve(vectors) - vectors
 
-    series = _series(shift * durations)
-    earlier, latest = labels, centred(labels)
-    total: Floats = np.multiply.outer(series[0], earlier) + np.multiply.outer(series[1], latest)
+    series = _chebyshev_series(shift * durations)
+    previous = labels
+    current = multiplied_by_x(labels)
+    totals: Floats = np.multiply.outer(series[0], previous) + np.multiply.outer(series[1], current)
     for coefficients in series[2:]:
-        earlier, latest = latest, 2 * centred(latest) - earlier
-        for each, coefficient in zip(total, coefficients, strict=True):
-            each += coefficient * latest
-    return total
+        previous, current = current, 2 * multiplied_by_x(current) - previous
+        for total, coefficient in zip(totals, coefficients, strict=True):
+            total += coefficient * current
+    return totals
