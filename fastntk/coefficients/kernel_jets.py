@@ -12,7 +12,7 @@ import numpy as np
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.types import Floats, Integers
 from fastntk.coefficients.expansion import Expansion
-from fastntk.series import jets
+from fastntk.series import jets, shift
 from fastntk.series.jets import Jets
 
 _MOST_SAMPLES = 10**5  # of a tail; one with a peak so narrow that it needs more has no jets
@@ -25,7 +25,7 @@ class _Terms(NamedTuple):
     values: Scaled
 
     def jets_at(self, t: Floats, count: int, unit: Scaled) -> Floats:
-        return jets.of_terms(self.orders, (self.values / unit).value(), t, count)
+        return shift.about_many(self.orders, (self.values / unit).value(), t, count)
 
 
 def of_table(table: Scaled, t: Floats, count: int, unit: Scaled) -> Floats:
@@ -39,7 +39,7 @@ def _by_tail(expansion: Expansion, t: Floats, count: int) -> Jets | None:
     """Return the jets from the head, and from the tail at the nodes of a stretched rule."""
     seam = expansion.source.seam
     reach = max(law.reach(count) for law in expansion.laws)
-    last_order = min(jets.GONE / t[-1], reach + 1)
+    last_order = min(shift.GONE / t[-1], reach + 1)
     # The rule has two nodes between any two breakpoints.
     log_step = np.diff(expansion.source.breakpoints()).min(initial=2 * jets.STEP) / 2
     if math.log(last_order + 1) > log_step * _MOST_SAMPLES:

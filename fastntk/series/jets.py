@@ -4,9 +4,10 @@ At u = e^−t, with the gap g = 1 − u, the *jet* of K(u) = Σ a_n uⁿ is its 
 
     S_m = K⁽ᵐ⁾(u)·g^m/m! = Σ_n a_n C(n, m) g^m u^(n−m).
 
-That is the Taylor shift of `shift`, so the S_m are positive and add up to K(1). They show the
-coefficients near n = m/g to their own relative accuracy, however far out that is. "Past the table"
-in docs/methods.md says what they are for. Arrays have a row for each m, and a column for each t.
+That is a Taylor shift, which `shift.about_many` takes for a listed series. The S_m are positive and
+add up to K(1). They show the coefficients near n = m/g to their own relative accuracy, however far
+out that is. "Past the table" in docs/methods.md says what they are for. Arrays have a row for each
+m, and a column for each t.
 """
 
 import math
@@ -17,10 +18,8 @@ import numpy as np
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import jit
 from fastntk._runtime.types import Floats
-from fastntk.series import shift
 
 MOST = 17  # terms of a jet
-GONE = shift.GONE  # n·t, past which a_n has no share in them
 STEP = 0.13  # in log n, of a trapezoid rule that sums the shares of the a_n in those terms to eps
 _ONSET = 56  # the node of a stretched rule at which its nodes begin to move apart
 _ONSET_WIDTH = 10  # the number of nodes over which they begin, so gently that the rule stays exact
@@ -50,11 +49,6 @@ def stretched_rule(last: float, step: float = STEP) -> tuple[Floats, Floats]:
     damping = np.exp((_ONSET - i) / _ONSET_WIDTH)
     stretch = np.exp(step * (i - _ONSET) - damping)
     return i + stretch, 1 + stretch * (step + damping / _ONSET_WIDTH)
-
-
-def of_terms(orders: Floats, terms: Floats, t: Floats, count: int) -> Floats:
-    """Return the jets of Σ terms·u^orders, for orders that ascend."""
-    return shift.about_many(orders, terms, t, count)
 
 
 @jit

@@ -319,7 +319,7 @@ class Dual:
         t = -np.log1p(-np.minimum(gaps, _LARGEST_GAP))  # c = e^−t
         deficits = np.array([-np.expm1(-j * rate) @ squares for rate in t])
         terms = [
-            jets.of_terms(j[part::2], squares[part::2] / self.variance, t, count)
+            shift.about_many(j[part::2], squares[part::2] / self.variance, t, count)
             for part in range(2)
         ]
         return DualJets(deficits, np.array(terms) / gaps)

@@ -44,7 +44,7 @@ def _moment_series(secant: Floats) -> Floats:
     while len(powers) < _TERMS:
         powers.append(np.convolve(powers[-1], sine)[:_TERMS])
     normal_moments = np.array([2 ** (-k / 2) / math.gamma(1 + k / 2) for k in range(_TERMS)])
-    return np.array(powers) * normal_moments[:, None]
+    return np.asarray(np.array(powers) * normal_moments[:, None])
 
 
 _SECANT = _secant_series()
@@ -100,8 +100,8 @@ class _Reach(NamedTuple):
 def _reach(series: Floats) -> _Reach:
     """Hold the last terms of a series against its first odd power, or else its first power."""
     powers = np.flatnonzero(series[1:]) + 1
-    odd_powers = powers[powers % 2 == 1]
-    leading = int(next(iter([*odd_powers, *powers]), 0))
+    candidates = [*powers[powers % 2 == 1], *powers, 0]
+    leading = int(candidates[0])
     last = powers[powers >= max(_TERMS - _LAST_TERMS, leading + 1)]
     radii = (TRUNCATION * abs(series[leading] / series[last])) ** (1 / (last - leading))
     return _Reach(float(radii.min(initial=_LARGEST_RADIUS)), _TERMS - leading)
