@@ -20,7 +20,7 @@ LN2_LOW = 2.3190468138462996e-17  # log 2 less the float LN2
 
 _FRACTION_BITS = 52  # of a float, below its exponent field
 _BIAS = 1023  # the exponent field of 1.0
-_ROUNDER = 1.5 * 2**_FRACTION_BITS  # adding it rounds to a whole number, left in the low bits
+_ROUNDER = 1.5 * 2.0**_FRACTION_BITS  # adding it rounds to a whole number, left in the low bits
 _ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _LOG_UNDERFLOW = -746.0  # e^x rounds to 0 from here down
 _LIFT = 100  # 2^(k + _LIFT) is a normal float even where 2^k is not

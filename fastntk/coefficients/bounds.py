@@ -189,9 +189,10 @@ def _lack_of_table(expansion: Expansion, stop: int) -> _Lack:
     return _Lack(math.log(max(lack, 0) + error) + float(trace.log()), is_visible=lack > error)
 
 
-def _orders_of_each_parity(*halves: int) -> Integers:
+def _orders_of_each_parity(*k: int) -> Integers:
     """Return a row of the orders 2k and a row of the orders 2k + 1, for the given k."""
-    return 2 * np.array(halves) + _PARITIES
+    orders: Integers = 2 * np.array(k) + _PARITIES
+    return orders
 
 
 def _log_rests_by_trend(expansion: Expansion, stop: int, n: Floats) -> Floats:

@@ -109,27 +109,36 @@ def _log_coefficient(
 
 
 @helper
-def _coefficient(p: float, rows: Floats, i: int, log_radii: Floats, n: float, parity: int) -> float:
-    """Return a_n from p(x), on a panel that is not plain."""
-    e = rows[i, EXPONENTS + parity]
-    fall, fall_low = _fall(n, log_radii[parity, _HIGH], log_radii[parity, _LOW])
-    if abs(e) > _OUT_OF_RANGE or fall > _OUT_OF_RANGE:
-        return np.inf if e * LN2 > fall else 0.0
+def _coefficient(
+    p: float, is_logarithmic: bool, e: float, fall_high: float, fall_low: float
+) -> float:
+    """Return a_n = p·2^e·R^−n, or with exp(p) for p."""
+    if abs(e) > _OUT_OF_RANGE or fall_high > _OUT_OF_RANGE:
+        return np.inf if e * LN2 > fall_high else 0.0
 
-    # Write a_n as factor·exp(small − fall)·2^e, and take whole halvings out of the exponential.
-    if rows[i, IS_LOGARITHMIC]:
+    # Write a_n as factor·exp(small − fall_high)·2^e, and take whole halvings out of the exponent.
+    if is_logarithmic:
         factor = 1.0
         small = p - fall_low
     else:
         factor = p
         small = -fall_low
-    halvings = np.rint((fall - small) / LN2)
-    reduced = fma(halvings, LN2, -fall) + (halvings * LN2_LOW + small)
+    halvings = np.rint((fall_high - small) / LN2)
+    reduced = fma(halvings, LN2, -fall_high) + (halvings * LN2_LOW + small)
     return float(shifted(factor * elementary.exp(reduced), e - halvings))
 
 
 @inline
+def _finished(p: float, rows: Floats, i: int, log_radii: Floats, n: float, parity: int) -> float:
+    """Return a_n from p(x), on a panel that is not plain."""
+    is_logarithmic = rows[i, IS_LOGARITHMIC] != 0
+    fall_high, fall_low = _fall(n, log_radii[parity, _HIGH], log_radii[parity, _LOW])
+    return _coefficient(p, is_logarithmic, rows[i, EXPONENTS + parity], fall_high, fall_low)
+
+
+@inline
 def _log_on_panel(rows: Floats, i: int, log_radii: Floats, n: float, parity: int) -> float:
+    """Return log a_n for a real n on panel i."""
     p = _polynomial(rows, i, n, parity)
     is_logarithmic = rows[i, IS_LOGARITHMIC] != 0
     fall_high, fall_low = _fall(n, log_radii[parity, _HIGH], log_radii[parity, _LOW])
@@ -138,13 +147,14 @@ def _log_on_panel(rows: Floats, i: int, log_radii: Floats, n: float, parity: int
 
 @inline
 def _at_whole_order(rows: Floats, i: int, log_radii: Floats, n: float, log: bool) -> float:
+    """Return a_n or its logarithm, for a whole n on panel i."""
     parity = int(n) & 1
     if log:
         return _log_on_panel(rows, i, log_radii, n, parity)
     p = _polynomial(rows, i, n, parity)
     if _is_plain(rows, i, log_radii):
         return p
-    return _coefficient(p, rows, i, log_radii, n, parity)
+    return _finished(p, rows, i, log_radii, n, parity)
 
 
 @inline
@@ -239,7 +249,7 @@ def _fill(rows: Floats, log_radii: Floats, start: int, out: Floats, only_polynom
             out[n - start] = _polynomial(rows, i, float(n), n & 1)
         if not (only_polynomials or _is_plain(rows, i, log_radii)):
             for n in range(first, end):
-                out[n - start] = _coefficient(out[n - start], rows, i, log_radii, float(n), n & 1)
+                out[n - start] = _finished(out[n - start], rows, i, log_radii, float(n), n & 1)
         first = end
 
 

@@ -149,6 +149,9 @@ def completed(
     something is needed only as far as it counts `beside` that.
     """
     units = first.exponent.copy()  # each sum is taken over 2^unit, so its logarithm is small
+    # The terms' logarithms have the noise of the unit that has cancelled in them. Less of it is
+    # allowed for in a sum that is only one part of a value.
+    noise_divisor = 1 if beside is None else 4
 
     def log_sums(chosen: Integers) -> Floats:
         def log_in_units(values: Scaled) -> Floats:
@@ -162,7 +165,7 @@ def completed(
             edges[chosen],
             added=log_in_units(first),
             beside=None if beside is None else log_in_units(beside),
-            cancelled=abs(units[chosen]) / (1 if beside is None else 4),
+            cancelled=abs(units[chosen]) / noise_divisor,
         )
 
     logs = log_sums(np.arange(len(first)))
