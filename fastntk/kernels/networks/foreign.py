@@ -1,4 +1,7 @@
-"""What to say to a keyword of another library, by its `parameters.bare` name."""
+"""What to say to a user who gives `NTK` or `NNGP` a keyword of another library.
+
+The keywords are spelt as `parameters.bare` leaves them: in small letters, with no underscores.
+"""
 
 from types import MappingProxyType
 

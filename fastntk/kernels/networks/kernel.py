@@ -1,4 +1,8 @@
-"""The classes `NTK` and `NNGP`."""
+"""The classes `NTK` and `NNGP`.
+
+They hold and check the parameters, and compute nothing. `stack` turns the parameters into a
+`Network`, and `engines` chooses the code that gives its coefficients and its Gram entries.
+"""
 
 import math
 from dataclasses import KW_ONLY
@@ -22,23 +26,28 @@ from fastntk.kernels.base import Kernel
 from fastntk.kernels.networks import foreign, space, stack
 from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.activations.own import Activation
-from fastntk.kernels.networks.engines.choice import Engine, engine_for, engine_for_rows
+from fastntk.kernels.networks.engines.choice import Engine, Gram, engine_for, engine_for_rows
 from fastntk.kernels.networks.layers.network import Network
+from fastntk.kernels.networks.layers.variation import Variation
 from fastntk.kernels.networks.stack import Named
 from fastntk.kernels.registry import frozen
 
 _VARIANCES = Real(limits.VARIANCE_MIN, limits.VARIANCE_MAX, tuned=(1e-5, 1e5))
 _BIAS_VARIANCES = Real(limits.BIAS_VAR_MIN, limits.VARIANCE_MAX, tuned=(1e-5, 1e5), or_zero=True)
 _EPSILONS = Real(limits.BIAS_VAR_MIN, limits.VARIANCE_MAX, or_zero=True)
-_NORM_EPS = 1e-5
-_HARMLESS = math.log(1e8)  # a magnification that leaves a rounding far below 1e-6
-_STEP = 2.0**-18  # in a parameter's logarithm, for its derivative
+_NORM_EPS = 1e-5  # the default, which is PyTorch's
+_LOG_HARMLESS = math.log(1e8)  # of a magnification that leaves a rounding far below 1e-6
+# Of a central difference, in a parameter's logarithm. Near the cube root of float64's rounding,
+# the error of the formula and that of the rounding are alike.
+_STEP = 2.0**-18
 
 Numbers = float | tuple[float, ...]
 
 
 @frozen
 class _Network(Kernel):
+    """All that the two kernels of a network share. `NTK` describes the parameters."""
+
     depth: Annotated[int, Whole(0, limits.DEPTH)]
     _: KW_ONLY
     activation: Annotated[Named | tuple[Named, ...], Each(stack.ACTIVATIONS)] = "relu"
@@ -54,34 +63,36 @@ class _Network(Kernel):
 
     _overflow_remedy = "a smaller weight_var"
     _foreign_names = foreign.ADVICE
-    _tangent: ClassVar[bool]
-    _activations: ClassVar[tuple[Nonlinearity, ...]]  # of each kernel: for each layer, or for all
+    _tangent: ClassVar[bool]  # whether the kernel is the NTK
+    # This is set on each kernel. It is declared as a ClassVar only so that it is no parameter.
+    _activations: ClassVar[tuple[Nonlinearity, ...]]
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        given = self.__dict__
+        fields = self.__dict__  # through which a frozen kernel can still be written
         for name in stack.LISTED:
-            if type(given[name]) is tuple:
-                given[name] = stack.checked_list(name, given[name], self.depth)
-        given["_activations"] = stack.activations(self.activation, self.slope)
-        given["slope"] = stack.slopes(self._activations, self.slope)
+            if type(fields[name]) is tuple:
+                fields[name] = stack.checked_list(name, fields[name], self.depth)
+        fields["_activations"] = stack.activations(self.activation, self.slope)
+        fields["slope"] = stack.slopes(self._activations, self.slope)
+        self._check_depth()
         self._check_combination()
+        self._check_continuity()
         if self.weight_var is None:
-            given["weight_var"] = self._default_weight
-            if (deepest := self._deepest_with_default()) < self.depth:
-                raise ValueError(
-                    f"depth must be at most {deepest} with the default weight_var, as a variance "
-                    f"of 1 is unstable for {text(self.activation)}, and more layers magnify the "
-                    "default's own rounding past 1e-6 of K(1); give a weight_var yourself"
-                )
+            fields["weight_var"] = self._default_weight
+            self._check_default_weight()
 
-    def _check_combination(self) -> None:
-        deepest, cause = stack.deepest(self._activations), self.activation
+    def _check_depth(self) -> None:
+        deepest = stack.deepest(self._activations)
+        cause = self.activation
         if self.layer_norm and deepest > limits.NORMALISED_DEPTH:
-            deepest, cause = limits.NORMALISED_DEPTH, "layer_norm"
+            deepest = limits.NORMALISED_DEPTH
+            cause = "layer_norm"
         if self.depth > deepest:
             past = f"; that is the limit for {text(cause)}"
             checks.whole("depth", self.depth, 0, deepest, past=past)
+
+    def _check_combination(self) -> None:
         if self.layer_norm and self.residual:
             raise ValueError("layer_norm is not supported together with residual")
         if self.norm_eps != _NORM_EPS and not self.layer_norm:
@@ -92,39 +103,42 @@ class _Network(Kernel):
             raise ValueError(
                 "parameterization='standard' needs width, as one number or one for each layer"
             )
-        for activation in self._activations if self._tangent and self.depth else ():
-            if (place := activation.jump()) is not None:
+
+    def _check_continuity(self) -> None:
+        if not (self._tangent and self.depth):
+            return
+        for activation in self._activations:
+            x = activation.jump()
+            if x is not None:
                 raise ValueError(
-                    f"activation {text(self.activation)} jumps at x = {place:g}, so its "
+                    f"activation {text(self.activation)} jumps at x = {x:g}, so its "
                     "derivative has no mean square and the network has no NTK; its NNGP exists"
                 )
 
+    def _check_default_weight(self) -> None:
+        deepest = self._deepest_with_default()
+        if deepest < self.depth:
+            raise ValueError(
+                f"depth must be at most {deepest} with the default weight_var, as a variance "
+                f"of 1 is unstable for {text(self.activation)}, and more layers magnify the "
+                "default's own rounding past 1e-6 of K(1); give a weight_var yourself"
+            )
+
     @property
     def _default_weight(self) -> Numbers:
-        weight: Numbers = stack.joined([x.variance_preserving_weight for x in self._activations])
-        return weight
-
-    @cached
-    def _network(self) -> Network:
-        return stack.network(self._activations, self._tangent, self.__dict__)
+        weights = [activation.variance_preserving_weight for activation in self._activations]
+        weight_var: Numbers = stack.joined(weights)
+        return weight_var
 
     def _deepest_with_default(self) -> int:
-        instability = max([x.instability for x in self._activations])
-        if self.layer_norm or self.depth * math.log(max(instability, 1)) < _HARMLESS:
+        """Return how many of the layers the default weight_var, which this kernel has, serves."""
+        instability = max([activation.instability for activation in self._activations])
+        log_magnification = self.depth * math.log(max(instability, 1))
+        if self.layer_norm or log_magnification < _LOG_HARMLESS:
             return self.depth
         from fastntk.kernels.networks.layers.variances import deepest_with_default
 
         return deepest_with_default(self._network)
-
-    def _model_arguments(self) -> dict[str, Any]:
-        if own := [x for x in stack.listed(self.activation) if isinstance(x, Activation)]:
-            self._trace()  # which examines the functions, as the reference does not
-        for activation in own:
-            activation._general.function.check_unchanged()
-        arguments = self.parameters()
-        if arguments["weight_var"] == self._default_weight:
-            arguments["weight_var"] = stack.exact_default_weight(self._activations, self.slope)
-        return arguments
 
     def _defaults(self) -> dict[str, Any]:
         defaults = super()._defaults()
@@ -133,70 +147,118 @@ class _Network(Kernel):
             defaults["weight_var"] = self.weight_var
         return defaults
 
+    def _model_arguments(self) -> dict[str, Any]:
+        of_users = [x for x in stack.listed(self.activation) if isinstance(x, Activation)]
+        if of_users:
+            self._trace()  # which examines the functions, as the reference does not
+        for activation in of_users:
+            activation._general.function.check_unchanged()
+        arguments = self.parameters()
+        if arguments["weight_var"] == self._default_weight:
+            arguments["weight_var"] = stack.exact_default_weight(self._activations, self.slope)
+        return arguments
+
+    @cached
+    def _network(self) -> Network:
+        return stack.network(self._activations, self._tangent, self.__dict__)
+
     @cached
     def _engine(self) -> Engine:
+        """The engine for the unit sphere."""
         return engine_for(self._network)
 
     @cached
     def _row_engine(self) -> Engine:
+        """The engine for rows of any length."""
         return engine_for_rows(self._network, self._engine)
 
-    def _expand(self) -> Coefficients:
-        return self._engine.coefficients()
+    @cached
+    def _pairs(self) -> Gram:
+        """What gives the kernel at pairs of rows, and at cosines."""
+        return self._row_engine.gram(0)
 
     @cached
     def _top(self) -> Scaled:
         return self._engine.trace()
 
+    @cached
+    def _functions(self) -> Space:
+        return space.of_network(self._network, self._relative_diagonal)
+
+    def _expand(self) -> Coefficients:
+        return self._engine.coefficients()
+
     def _trace(self) -> Scaled:
         return self._top
-
-    @cached
-    def _plain(self) -> Surface:
-        return self._row_engine.surface()
-
-    def _values(self, u: Floats) -> Floats:
-        self._refuse_overflow()
-        return self._plain.values(u) if len(u) else u
-
-    def _diagonal(self, points: Rows) -> Floats:
-        return self._plain.diagonal(points)
-
-    def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries:
-        if direction:
-            is_plain = direction.entry is None and self.parameterization == "ntk"
-            if not (is_plain and all(map(self._row_engine.has_derivatives, (left, right)))):
-                return self._by_differences(direction).entries(left, right, None)
-        return self._plain.entries(left, right, direction)
 
     def _space(self) -> Space:
         return self._functions
 
-    @cached
-    def _functions(self) -> Space:
-        return space.of(self._network, self._relative_diagonal)
+    def _values(self, u: Floats) -> Floats:
+        self._refuse_overflow()
+        return self._pairs.values(u) if len(u) else u
 
-    def _by_differences(self, direction: Direction) -> Surface:
-        """Return the derivative as a central difference."""
+    def _diagonal(self, points: Rows) -> Floats:
+        return self._pairs.diagonal(points)
+
+    def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries:
+        variation = self._variation(direction)
+        if direction is None or self._engine_differentiates(direction, left, right):
+            return self._pairs.entries(left, right, variation)
+        return self._central_difference(direction).entries(left, right, None)
+
+    def _variation(self, direction: Direction | None) -> Variation | None:
+        """Return a direction in the engines' terms, or refuse one that a network does not have."""
+        if direction is None:
+            return None
+        names = [name for name in Variation._fields if name in self.__dict__]
+        if direction.parameter not in names:
+            raise ValueError(
+                f"{type(self).__name__} has no derivative by {direction.parameter!r}, but only "
+                f"by {', '.join(names)}"
+            )
+        return Variation(**{direction.parameter: 1.0})
+
+    def _engine_differentiates(self, direction: Direction, left: Rows, right: Rows) -> bool:
+        """Say whether the engine has this derivative. It moves all layers alike, at gains of 1."""
+        if direction.entry is not None or self.parameterization != "ntk":
+            return False
+        return self._pairs.has_derivatives(left) and self._pairs.has_derivatives(right)
+
+    def _central_difference(self, direction: Direction) -> Surface:
+        """Return the derivative as (K(e^h·x) − K(e^−h·x))/2h, where x is the number that moves."""
+        above = self._moved(direction, math.exp(_STEP))
+        below = self._moved(direction, math.exp(-_STEP))
+        return surface.weighted([above, below], [0.5 / _STEP, -0.5 / _STEP])
+
+    def _moved(self, direction: Direction, factor: float) -> Surface:
+        """Return the kernel with a parameter, or one entry of its list, multiplied by a factor."""
         name = direction.parameter
-        entry = direction.entry
+        values = np.array(getattr(self, name))
+        if direction.entry is None:
+            values *= factor
+        else:
+            values = values * np.ones(stack.length(name, self.depth))
+            values[direction.entry] *= factor
+        moved = tuple(values.tolist()) if values.ndim else float(values)
+        network = stack.network(self._activations, self._tangent, self.__dict__ | {name: moved})
+        return self._as_surface(engine_for_rows(network, engine_for(network)).gram(0))
 
-        def moved(steps: int) -> Surface:
-            values = np.array(getattr(self, name))
-            if entry is not None:
-                values = values * np.ones(stack.length(name, self.depth))
-            values[... if entry is None else entry] *= math.exp(steps * _STEP)
-            value = tuple(values.tolist()) if values.ndim else float(values)
-            network = stack.network(self._activations, self._tangent, self.__dict__ | {name: value})
-            return engine_for_rows(network, engine_for(network)).surface()
+    def _as_surface(self, gram: Gram) -> Surface:
+        """Return an engine's entries as the algebra takes them, with a `Direction`."""
 
-        return surface.weighted([moved(1), moved(-1)], [0.5 / _STEP, -0.5 / _STEP])
+        def entries(left: Rows, right: Rows, direction: Direction | None) -> Entries:
+            return gram.entries(left, right, self._variation(direction))
+
+        return Surface(gram.values, gram.diagonal, entries)
 
     def _over_trace(self) -> Surface:
-        if not (unit := self._row_engine.unit_near(self._top)):
+        unit = self._row_engine.unit_near(self._top)
+        if not unit:
             return super()._over_trace()
-        top = Scaled(self._top.mantissa, self._top.exponent - 2 * unit)
-        return surface.weighted([self._row_engine.surface(unit)], [1 / float(top.value())])
+        top = Scaled(self._top.mantissa, self._top.exponent - 2 * unit)  # K(1)/4^unit
+        in_unit = self._as_surface(self._row_engine.gram(unit))
+        return surface.weighted([in_unit], [1 / float(top.value())])
 
 
 @frozen
@@ -254,7 +316,8 @@ class NTK(_Network):
 
     beta: Annotated[float, Real(-limits.BETA, limits.BETA, tuned=(1e-5, 1e5))] = 0.0
 
-    word, _tangent = "ntk", True
+    word = "ntk"
+    _tangent = True
     reference = "fastntk.reference.networks:tangent_kernel"
 
     def nngp(self) -> "NNGP":
@@ -265,7 +328,8 @@ class NTK(_Network):
         >>> fastntk.NTK(3, beta=1, bias_var=0.1).nngp()
         NNGP(depth=3, bias_var=0.1)
         """
-        return NNGP(**{name: x for name, x in self.parameters().items() if name != "beta"})
+        shared = {name: value for name, value in self.parameters().items() if name != "beta"}
+        return NNGP(**shared)
 
 
 @frozen
@@ -280,5 +344,6 @@ class NNGP(_Network):
     0.31831
     """
 
-    word, _tangent = "nngp", False
+    word = "nngp"
+    _tangent = False
     reference = "fastntk.reference.networks:process_kernel"

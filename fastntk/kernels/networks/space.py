@@ -1,9 +1,12 @@
 """The functions that a network's kernel can fit; `gram.space` says what that is for.
 
-By Mehler's formula E[φφ] = Σ_j h_j(q) h_j(q′) Σ^j, where q is the variance at x. The sum has the
-even j up to the degree of φ's even part, and the odd j up to that of its odd part. Each h_j(q) is
-some function of ‖x‖. It is a constant for the last j of a parity, and a power of q if φ is
-homogeneous. The recursion of `network` then takes these terms through the layers.
+By Mehler's formula (DLMF §18.18), E[φφ] = Σ_j h_j(q) h_j(q′) Σ^j, where q and q′ are the variances
+at x and at y. The sum has the even j up to the degree of φ's even part, and the odd j up to the
+degree of its odd part. Each h_j(q) is some function of ‖x‖. It is a constant for the last j of a
+parity, and a power of q if φ is homogeneous.
+
+These terms then go through the recursion of `layers.network`, with spaces of functions in place of
+numbers: a union stands for each sum, and a product of spaces for each product.
 """
 
 import functools
@@ -16,60 +19,74 @@ from fastntk.gram.space import CONSTANTS, EVEN, LINEAR, ODD, Space, Term
 from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.activations.piecewise import PiecewiseLinear
 from fastntk.kernels.networks.activations.smooth import Smooth
-from fastntk.kernels.networks.layers.network import Network
+from fastntk.kernels.networks.layers.network import Kernels, Layer, Network
 
 _NOTHING: Space = frozenset()
 _SCALES = [2.0**k for k in range(-6, 7)]  # at which homogeneity is tried
-_HIGHEST_POWER = 16
+_HIGHEST_POWER = 16  # that is tried; to miss one only makes the description too large
 _ROUNDING = 1e-25  # of the values in `multiprecision.precise`, with some digits to spare
 
 
 class _Form(NamedTuple):
-    """What matters here of an activation."""
+    """What matters here of an activation. A degree is inf for no polynomial, and −inf for zero."""
 
-    degrees: tuple[float, float]  # of its even and odd parts: inf if no polynomial, −inf if zero
-    power: float | None  # p, if φ(cx) = c^p·φ(x) for c > 0
+    even_degree: float  # of φ's even part
+    odd_degree: float
+    power: float | None = None  # p, if φ(cx) = c^p·φ(x) for all c > 0
 
     def derivative(self) -> "_Form":
-        even, odd = self.degrees
-        return _Form((odd - 1, even - 1), None if self.power is None else self.power - 1)
+        """Return the form of φ′, whose even part comes from φ's odd part."""
+        power = None if self.power is None else self.power - 1
+        return _Form(self.odd_degree - 1, self.even_degree - 1, power)
 
 
 def _homogeneity(activation: Nonlinearity) -> int | None:
+    """Return the whole p, if any, with φ(cx) = c^p·φ(x) at some scales c on either side of 0."""
     big = multiprecision.precise()
-    points = [sign / big.pi for sign in (1, -1)]
+    points = [1 / big.pi, -1 / big.pi]  # where no formula is likely to be special
     values = {(x, c): activation.function(big, c * x) for x in points for c in _SCALES}
     for power in range(_HIGHEST_POWER + 1):
-        misses = (
-            (value - big.mpf(c) ** power * values[x, 1], value) for (x, c), value in values.items()
-        )
-        if all(abs(miss) <= _ROUNDING * abs(value) for miss, value in misses):
+        if all(
+            abs(value - big.mpf(c) ** power * values[x, 1]) <= _ROUNDING * abs(value)
+            for (x, c), value in values.items()
+        ):
             return power
     return None
 
 
 def _form(activation: Nonlinearity) -> _Form:
-    if isinstance(activation, PiecewiseLinear):
-        return _Form((math.inf, -math.inf if activation.left_slope == -1 else 1), 1)
-    if isinstance(activation, Smooth) and activation.linear:
-        return _Form((math.inf, 1), None)
-    if isinstance(activation, Smooth):
-        return _Form((0 if activation.mixture.constant else -math.inf, math.inf), None)
-    return _Form(activation.shape.degrees, _homogeneity(activation))
+    if isinstance(activation, PiecewiseLinear):  # a multiple of |x| and a line
+        is_even = activation.left_slope == -1
+        return _Form(even_degree=math.inf, odd_degree=-math.inf if is_even else 1, power=1)
+    if isinstance(activation, Smooth) and activation.linear:  # an even function and a line
+        return _Form(even_degree=math.inf, odd_degree=1)
+    if isinstance(activation, Smooth):  # an odd function and perhaps a constant
+        has_constant = activation.mixture.constant != 0
+        return _Form(even_degree=0 if has_constant else -math.inf, odd_degree=math.inf)
+    even_degree, odd_degree = activation.shape.degrees
+    return _Form(even_degree, odd_degree, _homogeneity(activation))
+
+
+def _mehler_terms(parity: int, degree: float, covariance: Space) -> list[Term]:
+    """Return the functions of Σ_j h_j h_j Σ^j, over the j of one parity up to a degree."""
+    if degree == -math.inf:
+        return []
+    if degree == math.inf:
+        parities = {term.parity for term in covariance}
+        if parity == EVEN and len(parities) == 1:  # even powers of one parity are even
+            parities = {EVEN}
+        return [Term(reached, math.inf, None) for reached in parities]
+    terms: list[Term] = []
+    for j in range(parity, int(degree) + 1, 2):
+        power = functools.reduce(space.product, [covariance] * j, CONSTANTS)
+        terms += power if j == degree else space.with_radial(power, None)
+    return terms
 
 
 def _expectation(form: _Form, covariance: Space) -> Space:
-    """Return the functions of E[φφ]."""
-    parities = {term.parity for term in covariance}
-    terms: list[Term] = []
-    for parity, last in zip((EVEN, ODD), form.degrees, strict=True):
-        if last == math.inf:
-            reached = {EVEN} if parity == EVEN and len(parities) == 1 else parities
-            terms += [Term(each, math.inf, None) for each in reached]
-        elif last >= 0:
-            for j in range(parity, int(last) + 1, 2):
-                power = functools.reduce(space.product, [covariance] * j, CONSTANTS)
-                terms += power if j == last else space.with_radial(power, None)
+    """Return the functions of E[φφ], given those of Σ."""
+    terms = _mehler_terms(EVEN, form.even_degree, covariance)
+    terms += _mehler_terms(ODD, form.odd_degree, covariance)
     inner_power = space.homogeneity(covariance)
     if form.power is None or inner_power is None:
         return space.union(terms)
@@ -77,35 +94,47 @@ def _expectation(form: _Form, covariance: Space) -> Space:
 
 
 def _normalised(functions: Space, covariance: Space, norm_eps: float) -> Space:
-    """Return the functions after dividing by √(q + ε)."""
+    """Return some functions over √(q + ε), where q is the variance of that covariance."""
     power = space.homogeneity(covariance)
     if norm_eps or power is None:
         return space.with_radial(functions, None)
     return space.product(functions, frozenset({Term(EVEN, 0, space.norm_to(-power))}))
 
 
+def _constants_if(factor: float) -> Space:
+    return CONSTANTS if factor else _NOTHING
+
+
+def _advance(network: Network, layer: Layer, form: _Form, before: Kernels) -> Kernels:
+    """Return the functions of Σ_k and N_k, given those of Σ_{k−1} and N_{k−1}."""
+    covariance, tangent = before
+    if network.norm_eps is not None:
+        tangent = _normalised(tangent, covariance, network.norm_eps)
+        covariance = _normalised(covariance, covariance, network.norm_eps)
+    dense = space.union(_expectation(form, covariance), _constants_if(layer.bias_var))
+    inherited = space.product(_expectation(form.derivative(), covariance), tangent)
+    skipped = Kernels(covariance, tangent) if layer.skip else Kernels(_NOTHING, _NOTHING)
+    return Kernels(
+        covariance=space.union(dense, skipped.covariance),
+        tangent=space.union(dense, _constants_if(network.beta), inherited, skipped.tangent),
+    )
+
+
 def _through_layers(network: Network) -> Space:
-    beta = CONSTANTS if network.beta else _NOTHING
-    covariance = space.union(LINEAR, CONSTANTS if network.input_bias_var else _NOTHING)
-    tangent = space.union(covariance, beta)
+    first = space.union(LINEAR, _constants_if(network.input_bias_var))
+    functions = Kernels(first, space.union(first, _constants_if(network.beta)))
     for layer, length in network.runs:
         form = _form(layer.activation)
-        bias = CONSTANTS if layer.bias_var else _NOTHING
         for _ in range(length):
-            before = covariance, tangent
-            if network.norm_eps is not None:
-                tangent = _normalised(tangent, covariance, network.norm_eps)
-                covariance = _normalised(covariance, covariance, network.norm_eps)
-            block = space.union(_expectation(form, covariance), bias)
-            carried = space.product(_expectation(form.derivative(), covariance), tangent)
-            tangent = space.union(block, beta, carried, tangent if layer.skip else _NOTHING)
-            covariance = space.union(block, covariance if layer.skip else _NOTHING)
-            if (covariance, tangent) == before:
+            before = functions
+            functions = _advance(network, layer, form, before)
+            if functions == before:  # and so for all the later layers of the run
                 break
-    return tangent if network.tangent else covariance
+    last: Space = functions.tangent if network.tangent else functions.covariance
+    return last
 
 
-def of(network: Network, diagonal: space.Factor) -> Space:
+def of_network(network: Network, diagonal: space.Factor) -> Space:
     """Return the functions of a network's kernel, whose K(x, x) is a multiple of `diagonal`."""
     if network.norm_eps:
         # Normalising the layers of a homogeneous network only multiplies each f(x) by one factor.

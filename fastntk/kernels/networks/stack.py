@@ -1,10 +1,15 @@
-"""From a kernel's parameters, each one value or a list, to the record of its network."""
+"""From a kernel's parameters to the record of its network.
+
+Some parameters are *listed*: users give either one value for all layers, or a list with an entry
+for each. A kernel holds a list as a tuple, and a list of equal entries as their one value. So equal
+networks have equal parameters, and 1e5 equal layers cost no more than one.
+"""
 
 import itertools
 import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeVar
 
 from fastntk._arguments import exact, limits
 from fastntk._arguments.parameters import Choice, Real
@@ -13,10 +18,11 @@ from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.activations.own import Activation
 from fastntk.kernels.networks.layers.network import Input, Layer, Network, Run, runs_of
 
-Named = str | Activation
+Named = str | Activation  # an activation, as users give it
+Nonlinearities = tuple[Nonlinearity, ...]  # one for each layer, or a single one for all layers
+Dense = TypeVar("Dense", Input, Layer)
+
 LISTED = ("activation", "slope", "weight_var", "bias_var", "width")
-_ONES = 1.0, 1.0, 1.0  # the gains of the NTK parameterization
-_WITHOUT_LAYERS = {"activation": "relu"}
 
 
 class _Activations(Choice):
@@ -42,104 +48,145 @@ ACTIVATIONS = _Activations(catalogue.BY_NAME)
 SLOPES = _Slopes(-1, math.nextafter(1, 0), words="a number from -1 up to but not including 1")
 
 
-def listed(value: Any) -> tuple[Any, ...]:
-    return value if type(value) is tuple else (value,)
+def listed(parameter: Any) -> tuple[Any, ...]:
+    """Return the entries of a list, or a single value as a tuple of one."""
+    return parameter if type(parameter) is tuple else (parameter,)
 
 
 def joined(entries: Sequence[Any]) -> Any:
     """Return equal entries as their one value, and others as a tuple."""
     values = exact.value(tuple(entries))
-    return entries[0] if values.count(values[0]) == len(values) else tuple(entries)
+    are_equal = values.count(values[0]) == len(values)
+    return entries[0] if are_equal else tuple(entries)
 
 
 def length(name: str, depth: int) -> int:
-    """Return that of a parameter's list. The input layer has a bias too."""
-    return depth + (name == "bias_var")
+    """Return the length of a parameter's list. The input layer has a bias too."""
+    return depth + 1 if name == "bias_var" else depth
 
 
 def checked_list(name: str, entries: tuple[Any, ...], depth: int) -> Any:
-    if len(entries) != (needed := length(name, depth)):
-        each = "the input layer and each hidden one" if needed > depth else "each hidden layer"
+    """Refuse a list of the wrong length, and return any other as the kernel holds it."""
+    needed = length(name, depth)
+    if len(entries) != needed:
+        layers = "the input layer and each hidden one" if needed > depth else "each hidden layer"
         raise ValueError(
-            f"{name} must be one value or a list of {needed}, for {each}, not of {len(entries)}"
+            f"{name} must be one value or a list of {needed}, for {layers}, not of {len(entries)}"
         )
-    return joined(entries) if entries else _WITHOUT_LAYERS.get(name)
+    if not entries:  # with no hidden layer, the parameter takes its default
+        return "relu" if name == "activation" else None
+    return joined(entries)
 
 
-def _by_layer(*values: Any) -> Any:
-    """Return each layer's entries of some parameters, or those of all layers once."""
-    if tuple not in map(type, values):
-        return [values]
-    lists = (x if type(x) is tuple else itertools.repeat(x) for x in values)
-    return list(zip(*lists, strict=False))
+def _by_layer(*parameters: Any) -> list[tuple[Any, ...]]:
+    """Return a tuple of these parameters for each layer, or a single one if none is a list."""
+    if tuple not in map(type, parameters):
+        return [parameters]
+    columns = [value if type(value) is tuple else itertools.repeat(value) for value in parameters]
+    return list(zip(*columns, strict=False))
 
 
-def _row(name: Named, slope: float | None) -> Nonlinearity:
-    row = catalogue.BY_NAME[name] if isinstance(name, str) else name._general
-    return row if slope is None else row.with_slope(float(slope))
+def _nonlinearity(named: Named, slope: float | None) -> Nonlinearity:
+    activation = catalogue.BY_NAME[named] if isinstance(named, str) else named._general
+    return activation if slope is None else activation.with_slope(float(slope))
 
 
-def activations(named: Any, slope: Any) -> tuple[Nonlinearity, ...]:
-    """Return one for each layer, or one for all."""
-    pairs = _by_layer(named, slope)
-    known = {pair: _row(*pair) for pair in set(pairs)}
-    if slope is not None and all(row.slope is None for row in known.values()):
+def activations(named: Any, slope: Any) -> Nonlinearities:
+    """Return the activations that the parameters `activation` and `slope` stand for."""
+    choices = _by_layer(named, slope)
+    by_choice = {choice: _nonlinearity(*choice) for choice in set(choices)}
+    if slope is not None and all(activation.slope is None for activation in by_choice.values()):
         raise ValueError("slope needs activation='leaky_relu'")
-    return tuple([known[pair] for pair in pairs])
+    return tuple([by_choice[choice] for choice in choices])
 
 
-def slopes(rows: tuple[Nonlinearity, ...], given: Any = None) -> Any:
-    """Return the parameter `slope` in its one form, in which a layer that has none has 0."""
-    by_layer = [
-        row.slope if row.slope is None or slope is None else slope
-        for row, slope in zip(rows, itertools.cycle(listed(given)))
-    ]
-    used = [slope for slope in by_layer if slope is not None]
-    if not used:
+def slopes(nonlinearities: Nonlinearities, slope: Any = None) -> Any:
+    """Return the parameter `slope` as the kernel holds it, with its defaults filled in.
+
+    That is None if no layer has a slope, and one number if all that have one agree. Otherwise it
+    is a tuple, in which a layer that has no slope has 0.
+    """
+    by_layer = []
+    for activation, asked in zip(nonlinearities, itertools.cycle(listed(slope))):
+        # The number that was asked for may be exact, and the activation has only its float.
+        applies = activation.slope is not None and asked is not None
+        by_layer.append(asked if applies else activation.slope)
+
+    in_use = [entry for entry in by_layer if entry is not None]
+    if not in_use:
         return None
-    if type(shared := joined(used)) is not tuple:
+    shared = joined(in_use)
+    if type(shared) is not tuple:
         return shared
-    return tuple([0.0 if slope is None else slope for slope in by_layer])
+    return tuple([0.0 if entry is None else entry for entry in by_layer])
 
 
-def exact_default_weight(rows: tuple[Nonlinearity, ...], slope: Any) -> Any:
-    """Return the default `weight_var`, which is not rounded for a layer whose slope is exact."""
-    weights = [
-        2 / (1 + Fraction(given.exact) ** 2)
-        if row.slope is not None and isinstance(given, exact.Rounded)
-        else row.variance_preserving_weight
-        for row, given in zip(rows, itertools.cycle(listed(slope)))
-    ]
+def exact_default_weight(nonlinearities: Nonlinearities, slope: Any) -> Any:
+    """Return the default `weight_var`, as the fraction 2/(1 + s²) where the slope s is exact."""
+    weights: list[Fraction | float] = []
+    for activation, asked in zip(nonlinearities, itertools.cycle(listed(slope))):
+        if activation.slope is not None and isinstance(asked, exact.Rounded):
+            weights.append(2 / (1 + Fraction(asked.exact) ** 2))
+        else:
+            weights.append(activation.variance_preserving_weight)
     return joined(weights)
 
 
-def deepest(rows: tuple[Nonlinearity, ...]) -> int:
-    """Different activations, other than ReLU's kin, have the limit of the engine of any."""
-    if len(rows) == 1 or all(row.deepest == limits.DEPTH for row in rows):
-        return rows[0].deepest
+def deepest(nonlinearities: Nonlinearities) -> int:
+    """Return the most layers that are allowed with these activations.
+
+    Only piecewise linear ones can be mixed at any depth. Any other mixture has the limit of the
+    general engine.
+    """
+    if len(nonlinearities) == 1:
+        return nonlinearities[0].deepest
+    if all(activation.deepest == limits.DEPTH for activation in nonlinearities):
+        return limits.DEPTH
     return limits.TABLED_DEPTH
 
 
-def _trained(weight_var: float, bias_var: float, width: float) -> tuple[float, float, float]:
-    """Return the standard parameterization's gains: t = width, and τ = β², plus 1 with a bias."""
-    return width / weight_var, 1 / bias_var if bias_var else 1.0, 1.0
+def _in_standard_parameterization(layer: Dense, fan_in: int) -> Dense:
+    """Return a layer with the gains that make t = fan_in, and τ = β², plus 1 if it has a bias.
+
+    See Sohl-Dickstein, Novak, Schoenholz and Lee (2020).
+    """
+    bias_gain = 1 / layer.bias_var if layer.bias_var else 1.0
+    return layer._replace(gain=fan_in / layer.weight_var, bias_gain=bias_gain)
 
 
-def network(rows: tuple[Nonlinearity, ...], tangent: bool, given: Mapping[str, Any]) -> Network:
-    is_standard = tangent and given["parameterization"] == "standard"  # an NNGP is never trained
-    biases, skip, depth = given["bias_var"], float(given["residual"]), given["depth"]
-    first_bias, biases = (biases[0], biases[1:]) if type(biases) is tuple else (biases, biases)
-    gains = _trained(given["input_var"], first_bias, 1) if is_standard else _ONES
-    entries = rows if len(rows) > 1 else rows[0], given["weight_var"], biases
-    layers = [
-        Layer._make((row, w, b, skip, *(_trained(w, b, width) if width else _ONES)))
-        for row, w, b, width in _by_layer(*entries, given["width"] if is_standard else None)
-    ]
-    runs = runs_of(layers) if len(layers) > 1 else (Run(layers[0], depth),)
-    return Network(
-        Input(given["input_var"], first_bias, 0.0, *gains),
-        runs if depth else (),
-        tangent,
-        abs(given.get("beta", 0.0)),
-        given["norm_eps"] if given["layer_norm"] and depth else None,
+def _hidden_runs(
+    nonlinearities: Nonlinearities, parameters: Mapping[str, Any], is_standard: bool
+) -> tuple[Run, ...]:
+    """Return the hidden layers, of which there must be at least one."""
+    biases = parameters["bias_var"]
+    choices = _by_layer(
+        nonlinearities if len(nonlinearities) > 1 else nonlinearities[0],
+        parameters["weight_var"],
+        biases[1:] if type(biases) is tuple else biases,
+        parameters["width"] if is_standard else None,
     )
+    skip = float(parameters["residual"])
+    layers = []
+    for activation, weight_var, bias_var, width in choices:
+        layer = Layer(activation, weight_var, bias_var, skip)
+        layers.append(_in_standard_parameterization(layer, width) if is_standard else layer)
+    if len(layers) == 1:  # which stands for all
+        return (Run(layers[0], parameters["depth"]),)
+    return runs_of(layers)
+
+
+def network(
+    nonlinearities: Nonlinearities, tangent: bool, parameters: Mapping[str, Any]
+) -> Network:
+    """Return the network of an NTK, or else of an NNGP, given the kernel's checked parameters."""
+    # An NNGP is never trained, so its parameterization makes no difference.
+    is_standard = tangent and parameters["parameterization"] == "standard"
+    first = Input(parameters["input_var"], listed(parameters["bias_var"])[0])
+    if is_standard:
+        first = _in_standard_parameterization(first, 1)  # x·y is a sum over the inputs already
+    beta = abs(parameters.get("beta", 0.0))
+    if not parameters["depth"]:
+        return Network(first, (), tangent, beta)
+    runs = _hidden_runs(nonlinearities, parameters, is_standard)
+    norm_eps = parameters["norm_eps"] if parameters["layer_norm"] else None
+    return Network(first, runs, tangent, beta, norm_eps)

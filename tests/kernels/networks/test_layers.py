@@ -92,7 +92,7 @@ def test_layers_that_differ(names, bias, tangent):
     assert_relative(table, [x * (abs(x) > 1e-130) for x in exact[:301]], 1e-12)
     assert_relative(engine.trace().value(), mpmath.re(plain(big, network, 1)), 1e-14)
     points, found = rows.read(POINTS)[0], np.empty((4, 4))
-    matrix.fill(found, points, points, engine.surface().entries(points, points, None))
+    matrix.fill(found, points, points, engine.gram(0).entries(points, points, None))
     exact = [
         [
             big.re(plain(big, network, big.fdot(x, y), big.fdot(x, x), big.fdot(y, y)))
@@ -101,4 +101,4 @@ def test_layers_that_differ(names, bias, tangent):
         for x in POINTS
     ]
     assert_entries(found, exact)
-    assert_relative(engine.surface().diagonal(points), found.diagonal(), 1e-14)
+    assert_relative(engine.gram(0).diagonal(points), found.diagonal(), 1e-14)

@@ -1,12 +1,15 @@
 """A network, as the engines take it: an input layer and a sequence of layers.
 
-With a layer's variances w and b, and (f, g) Gaussian with the covariance Σ_{k−1},
+At infinite width a layer's pre-activations at two inputs x and y are Gaussian, with the covariance
+Σ_k, and N_k is the neural tangent kernel up to that layer (Jacot, Gabriel and Hongler, 2018). With
+a layer's variances w and b, and (f, g) Gaussian with the covariance Σ_{k−1},
 
     Σ₀ = input_var·x·y + b₀              N₀ = t₀·x·y + τ₀
     Σ_k = skip·Σ_{k−1} + w E[φφ] + b     N_k = t E[φφ] + τ + (skip + w E[φ′φ′]) N_{k−1}
 
-What training the layer's own parameters adds is t = gain·w and τ = bias_gain·b + beta_gain·β². The
-three gains are 1 in the NTK parameterization.
+The *moments* E[φφ] and E[φ′φ′] are short for E[φ(f) φ(g)] and E[φ′(f) φ′(g)]. What training the
+layer's own parameters adds is t = gain·w and τ = bias_gain·b + beta_gain·β². The three *gains* are
+1 in the NTK parameterization. In names, `covariance` is Σ and `tangent` is N.
 """
 
 import itertools
@@ -15,8 +18,9 @@ from typing import Any, NamedTuple, Self
 
 from fastntk.kernels.networks.activations.base import Nonlinearity
 
-COMPLEX_STEP = 2.0**-80  # gives a derivative in the imaginary part, as its square rounds away
-NOT_ZERO = 1e-300  # is added to what may be 0 below a fraction bar
+# The imaginary part of f(x + ih) is h·f′(x), as h² rounds away (Squire and Trapp, 1998).
+COMPLEX_STEP = 2.0**-80
+NOT_ZERO = 1e-300  # is added to a denominator that may be 0
 
 
 class Layer(NamedTuple):
@@ -39,7 +43,7 @@ class Run(NamedTuple):
 
 
 class Input(NamedTuple):
-    """The first dense layer, which `advance` takes with the moments x·y and 0."""
+    """The first dense layer. It has the numbers of a `Layer`, so that `advance` takes it too."""
 
     weight_var: float
     bias_var: float = 0.0
@@ -50,6 +54,8 @@ class Input(NamedTuple):
 
 
 class Network(NamedTuple):
+    """The layers of a network, and which of its two kernels is meant."""
+
     input: Input
     runs: tuple[Run, ...]
     tangent: bool  # whether the kernel is N_depth, or else Σ_depth
@@ -64,14 +70,6 @@ class Network(NamedTuple):
     def input_bias_var(self) -> float:
         return self.input.bias_var
 
-    def first_tangent(self, product: Any, source: Any = 0.0) -> Any:
-        """Return N₀ at x·y = product, with `source` as in `advance`."""
-        return advance(self.input, (product, 0), 0, 0, source)[1]
-
-    def for_length(self, length: float) -> Self:
-        """Return the network that gives on the unit sphere what this does for rows of a length."""
-        return self._replace(input=self.input._replace(weight_var=self.input_var * length**2))
-
     @property
     def depth(self) -> int:
         return sum([run.length for run in self.runs])
@@ -82,7 +80,15 @@ class Network(NamedTuple):
 
     @property
     def has_random_biases(self) -> bool:
-        return bool(self.input_bias_var) or any(layer.bias_var for layer, _ in self.runs)
+        return bool(self.input_bias_var) or any(run.layer.bias_var for run in self.runs)
+
+    def first_tangent(self, product: Any, source: Any = 0.0) -> Any:
+        """Return N₀ at x·y = product, with `source` as in `advance`."""
+        return advance(self.input, (product, 0), 0, 0, source).tangent
+
+    def for_length(self, length: float) -> Self:
+        """Return the network that gives on the unit sphere what this does for rows of a length."""
+        return self._replace(input=self.input._replace(weight_var=self.input_var * length**2))
 
 
 class Kernels(NamedTuple):
@@ -93,21 +99,29 @@ class Kernels(NamedTuple):
 
 
 def runs_of(layers: Iterable[Layer]) -> tuple[Run, ...]:
-    return tuple([Run._make((layer, len([*equal]))) for layer, equal in itertools.groupby(layers)])
+    """Group a sequence of layers into runs."""
+    return tuple([Run(layer, len(list(equal))) for layer, equal in itertools.groupby(layers)])
 
 
 def advance(
     layer: Any, moments: Any, covariance: Any, tangent: Any, source: Any = 0.0, signal: Any = 1.0
 ) -> Kernels:
-    """Return Σ_k and N_k, given E[φφ] and E[φ′φ′], for any kind of number, compiled or not.
+    """Return Σ_k and N_k, from the pair of moments, Σ_{k−1} and N_{k−1}.
 
-    N is linear in what the layers add to it: `signal` times the part of the weights and the random
-    biases, and `source` for β². So (β², 1) gives the kernel, (1, 0) what a β of 1 adds, and a
-    multiple of either gives that in another unit.
+    This is the module's recursion, for any kind of number, compiled or not. The input layer has
+    the moments x·y and 0.
+
+    N is linear in what the layers add to it. Here they add `signal` times the part of the weights
+    and the random biases, and `source` stands for β². So a source of β² and a signal of 1 give the
+    kernel. A source of 1 and no signal give what a β of 1 adds to it. A multiple of either pair
+    gives the same in another unit.
     """
-    (product, slope), w, b = moments, layer.weight_var, layer.bias_var
-    constant = source * layer.beta_gain + signal * (layer.bias_gain * b)
-    trained = product * (signal * (layer.gain * w)) + constant
+    product, slope = moments
+    w = layer.weight_var
+    b = layer.bias_var
+    of_weights = product * (signal * (layer.gain * w))  # t E[φφ]
+    of_biases = source * layer.beta_gain + signal * (layer.bias_gain * b)  # τ
     return Kernels(
-        covariance * layer.skip + (product * w + b), trained + (slope * w + layer.skip) * tangent
+        covariance * layer.skip + (product * w + b),
+        (of_weights + of_biases) + (slope * w + layer.skip) * tangent,
     )

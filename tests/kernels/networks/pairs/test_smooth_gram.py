@@ -16,9 +16,9 @@ from support import (
 
 from fastntk import NNGP, NTK
 from fastntk._numerics import multiprecision, precise_arrays
-from fastntk.gram import pairs, rows
+from fastntk.gram import rows
 from fastntk.gram.tile import Tile
-from fastntk.kernels.networks.pairs.smooth import gram
+from fastntk.kernels.networks.pairs.smooth import precise
 
 DATA = load("smooth")
 FUNCTIONS = {
@@ -122,17 +122,16 @@ def test_a_row_of_zeros_without_biases_stays_zero_in_the_reference():
 def by_the_plain_recursion(kernel, points):
     """Every entry in mpmath, with none of the care for near pairs that is under test."""
 
-    read, stack = rows.read(points)[0], gram.Stack(kernel._network, 0)
-    side, whole = gram.Side(stack, "X", read.norm, pairs.norm_errors(read)), slice(0, len(points))
-    gaps, (i, j) = Tile(read, whole, read, whole).gaps(), np.tril_indices(len(points))
-    is_closed = len(stack.mixture.weights) == 1
-    lib = (
-        precise_arrays.of_mpmath(multiprecision.context(400))
-        if is_closed
-        else precise_arrays.DOUBLE_DOUBLE
-    )
+    read = rows.read(points)[0]
+    side = kernel._pairs.side(read)
+    whole = slice(0, len(points))
+    gaps = Tile(read, whole, read, whole).gaps()
+    i, j = np.tril_indices(len(points))
+    lib = precise_arrays.DOUBLE_DOUBLE
+    if side.table.closed_forms == 1:
+        lib = precise_arrays.of_mpmath(multiprecision.context(400))
     exact = np.empty((len(points), len(points)))
-    exact[i, j] = exact[j, i] = gram.Entries(side, side, None)._precisely(lib, gaps[i, j], i, j)
+    exact[i, j] = exact[j, i] = precise.by_plain_recursion(lib, side, i, side, j, gaps[i, j])
     return exact
 
 

@@ -1,13 +1,15 @@
 """The numbers that each layer needs on the sphere, where all inputs share one variance q_k.
 
-Kernels grow or shrink like G_k, the product of the growths, and in an ordered network all that
-depends on u shrinks geometrically beside the rest. Such scales leave float64, so they are carried
-here, in `Wide` numbers, and the walks through the layers see only moderate ones:
+The kernels grow or shrink like G_k, the product of the blocks' growths. In an ordered network, all
+that depends on u also shrinks geometrically beside the values at u = 1. Such scales leave float64.
+So they are followed here, once for each network, in `Wide` numbers. The result is a *plan*: a row
+of moderate numbers for each layer, with which the walks through the layers carry a moderate gap and
+a moderate shortfall:
 
-    Σ_k(u) = Σ_k(1) − G_k·q₀·gap            N_k(u) = N_k(1) − G_k·2^σ·shortfall
+    Σ_k(u) = Σ_k(1) − G_k·q₀·gap            N_k(u) = N_k(1) − G_k·2^s·shortfall.
 
-N_k(0) is carried too, as G_k·2^τ·at_zero. The units 2^σ and 2^τ change from layer to layer by
-powers of two, which round nothing.
+Series also need N_k(0) itself, which is carried as G_k·2^z·at_zero. The exponents s and z change
+from layer to layer, by whole numbers, so that a change of unit rounds nothing.
 """
 
 import math
@@ -21,39 +23,42 @@ from fastntk._numerics.elementary import shifted
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.jit import helper, inline, jit
 from fastntk._runtime.types import Floats
-from fastntk.kernels.networks.layers.network import Network
-from fastntk.kernels.networks.layers.piecewise.block import Block
+from fastntk.kernels.networks.layers.network import Input, Network
+from fastntk.kernels.networks.layers.piecewise.block import Blocks
 
+# The fields of a plan's row. Row 0 is the input layer, which has only those with a star.
 _FIELDS = [
-    "share",  # these three are the block's
+    # These are the fields of a `Step`.
+    "share",
     "kink",
     "kink_low",
-    "scale",  # (1 − c)/gap on entering the layer
-    "root",  # of that
-    "retained",  # the part of q_k that came from the layer before; in row 0, from the input
-    "fresh",  # and the part that is this layer's bias
+    "scale",  # (1 − c)/gap, on entering the layer
+    "root",  # of the scale
     "keep",  # the shortfall's earlier unit over its new one
     "ceiling",  # root·N_{k−1}(1), in the shortfall's unit
-    "weight",  # what a gap adds to the shortfall
+    "weight",  # * what a unit of the gap adds to the shortfall
+    # These two add up to 1.
+    "retained",  # * the part of q_k that came from the layer before, or from the input
+    "fresh",  # * the part of q_k that is this layer's bias
+    # These take at_zero through the layer.
     "at_zero_keep",  # at_zero's earlier unit over its new one
     "variance",  # gain·q_{k−1}, in at_zero's unit
-    "bias",  # τ, in at_zero's unit
+    "bias",  # * τ, in at_zero's unit
     "coupling",  # root times at_zero's earlier unit, in the shortfall's unit
 ]
-_LAYER = np.dtype([(name, np.float64) for name in _FIELDS])
-_ORTHOGONAL = Block._fields.index("orthogonal_factor")
+_ROW = np.dtype([(name, np.float64) for name in _FIELDS])
 
 
 class Sources(NamedTuple):
     """N is linear in what its recursion adds, so a part of N is named by the terms it keeps."""
 
-    signal: float  # 1 with Σ₀ and every B, and 0 without
-    first_beta: float  # the β of N₀, before its gain
-    later_beta: float
+    signal: float  # 1 with what the weights and the random biases add, and 0 without
+    first_beta: float  # the β of the input layer
+    later_beta: float  # the β of all other layers
 
 
 class Plan(NamedTuple):
-    """The input is row 0 of `layers`. The units are those after the last layer."""
+    """A row for each layer, with the input first, and the units after the last layer."""
 
     layers: Any
     orthogonal_factor: float  # of the first block
@@ -62,13 +67,31 @@ class Plan(NamedTuple):
     origin_unit: Scaled  # of at_zero, or for Σ of the correlation
 
 
+class _AtOne(NamedTuple):
+    """What one layer hands to the next. Its two values are over G_k."""
+
+    variance: Wide  # q_k
+    tangent: Wide  # N_k(1), whose exponent is z
+    shortfall_exponent: float  # s
+
+
+class _Terms(NamedTuple):
+    """What a layer adds. The last two are over G_k."""
+
+    gain: Wide  # or 0, without the signal
+    weight: Wide  # gain·q₀
+    bias: Wide  # b
+    constant: Wide  # τ
+
+
 @inline
-def _of(x: float) -> Wide:
+def _widened(x: float) -> Wide:
     return wide(dd.of(x), 0.0)
 
 
 @helper
 def _in_unit(x: Wide, exponent: float) -> float:
+    """Return x/2^exponent."""
     return narrow(x, exponent).high
 
 
@@ -82,84 +105,134 @@ def _inverse(x: Wide) -> Wide:
     return wide(dd.divide(dd.of(1.0), Double(x.high, x.low)), -x.exponent)
 
 
-@helper
-def _constant(of_bias: float, beta: float, beta_gain: float) -> Wide:
-    """Return τ."""
-    return plus(_of(of_bias), times(times(_of(beta), _of(beta)), _of(beta_gain)))
+@inline
+def _constant(layer: Any, signal: float, beta: float) -> Wide:
+    """Return τ = signal·bias_gain·b + beta_gain·β²."""
+    of_bias = _widened(signal * layer.bias_gain * layer.bias_var)
+    square_beta = times(_widened(beta), _widened(beta))
+    return plus(of_bias, times(square_beta, _widened(layer.beta_gain)))
+
+
+@inline
+def _fill_input_row(row: Any, first: Input, sources: Sources) -> _AtOne:
+    """Write row 0, for q₀ = w + b and N₀(1) = gain·w + τ."""
+    w = _widened(first.weight_var)
+    b = _widened(first.bias_var)
+    gain = _widened(sources.signal * first.gain)
+    constant = _constant(first, sources.signal, sources.first_beta)
+    variance = plus(w, b)
+    tangent = plus(times(gain, w), constant)
+    weight = times(gain, variance)
+    s = weight.exponent if sources.signal else tangent.exponent
+
+    row.retained = _ratio(w, variance)
+    row.fresh = _ratio(b, variance)
+    row.weight = _in_unit(weight, s)
+    row.bias = _in_unit(constant, tangent.exponent)
+    return _AtOne(variance, tangent, s)
+
+
+@inline
+def _fill_row(row: Any, block: Any, terms: _Terms, first_variance: Wide, before: _AtOne) -> _AtOne:
+    """Write the row of a later layer. With all four over the product of their growths,
+
+        q_k = q_{k−1} + b        N_k(1) = N_{k−1}(1) + share·gain·q_{k−1} + τ,
+
+    and the scale is q₀/q_{k−1}.
+    """
+    earlier = before.variance
+    variance = plus(earlier, terms.bias)
+    trained = times(terms.gain, earlier)
+    tangent = plus(before.tangent, plus(times(trained, _widened(block.share)), terms.constant))
+
+    row.share = block.share
+    row.kink = block.kink
+    row.kink_low = block.kink_low
+    row.retained = _ratio(earlier, variance)
+    row.fresh = _ratio(terms.bias, variance)
+
+    # The scale's root may underflow, so it is used as a moderate mantissa over 2^halvings.
+    halvings = (earlier.exponent - first_variance.exponent) // 2
+    moderate = Wide(earlier.high, 0.0, earlier.exponent - 2 * halvings)
+    root_mantissa = math.sqrt(_ratio(first_variance, moderate))
+    row.scale = _ratio(first_variance, earlier)
+    row.root = shifted(root_mantissa, -halvings)
+
+    # The drop adds about root·N_{k−1}(1) to the shortfall, whose unit grows to hold that.
+    earlier_z = before.tangent.exponent
+    s = max(before.shortfall_exponent, earlier_z - halvings)
+    row.keep = shifted(1.0, before.shortfall_exponent - s)
+    row.weight = _in_unit(terms.weight, s)
+    row.ceiling = root_mantissa * _in_unit(before.tangent, s + halvings)
+    row.coupling = shifted(root_mantissa, earlier_z - halvings - s)
+
+    z = tangent.exponent
+    row.at_zero_keep = shifted(1.0, earlier_z - z)
+    row.variance = _in_unit(trained, z)
+    row.bias = _in_unit(terms.constant, z)
+    return _AtOne(variance, tangent, s)
 
 
 @jit
 def _lay_out(
     layers: Any,
-    blocks: Floats,
-    line: tuple[float, float, float, float, float, float],
-    sources: tuple[float, float, float],
-    tangent: bool,
-    out: Floats,
+    blocks: Blocks,
+    input_fields: Any,
+    source_fields: Any,
+    with_tangent: bool,
+    mantissas: Floats,
+    exponents: Floats,
 ) -> None:
-    """Fill the rows, and write the three units to `out`. All else is over G_k."""
-    (input_var, bias_var, _, gain, bias_gain, beta_gain), (signal, first_beta, later_beta) = (
-        line,
-        sources,
-    )
-    start = variance = plus(_of(input_var), _of(bias_var))
-    bias, own = _of(bias_var), _of(signal * gain)
-    first = _constant(signal * bias_gain * bias_var, first_beta, beta_gain)
-    ceiling, signal_start = plus(times(own, _of(input_var)), first), times(own, start)
-    power = step = back = source = _of(1.0)
-    run, left, share, kink, kink_low = 0, 0.0, 0.0, 0.0, 0.0
-    sigma, tau = signal_start.exponent if signal else ceiling.exponent, ceiling.exponent
-    row = layers[0]
-    row["retained"], row["fresh"] = _ratio(_of(input_var), start), _ratio(bias, start)
-    row["weight"], row["bias"] = _in_unit(signal_start, sigma), _in_unit(first, tau)
-    for k in range(1, len(layers)):
-        if not left:
-            growth, growth_low, share, kink, kink_low, _, bias_var = blocks[run, :7]
-            gain, bias_gain, beta_gain, left = blocks[run, 7:]
-            own = _of(signal * gain)
-            signal_start = times(own, start)
-            step, run = wide(Double(growth, growth_low), 0.0), run + 1
-            back, inverse = _inverse(step), _inverse(power)
-            source = _constant(signal * bias_gain * bias_var, later_beta, beta_gain)
-            bias, source = times(_of(bias_var), inverse), times(source, inverse)
-        row, left = layers[k], left - 1
-        row["share"], row["kink"], row["kink_low"] = share, kink, kink_low
-        power, bias, source = times(power, step), times(bias, back), times(source, back)
-        earlier, variance = variance, plus(variance, bias)
-        halvings = (earlier.exponent - start.exponent) // 2
-        root = math.sqrt(_ratio(start, Wide(earlier.high, 0.0, earlier.exponent - 2 * halvings)))
-        row["scale"], row["root"] = _ratio(start, earlier), shifted(root, -halvings)
-        row["retained"], row["fresh"] = _ratio(earlier, variance), _ratio(bias, variance)
+    """Fill the rows, and write the mantissas and exponents of the last three fields of a `Plan`.
 
-        unit = max(sigma, ceiling.exponent - halvings)
-        row["keep"], row["weight"] = shifted(1.0, sigma - unit), _in_unit(signal_start, unit)
-        row["ceiling"] = root * _in_unit(ceiling, unit + halvings)
-        row["coupling"] = shifted(root, tau - halvings - unit)
+    The `Input` and the `Sources` come as plain tuples, whose types Numba finds far sooner.
+    """
+    sources = Sources(*source_fields)
+    at_one = _fill_input_row(layers[0], Input(*input_fields), sources)
+    first_variance = at_one.variance
+    total_growth = _widened(1.0)  # G_k
+    k = 0
+    for run in range(len(blocks)):
+        block = blocks[run]
+        growth = wide(Double(block.growth, block.growth_low), 0.0)
+        over_growth = _inverse(growth)
+        over_total_growth = _inverse(total_growth)
+        gain = _widened(sources.signal * block.gain)
+        weight = times(gain, first_variance)
+        bias = times(_widened(block.bias_var), over_total_growth)
+        constant = times(_constant(block, sources.signal, sources.later_beta), over_total_growth)
+        for _ in range(int(block.length)):
+            k += 1
+            total_growth = times(total_growth, growth)
+            bias = times(bias, over_growth)
+            constant = times(constant, over_growth)
+            terms = _Terms(gain, weight, bias, constant)
+            at_one = _fill_row(layers[k], block, terms, first_variance, at_one)
 
-        through_weights = times(own, earlier)
-        ceiling = plus(ceiling, plus(times(through_weights, _of(share)), source))
-        row["at_zero_keep"] = shifted(1.0, tau - ceiling.exponent)
-        sigma, tau = unit, ceiling.exponent
-        row["variance"], row["bias"] = _in_unit(through_weights, tau), _in_unit(source, tau)
-    units = (variance, start, variance)
-    if tangent:
-        units = (ceiling, Wide(1.0, 0.0, sigma), Wide(1.0, 0.0, tau))
-    for i, relative in enumerate(units):
-        out[0, i], _, out[1, i] = times(relative, power)
+    if with_tangent:
+        top = at_one.tangent
+        unit = Wide(1.0, 0.0, at_one.shortfall_exponent)
+        origin_unit = Wide(1.0, 0.0, top.exponent)
+    else:
+        top = at_one.variance
+        unit = first_variance
+        origin_unit = top
+    for i, relative in enumerate((top, unit, origin_unit)):
+        absolute = times(relative, total_growth)
+        mantissas[i] = absolute.high
+        exponents[i] = absolute.exponent
 
 
-def plan_for(network: Network, blocks: Floats, sources: Sources | None = None) -> Plan:
+def plan_for(network: Network, blocks: Blocks, sources: Sources | None = None) -> Plan:
     """Return the plan of the kernel, or of the part of it that some `Sources` give."""
-    layers, units = np.empty(network.depth + 1, _LAYER), np.empty((2, 3))
-    signal, first_beta, later_beta = sources or (1.0, network.beta, network.beta)
+    if sources is None:
+        sources = Sources(1.0, network.beta, network.beta)
+    layers = np.empty(network.depth + 1, _ROW)
+    mantissas = np.empty(3)
+    exponents = np.empty(3)
     _lay_out(
-        layers, blocks, (*network.input,), (signal, first_beta, later_beta), network.tangent, units
+        layers, blocks, tuple(network.input), tuple(sources), network.tangent, mantissas, exponents
     )
-    top, unit, origin_unit = map(Scaled, units[0], units[1])
-    return Plan(
-        layers,
-        blocks.item(0, _ORTHOGONAL) if len(blocks) else 0.0,
-        top,
-        unit,
-        origin_unit,
-    )
+    top, unit, origin_unit = map(Scaled, mantissas, exponents)
+    orthogonal_factor = blocks["orthogonal_factor"].item(0) if len(blocks) else 0.0
+    return Plan(layers, orthogonal_factor, top, unit, origin_unit)

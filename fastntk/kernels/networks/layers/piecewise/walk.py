@@ -1,5 +1,9 @@
-"""Arrays of states, and the loop that takes them through the layers on the sphere."""
+"""Arrays of states, and the loop that takes them through the layers on the sphere.
 
+This module has no mathematics: `layer` has the step, and `scales` the numbers of each layer.
+"""
+
+import functools
 from typing import Any
 
 from fastntk._numerics.compensated import Compensated
@@ -14,49 +18,68 @@ from fastntk.kernels.networks.layers.piecewise.layer import State, Step, advance
 # The rows of an array of states, which has a column for each point.
 GAP, GAP_ERROR, SHORTFALL, SHORTFALL_ERROR = range(4)
 ROWS = 4
-_WORK = 1 << 22  # layers times points in one compiled call
+
+_WORK = 1 << 22  # layers times points between steps of the progress bar, where Ctrl-C is heard
+_SMALL_WORK = 1 << 16  # layers times points that are done before a thread could start
+_MOST_POINTS = 1024  # in one compiled call, so that their states stay in the cache
 
 
 @inline
 def read(states: Any, at: int) -> State:
-    row = states.shape[1]
-    return State(
-        Compensated(load(states, at, LANES), load(states, at + row, LANES)),
-        Compensated(load(states, at + 2 * row, LANES), load(states, at + 3 * row, LANES)),
+    """Return the states of LANES points, from the column `at` on."""
+    width = states.shape[1]
+    gap = Compensated(
+        load(states, GAP * width + at, LANES), load(states, GAP_ERROR * width + at, LANES)
     )
+    shortfall = Compensated(
+        load(states, SHORTFALL * width + at, LANES),
+        load(states, SHORTFALL_ERROR * width + at, LANES),
+    )
+    return State(gap, shortfall)
 
 
 @inline
 def write(states: Any, at: int, state: State) -> None:
-    row = states.shape[1]
-    store(states, at, state.gap.total)
-    store(states, at + row, state.gap.error)
-    store(states, at + 2 * row, state.shortfall.total)
-    store(states, at + 3 * row, state.shortfall.error)
+    """Write the states of LANES points, from the column `at` on."""
+    width = states.shape[1]
+    store(states, GAP * width + at, state.gap.total)
+    store(states, GAP_ERROR * width + at, state.gap.error)
+    store(states, SHORTFALL * width + at, state.shortfall.total)
+    store(states, SHORTFALL_ERROR * width + at, state.shortfall.error)
 
 
 @jit
-def _walk(layers: Any, states: Any, start: int, stop: int, tangent: bool) -> None:
+def _walk(layers: Any, states: Any, start: int, stop: int, with_tangent: bool) -> None:
     for k in range(len(layers)):
         row = layers[k]
-        block = row["share"], row["kink"], row["kink_low"]
         step = Step(
-            *block, row["scale"], row["root"], row["keep"], row["ceiling"], row["weight"], -0.0
+            share=row.share,
+            kink=row.kink,
+            kink_low=row.kink_low,
+            scale=row.scale,
+            root=row.root,
+            keep=row.keep,
+            ceiling=row.ceiling,
+            weight=row.weight,
+            constant=-0.0,  # with this sign, the compiler may leave the addition out
         )
         for at in range(start, stop, LANES):
-            write(states, at, advance(step, read(states, at), tangent))
+            write(states, at, advance(step, read(states, at), with_tangent))
+
+
+def _walk_span(layers: Any, states: Any, with_tangent: bool, points: slice) -> None:
+    _walk(layers, states, points.start, points.stop, with_tangent)
 
 
 def through_layers(network: Network, layers: Any, states: Any) -> None:
-    """Take states on the sphere, a multiple of LANES of them, through the layers of a plan."""
-    count, tangent = states.shape[1], network.tangent
-    if count * len(layers) < _WORK // 64:
-        _walk(layers[1:], states, 0, count, tangent)
+    """Take states, a multiple of LANES of them, from the input through the layers of a plan."""
+    count = states.shape[1]
+    if count * len(layers) < _SMALL_WORK:
+        _walk(layers[1:], states, 0, count, network.tangent)
         return
-    share = min(-(-count // (LANES * allowance.threads())) * LANES, 1024)
-    for some in track(threads.spans(1, len(layers), max(_WORK // count, 1)), "layers"):
-
-        def advance_points(points: slice, some: slice = some) -> None:
-            _walk(layers[some], states, points.start, points.stop, tangent)
-
-        threads.for_each(advance_points, threads.spans(0, count, share))
+    vectors_a_thread = -(-count // (LANES * allowance.threads()))
+    point_spans = threads.spans(0, count, min(vectors_a_thread * LANES, _MOST_POINTS))
+    layer_spans = threads.spans(1, len(layers), max(_WORK // count, 1))
+    for span in track(layer_spans, "layers"):
+        walk_span = functools.partial(_walk_span, layers[span], states, network.tangent)
+        threads.for_each(walk_span, point_spans)

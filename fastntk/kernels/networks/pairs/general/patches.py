@@ -1,8 +1,9 @@
-"""One layer's results for many pairs of rows, from Chebyshev series in (log σ₁, log σ₂, θ).
+"""One layer's outcomes for many pairs of rows, from Chebyshev series in (log σ₁, log σ₂, θ).
 
-A box is fitted if enough pairs lie in it, and halved where the fit has not converged. A pair whose
-gap is far below the largest in its box goes on to a smaller one too, as it would lose its digits.
-What is left goes by quadrature, pair by pair.
+Those three numbers are a pair's *point*, and a *patch* is a series that is fitted on a box of
+points. A box is fitted if enough pairs lie in it to pay for that, and is halved where the fit has
+not converged. A pair whose gap is far below the largest in its box goes on to a smaller box too, as
+it would lose its digits. What is left goes by `quadrature`, pair by pair.
 """
 
 import itertools
@@ -17,209 +18,308 @@ from fastntk._runtime import threads
 from fastntk._runtime.jit import inline, jit
 from fastntk._runtime.simd import fma, lane_sum, load, repeat, store
 from fastntk._runtime.types import Floats, Integers
-from fastntk.kernels.networks.pairs.general import pairs
-from fastntk.kernels.networks.pairs.general.pairs import ABOVE, BELOW, SLOPE, Range
+from fastntk.kernels.networks.layers.network import NOT_ZERO
+from fastntk.kernels.networks.pairs.general import quadrature
+from fastntk.kernels.networks.pairs.general.columns import ABOVE, BELOW, SLOPE
+from fastntk.kernels.networks.pairs.general.quadrature import Integrand
 
-_ANGLES = 32  # terms in θ
-_MOST_ROOTS = 22  # and in log σ
+FIRST, SECOND, ANGLE = range(3)  # the axes of a point: log σ₁, log σ₂ and θ
+
+# A patch's series has the axes [σ₁, σ₂, function, θ], and these two functions.
+_SERIES_AXES = (0, 1, 3)  # for FIRST, SECOND and ANGLE
+_GAP, _SLOPE = range(2)
+
+_ANGLE_TERMS = 32  # which are one vector
+_MOST_ROOT_TERMS = 22  # in log σ
+_ANALYTIC = 0.75  # the outcomes are analytic in log σ to about this far from the real axis
+_LOG_ACCURACY = 36  # by which a series must fall; that is about float64's rounding
+_POINT_BITS = 52  # to which the Chebyshev points are rounded
+
 _CONVERGED = 1e-14  # the last terms, over the largest value
-_NOISE = 1e-15  # of the root of a gap
-_SPAN = 256  # by which a gap may lie below the largest of its box
+_NOISE = 1e-15  # the error of quadrature, in an angle or in the root of a gap
+_GAP_RATIO = 256  # by which a gap may lie below the largest of its box
+_NARROW = 1e-15  # a span that is one value
+
 _PAIRS_A_SAMPLE = 3.0  # that a fit must spare, for each σ₂ and θ that it takes
 _BREAKS_A_PAIR = 8  # kinks that add as much work as one pair
 _CLEARANCE = 0.4  # of a box, over its width, from θ = 0 and σ₁ = σ₂, where moving kinks meet
 _BATCH = 32  # pairs by quadrature in one compiled call
-_NARROW = 1e-15  # a range of log σ that is one value
 
 Span = tuple[float, float]
 
 
 class Box(NamedTuple):
-    down: Span  # log σ₁
-    across: Span  # log σ₂
+    first: Span  # of log σ₁
+    second: Span  # of log σ₂
     angles: Span  # from 0, or from π
+
+    @property
+    def widths(self) -> list[float]:
+        return [high - low for low, high in self]
+
+    @property
+    def widest_axis(self) -> int:
+        return int(np.argmax(self.widths))
 
 
 class Group(NamedTuple):
     """Rows whose σ are of about one size."""
 
-    scale: Range
+    integrand: Integrand
     span: Span  # of log σ
 
 
 class Wanted(NamedTuple):
-    """The pairs rows[i] with columns[j]. The whole matrix has `repeats` times as many."""
+    """The pairs of the summaries rows[i] with the summaries columns[j]."""
 
     rows: Floats
     i: Integers
     columns: Floats
     j: Integers
-    points: Floats  # a row for each axis of a box
-    repeats: float
+    points: Floats  # [axis, pair]
+    repeats: float  # the whole matrix has so many times as many pairs
+
+    def summaries(self, chosen: Integers) -> tuple[Floats, Floats]:
+        """Return the two summaries of some of the pairs."""
+        return self.rows[self.i[chosen]], self.columns[self.j[chosen]]
 
 
-class Patch(NamedTuple):
-    series: Floats  # [σ₁, σ₂, the gap and then the slope, θ]
-    side: int  # BELOW or ABOVE, whichever gap was fitted
-    least: float  # gap that has its digits
-    worst: int | None  # the axis on which the series has not converged
+class _Patch(NamedTuple):
+    series: Floats
+    gap_column: int  # BELOW or ABOVE, whichever comes nearer to 0 and so was fitted
+    least_gap: float  # that has its digits
+    unconverged_axis: int | None
 
 
-def _count(span: Span) -> int:
-    """The results are analytic in log σ, to about 3/4 from the real axis."""
-    width = span[1] - span[0]
-    if width <= _NARROW:
+class _Sampling(NamedTuple):
+    """The samples of a box, which the threads that want it share out by σ₂."""
+
+    turns: Iterator[int]
+    done: dict[int, Floats]
+
+
+def _root_terms(span: Span) -> int:
+    """Return how many terms a span of log σ needs, from its Bernstein ellipse."""
+    low, high = span
+    if high - low <= _NARROW:
         return 1
-    return min(math.ceil(36 / math.asinh(1.5 / width)) + 2, _MOST_ROOTS)
+    log_ellipse = math.asinh(2 * _ANALYTIC / (high - low))
+    return min(math.ceil(_LOG_ACCURACY / log_ellipse) + 2, _MOST_ROOT_TERMS)
 
 
 @inline
-def _place(value: float, span: Span) -> float:
-    return (2 * value - (span[0] + span[1])) / max(span[1] - span[0], 1e-300)
-
-
-@inline
-def _chebyshev(x: float, out: Floats) -> None:
-    earlier, current = x, 1.0
+def _polynomials(value: float, span: Span, out: Floats) -> None:
+    """Write the Chebyshev polynomials of a span at a value, by T_{k+1} = 2x·T_k − T_{k−1}."""
+    low, high = span
+    x = (2 * value - (low + high)) / max(high - low, NOT_ZERO)
+    earlier = x  # T_{−1}
+    current = 1.0
     for k in range(len(out)):
         out[k] = current
         earlier, current = current, 2 * x * current - earlier
 
 
+@inline
+def _sum_over_first(series: Floats, polynomials: Floats, out: Floats) -> None:
+    """Write the series in σ₂ and θ that is left at one σ₁."""
+    size = len(out)
+    for at in range(0, size, _ANGLE_TERMS):
+        total = repeat(0.0, _ANGLE_TERMS)
+        for n in range(len(polynomials) - 1, -1, -1):
+            total = fma(load(series, n * size + at, _ANGLE_TERMS), polynomials[n], total)
+        store(out, at, total)
+
+
+@inline
+def _sum_over_others(series: Floats, of_second: Floats, of_angle: Floats) -> tuple[float, float]:
+    """Return the gap and the slope, from a flat series with the axes [σ₂, function, θ]."""
+    gap = repeat(0.0, _ANGLE_TERMS)
+    slope = repeat(0.0, _ANGLE_TERMS)
+    for n in range(len(of_second) - 1, -1, -1):
+        gap = fma(load(series, (2 * n + _GAP) * _ANGLE_TERMS, _ANGLE_TERMS), of_second[n], gap)
+        slope = fma(
+            load(series, (2 * n + _SLOPE) * _ANGLE_TERMS, _ANGLE_TERMS), of_second[n], slope
+        )
+    polynomials = load(of_angle, 0, _ANGLE_TERMS)
+    return lane_sum(gap * polynomials), lane_sum(slope * polynomials)
+
+
 @jit
 def _evaluate(
     series: Floats,
-    side: int,
-    least: float,
+    gap_column: int,
+    least_gap: float,
     box: Box,
     points: Floats,
     chosen: Integers,
-    found: Floats,
+    outcomes: Floats,
 ) -> Integers:
-    """Write the results of the chosen pairs, and return those whose gap is too small for that.
+    """Write a patch's outcomes of the chosen pairs, and return those whose gap is too small for it.
 
-    The sum over σ₁ is done once for each run of pairs that share it.
+    The sum over σ₁ is done once for all pairs in a row that share it.
     """
-    down, across = series.shape[:2]
-    size, count, last = across * 2 * _ANGLES, 0, np.nan
-    row, again = np.empty(size), np.empty(len(chosen), np.int64)
-    of_x, of_y, of_angle = np.empty(down), np.empty(across), np.empty(_ANGLES)
+    of_first = np.empty(series.shape[FIRST])
+    of_second = np.empty(series.shape[SECOND])
+    of_angle = np.empty(_ANGLE_TERMS)
+    at_first = np.empty(len(of_second) * 2 * _ANGLE_TERMS)
+    other_column = ABOVE if gap_column == BELOW else BELOW
+    too_small = np.empty(len(chosen), np.int64)
+    count = 0
+    first = np.nan
     for k in chosen:
-        if points[0, k] != last:
-            last = points[0, k]
-            _chebyshev(_place(last, box.down), of_x)
-            for at in range(0, size, _ANGLES):
-                total = repeat(0.0, _ANGLES)
-                for a in range(down - 1, -1, -1):
-                    total = fma(load(series, a * size + at, _ANGLES), of_x[a], total)
-                store(row, at, total)
-        _chebyshev(_place(points[1, k], box.across), of_y)
-        _chebyshev(_place(points[2, k], box.angles), of_angle)
-        gaps = slopes = repeat(0.0, _ANGLES)
-        for b in range(across - 1, -1, -1):
-            gaps = fma(load(row, 2 * b * _ANGLES, _ANGLES), of_y[b], gaps)
-            slopes = fma(load(row, (2 * b + 1) * _ANGLES, _ANGLES), of_y[b], slopes)
-        gap = lane_sum(gaps * load(of_angle, 0, _ANGLES))
-        found[k, side], found[k, BELOW + ABOVE - side] = gap, 2 - gap
-        found[k, SLOPE] = lane_sum(slopes * load(of_angle, 0, _ANGLES))
-        again[count] = k
-        count += min(gap, 2 - gap) < least
-    return again[:count]
+        if points[FIRST, k] != first:
+            first = points[FIRST, k]
+            _polynomials(first, box.first, of_first)
+            _sum_over_first(series, of_first, at_first)
+        _polynomials(points[SECOND, k], box.second, of_second)
+        _polynomials(points[ANGLE, k], box.angles, of_angle)
+        gap, slope = _sum_over_others(at_first, of_second, of_angle)
+        outcomes[k, gap_column] = gap
+        outcomes[k, other_column] = 2 - gap
+        outcomes[k, SLOPE] = slope
+        if min(gap, 2 - gap) < least_gap:
+            too_small[count] = k
+            count += 1
+    return too_small[:count]
+
+
+def _unconverged_axis(series: Floats, largest_gap: float) -> int | None:
+    """Return the axis whose last two terms are furthest above what is allowed, if any are."""
+    allowed = np.empty((2, 1))
+    allowed[_GAP] = _CONVERGED * largest_gap + _NOISE * math.sqrt(largest_gap) + NOT_ZERO
+    allowed[_SLOPE] = _CONVERGED
+    ratios = abs(series) / allowed
+    worst = []
+    for axis in _SERIES_AXES:
+        not_constant = np.moveaxis(ratios, axis, 0)[1:]
+        worst.append(not_constant[-2:].max(initial=0))
+    return int(np.argmax(worst)) if max(worst) > 1 else None
+
+
+def _halves(box: Box, axis: int, points: Floats, chosen: Integers) -> list[tuple[Box, Integers]]:
+    """Return each half of a box that holds some of the chosen pairs, with those pairs."""
+    low, high = box[axis]
+    middle = (low + high) / 2
+    name = Box._fields[axis]
+    is_upper = points[axis][chosen] > middle
+    lower = box._replace(**{name: (low, middle)}), chosen[~is_upper]
+    upper = box._replace(**{name: (middle, high)}), chosen[is_upper]
+    return [(half, inside) for half, inside in (lower, upper) if len(inside)]
 
 
 class Patches:
-    """For pairs from two ranges of σ, whose angle is near 0, or else near π."""
+    """The patches for pairs from two groups, whose angles are all acute or all obtuse."""
 
-    def __init__(self, first: Group, second: Group, is_far: bool) -> None:
-        self._first, self._second = first.scale, second.scale
+    def __init__(self, first: Group, second: Group, is_obtuse: bool) -> None:
+        self._first = first.integrand
+        self._second = second.integrand
         self._whole = Box(first.span, second.span, (0.0, math.pi / 2))
-        self._sign = -1.0 if is_far else 1.0
-        self._known: dict[Box, Patch] = {}
-        self._begun: dict[Box, tuple[Iterator[int], dict[int, Floats]]] = {}
+        self._sign = -1.0 if is_obtuse else 1.0
+        self._fitted: dict[Box, _Patch] = {}
+        self._samplings: dict[Box, _Sampling] = {}
+
+    def write(self, wanted: Wanted, chosen: Integers, outcomes: Floats) -> None:
+        """Write the outcomes of the chosen pairs."""
+        todo = [(self._whole, chosen)]
+        left_over = []
+        while todo:
+            box, inside = todo.pop()
+            enough = self._cost(box) / wanted.repeats
+            if len(inside) < enough or max(box.widths) <= _NARROW:
+                left_over.append(inside)
+                continue
+            axis = self._axis_to_halve_unfitted(box, wanted.points[ANGLE][inside], enough)
+            if axis is None:
+                axis = self._patch(box).unconverged_axis
+            if axis is None:
+                series, gap_column, least_gap, _ = self._patch(box)
+                inside = _evaluate(
+                    series, gap_column, least_gap, box, wanted.points, inside, outcomes
+                )
+                axis = box.widest_axis
+            todo += _halves(box, axis, wanted.points, inside)
+        if left_over:
+            self._write_one_by_one(wanted, np.concatenate(left_over), outcomes)
+
+    def _write_one_by_one(self, wanted: Wanted, chosen: Integers, outcomes: Floats) -> None:
+        def integrate(span: slice) -> None:
+            batch = chosen[span]
+            rows, columns = wanted.summaries(batch)
+            angles = wanted.points[ANGLE][batch]
+            outcomes[batch] = self._by_quadrature(rows[:, None], columns, angles)[:, 0]
+
+        threads.for_each(integrate, threads.spans(0, len(chosen), _BATCH))
 
     def _by_quadrature(self, rows: Floats, columns: Floats, angles: Floats) -> Floats:
-        cosines, sines = self._sign * np.cos(angles), np.sin(angles)
-        return pairs.moments(self._first, rows, self._second, columns, cosines, sines)
+        cosines = self._sign * np.cos(angles)
+        sines = np.sin(angles)
+        return quadrature.outcomes(self._first, rows, self._second, columns, cosines, sines)
 
-    def _samples(self, box: Box, down: Floats, across: Floats, angles: Floats) -> Floats:
-        """Return [σ₂, θ, σ₁, result]. Threads that want the same box share out its σ₂."""
-        rows = np.tile(pairs.with_norms(self._first, np.exp(down)), (_ANGLES, 1, 1))
-        columns = pairs.with_norms(self._second, np.exp(across))
-        turns, found = self._begun.setdefault(box, (itertools.count(), {}))
+    def _cost(self, box: Box) -> float:
+        """Return how many pairs by quadrature a fit must spare. Each σ₁ moves the kinks."""
+        breaks = np.count_nonzero(self._first.kinks) * (_root_terms(box.first) - 1)
+        samples = _root_terms(box.second) * _ANGLE_TERMS
+        return samples * (_PAIRS_A_SAMPLE + breaks / _BREAKS_A_PAIR)
+
+    def _axis_to_halve_unfitted(self, box: Box, angles: Floats, enough: float) -> int | None:
+        """Return an axis on which to halve a box without fitting it, if that is better."""
+        # A box that reaches θ = 0 has gaps of all sizes, so it is halved if one half is sparse.
+        least_angle, most_angle = box.angles
+        upper = np.count_nonzero(angles > (least_angle + most_angle) / 2)
+        if min(upper, len(angles) - upper) < enough and least_angle < _NOISE < most_angle:
+            return ANGLE
+
+        # Kinks away from 0 move with σ, and no series converges near where those of f and g meet.
+        if not self._first.kinks.any():
+            return None
+        first_low, first_high = box.first
+        second_low, second_high = box.second
+        separation = max(first_low - second_high, second_low - first_high, 0)
+        width = max(first_high - first_low, second_high - second_low)
+        is_near = math.hypot(least_angle, separation) < _CLEARANCE * width
+        return box.widest_axis if is_near else None
+
+    def _patch(self, box: Box) -> _Patch:
+        if box not in self._fitted:
+            self._fitted[box] = self._fit(box)
+            self._samplings.pop(box, None)
+        return self._fitted[box]
+
+    def _fit(self, box: Box) -> _Patch:
+        counts = _root_terms(box.first), _root_terms(box.second), _ANGLE_TERMS
+        fits = [chebyshev.Fit(chebyshev.points(count, _POINT_BITS), count) for count in counts]
+        grids = [
+            (low + high + (high - low) * fit.points) / 2
+            for fit, (low, high) in zip(fits, box, strict=True)
+        ]
+        samples = self._samples(box, *grids)
+        gap_column = BELOW if samples[:, :, BELOW].min() <= samples[:, :, ABOVE].min() else ABOVE
+        largest_gap = samples[:, :, gap_column].max()
+
+        series = samples[:, :, [gap_column, SLOPE]]
+        for fit, axis in zip(fits, _SERIES_AXES, strict=True):
+            terms, middle = fit(np.moveaxis(series, axis, -1))
+            terms[..., 0] += middle
+            series = np.moveaxis(terms, -1, axis)
+        return _Patch(
+            np.ascontiguousarray(series),
+            gap_column,
+            largest_gap / _GAP_RATIO,
+            _unconverged_axis(series, largest_gap),
+        )
+
+    def _samples(self, box: Box, first: Floats, second: Floats, angles: Floats) -> Floats:
+        """Return the outcomes on a box's grid, with the axes [σ₁, σ₂, column, θ]."""
+        rows = np.tile(quadrature.summaries(self._first, np.exp(first)), (len(angles), 1, 1))
+        columns = quadrature.summaries(self._second, np.exp(second))
+        turns, done = self._samplings.setdefault(box, _Sampling(itertools.count(), {}))
 
         def sample(k: int) -> None:
-            if k < len(columns) and k not in found:
-                found[k] = self._by_quadrature(rows, np.tile(columns[k], (_ANGLES, 1)), angles)
+            if k < len(columns) and k not in done:
+                done[k] = self._by_quadrature(rows, np.tile(columns[k], (len(angles), 1)), angles)
 
         threads.for_each(lambda _: sample(next(turns)), range(len(columns)))
         for k in range(len(columns)):  # another thread may not be done with its last
             sample(k)
-        return np.array([found[k] for k in range(len(columns))])
-
-    def _fit(self, box: Box) -> Patch:
-        fits = [chebyshev.Fit(chebyshev.points(n, 52), n) for n in (*map(_count, box[:2]), _ANGLES)]
-        down, across, angles = (
-            (low + high + (high - low) * fit.points) / 2
-            for fit, (low, high) in zip(fits, box, strict=True)
-        )
-        found = self._samples(box, down, across, angles)
-        side = BELOW if found[..., BELOW].min() <= found[..., ABOVE].min() else ABOVE
-        series = values = found.transpose(2, 0, 3, 1)[:, :, [side, SLOPE]]
-        for fit, axis in zip(fits, (0, 1, 3), strict=True):
-            terms, middle = fit(np.moveaxis(series, axis, -1))
-            terms[..., 0] += middle
-            series = np.moveaxis(terms, -1, axis)
-        largest = values[:, :, 0].max()
-        allowed = np.c_[[_CONVERGED * largest + _NOISE * math.sqrt(largest) + 1e-300, _CONVERGED]]
-        excess = abs(series) / allowed
-        last = [np.moveaxis(excess, axis, 0)[1:][-2:].max(initial=0) for axis in (0, 1, 3)]
-        worst = int(np.argmax(last)) if max(last) > 1 else None
-        return Patch(np.ascontiguousarray(series), side, largest / _SPAN, worst)
-
-    def _patch(self, box: Box) -> Patch:
-        if box not in self._known:
-            self._known[box] = self._fit(box)
-            self._begun.pop(box, None)
-        return self._known[box]
-
-    def _cost(self, box: Box) -> float:
-        """Return how many pairs by quadrature a fit must spare. Each σ₁ moves the kinks."""
-        breaks = np.count_nonzero(self._first.kinks) * (_count(box.down) - 1)
-        return _count(box.across) * _ANGLES * (_PAIRS_A_SAMPLE + breaks / _BREAKS_A_PAIR)
-
-    def _hopeless(self, box: Box, angles: Floats, enough: float) -> int | None:
-        """Return an axis on which to halve a box without fitting it, if that is better."""
-        upper, widths = np.count_nonzero(angles > sum(box.angles) / 2), np.diff(box)[:, 0]
-        if min(upper, len(angles) - upper) < enough and box.angles[0] < _NOISE < box.angles[1]:
-            return 2
-        apart = max(box.down[0] - box.across[1], box.across[0] - box.down[1], 0)
-        is_near = math.hypot(box.angles[0], apart) < _CLEARANCE * widths[:2].max()
-        return int(widths.argmax()) if is_near and self._first.kinks.any() else None
-
-    def write(self, wanted: Wanted, chosen: Integers, found: Floats) -> None:
-        """Write the three results of the chosen pairs."""
-        todo, angles, left_over = [(self._whole, chosen)], wanted.points[2], [chosen[:0]]
-        while todo:
-            box, chosen = todo.pop()
-            enough = self._cost(box) / wanted.repeats
-            if len(chosen) < enough or np.diff(box).max() <= _NARROW:
-                left_over.append(chosen)
-                continue
-            if (axis := self._hopeless(box, angles[chosen], enough)) is None:
-                series, side, least, axis = self._patch(box)
-                if axis is None:
-                    chosen = _evaluate(series, side, least, box, wanted.points, chosen, found)
-                    axis = int(np.diff(box).argmax())
-            low, middle, high = box[axis][0], sum(box[axis]) / 2, box[axis][1]
-            is_upper = wanted.points[axis][chosen] > middle
-            for half, inside in (((low, middle), ~is_upper), ((middle, high), is_upper)):
-                if inside.any():
-                    todo.append((box._replace(**{box._fields[axis]: half}), chosen[inside]))
-        rest = np.concatenate(left_over)
-
-        def integrate(span: slice) -> None:
-            k = rest[span]
-            rows, columns = wanted.rows[wanted.i[k], None], wanted.columns[wanted.j[k]]
-            found[k] = self._by_quadrature(rows, columns, angles[k])[:, 0]
-
-        threads.for_each(integrate, threads.spans(0, len(rest), _BATCH))
+        by_second = np.array([done[k] for k in range(len(columns))])  # [σ₂, θ, σ₁, column]
+        return by_second.transpose(2, 0, 3, 1)

@@ -1,40 +1,53 @@
 """What an angle too small for quadrature does to a pair's gaps.
 
 A jump of φ turns an angle θ into one of about √θ, so a few layers bring any angle into view. By
-Price's theorem, turning two inputs by θ from equal or opposite ones changes E[φφ] by
+Price's theorem (Price, 1958), turning two inputs by θ from equal or opposite ones moves E[φφ] by
 
-    σ₁σ₂·E[φ′φ′]·θ²/2 + Σ_a J(a)·J(±a)·γ(a/σ)·θ/√(2π),
+    σ₁σ₂·E[φ′φ′]·θ²/2 + Σ_a J(a)·J(±a)·exp(−a²/2σ²)·θ/2π,
 
-where J is the jump, and the sum has the places at which both inputs cross one together.
+down from equal inputs and up from opposite ones. Here J(a) is the jump at a, and the sum has the a
+at which both inputs cross a jump together.
 """
 
 import math
 
 import numpy as np
 
-from fastntk._runtime.types import Floats, Integers
+from fastntk._runtime.types import Flags, Floats
 from fastntk.kernels.networks.activations.examination.shape import Shape
-from fastntk.kernels.networks.pairs.general.pairs import ABOVE, BELOW, NORM, ROOT, SLOPE, SLOPE_NORM
+from fastntk.kernels.networks.pairs.general.columns import (
+    ABOVE,
+    BELOW,
+    NORM,
+    ROOT,
+    SLOPE,
+    SLOPE_NORM,
+)
 
-LARGEST = 1e-15  # angle; the next term is about as much smaller
-_ROUNDING = 1e-29  # a smaller gap from quadrature is only noise
+LARGEST = 1e-15  # of the angles; the formula's next term is about as much smaller
+_NOISE = 1e-29  # a smaller gap from quadrature is only its rounding
+
+
+def _without_noise(gaps: Floats) -> Floats:
+    return np.where(gaps > _NOISE, gaps, 0.0)
 
 
 def turned(
-    shape: Shape, x: Floats, y: Floats, results: Floats, angles: Floats, ways: Integers
+    shape: Shape, x: Floats, y: Floats, unturned: Floats, angles: Floats, is_obtuse: Flags
 ) -> Floats:
-    """Return the results of `pairs` at angles from 0 (way 1) or π (−1), given those at none."""
-    slopes = results[:, SLOPE] * x[:, SLOPE_NORM] * y[:, SLOPE_NORM]
+    """Return the outcomes of pairs of summaries at angles from 0 or π, given those at no angle."""
+    slopes = unturned[:, SLOPE] * x[:, SLOPE_NORM] * y[:, SLOPE_NORM]
     change = x[:, ROOT] * y[:, ROOT] * slopes * angles * angles / 2
-    jumps = dict(zip(shape.kinks.tolist(), shape.jumps[:, 0].tolist(), strict=True))
-    for place, jump in jumps.items():
-        products = jump * np.where(ways > 0, jump, jumps.get(-place, 0.0))
-        z = place / x[:, ROOT]
-        together = z == place / y[:, ROOT]
-        change += together * products * np.exp(-z * z / 2) * angles / (2 * math.pi)
-    change = ways * change / x[:, NORM] / y[:, NORM]  # in this order, as both may be next to 0
-    results = results.copy()
-    for side, sign in ((BELOW, 1), (ABOVE, -1)):
-        gaps = np.where(results[:, side] > _ROUNDING, results[:, side], 0.0)
-        results[:, side] = np.maximum(gaps + sign * change, 0.0)
-    return results
+    jump_at = dict(zip(shape.kinks.tolist(), shape.jumps[:, 0].tolist(), strict=True))
+    for a, jump in jump_at.items():
+        jumps = jump * np.where(is_obtuse, jump_at.get(-a, 0.0), jump)
+        z = a / x[:, ROOT]
+        are_together = z == a / y[:, ROOT]
+        change += np.where(are_together, jumps, 0.0) * np.exp(-z * z / 2) * angles / (2 * math.pi)
+
+    # One norm at a time, as their product may underflow.
+    fall = np.where(is_obtuse, -change, change) / x[:, NORM] / y[:, NORM]
+    outcomes = unturned.copy()
+    outcomes[:, BELOW] = np.maximum(_without_noise(unturned[:, BELOW]) + fall, 0.0)
+    outcomes[:, ABOVE] = np.maximum(_without_noise(unturned[:, ABOVE]) - fall, 0.0)
+    return outcomes

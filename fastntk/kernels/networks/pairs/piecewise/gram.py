@@ -1,127 +1,192 @@
-"""The networks' Gram matrices: by a fitted profile where that serves, and else pair by pair."""
+"""The Gram entries of a piecewise linear network, each by the quickest way that serves.
+
+    no random biases                         `angular`, whose cost does not grow with the depth
+    random biases, and rows of one length    `angular`, for the network that has that length
+    random biases, and any rows              `walk`, which takes each pair through the layers
+
+Derivatives go by `walk` too, but for that by β without random biases.
+"""
 
 import numpy as np
 
 from fastntk._numerics import multiprecision
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Big, Floats
-from fastntk.gram.direction import Direction
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import NEAR, Tile
 from fastntk.kernels.networks.layers.network import COMPLEX_STEP, Network
 from fastntk.kernels.networks.layers.piecewise import scales
-from fastntk.kernels.networks.layers.piecewise.block import Block, blocks_in
-from fastntk.kernels.networks.pairs.piecewise.gram_biased import Walk
-from fastntk.kernels.networks.pairs.piecewise.values import Values, in_unit
+from fastntk.kernels.networks.layers.piecewise.block import Blocks, blocks_in
+from fastntk.kernels.networks.layers.variation import Variation
+from fastntk.kernels.networks.pairs import driver
+from fastntk.kernels.networks.pairs.piecewise.angular import Angular, in_unit
+from fastntk.kernels.networks.pairs.piecewise.walk import PiecewiseWalk
 
-# A cosine's rounding error reaches an entry magnified by about min(depth/θ, 1/θ²).
+# Angles within this much of 0 or π, for each layer, are taken from the rows themselves. That is
+# because a cosine's rounding error reaches an entry magnified by about min(depth/θ, 1/θ²).
 _NEAR_PER_LAYER = 0.004
-_LOOK_UP, _LAYER = 5, 4  # nanoseconds
+_COST_OF_PROFILE = 5  # nanoseconds for an entry
+
 _ROUNDED_LENGTHS = 2.0**-50  # how far rows that were normalised in float64 are from one length
 _DEEPEST_ROUNDED = 10**4  # a deeper network can tell even those apart
-_SHORTEST, _LONGEST = 1e-100, 1e140  # lengths that can go into a network's `input_var`
+_SHORTEST = 1e-100  # of the lengths whose square can go into a network's `input_var`
+_LONGEST = 1e140
+
+_LARGEST_VARIANCE = 1e307  # of the input layer; it leaves room for a sum of two
+_LEAST_BESIDE_ZERO = 1e-280  # a smaller N(x, 0) would pass for a true zero
 
 
 def _one_length(network: Network, left: Rows, right: Rows) -> float | None:
     """Return the length that all rows have, as far as the bound on an entry can tell."""
-    low, high = min(left.norm.min(), right.norm.min()), max(left.norm.max(), right.norm.max())
+    if network.depth > _DEEPEST_ROUNDED:
+        return None
+    shortest = min(left.norm.min(), right.norm.min())
+    longest = max(left.norm.max(), right.norm.max())
+    if not _SHORTEST < shortest <= longest < _LONGEST:
+        return None
+    # Lengths that differ by 1e-13 move no entry past its bound. More layers allow less.
     slack = max(_ROUNDED_LENGTHS, 4e-12 / (network.depth + 40))
-    equal = _SHORTEST < low <= high < _LONGEST and high - low <= slack * (high + low)
-    return float(low + high) / 2 if equal and network.depth <= _DEEPEST_ROUNDED else None
+    if longest - shortest > slack * (longest + shortest):
+        return None
+    return float(shortest + longest) / 2
 
 
-class Gram:
-    """All results are divided by 4^unit."""
+def _tangent_beside_zero(network: Network, blocks: Blocks, weight_factor: Big) -> Big:
+    """Return N(x, 0) of a network without random biases, whose weight_var is times a factor.
 
-    def __init__(self, network: Network, blocks: Floats, unit: int) -> None:
-        self._network, self._blocks, self._unit = network, blocks, unit
+    A row of zeros counts as orthogonal to every row in every layer. So N₀ = β², and then
+    N ← β² + d·N, with d = skip + w E[φ′φ′] = growth·(1 − kink/2). A run sums a geometric series.
+    """
+    big = multiprecision.precise()
+    total = big.mpf(1)  # N/β²
+    for (layer, length), block in zip(network.runs, blocks_in(blocks), strict=True):
+        growth = big.mpf(block.growth) + block.growth_low
+        kink = big.mpf(block.kink) + block.kink_low
+        through_weights = growth * (1 - kink / 2) - layer.skip
+        d = layer.skip + through_weights * weight_factor
+        geometric_sum = length if d == 1 else big.powm1(d, length) / (d - 1)
+        total = total * d**length + geometric_sum
+    return total * big.mpf(network.beta) ** 2
+
+
+def _with_zero_rows(entries: Entries, value: float) -> Entries:
+    """Return the same entries, but with this value wherever either row is zero."""
+
+    def of_tile(tile: Tile) -> Floats:
+        values = entries.of(tile)
+        x_norm, y_norm = tile.norms()
+        values[x_norm == 0] = value
+        values[:, y_norm == 0] = value
+        return values
+
+    return Entries(of_tile, entries.cost)
+
+
+class PiecewiseGram:
+    """The `Gram` of a piecewise linear network. All its results are divided by 4^unit."""
+
+    def __init__(self, network: Network, blocks: Blocks, unit: int) -> None:
+        self._network = network
+        self._blocks = blocks
+        self._unit = unit
         self._is_biased = network.has_random_biases
+        self._near = min(_NEAR_PER_LAYER * (network.depth + 1), NEAR)
 
     @cached
-    def on_sphere(self) -> Values:
-        return Values(self._network, self._blocks, self._unit)
+    def _on_sphere(self) -> Angular:
+        return Angular(self._network, self._blocks, self._unit)
 
     @cached
-    def _without_biases(self) -> tuple[Values, float]:
-        """The kernel with no biases, and what they add to any K(x, x)."""
-        network, blocks = self._network, self._blocks.copy()
-        of_biases = in_unit(scales.plan_for(network.for_length(0.0), blocks).top, self._unit)
-        blocks[:, Block._fields.index("bias_var")] = 0.0
-        network = network._replace(input=network.input._replace(bias_var=0.0), beta=0.0)
-        return Values(network, blocks, self._unit), of_biases
+    def _without_biases(self) -> Angular:
+        """The kernel of the same network with neither random biases nor β."""
+        blocks = self._blocks.copy()
+        blocks["bias_var"] = 0.0
+        first = self._network.input._replace(bias_var=0.0)
+        return Angular(self._network._replace(input=first, beta=0.0), blocks, self._unit)
 
-    def _beside_zeros(self, direction: Direction | None = None) -> float:
-        """Return N(x, 0), or a derivative of it, if there are no random biases.
+    @cached
+    def _of_biases(self) -> float:
+        """What the random biases and β add to any K(x, x)."""
+        plan = scales.plan_for(self._network.for_length(0.0), self._blocks)
+        return in_unit(plan.top, self._unit)
 
-        A row of zeros counts as orthogonal to every row in every layer, so N ← β² + D(0)·N.
-        """
-        big, network = multiprecision.precise(), self._network
+    def _beside_zero(self, variation: Variation | None) -> float:
+        """Return K(x, 0), or its derivative, for a network without random biases."""
+        big = multiprecision.precise()
+        value = _tangent_beside_zero(self._network, self._blocks, 1)
+        if self._unit and self._network.beta:
+            return max(float(big.ldexp(value, -2 * self._unit)), _LEAST_BESIDE_ZERO)
+        if variation is None:
+            return float(value)
+        step = big.mpf(COMPLEX_STEP)  # mpmath has the digits for so small a real step
+        moved = _tangent_beside_zero(self._network, self._blocks, 1 + step * variation.weight_var)
+        return float((moved - value) / step + 2 * variation.beta * value)
 
-        def value(weights_times: Big) -> Big:
-            total = big.mpf(1)
-            for (layer, length), block in zip(network.runs, blocks_in(self._blocks), strict=True):
-                growth = big.mpf(block.growth) + block.growth_low
-                branch = growth * (1 - (big.mpf(block.kink) + block.kink_low) / 2) - layer.skip
-                d = layer.skip + branch * weights_times
-                total = total * d**length + (length if d == 1 else big.powm1(d, length) / (d - 1))
-            return total * big.mpf(network.beta) ** 2
+    def values(self, u: Floats) -> Floats:
+        return self._on_sphere.values(u)
 
-        if self._unit and network.beta:  # too small a value would pass for a true zero
-            return max(float(big.ldexp(value(1), -2 * self._unit)), 1e-280)
-        if direction == Direction("weight_var"):
-            return float((value(1 + big.mpf(COMPLEX_STEP)) - value(1)) / COMPLEX_STEP)
-        return float(value(1)) * {None: 1, Direction("beta"): 2}.get(direction, 0)
+    def has_derivatives(self, points: Rows) -> bool:
+        return True
 
     def diagonal(self, points: Rows) -> Floats:
+        if self._is_biased:
+            return self._biased_diagonal(points)
+        diagonal = self._on_sphere.diagonal(points.norm)
+        if not points.norm.all():
+            diagonal[points.norm == 0] = self._beside_zero(None)
+        return diagonal
+
+    def _biased_diagonal(self, points: Rows) -> Floats:
+        """Return K(x, x), which is a multiple of ‖x‖² plus a constant."""
         network = self._network
-        if not self._is_biased:
-            found = self.on_sphere.diagonal(points.norm)
-            if not points.norm.all():
-                found[points.norm == 0] = self._beside_zeros()
-            return found
-        values, of_biases = self._without_biases
-        of_rows = values.diagonal(points.norm)
-        with np.errstate(over="ignore"):  # the first layer's variance must fit too
-            fits = points.norm**2 * network.input_var < 1e307
-            found = np.where(fits, of_rows + of_biases, np.inf)
-        if network.beta and not (network.input_bias_var or points.norm.all()):
-            zeros = slice(first := int(points.norm.argmin()), first + 1)
-            tile = Tile(points, zeros, points, zeros)
-            found[points.norm == 0] = self.entries(points, points, None).of(tile)[0, 0]
-        return found
+        of_rows = self._without_biases.diagonal(points.norm)
+        of_biases = self._of_biases
+        with np.errstate(over="ignore"):
+            fits = points.norm**2 * network.input_var < _LARGEST_VARIANCE
+            diagonal = np.where(fits, of_rows + of_biases, np.inf)
 
-    def entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries:
-        network, x, y = self._network, left.norm, right.norm
-        near = min(_NEAR_PER_LAYER * (network.depth + 1), NEAR)
-        length = _one_length(network, left, right) if self._is_biased and not direction else None
-        walk = None
-        if length is None and (self._is_biased or direction not in (None, Direction("beta"))):
-            walk = Walk(network, self._blocks, self._unit, left, right, direction)
-        else:
-            values = (
-                Values(network.for_length(length), self._blocks, self._unit)
-                if length
-                else self.on_sphere
-            )
-            # Without random biases, the derivative by log β is twice the term B alone.
-            x, y = (
-                values.amplitudes(np.ones(len(z)) if length else z * (not direction))
-                for z in (x, y)
-            )
-        has_zeros = not (self._is_biased or (left.norm.all() and right.norm.all()))
-        at_zeros = self._beside_zeros(direction) if has_zeros else 0.0
+        # Until the first bias, a row of zeros is orthogonal even to itself, which changes β's part.
+        if network.beta and not network.input_bias_var and not points.norm.all():
+            first_zero = int(points.norm.argmin())
+            row = slice(first_zero, first_zero + 1)
+            entries = self.entries(points, points, None)
+            diagonal[points.norm == 0] = entries.of(Tile(points, row, points, row))[0, 0]
+        return diagonal
 
-        def of(tile: Tile) -> Floats:
-            if walk:
-                found = walk.entries(tile, near)
-            else:
-                found = values.profile.evaluate(tile.gaps(near), x[tile.rows], tile.across(y))
-                if direction:
-                    found *= 2
-            if has_zeros:
-                x_norm, y_norm = tile.norms()
-                found[x_norm == 0], found[:, y_norm == 0] = at_zeros, at_zeros
-            return found
+    def entries(self, left: Rows, right: Rows, variation: Variation | None) -> Entries:
+        if self._is_biased:
+            return self._biased_entries(left, right, variation)
+        entries = self._unbiased_entries(left, right, variation)
+        if left.norm.all() and right.norm.all():
+            return entries
+        return _with_zero_rows(entries, self._beside_zero(variation))
 
-        return Entries(of, _LOOK_UP + bool(walk) * _LAYER * (4 if direction else 1) * network.depth)
+    def _biased_entries(self, left: Rows, right: Rows, variation: Variation | None) -> Entries:
+        length = _one_length(self._network, left, right) if variation is None else None
+        if length is None:
+            return self._by_walk(left, right, variation)
+        angular = Angular(self._network.for_length(length), self._blocks, self._unit)
+        return self._by_profile(angular, np.ones(len(left)), np.ones(len(right)))
+
+    def _unbiased_entries(self, left: Rows, right: Rows, variation: Variation | None) -> Entries:
+        if variation is None:
+            return self._by_profile(self._on_sphere, left.norm, right.norm)
+        if variation.moves_variances:
+            return self._by_walk(left, right, variation)
+        # Only B has β, as the factor β², and rows of no length leave B alone.
+        of_beta = self._by_profile(self._on_sphere, np.zeros(len(left)), np.zeros(len(right)))
+        return Entries(lambda tile: 2 * variation.beta * of_beta.of(tile), of_beta.cost)
+
+    def _by_walk(self, left: Rows, right: Rows, variation: Variation | None) -> Entries:
+        walk = PiecewiseWalk(self._network, self._blocks, self._unit, left, right, variation)
+        return driver.by_tiles(walk, self._near)
+
+    def _by_profile(self, angular: Angular, left_lengths: Floats, right_lengths: Floats) -> Entries:
+        x = angular.amplitudes(left_lengths)
+        y = angular.amplitudes(right_lengths)
+
+        def of_tile(tile: Tile) -> Floats:
+            return angular.profile.evaluate(tile.gaps(self._near), x[tile.rows], tile.across(y))
+
+        return Entries(of_tile, _COST_OF_PROFILE)
