@@ -227,11 +227,11 @@ class _Network(Kernel):
 
     def _central_difference(self, direction: Direction) -> Surface:
         """Return the derivative as (K(e^h·x) − K(e^−h·x))/2h, where x is the number that moves."""
-        above = self._moved(direction, math.exp(_STEP))
-        below = self._moved(direction, math.exp(-_STEP))
+        above = self._with_multiple(direction, math.exp(_STEP))
+        below = self._with_multiple(direction, math.exp(-_STEP))
         return surface.weighted([above, below], [0.5 / _STEP, -0.5 / _STEP])
 
-    def _moved(self, direction: Direction, factor: float) -> Surface:
+    def _with_multiple(self, direction: Direction, factor: float) -> Surface:
         """Return the kernel with a parameter, or one entry of its list, multiplied by a factor."""
         name = direction.parameter
         values = np.array(getattr(self, name))

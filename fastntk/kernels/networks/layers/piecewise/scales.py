@@ -228,8 +228,8 @@ def plan_for(network: Network, blocks: Blocks, sources: Sources | None = None) -
     if sources is None:
         sources = Sources(1.0, network.beta, network.beta)
     layers = np.empty(network.depth + 1, _ROW)
-    mantissas = np.empty(3)
-    exponents = np.empty(3)
+    mantissas: Any = np.empty(3)
+    exponents: Any = np.empty(3)
     _lay_out(
         layers, blocks, tuple(network.input), tuple(sources), network.tangent, mantissas, exponents
     )

@@ -127,7 +127,7 @@ def _smoothed(
 
     # The sums are taken about φ(middle), so that a small variance keeps its digits.
     size = count * ORDER
-    nearest = min(np.searchsorted(work.nodes[panels.Z, :size], 0.0), size - 1)
+    nearest = min(int(np.searchsorted(work.nodes[panels.Z, :size], 0.0)), size - 1)
     centre = work.values[nearest]
     weights = work.nodes[panels.WEIGHT, :size]
     offset, square, slope, square_slope = _weighted_sums(weights, work.values, work.slopes, centre)
