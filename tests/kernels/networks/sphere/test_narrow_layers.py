@@ -1,9 +1,14 @@
 """Smooth layers whose inputs are all nearly alike, as with a bias and a small `input_var`."""
 
+import mpmath
 import numpy as np
 import pytest
+from support import assert_logs
 
 from fastntk import NTK, Activation
+from fastntk._numerics import multiprecision
+from fastntk.kernels.networks.activations.examination import precise
+from fastntk.kernels.networks.sphere.general.differences import Differences
 
 slow = pytest.mark.slow
 TANH = Activation(lambda x, m: m.tanh(x))
@@ -27,3 +32,36 @@ def test_two_steep_edges_that_leave_the_next_layer_one_input():
     plateau = Activation(lambda x, m: m.tanh(10 * (x + 1)) - m.tanh(10 * (x - 1)))
     kernel = NTK(2, activation=plateau, weight_var=1.5, input_var=1e-3)
     np.testing.assert_allclose(kernel.taylor(3), [37.7651955, 0, 3.52810562e-14, 0], rtol=2e-9)
+
+
+def term_of_exponentials(rates, variance, gap, m):
+    """Return a term of the dual of Σ e^(λx), whose h_m(y) are Σ (λs)^m·exp(λy + λ²s²/2)/√m!."""
+    q = mpmath.mpf(variance)
+    total = mpmath.fsum(
+        (a * b * q * gap) ** m * mpmath.exp((a * a + b * b) * q / 2 + a * b * q * (1 - gap))
+        for a in rates
+        for b in rates
+    )
+    return mpmath.re(total) / mpmath.factorial(m)
+
+
+@slow
+@pytest.mark.parametrize(
+    ("function", "rates", "variance", "count"),
+    [
+        (lambda x, m: 2 * m.cos(7 * x), [7j, -7j], 1, 24),
+        (lambda x, m: 2 * m.exp(x) * m.cos(4 * x), [1 + 4j, 1 - 4j], 36, 24),
+        (lambda x, m: m.exp(x) - 1, [1], 2.0**-300, 6),
+    ],
+    ids=["entire", "growing", "cancelling"],
+)
+def test_differences_reach_the_very_depth_that_is_asked_for(function, rates, variance, count):
+    """The first term is left out, as only it feels a constant."""
+    gap = 2.0**-40
+    shape = Activation(function)._general.shape
+    q = multiprecision.precise().mpf(variance)
+    with mpmath.workdps(40):
+        exact = [term_of_exponentials(rates, variance, gap, m) for m in range(1, count)]
+        depth = float(mpmath.log(float(precise.means(shape, q).square) / min(exact)))
+    terms = Differences(shape, q, 1 - gap, gap, count, depth).terms(patience=100)
+    assert_logs(terms.log()[1:], exact, 1e-12)

@@ -123,6 +123,11 @@ class Shape:
 
     # Growth
 
+    @cached
+    def central_size(self) -> float:
+        """The size of φ for |x| up to 2, which does not depend on the variance."""
+        return max(cell.size for cell in self._examined(_FINEST))
+
     def reach(
         self, root: float, largest: float | None = None, depth: float = reach.FLOAT_DEPTH
     ) -> float:

@@ -28,7 +28,7 @@ from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big, Floats
-from fastntk.kernels.networks.activations.examination import reach
+from fastntk.kernels.networks.activations.examination import precise, reach
 from fastntk.kernels.networks.activations.examination.shape import Shape
 
 # The length of the series S_m
@@ -47,7 +47,7 @@ _LOG_RANGE = 1000.0  # by which the density may fall within a chunk, so that its
 _CAUCHY = 4.0  # Cauchy's estimate takes the strip to be this much narrower than it seems
 _NEGLIGIBLE = 40.0  # e^−40 of a term may be left out
 _GUARD = 64  # bits, for a float's digits, and as many again for the roundings in φ
-_SPARE_BITS = 16  # of that guard, which a value of φ may use up by being large
+_SPARE_BITS = 16  # of that guard, which φ may use up by being larger than √K(1)
 _FLOAT_BITS = 1000  # the most that a whole number may have to become a float
 _WORD = 64  # bits; precisions are multiples of it, and sums grow by as much between two shifts
 
@@ -81,7 +81,7 @@ def _stirling_series(count: int, length: int, ratio: float, averagings: int) -> 
 
 
 def _count_above(depth: float, count: int, width: float, strip: float) -> int:
-    """Return the m from which all terms are below e^−depth·K(1), or `count` if that is less.
+    """Return the m from which all terms are below e^−depth of φ² in its strip, or `count`.
 
     The terms from m on add up to at most s^2m·E[(φ⁽ᵐ⁾)²]/m!, and Cauchy's estimate bounds φ⁽ᵐ⁾.
     """
@@ -99,6 +99,7 @@ class Differences:
         root = math.sqrt(variance)
         self._shape = shape
         self._depth = depth
+        self._mean_square = precise.means(shape, variance).square  # K(1)
         self._width = root * math.sqrt(gap)  # s
         self._spread = root * math.sqrt(cosine)  # the standard deviation of y
 
@@ -106,7 +107,9 @@ class Differences:
         usual_reach = shape.reach(root)
         self._reach = math.sqrt(2 * (depth + _NEGLIGIBLE)) + max(usual_reach - reach.LEAST, 0)
         strip = shape.strip(root * usual_reach, root * self._reach)
-        self._count = _count_above(depth + _NEGLIGIBLE, count, self._width, strip)
+        # At a small variance, φ may be far larger in its strip than where the inputs fall.
+        log_excess = max(2 * math.log(shape.central_size) - math.log(self._mean_square), 0)
+        self._count = _count_above(depth + _NEGLIGIBLE + log_excess, count, self._width, strip)
         self._zeros = count - self._count  # the later terms, which are too small to compute
 
         # The waves that make up h_m peak at m/strip, unless the Gaussian cuts them off sooner.
@@ -154,10 +157,17 @@ class Differences:
         return self._shape.function(big, (index + big.mpf(_OFFSET)) * self._step)
 
     def _value(self, index: int, scale: FixedPoint) -> int:
-        """Return φ at a node, as a whole number. Where few y fall, its last bits may be wrong."""
+        """Return φ at a node, as a whole number. Where few y fall, its last bits may be wrong.
+
+        The error must be small beside 2^unit. But the roundings go with the largest number in φ's
+        formula, which is φ itself where that is large, and is not small in e^x − 1 near 0.
+        """
         nearest_user = max(abs(index) - self._margin - 1, 0)
         needed = max(scale.bits - int(self._halvings(nearest_user)), 0) + _GUARD
-        value = self._sample(index, needed)
+        size = max(math.frexp(self._shape.central_size)[1], scale.unit)  # in bits
+        value = self._sample(index, needed + size - scale.unit)
+        if value.context.mag(value) > size + _SPARE_BITS:
+            value = self._sample(index, needed + value.context.mag(value) - scale.unit)
         return int(value.context.ldexp(value, scale.bits - scale.unit))
 
     def _differences(self, nodes: slice, scale: FixedPoint) -> tuple[Floats, Floats]:
@@ -211,7 +221,7 @@ class Differences:
             sums[:, m] = Scaled.of(squares, np.full(2, 2 * (powers.max() + shift - fewest)))
         return sums
 
-    def _on_grid(self, mean_square: Big) -> Scaled | None:
+    def _on_grid(self) -> Scaled | None:
         """Return the terms, or None if the grid is too coarse for the series S_m to converge."""
         big = multiprecision.precise()
         ratio = big.mpf(self._width) / self._step
@@ -224,7 +234,9 @@ class Differences:
         # A rounding of φ grows by 2^m in Δ^m, and then by the sizes of the front and the series.
         log_growth = fronts.log() / 2 + np.log(abs(series).sum(axis=1))
         lost_bits = (self._depth / 2 + log_growth) / math.log(2) + np.arange(self._count)
-        scale = FixedPoint(unit=int(big.mag(mean_square)) // 2, bits=_GUARD + int(lost_bits.max()))
+        scale = FixedPoint(
+            unit=int(big.mag(self._mean_square)) // 2, bits=_GUARD + int(lost_bits.max())
+        )
 
         self._shape.function.check_unchanged()
         chunk = min(_CHUNK, math.ceil(_LOG_RANGE / self._reach * self._spread / self._step))
@@ -234,14 +246,14 @@ class Differences:
         weight = Scaled.of(self._step / self._spread / math.sqrt(2 * math.pi))
         terms = sums[0] * fronts * weight
         truncations = sums[1] * fronts * weight  # are squares too
-        sizes = np.maximum(terms.log(), math.log(mean_square) - self._depth)
+        sizes = np.maximum(terms.log(), math.log(self._mean_square) - self._depth)
         return terms if (truncations.log() < sizes - 2 * _NEGLIGIBLE).all() else None
 
-    def terms(self, mean_square: Big, patience: float) -> Scaled | None:
-        """Return the terms, given K(1), or None if they would take over `patience` seconds."""
+    def terms(self, patience: float) -> Scaled | None:
+        """Return the terms, or None if they would take over `patience` seconds."""
         while self.seconds <= patience:
             with np.errstate(all="ignore"):
-                terms = self._on_grid(mean_square)
+                terms = self._on_grid()
             if terms is not None:
                 return Scaled.join(terms, Scaled.of(np.zeros(self._zeros)))
             self._step /= 2

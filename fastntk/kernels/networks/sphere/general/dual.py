@@ -262,7 +262,7 @@ class Dual:
             if differences.seconds < precise.PATIENCE:
                 squares = self.precise_squares(needed, depth, part, patience=differences.seconds)
                 if squares is None:
-                    terms = differences.terms(self.mean_square, precise.PATIENCE)
+                    terms = differences.terms(precise.PATIENCE)
                     if terms is not None:
                         return terms
         if squares is None:
