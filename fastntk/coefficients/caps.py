@@ -132,7 +132,15 @@ def missing_sums(expansion: Expansion, stop: int, log_beside: float) -> Estimate
     is_near_enough = log_errors < log_beside + math.log(NEGLIGIBLE)
     if is_near_enough.any():
         return _sums_by_integral(expansion, stop, log_cutoff=LOG_GAPS[is_near_enough.argmax()])
-    return _sums_by_subtraction(expansion, stop, log_error=log_errors[-1])
+    if log_errors[-1] >= log_errors[0] + math.log(_NOISE):
+        return _sums_by_subtraction(expansion, stop, log_error=log_errors[-1])
+
+    # The sums may be far above e^log_beside, as where a far kink's coefficients still rise past the
+    # table. The last cutoff then leaves out less of them than a subtraction would lose.
+    sums = _sums_by_integral(expansion, stop, log_cutoff=LOG_GAPS[-1])
+    if sums is None:
+        return None
+    return sums._replace(errors=sums.errors + 2 * np.exp(log_errors[-1] - sums.unit.log()))
 
 
 def _sums_by_integral(expansion: Expansion, stop: int, log_cutoff: float) -> Estimate | None:

@@ -16,7 +16,7 @@ from fastntk._arguments import limits
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Flags, Floats
-from fastntk.coefficients import Coefficients, Expansion, laws
+from fastntk.coefficients import Coefficients, Expansion, bounds, laws
 from fastntk.coefficients.algebra.products import ProductCoefficients
 from fastntk.gram import space, surface
 from fastntk.gram.direction import Direction
@@ -196,8 +196,20 @@ class Family(GramKernel):
             raise DegreeError("degree must be lower", reason, limits.DEGREE)
         return record.with_remainder(spectrum, dim, self._log_trace())
 
-    def _log_remainder_past(self, dim: int, last: int) -> float:
+    def _log_remainder_past(self, dim: int, last: int, log_negligible: float) -> float:
+        """Return log T past a degree, or an upper bound if that is below `log_negligible`.
+
+        Only the orders past that degree give T, so their rests bound it. That serves where T is too
+        small for any table to give its digits, as when only far kinks make it.
+        """
         self._require("remainders")
+        expansion = self._expansion
+        if not expansion.has_tail and log_negligible > -math.inf:
+            shortest = next(bounds.lengths(expansion))
+            rests = bounds.log_rests_at(expansion, shortest, np.array([last + 1.0]))
+            log_bound = float(rests.max()) + math.log(2)
+            if log_bound < log_negligible:
+                return log_bound
         return float(self._log_remainders(np.array([float(last)]), dim)[0])
 
     def _log_sum_of_squares(self, dim: int) -> float:

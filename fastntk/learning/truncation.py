@@ -23,6 +23,7 @@ from fastntk.spectrum.record import Spectra, Spectrum
 
 _NEGLIGIBLE = 2e-10  # of either sum, for the error from the degrees past the last
 _INHERITED = 2e-9  # the error of log κ that may come from a T that is found by subtraction
+_ROUNDING = 1e-16  # of the ridge; T is added to it, so a smaller T needs no digits
 _SLIGHT = 1e-12  # of n; a smaller Σ m L² is not needed to its own relative accuracy
 _LARGEST_LOG = 1e6  # of κ; float64 keeps too few digits of a larger one
 _LEAST_SLACK = 1e-290  # n − Σ m L²; a smaller one has lost digits to underflow
@@ -118,9 +119,8 @@ def _solve_up_to(spectra: Spectra, last: int, n: Floats, log_ridge: float) -> Tr
         log_tolerance = solution.log_kappa + np.log(_INHERITED * solution.slack)
         if (spectrum.log_remainder_error <= log_tolerance).all():
             return Truncated(solution, spectrum)
-    spectrum = spectrum._replace(
-        log_remainder=spectra.log_remainder(last), log_remainder_error=-np.inf
-    )
+    log_remainder = spectra.log_remainder(last, log_ridge + math.log(_ROUNDING))
+    spectrum = spectrum._replace(log_remainder=log_remainder, log_remainder_error=-np.inf)
     return Truncated(equations.solve(spectrum, log_ridge, n), spectrum)
 
 

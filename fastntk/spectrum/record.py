@@ -45,7 +45,8 @@ class Spectra(NamedTuple):
 
     dim: int
     up_to: Callable[[int], Spectrum]  # a last degree, with T by subtraction
-    log_remainder: Callable[[int], float]  # T to its own accuracy, which costs more
+    # T to its own accuracy, which costs more, or a bound on T if that is below a second logarithm
+    log_remainder: Callable[[int, float], float]
     logs: Callable[[int], Floats]  # of every eigenvalue up to a degree
     log_squares: Callable[[], float]  # Σ m λ² over all degrees, or inf where it is not needed
     exponent: float | None  # of the coefficients, if they follow a power law

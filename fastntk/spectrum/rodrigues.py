@@ -8,8 +8,9 @@ h = (d − 1)/2, the missing part of λ_ℓ is
     C_m ∫ S_m·P_{ℓ−m}(1 − g)·g^h·(1 − g/2)^(m + h − 1) d log g,
     C_m = 2^h·m!·Γ(d/2)/(√π·Γ(m + h)).
 
-Up to degree 16, m is ℓ, and the integrand is positive. Degree 0 is integrated by parts to m = 2, as
-K's constant or its line may be far larger than all its other terms.
+Up to degree 16, m is ℓ, and the integrand is positive. Degrees 0 and 1 are integrated by parts to
+m = ℓ + 2, as K's constant or its line may be far larger than all its other terms. That leaves out
+the orders 0 and 1, which K − T_N does not have.
 """
 
 import math
@@ -23,7 +24,6 @@ from fastntk.coefficients import Expansion, caps
 from fastntk.series import jets
 
 _HIGHEST_TERM = jets.MOST - 1  # the highest m that a jet has
-_TERM_OF_DEGREE_ZERO = 2
 _LARGEST_DIM = 1000  # in more dimensions, the caps are too small to count
 _LONGEST_TABLE = 1 << 14  # the caps of a longer one would take many seconds
 _REACH = 8.0  # the last degree, over the root of the table's length; past it the integrand cancels
@@ -38,7 +38,7 @@ def serves(stop: int, dim: int, degrees: Floats) -> Flags:
 def jet_terms(degrees: Floats) -> Integers:
     """Return the m that each degree takes."""
     whole = degrees.astype(np.int64)
-    return np.where(whole == 0, _TERM_OF_DEGREE_ZERO, np.minimum(whole, _HIGHEST_TERM))
+    return np.where(whole < 2, whole + 2, np.minimum(whole, _HIGHEST_TERM))
 
 
 def _log_constant(dim: int, m: int) -> float:
@@ -65,7 +65,10 @@ def _gegenbauer(dim: int, last: int, gaps: Floats) -> Floats:
 
 
 def _twice_integrated(h: float, gaps: Floats) -> Floats:
-    """Return ₂F₁(2h + 1, 2; h + 2; g/2), which takes the place of P for degree 0 at m = 2."""
+    """Return ₂F₁(2h + 1, 2; h + 2; g/2), which takes the place of P for degree 0 at m = 2.
+
+    Degree 1 is degree 0 of K′ in dimension d + 2, so at m = 3 it takes this with h + 1 for h.
+    """
     k = np.arange(80 + 16 * math.sqrt(h))[:, None]  # enough terms for any g up to 1
     ratios = (2 * h + 1 + k) * (2 + k) / ((h + 2 + k) * (1 + k)) * gaps / 2
     return np.asarray(1 + np.cumprod(ratios, axis=0).sum(axis=0))
@@ -88,8 +91,8 @@ def weights(dim: int, degrees: Floats, gaps: Floats) -> Weights:
 
     lowered = np.maximum(whole - terms, 0)  # ℓ − m, which is 0 unless m is the highest term
     polynomials = _gegenbauer(dim + 2 * _HIGHEST_TERM, lowered.max(), gaps)[lowered]
-    if not whole.all():
-        polynomials[whole == 0] = _twice_integrated(h, gaps)
+    for i in np.flatnonzero(whole < 2):
+        polynomials[i] = _twice_integrated(h + whole[i], gaps)
     return Weights(logs, polynomials)
 
 

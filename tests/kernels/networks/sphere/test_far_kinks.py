@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from support import assert_logs
 
-from fastntk import NNGP, NTK, Activation, reference
+from fastntk import NNGP, NTK, Activation, Polynomial, learning_curve, reference
 from fastntk._numerics.scaled import Scaled
-from fastntk.coefficients import Coefficients
+from fastntk.coefficients import Coefficients, bounds
 from fastntk.kernels.networks.activations.examination import precise
 from fastntk.kernels.networks.sphere.general import far_kinks
 from fastntk.kernels.networks.sphere.general.coefficients import GeneralCoefficients
@@ -142,3 +142,51 @@ def test_a_correlation_near_zero_leaves_the_terms_as_they_are():
     np.testing.assert_allclose(
         shift.about(terms, 1e-180, 1.0, 30).value(), terms.value()[:30], 1e-14
     )
+
+
+@pytest.fixture
+def without_long_tables(monkeypatch):
+    """They are the last resort, and take a minute."""
+    monkeypatch.setattr(bounds, "_LENGTHS", bounds._LENGTHS[:1])
+
+
+@pytest.mark.usefixtures("without_long_tables")
+@pytest.mark.parametrize(
+    "variance", [1e-4, pytest.param(0.01, marks=slow), pytest.param(0.02, marks=slow)]
+)
+def test_the_learning_curve_of_a_network_that_is_all_but_linear(variance):
+    def errors(kernel):
+        ridge = 1e-3 * kernel.trace()
+        return learning_curve(kernel, 3, [10, 300], {1: 1, 2: 0.5}, ridge, 0.01).error
+
+    network = NTK(1, activation="hard_tanh", input_var=variance)
+    np.testing.assert_allclose(errors(network), errors(Polynomial([0, 1])), rtol=1e-8)
+
+
+@slow
+@pytest.mark.usefixtures("without_long_tables")
+def test_a_remainder_far_below_the_line():
+    """Past degree 1, the NNGP of x + (x − 1)₊ has what that of (x − 1)₊ has, with no large line."""
+    with_line, without = (
+        NNGP(1, activation=Activation(function, [1]), weight_var=1, input_var=0.04)
+        for function in (lambda x, m: x + max(x - 1, 0), lambda x, m: max(x - 1, 0))
+    )
+    expected = without.trace() - without.eigenvalues(3, 3) @ [1, 3, 5, 7]
+    assert with_line.remainder(3, dim=3) == pytest.approx(expected, rel=1e-9, abs=0)
+
+
+@slow
+def test_an_eigenvalue_of_degree_one_that_only_a_far_kink_gives():
+    """The odd part of x² + (x − 1)₊ vanishes up to the kink, and λ₁ = E[u·K(u)]."""
+    variance = 0.01
+    own = Activation(lambda x, m: x * x + max(x - 1, 0), [1])
+    kernel = NNGP(1, activation=own, weight_var=1, input_var=variance)
+    dim = 200
+    with mpmath.workdps(30):
+        q = mpmath.mpf(variance)
+        exact = q * mpmath.ncdf(-1 / mpmath.sqrt(q)) ** 2 / dim
+        moment = mpmath.mpf(1) / dim  # E[u^(n + 1)]
+        for n in range(3, 1200, 2):
+            moment *= mpmath.mpf(n) / (dim + n - 1)
+            exact += ramp_square(1, q, n) * moment
+    assert_logs(kernel.eigenvalues(dim, 1, log=True)[1], exact, 1e-11)

@@ -233,10 +233,10 @@ class Faint(Coefficients):
             logs = self._by_rodrigues(dim, degrees)
         has_cancelled = np.isnan(logs)
 
-        # The integral for degree 0 is taken by parts, which leaves out the kernel's constant term.
-        is_mean = (degrees == 0) & ~has_cancelled
-        constant = self.series(self.stage(0, 1) - 1)[0]
-        logs[is_mean] = np.logaddexp(logs[is_mean], constant.log())
+        # The integrals for the degrees 0 and 1 leave out the kernel's constant and its line.
+        is_low = (degrees < 2) & ~has_cancelled
+        left_out = self.series(self.stage(0, 1) - 1)[:2].log() - [0, math.log(dim)]  # a_0, a_1/d
+        logs[is_low] = np.logaddexp(logs[is_low], left_out[degrees[is_low].astype(np.int64)])
 
         if has_cancelled.any():  # high degrees cancel less once a table is taken out of the jets
             logs[has_cancelled] = tabled.logs(Expansion(self), dim, degrees[has_cancelled], _SLACK)
