@@ -94,6 +94,6 @@ def test_from_a_zip_file(package, name):
 
 def test_an_edit_to_the_command_or_the_pictures_leaves_the_code_fresh(package):
     assert probe(package) == COMPILED
-    for path in (package / "cli" / "parser.py", package / "plots" / "axes.py"):
+    for path in (package / "cli" / "parser.py", package / "plots" / "common.py"):
         path.write_text(path.read_text("utf-8") + "# edited\n", "utf-8")
     assert probe(package) == LOADED
