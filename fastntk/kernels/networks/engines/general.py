@@ -25,7 +25,7 @@ class GeneralEngine:
         return multiprecision.scaled(self._sphere.trace)
 
     def gram(self, unit: int) -> GeneralGram:
-        """The unit is always 0."""
+        """Return the kernel at pairs of points. The unit is 0, as `unit_near` gives no other."""
         return GeneralGram(self._network)
 
     def unit_near(self, trace: Scaled) -> int:

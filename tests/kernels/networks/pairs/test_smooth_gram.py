@@ -128,7 +128,7 @@ def by_the_plain_recursion(kernel, points):
     gaps = Tile(read, whole, read, whole).gaps()
     i, j = np.tril_indices(len(points))
     lib = precise_arrays.DOUBLE_DOUBLE
-    if side.table.closed_forms == 1:
+    if side.plan.closed_forms == 1:
         lib = precise_arrays.of_mpmath(multiprecision.context(400))
     exact = np.empty((len(points), len(points)))
     exact[i, j] = exact[j, i] = precise.by_plain_recursion(lib, side, i, side, j, gaps[i, j])

@@ -15,7 +15,7 @@ from fastntk.kernels.networks.layers.variation import Variation
 from fastntk.kernels.networks.pairs.general import step as general_step
 from fastntk.kernels.networks.pairs.general.step import Gaps, Parts
 from fastntk.kernels.networks.pairs.piecewise import step as piecewise_step
-from fastntk.kernels.networks.pairs.piecewise.table import table_for
+from fastntk.kernels.networks.pairs.piecewise.plan import plan_for
 
 POINTS = np.array([[1.0, 0.0], [0.3, 0.5], [-0.6, 0.1], [0.0, 0.0]])
 
@@ -42,7 +42,7 @@ def test_the_piecewise_step_takes_plain_numbers(cosine):
     exact = (math.sqrt(p * q) * arc_cosine + bias) / math.sqrt((p + bias) * (q + bias))
 
     network = NNGP(1, bias_var=bias)._network
-    layers = table_for(network, blocks_of(network), None).layers
+    layers = plan_for(network, blocks_of(network), None).layers
     signed_gap = math.copysign(1 - abs(cosine), cosine)
     assert_relative(correlation_after_one_relu_layer(layers, x, y, signed_gap), exact, 1e-14)
 

@@ -2,7 +2,7 @@
 
 The kernels grow or shrink like G_k, the product of the blocks' growths. In an ordered network, all
 that depends on u also shrinks geometrically beside the values at u = 1. Such scales leave float64.
-So they are followed here, once for each network, in `Wide` numbers. The result is a *plan*: a row
+So they are followed here, once for each network, in `Wide` numbers. The result is a *plan*: a set
 of moderate numbers for each layer, with which the walks through the layers carry a moderate gap and
 a moderate shortfall:
 
@@ -26,7 +26,7 @@ from fastntk._runtime.types import Floats
 from fastntk.kernels.networks.layers.network import Input, Network
 from fastntk.kernels.networks.layers.piecewise.block import Blocks
 
-# The fields of a plan's row. Row 0 is the input layer, which has only those with a star.
+# The fields of a plan's record. Row 0 is the input layer, which has only those with a star.
 _FIELDS = [
     # These are the fields of a `Step`.
     "share",
@@ -46,7 +46,7 @@ _FIELDS = [
     "bias",  # * τ, in at_zero's unit
     "coupling",  # root times at_zero's earlier unit, in the shortfall's unit
 ]
-_ROW = np.dtype([(name, np.float64) for name in _FIELDS])
+_RECORD = np.dtype([(name, np.float64) for name in _FIELDS])
 
 
 class Sources(NamedTuple):
@@ -58,7 +58,7 @@ class Sources(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """A row for each layer, with the input first, and the units after the last layer."""
+    """A record for each layer, with the input first, and the units after the last layer."""
 
     layers: Any
     orthogonal_factor: float  # of the first block
@@ -114,8 +114,8 @@ def _constant(layer: Any, signal: float, beta: float) -> Wide:
 
 
 @inline
-def _fill_input_row(row: Any, first: Input, sources: Sources) -> _AtOne:
-    """Write row 0, for q₀ = w + b and N₀(1) = gain·w + τ."""
+def _fill_input(record: Any, first: Input, sources: Sources) -> _AtOne:
+    """Write the input layer, for q₀ = w + b and N₀(1) = gain·w + τ."""
     w = _widened(first.weight_var)
     b = _widened(first.bias_var)
     gain = _widened(sources.signal * first.gain)
@@ -125,16 +125,18 @@ def _fill_input_row(row: Any, first: Input, sources: Sources) -> _AtOne:
     weight = times(gain, variance)
     s = weight.exponent if sources.signal else tangent.exponent
 
-    row.retained = _ratio(w, variance)
-    row.fresh = _ratio(b, variance)
-    row.weight = _in_unit(weight, s)
-    row.bias = _in_unit(constant, tangent.exponent)
+    record.retained = _ratio(w, variance)
+    record.fresh = _ratio(b, variance)
+    record.weight = _in_unit(weight, s)
+    record.bias = _in_unit(constant, tangent.exponent)
     return _AtOne(variance, tangent, s)
 
 
 @inline
-def _fill_row(row: Any, block: Any, terms: _Terms, first_variance: Wide, before: _AtOne) -> _AtOne:
-    """Write the row of a later layer. With all four over the product of their growths,
+def _fill_hidden(
+    record: Any, block: Any, terms: _Terms, first_variance: Wide, before: _AtOne
+) -> _AtOne:
+    """Write a hidden layer. With the terms of each layer k divided by G_k,
 
         q_k = q_{k−1} + b        N_k(1) = N_{k−1}(1) + share·gain·q_{k−1} + τ,
 
@@ -145,31 +147,31 @@ def _fill_row(row: Any, block: Any, terms: _Terms, first_variance: Wide, before:
     trained = times(terms.gain, earlier)
     tangent = plus(before.tangent, plus(times(trained, _widened(block.share)), terms.constant))
 
-    row.share = block.share
-    row.kink = block.kink
-    row.kink_low = block.kink_low
-    row.retained = _ratio(earlier, variance)
-    row.fresh = _ratio(terms.bias, variance)
+    record.share = block.share
+    record.kink = block.kink
+    record.kink_low = block.kink_low
+    record.retained = _ratio(earlier, variance)
+    record.fresh = _ratio(terms.bias, variance)
 
     # The scale's root may underflow, so it is used as a moderate mantissa over 2^halvings.
     halvings = (earlier.exponent - first_variance.exponent) // 2
     moderate = Wide(earlier.high, 0.0, earlier.exponent - 2 * halvings)
     root_mantissa = math.sqrt(_ratio(first_variance, moderate))
-    row.scale = _ratio(first_variance, earlier)
-    row.root = shifted(root_mantissa, -halvings)
+    record.scale = _ratio(first_variance, earlier)
+    record.root = shifted(root_mantissa, -halvings)
 
     # The drop adds about root·N_{k−1}(1) to the shortfall, whose unit grows to hold that.
     earlier_z = before.tangent.exponent
     s = max(before.shortfall_exponent, earlier_z - halvings)
-    row.keep = shifted(1.0, before.shortfall_exponent - s)
-    row.weight = _in_unit(terms.weight, s)
-    row.ceiling = root_mantissa * _in_unit(before.tangent, s + halvings)
-    row.coupling = shifted(root_mantissa, earlier_z - halvings - s)
+    record.keep = shifted(1.0, before.shortfall_exponent - s)
+    record.weight = _in_unit(terms.weight, s)
+    record.ceiling = root_mantissa * _in_unit(before.tangent, s + halvings)
+    record.coupling = shifted(root_mantissa, earlier_z - halvings - s)
 
     z = tangent.exponent
-    row.at_zero_keep = shifted(1.0, earlier_z - z)
-    row.variance = _in_unit(trained, z)
-    row.bias = _in_unit(terms.constant, z)
+    record.at_zero_keep = shifted(1.0, earlier_z - z)
+    record.variance = _in_unit(trained, z)
+    record.bias = _in_unit(terms.constant, z)
     return _AtOne(variance, tangent, s)
 
 
@@ -183,12 +185,12 @@ def _lay_out(
     mantissas: Floats,
     exponents: Floats,
 ) -> None:
-    """Fill the rows, and write the mantissas and exponents of the last three fields of a `Plan`.
+    """Fill the records, and write the mantissas and exponents of the last three fields of a `Plan`.
 
     The `Input` and the `Sources` come as plain tuples, whose types Numba finds far sooner.
     """
     sources = Sources(*source_fields)
-    at_one = _fill_input_row(layers[0], Input(*input_fields), sources)
+    at_one = _fill_input(layers[0], Input(*input_fields), sources)
     first_variance = at_one.variance
     total_growth = _widened(1.0)  # G_k
     k = 0
@@ -207,7 +209,7 @@ def _lay_out(
             bias = times(bias, over_growth)
             constant = times(constant, over_growth)
             terms = _Terms(gain, weight, bias, constant)
-            at_one = _fill_row(layers[k], block, terms, first_variance, at_one)
+            at_one = _fill_hidden(layers[k], block, terms, first_variance, at_one)
 
     if with_tangent:
         top = at_one.tangent
@@ -227,7 +229,7 @@ def plan_for(network: Network, blocks: Blocks, sources: Sources | None = None) -
     """Return the plan of the kernel, or of the part of it that some `Sources` give."""
     if sources is None:
         sources = Sources(1.0, network.beta, network.beta)
-    layers = np.empty(network.depth + 1, _ROW)
+    layers = np.empty(network.depth + 1, _RECORD)
     mantissas: Any = np.empty(3)
     exponents: Any = np.empty(3)
     _lay_out(

@@ -51,16 +51,16 @@ def write(states: Any, at: int, state: State) -> None:
 @jit
 def _walk(layers: Any, states: Any, start: int, stop: int, with_tangent: bool) -> None:
     for k in range(len(layers)):
-        row = layers[k]
+        record = layers[k]
         step = Step(
-            share=row.share,
-            kink=row.kink,
-            kink_low=row.kink_low,
-            scale=row.scale,
-            root=row.root,
-            keep=row.keep,
-            ceiling=row.ceiling,
-            weight=row.weight,
+            share=record.share,
+            kink=record.kink,
+            kink_low=record.kink_low,
+            scale=record.scale,
+            root=record.root,
+            keep=record.keep,
+            ceiling=record.ceiling,
+            weight=record.weight,
             constant=-0.0,  # with this sign, the compiler may leave the addition out
         )
         for at in range(start, stop, LANES):

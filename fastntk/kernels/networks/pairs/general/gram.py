@@ -11,7 +11,7 @@ _COSINES = 1 << 15  # at a time; so many are about a tile, and pay for their pat
 
 
 class GeneralGram(Driver[GeneralSide]):
-    """It has no derivatives, and no unit but 1."""
+    """The entries of the general engine, which has no derivatives and no units."""
 
     def __init__(self, network: Network) -> None:
         self._network = network

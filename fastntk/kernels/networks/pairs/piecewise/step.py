@@ -49,7 +49,7 @@ class Shares(NamedTuple):
 
 @inline
 def shares(layer: Any, length: Any) -> Shares:
-    """Return the shares of a row of that length, in a layer of `table`."""
+    """Return the shares of a row of that length, in a layer of `plan`."""
     signal = (length * layer.amplitude) * (length * layer.amplitude) + NOT_ZERO
     earlier_variance = signal + layer.earlier_biases
     earlier_majorant = signal + layer.earlier_sources

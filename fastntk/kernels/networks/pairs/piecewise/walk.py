@@ -22,8 +22,8 @@ from fastntk.kernels.networks.layers.piecewise.walk import ROWS, read, write
 from fastntk.kernels.networks.layers.variation import Variation
 from fastntk.kernels.networks.pairs.driver import Pairs, lengths_of
 from fastntk.kernels.networks.pairs.piecewise import step
+from fastntk.kernels.networks.pairs.piecewise.plan import PiecewisePlan, plan_for
 from fastntk.kernels.networks.pairs.piecewise.step import Shares
-from fastntk.kernels.networks.pairs.piecewise.table import Table, table_for
 
 _SHARES = len(Shares._fields)
 _HIGH, _LOW = range(2)  # the rows of an array of lengths
@@ -36,16 +36,23 @@ _COST_OF_COMPLEX_LAYER = 16
 
 @inline
 def _write_shares(layer: Any, lengths: Any, out: Any) -> None:
-    """Write the shares of rows of these lengths, with a row of `out` for each field."""
+    """Write the shares of rows of these lengths, as out[field, row]."""
     for i in range(0, len(lengths), LANES):
         for field, values in enumerate(step.shares(layer, load(lengths, i, LANES))):
             store(out[field], i, values)
 
 
 @inline
-def _read_shares(table: Any, i: int) -> Shares:
+def _read_shares(fields: Any, i: int) -> Shares:
+    """Return the shares of row i, from what `_write_shares` wrote."""
     return Shares(
-        table[0, i], table[1, i], table[2, i], table[3, i], table[4, i], table[5, i], table[6, i]
+        fields[0, i],
+        fields[1, i],
+        fields[2, i],
+        fields[3, i],
+        fields[4, i],
+        fields[5, i],
+        fields[6, i],
     )
 
 
@@ -86,9 +93,9 @@ def _walk(
             store(gaps, i * width + j, step.result(read(states, i * LANES), with_tangent))
 
 
-def _root_of_unit(table: Table, unit: int) -> Any:
-    """Return the square root of the table's last unit over 4^unit."""
-    total, error = table.log_unit
+def _root_of_unit(plan: PiecewisePlan, unit: int) -> Any:
+    """Return the square root of the plan's last unit over 4^unit."""
+    total, error = plan.log_unit
     if not unit:
         return np.exp((total + error) / 2)
     big = multiprecision.precise()  # as the two logarithms nearly cancel
@@ -118,13 +125,13 @@ class PiecewiseWalk:
         self._left = _lengths(left, number)
         self._right = self._left if right is left else _lengths(right, number)
 
-        table = table_for(network, blocks, variation)
-        self._layers = table.layers
+        plan = plan_for(network, blocks, variation)
+        self._layers = plan.layers
         has_zeros = not (left.norm.all() and right.norm.all())
-        self._first_biased = int((table.layers["bias"] != 0).argmax()) if has_zeros else 0
-        gain = table.largest_gain if network.tangent else 1
+        self._first_biased = int((plan.layers["bias"] != 0).argmax()) if has_zeros else 0
+        gain = plan.largest_gain if network.tangent else 1
         with np.errstate(under="ignore", over="ignore"):
-            self._root_of_unit = _root_of_unit(table, unit) * math.sqrt(gain)
+            self._root_of_unit = _root_of_unit(plan, unit) * math.sqrt(gain)
 
         cost_of_layer = _COST_OF_COMPLEX_LAYER if self._is_derivative else _COST_OF_LAYER
         self.cost: float = _COST_OF_GAP + cost_of_layer * network.depth

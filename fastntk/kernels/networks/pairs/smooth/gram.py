@@ -5,8 +5,8 @@ from fastntk.gram.tile import LANES
 from fastntk.kernels.networks.layers.network import Network
 from fastntk.kernels.networks.layers.variation import Variation
 from fastntk.kernels.networks.pairs.driver import Driver, Lengths, Walk
+from fastntk.kernels.networks.pairs.smooth.plan import SmoothPlan
 from fastntk.kernels.networks.pairs.smooth.side import SmoothSide
-from fastntk.kernels.networks.pairs.smooth.table import Table
 from fastntk.kernels.networks.pairs.smooth.walk import SmoothWalk
 
 _ROUGHEST = 1e-10  # the error of an entry, up to which the complex step beats a difference
@@ -15,13 +15,13 @@ _MOST_COSINES = 1 << 12  # at a time, as each has its own copy of all the terms
 
 
 class SmoothGram(Driver[SmoothSide]):
-    """All its results are divided by 4^unit."""
+    """The entries of the smooth engine, divided by 4^unit."""
 
     def __init__(self, network: Network, unit: int) -> None:
-        self._table = Table(network, unit)
+        self._plan = SmoothPlan(network, unit)
 
     def make_side(self, lengths: Lengths) -> SmoothSide:
-        return SmoothSide(self._table, lengths)
+        return SmoothSide(self._plan, lengths)
 
     def make_walk(
         self, left: SmoothSide, right: SmoothSide, variation: Variation | None, pair_count: float

@@ -58,7 +58,7 @@ def _rule(terms: int, parity: int) -> _Rule:
     return _Rule(z, weights, weights * np.array(polynomials[parity : 2 * terms : 2]))
 
 
-def table(activation: Tabled, variances: Any, terms: int) -> Any:
+def coefficients(activation: Tabled, variances: Any, terms: int) -> Any:
     """Return a row of E φ and a row for each g_j, with a column for each real or complex variance.
 
     The sums go by `einsum`, as BLAS would start threads of its own.

@@ -11,9 +11,9 @@ Ramps and gates at a large variance are nearly ReLU. So the next covariance is �
 *excess* ξ, and likewise the next variances are α·p + ξ_p and α·q + ξ_q. The next determinant is
 then α²·(pq − Σ²) + α·(p·ξ_q + q·ξ_p − 2Σξ) + ξ_p·ξ_q − ξ².
 
-So a step has two halves. `by_series`, `by_steps` or `by_excess` says what the activation gives, and
-`advance` makes the next state of that. It also follows its own `Doubts`, by which the few entries
-that still lack digits are found. In a mask, a positive lane means true, as `choose` takes it.
+A layer takes two calls. `by_series`, `by_steps` or `by_excess` says what the activation gives, and
+`advance` makes the next state from that. The state has `Doubts`, by which the few entries that
+still lack digits are found. In a mask, a positive lane means true, as `choose` takes it.
 """
 
 from typing import Any, NamedTuple

@@ -29,8 +29,8 @@ def _arithmetic(left: SmoothSide, right: SmoothSide, count: int, most_error: flo
     """Return numbers that are precise enough, or refuse so many pairs in them."""
     if left.is_within(most_error / _DOUBLED) and right.is_within(most_error / _DOUBLED):
         return DOUBLE_DOUBLE
-    network = left.table.network
-    if count * network.depth * left.table.closed_forms > _MOST_IN_MPMATH:
+    network = left.plan.network
+    if count * network.depth * left.plan.closed_forms > _MOST_IN_MPMATH:
         raise ValueError(
             "too many pairs of rows are so nearly parallel that this network magnifies "
             "float64's rounding past the bound; use fewer such rows, fewer layers or a smaller "
@@ -45,8 +45,8 @@ def by_plain_recursion(
     lib: Arithmetic, left: SmoothSide, i: Integers, right: SmoothSide, j: Integers, gaps: Floats
 ) -> Floats:
     """Return the entries of left[i] with right[j], given their signed gaps, in some arithmetic."""
-    table = left.table
-    network = table.network
+    plan = left.plan
+    network = plan.network
 
     # Each distinct length, of either side, has one variance. Its two parts are held as one complex.
     of_left = left.lengths.high[i] + 1j * left.lengths.low[i]
@@ -59,11 +59,11 @@ def by_plain_recursion(
     q = lengths * lengths * network.input_var + network.input_bias_var
     products = lengths[x] * lengths[y] * cosines
     covariance, tangent = advance(network.input, (products, 0), 0, 0, float(network.beta**2))
-    units = table.layers[1:][["damping", "source", "signal"]].tolist()
+    units = plan.layers[1:][["damping", "source", "signal"]].tolist()
     for layer, (damping, source, signal) in zip(network.layers, units, strict=True):
-        moments = table.mixture.precise_moments(lib, q[x], q[y], covariance)
+        moments = plan.mixture.precise_moments(lib, q[x], q[y], covariance)
         covariance, tangent = advance(layer, moments, covariance, tangent * damping, source, signal)
-        q = advance(layer, table.mixture.precise_moments(lib, q, q, q), q, 0.0).covariance
+        q = advance(layer, plan.mixture.precise_moments(lib, q, q, q), q, 0.0).covariance
     return lib.floats(tangent if network.tangent else covariance)
 
 
@@ -73,6 +73,6 @@ def entries(
     """Return the entries of left[i] with right[j], to a relative error."""
     lib = _arithmetic(left, right, len(gaps), most_error)
     values = np.empty(len(gaps))
-    for span in threads.spans(0, len(gaps), _WORK // left.table.closed_forms):
+    for span in threads.spans(0, len(gaps), _WORK // left.plan.closed_forms):
         values[span] = by_plain_recursion(lib, left, i[span], right, j[span], gaps[span])
     return values

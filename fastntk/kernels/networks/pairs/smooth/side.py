@@ -19,8 +19,8 @@ from fastntk.kernels.networks.layers.network import COMPLEX_STEP, NOT_ZERO
 from fastntk.kernels.networks.layers.variances import check_rows, exact_orbit
 from fastntk.kernels.networks.pairs.driver import Lengths
 from fastntk.kernels.networks.pairs.smooth import step
+from fastntk.kernels.networks.pairs.smooth.plan import SmoothPlan
 from fastntk.kernels.networks.pairs.smooth.step import Doubts
-from fastntk.kernels.networks.pairs.smooth.table import Table
 
 TRUSTED = 3e-13  # the most that the estimate of an entry's relative error may be
 _TRUSTED_VARIANCE = TRUSTED / 4  # and that of a variance's, as an entry has two
@@ -64,16 +64,16 @@ class SmoothSide:
     diagonal: Floats
     doubts: Floats  # of the entry that `step` would give between a row and a nearly equal one
 
-    def __init__(self, table: Table, lengths: Lengths) -> None:
-        self.table = table
+    def __init__(self, plan: SmoothPlan, lengths: Lengths) -> None:
+        self.plan = plan
         self.lengths = lengths
-        noisy = self.variances_in(table.noisy_layers)
+        noisy = self.variances_in(plan.noisy_layers)
         check_rows(lengths.name, (noisy.real <= limits.SMOOTH_VARIANCE).all(axis=0))
         self.variances = noisy.real.copy()
         self._mend_variances((abs(noisy.imag) / (noisy.real + NOT_ZERO)).max(axis=0) / COMPLEX_STEP)
 
         results = self._diagonal_results()
-        if table.network.tangent:
+        if plan.network.tangent:
             self.diagonal = results[_TANGENT]
             self.doubts = results[_TANGENT_DOUBT]
         else:
@@ -85,7 +85,7 @@ class SmoothSide:
         return bool((self.doubts <= relative_error * self.diagonal).all())
 
     def _spans(self, count: int) -> list[slice]:
-        work_of_row = len(self.table.layers) * self.table.closed_forms
+        work_of_row = len(self.plan.layers) * self.plan.closed_forms
         return threads.spans(0, count, min(_WORK // work_of_row + LANES, _MOST_ROWS))
 
     def variances_in(self, layers: Any) -> Any:
@@ -99,7 +99,7 @@ class SmoothSide:
 
         def walk(span: slice) -> None:
             part = filled(variances[:, span])
-            _walk_variances(self.table.mixture, layers, part)
+            _walk_variances(self.plan.mixture, layers, part)
             variances[:, span] = part[:, : span.stop - span.start]
 
         threads.for_each(walk, self._spans(len(distinct)))
@@ -114,7 +114,7 @@ class SmoothSide:
         todo = np.flatnonzero(relative_errors > _TRUSTED_VARIANCE)
         while len(todo):
             centre = todo[0]
-            orbit = exact_orbit(self.table.network, high[centre], low[centre])
+            orbit = exact_orbit(self.plan.network, high[centre], low[centre])
             offsets = ((high[todo] - high[centre]) + (low[todo] - low[centre])) / high[centre]
             magnification = (abs(orbit.slopes) / (orbit.variances + NOT_ZERO)).max()
             is_near = abs(offsets) * magnification < _LINEAR_CHANGE
@@ -124,7 +124,7 @@ class SmoothSide:
 
     def _diagonal_results(self) -> Floats:
         """Return what `_walk_diagonal` writes, with a column for each row."""
-        network = self.table.network
+        network = self.plan.network
         both_parts = self.lengths.high + 1j * self.lengths.low
         _, distinct_rows, copies = np.unique(both_parts, return_index=True, return_inverse=True)
         variances = self.variances[:, distinct_rows]
@@ -135,7 +135,7 @@ class SmoothSide:
 
         def walk(span: slice) -> None:
             part = filled(results[:, span])
-            _walk_diagonal(self.table.mixture, self.table.layers, filled(variances[:, span]), part)
+            _walk_diagonal(self.plan.mixture, self.plan.layers, filled(variances[:, span]), part)
             results[:, span] = part[:, : span.stop - span.start]
 
         threads.for_each(walk, self._spans(len(distinct_rows)))

@@ -9,6 +9,8 @@ Where the variances are moderate, Mehler's formula (DLMF §18.18) is far quicker
 The g_j are the Hermite coefficients of φ′. But for g₀, they are all of one parity: j is odd if φ
 has a line of slope g₀ = `linear`, and even if it has none.
 
+`series_moments` sums these, and `advance` takes the moments of either way through the layer.
+
 Each layer rounds the covariance, and later layers may magnify that. `Doubts` are first-order
 estimates of the errors that result. See "Smooth activations" in docs/methods.md.
 """
@@ -85,7 +87,7 @@ _advance = inline(network.advance)
 
 @inline
 def through_dense(layer: Any, moments: Any, covariance: Any, tangent: Any) -> Kernels:
-    """Return Σ and N after a layer of `table`, whose unit of N may differ from the one before."""
+    """Return Σ and N after a layer of `plan`, whose unit of N may differ from the one before."""
     return _advance(layer, moments, covariance, tangent * layer.damping, layer.source, layer.signal)
 
 

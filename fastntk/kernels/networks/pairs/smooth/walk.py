@@ -156,22 +156,22 @@ class SmoothWalk:
     """The entries between two sides, or their derivatives along a variation."""
 
     def __init__(self, left: SmoothSide, right: SmoothSide, variation: Variation | None) -> None:
-        table = left.table
-        self._table = table
+        plan = left.plan
+        self._plan = plan
         self._left = left
         self._right = right
         self._is_derivative = variation is not None
-        self._layers = table.layers if variation is None else table.varied_layers(variation)
+        self._layers = plan.layers if variation is None else plan.varied_layers(variation)
 
         # The bound on an entry grows like the square of the depth, past that of tabled networks.
-        self._most_error = TRUSTED * max(1, table.network.depth / limits.TABLED_DEPTH) ** 2
+        self._most_error = TRUSTED * max(1, plan.network.depth / limits.TABLED_DEPTH) ** 2
         is_safe = left.is_within(self._most_error) and right.is_within(self._most_error)
         self._is_delicate = not is_safe and not self._is_derivative
 
         # A layer has a mean and a series, or else the one excess that `near_step` may need.
         largest = np.maximum(left.variances.max(axis=1), right.variances.max(axis=1))
-        self._counts = [hermite.count(table.activation, q) for q in largest[:-1].tolist()]
-        self._has_excesses = self._is_delicate and table.activation.linear != 0
+        self._counts = [hermite.count(plan.activation, q) for q in largest[:-1].tolist()]
+        self._has_excesses = self._is_delicate and plan.activation.linear != 0
         sizes = [count + 1 if count else int(self._has_excesses) for count in self._counts]
         self._starts = np.cumsum([0, *sizes])
 
@@ -181,7 +181,7 @@ class SmoothWalk:
         self.cost = self._cost()
 
     def _cost(self) -> float:
-        of_mixture = _COST_OF_CLOSED_FORM * self._table.closed_forms
+        of_mixture = _COST_OF_CLOSED_FORM * self._plan.closed_forms
         plain = sum(count / _TERMS_A_NANOSECOND if count else of_mixture for count in self._counts)
         if self._is_derivative:
             return _COST_OF_COMPLEX * plain
@@ -199,9 +199,9 @@ class SmoothWalk:
         terms = [variances[:0]]
         for q, count in zip(variances[:-1], self._counts, strict=True):
             if count:
-                terms.append(hermite.table(cast(Tabled, self._table.activation), q, count))
+                terms.append(hermite.coefficients(cast(Tabled, self._plan.activation), q, count))
             elif self._has_excesses:
-                terms.append(_excesses(self._table.mixture, filled(q))[: len(q)])
+                terms.append(_excesses(self._plan.mixture, filled(q))[: len(q)])
         return np.vstack(terms)
 
     def _arrays(self, operand: _Operand, chosen: Selection) -> list[Any]:
@@ -214,13 +214,13 @@ class SmoothWalk:
         rows = _Edge(*[array.T.copy() for array in self._arrays(self._of_left, pairs.rows)])
         columns = _Edge(*[filled(array) for array in self._arrays(self._of_right, pairs.columns)])
         values = pairs.gaps.astype(rows.lengths.dtype)
-        table = self._table
-        network = table.mixture, table.activation.linear, self._layers, self._starts
+        plan = self._plan
+        network = plan.mixture, plan.activation.linear, self._layers, self._starts
         if self._is_delicate:
-            doubts = _near_walk(*network, rows, columns, table.network.tangent, values)
+            doubts = _near_walk(*network, rows, columns, plan.network.tangent, values)
             self._mend(pairs, doubts, values)
         else:
-            _walk(*network, rows, columns, table.network.tangent, values)
+            _walk(*network, rows, columns, plan.network.tangent, values)
         entries: Floats = values.imag / COMPLEX_STEP if self._is_derivative else values
         return entries
 

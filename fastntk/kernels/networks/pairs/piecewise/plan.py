@@ -1,4 +1,4 @@
-"""The numbers of each layer that `step` takes, which are the same for all rows.
+"""The plan of a network for `step`: the numbers of each layer that are the same for all rows.
 
 A piecewise linear block multiplies every variance by its growth, and then adds its bias. So in a
 unit of the layer's own, a row's variance p and its majorant M are
@@ -10,7 +10,7 @@ The unit takes up the growths, so that these stay within float64. But it never f
 the biases would overflow in it. A growth that would take it there shrinks the earlier terms
 instead.
 
-For a derivative the table is complex, and each number of the network has a complex step.
+For a derivative the plan is complex, and each number of the network has a complex step.
 """
 
 import math
@@ -51,7 +51,7 @@ _REAL_LAYER = _record(float)
 _COMPLEX_LAYER = _record(complex)
 
 
-class Table(NamedTuple):
+class PiecewisePlan(NamedTuple):
     layers: Any  # an array of records
     largest_gain: float  # Γ
     log_unit: Compensated  # of the last layer
@@ -163,7 +163,7 @@ def _lay_out(
     return totals.log_unit.total, totals.log_unit.error
 
 
-def table_for(network: Network, blocks: Blocks, variation: Variation | None) -> Table:
+def plan_for(network: Network, blocks: Blocks, variation: Variation | None) -> PiecewisePlan:
     """Return the layers of a network, with complex steps along a variation if there is one."""
     steps: tuple[complex, ...]
     if variation is None:
@@ -175,4 +175,4 @@ def table_for(network: Network, blocks: Blocks, variation: Variation | None) -> 
     largest_gain = blocks["gain"].max(initial=network.input.gain)
     square_beta = float(network.beta**2)
     log_unit = _lay_out(layers, tuple(network.input), blocks, largest_gain, square_beta, steps)
-    return Table(layers, largest_gain, Compensated(*log_unit))
+    return PiecewisePlan(layers, largest_gain, Compensated(*log_unit))

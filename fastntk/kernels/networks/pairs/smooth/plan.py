@@ -1,4 +1,4 @@
-"""The numbers of each smooth layer that `step` takes, which are the same for all rows."""
+"""The plan of a network for `step`: the numbers of each layer that are the same for all rows."""
 
 from typing import Any, cast
 
@@ -19,11 +19,11 @@ _FIELDS = (
     "signal",  # 1 in that unit
     "source",  # β² in that unit
     "rounding",  # what the layer adds to the relative error of a covariance
-    "noise",  # 0, but in `Table.noisy_layers`
+    "noise",  # 0, but in `SmoothPlan.noisy_layers`
 )
 
 
-class Table:
+class SmoothPlan:
     """A network of one smooth activation, as compiled code takes it.
 
     N is to come out in the unit 4^unit. It gets there by even steps, so that it overflows in no
