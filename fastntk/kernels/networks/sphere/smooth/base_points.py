@@ -112,14 +112,14 @@ class _Walk:
     def base_points(self, layer: Layer, means: _Moments) -> tuple[BasePoint, BasePoint]:
         """Return the base points at u = 0 and at u = 1 that enter a layer."""
         deficit = Scaled(np.array(self.deficit_mantissa), np.array(float(self.deficit_exponent)))
-        q = self.at_one.covariance
-
-        def point(state: State, slope: float) -> BasePoint:
-            covariance, tangent, of_beta = state
-            factor = layer.weight_var * slope
-            return BasePoint(q, covariance, deficit, tangent, of_beta, self.exponent, factor)
-
-        return point(self.at_zero, means.slope), point(self.at_one, means.slope_square)
+        q, tangent_at_one, of_beta_at_one = self.at_one
+        covariance, tangent, of_beta = self.at_zero
+        factor = layer.weight_var * means.slope
+        factor_at_one = layer.weight_var * means.slope_square
+        return (
+            BasePoint(q, covariance, deficit, tangent, of_beta, self.exponent, factor),
+            BasePoint(q, q, deficit, tangent_at_one, of_beta_at_one, self.exponent, factor_at_one),
+        )
 
     def advance(self, layer: Layer, means: _Moments) -> None:
         earlier_variance = self.at_one.covariance
