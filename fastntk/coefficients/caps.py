@@ -63,13 +63,18 @@ def _widest_t(stop: int, shape: float) -> float:
     return (shape + math.sqrt(80 * shape) + 38) / stop
 
 
+def gamma_bandwidth(shape: float) -> float:
+    """Return the frequency in log t past which a gamma density's Fourier transform is below eps."""
+    return math.sqrt(76 * shape) + 14
+
+
 def _bandwidth(shape: float, degree: float, widest_t: float) -> float:
     """Return the frequency in log t past which the integrands' Fourier transforms are below eps.
 
-    The first two terms are for the gamma density. The last is the frequency of cos(degree·θ) where
-    the caps are widest: θ is about √(2g), and a gap is at most 2.
+    To that of the gamma density it adds the frequency of cos(degree·θ) where the caps are
+    widest: θ is about √(2g), and a gap is at most 2.
     """
-    return math.sqrt(76 * shape) + 14 + degree * math.sqrt(min(widest_t, 2) / 2)
+    return gamma_bandwidth(shape) + degree * math.sqrt(min(widest_t, 2) / 2)
 
 
 class Caps:

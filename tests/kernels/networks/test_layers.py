@@ -28,7 +28,7 @@ class TwoScales(Tabled):
 
     linear, pole = 0.0, math.pi / 2
     mixture = Mixture(
-        STEP, np.outer([1, 9], TANH.mixture.squares).ravel(), np.tile(TANH.mixture.weights, 2)
+        STEP, np.outer([1, 9], TANH.mixture.square_widths).ravel(), np.tile(TANH.mixture.weights, 2)
     )
 
     def value(self, lib, x):

@@ -60,7 +60,7 @@ class Closed(Smooth):
     @property
     def square_width(self) -> float:
         """s²."""
-        return float(self.mixture.squares[0])
+        return float(self.mixture.square_widths[0])
 
     def moments_at(self, lib: Any, q: Big, root: Big, x: Big) -> tuple[Big, Big]:
         """Return E[φφ] and E[φ′φ′] at Σ = root·x, where root = P/r, in mpmath or `FLOATS`."""
@@ -92,7 +92,7 @@ class Erf(Closed):
 
     linear = 0.0
     largest_product = 1.0
-    mixture = Mixture(STEP, squares=np.array([0.5]), weights=np.ones(1))
+    mixture = Mixture(STEP, square_widths=np.array([0.5]), weights=np.ones(1))
     function = Function(lambda x, m: m.erf(x))
 
     def slope_series(self, size: float, rho: Floats, r: Floats) -> Floats:
@@ -120,7 +120,7 @@ class Gelu(Closed):
 
     linear = 0.5
     largest_product = math.inf
-    mixture = Mixture(GATE, squares=np.ones(1), weights=np.ones(1))
+    mixture = Mixture(GATE, square_widths=np.ones(1), weights=np.ones(1))
     function = Function(lambda x, m: x * (1 + m.erf(x / m.sqrt(2))) / 2)
 
     def slope_series(self, size: float, rho: Floats, r: Floats) -> Floats:

@@ -42,13 +42,13 @@ class Mixture(NamedTuple):
     """φ(x) = constant + Σ_a weights[a]·(the profile at the width w_a). Compiled code takes this."""
 
     profile: int
-    squares: Floats  # the squared widths, of which the least comes first
+    square_widths: Floats  # of which the least comes first
     weights: Floats
     constant: float = 0.0  # with steps only
 
     def precise_moments(self, lib: Arithmetic, p: Any, q: Any, covariance: Any) -> tuple[Any, Any]:
         """Return what `moments` does, for vectors of more precise numbers."""
-        count = len(self.squares)
+        count = len(self.square_widths)
         if p is q:  # then the pairs of widths (a, b) and (b, a) give the same
             a, b = np.triu_indices(count)
             multiplicities = np.where(a == b, 1, 2)
@@ -56,8 +56,8 @@ class Mixture(NamedTuple):
             a, b = np.indices((count, count)).reshape(2, -1)
             multiplicities = np.ones(len(a), int)
         weights = lib.array((self.weights[a] * self.weights[b] * multiplicities)[:, None])
-        s = lib.array(self.squares[a, None])
-        t = lib.array(self.squares[b, None])
+        s = lib.array(self.square_widths[a, None])
+        t = lib.array(self.square_widths[b, None])
         root = lib.sqrt((p * q - covariance * covariance) + p * t + s * (q + t))
         angle = lib.atan(covariance / root)
         terms = profile_moments(self.profile, p, q, s, t, covariance, root, angle, lib.pi / 2)
@@ -129,11 +129,11 @@ def _root(p: Any, q: Any, s: float, t: float, determinant: Any) -> Any:
 def _sums(mix: Mixture, p: Any, q: Any, covariance: Any, determinant: Any, is_excess: bool) -> Any:
     """Return the weighted sums over all pairs of widths. For excesses, π is left out of A."""
     product = slope = like(covariance, 0.0)
-    for a in range(len(mix.squares)):
-        s = mix.squares[a]
+    for a in range(len(mix.square_widths)):
+        s = mix.square_widths[a]
         row_product = row_slope = like(covariance, 0.0)
-        for b in range(len(mix.squares)):
-            t = mix.squares[b]
+        for b in range(len(mix.square_widths)):
+            t = mix.square_widths[b]
             root = _root(p, q, s, t, determinant)
             if is_excess:  # A − π is minus the complement of the angle, which keeps its digits
                 angle = 0.0 - _angle(root, covariance)
@@ -196,10 +196,10 @@ def distance(mix: Mixture, p: Any, q: Any, covariance: Any, determinant: Any) ->
     """
     difference = p - q
     total = like(covariance, 0.0)
-    for a in range(len(mix.squares)):
-        s = mix.squares[a]
-        for b in range(len(mix.squares)):
-            t = mix.squares[b]
+    for a in range(len(mix.square_widths)):
+        s = mix.square_widths[a]
+        for b in range(len(mix.square_widths)):
+            t = mix.square_widths[b]
             root = _root(p, q, s, t, determinant)
             of_f = _angle_to_diagonal(p, s, t, covariance, determinant, root, t * p * difference)
             of_g = _angle_to_diagonal(q, t, s, covariance, determinant, root, -s * q * difference)
@@ -213,7 +213,7 @@ def curvature(mix: Mixture, p: Any, q: Any, determinant: Any, slope: Any) -> tup
 
     The width that has the most weight stands for all.
     """
-    s = mix.squares[np.argmax(mix.weights)]
+    s = mix.square_widths[np.argmax(mix.weights)]
     from_widths = s * (p + q + s)
     root = sqrt(determinant + from_widths)
     if mix.profile == STEP:

@@ -77,8 +77,8 @@ class Tabled(Smooth):
         if q >= _WIDE:
             return super().mean_square(big, q)
         root = big.sqrt(q)
-        depth = math.log(2) * big.prec
-        band = math.sqrt(2 * depth) + depth * float(root) / self.pole
+        nats = math.log(2) * big.prec
+        band = math.sqrt(2 * nats) + nats * float(root) / self.pole
         constant = self.mixture.constant
         total = 0
         for z, weight in _normal_rule(big, math.ceil(band / 2)):

@@ -55,13 +55,13 @@ def term_of_exponentials(rates, variance, gap, m):
     ],
     ids=["entire", "growing", "cancelling"],
 )
-def test_differences_reach_the_very_depth_that_is_asked_for(function, rates, variance, count):
+def test_differences_reach_the_very_accuracy_that_is_asked_for(function, rates, variance, count):
     """The first term is left out, as only it feels a constant."""
     gap = 2.0**-40
     shape = Activation(function)._general.shape
     q = multiprecision.precise().mpf(variance)
     with mpmath.workdps(40):
         exact = [term_of_exponentials(rates, variance, gap, m) for m in range(1, count)]
-        depth = float(mpmath.log(float(precise.means(shape, q).square) / min(exact)))
-    terms = Differences(shape, q, 1 - gap, gap, count, depth).terms(patience=100)
+        nats = float(mpmath.log(float(precise.means(shape, q).square) / min(exact)))
+    terms = Differences(shape, q, 1 - gap, gap, count, nats).terms(patience=100)
     assert_logs(terms.log()[1:], exact, 1e-12)

@@ -83,7 +83,7 @@ def _weighted(values: list[Big], rule: Rule) -> list[Big]:
 def _rule_for_means(big: Any, shape: Shape, q: Big) -> Rule:
     root = math.sqrt(q)
     count = BITS // _BITS_A_NODE + 1
-    end = shape.reach(root, depth=BITS * math.log(2))
+    end = shape.reach(root, nats=BITS * math.log(2))
     edges = _panel_edges(shape, root, end, band=end / 2, count=count)
     return rules.by_panels(big, edges, big.sqrt(q), count, BITS + _GUARD)
 
@@ -137,10 +137,10 @@ def _seconds(nodes: float, count: int, bits: int, has_short_nodes: bool) -> floa
 def _by_trapezoid(shape: Shape, q: Big, count: int, bits: int, usual: float, end: float) -> _Option:
     """Plan the rule out to `end` standard deviations, where floats would stop at `usual`."""
     root = math.sqrt(q)
-    depth = bits * math.log(2)
-    # Further off the axis than √depth, the density would grow by more than the aliases fall.
-    height = min(shape.strip(root * usual, root * end) / root, math.sqrt(depth))
-    function_band = depth / height
+    nats = bits * math.log(2)
+    # Further off the axis than √nats, the density would grow by more than the aliases fall.
+    height = min(shape.strip(root * usual, root * end) / root, math.sqrt(nats))
+    function_band = nats / height
     count = min(count, math.ceil((function_band + end / 2) ** 2))  # later e_j swing too fast for ψ
     band = function_band + (math.sqrt(count) + end / 2)
     seconds = _seconds(end * band / math.pi, count, 2 * bits, has_short_nodes=True)

@@ -1,7 +1,7 @@
 """The *reach* of a Gaussian mean of an activation: how many standard deviations it must cover.
 
 A sample of φ at z standard deviations has a *mass*, which is φ² times the density times the width
-that it stands for. Masses more than e^−depth below the largest are negligible. If one lies e^d
+that it stands for. Masses below e^−nats of the largest are negligible. If one lies e^d
 above that level, and φ grows no further, then the density takes until √(z² + 2d) to bring it down.
 So each sample asks for a reach, and the largest is taken.
 """
@@ -17,8 +17,8 @@ from fastntk.kernels.networks.activations.examination.cells import Cell, Cells
 from fastntk.kernels.networks.activations.examination.faults import RangeError
 from fastntk.kernels.networks.activations.examination.function import Function
 
-FLOAT_DEPTH = 40.0  # floats can do without e^−40 of a mean
-LEAST = math.sqrt(2 * FLOAT_DEPTH)  # the reach of a constant at that depth
+FLOAT_NATS = 40.0  # floats can do without e^−40 of a mean
+LEAST = math.sqrt(2 * FLOAT_NATS)  # the reach of a constant, to that accuracy
 LAST = 38.5  # standard deviations, past which the normal density is no float
 FARTHEST = 4096.0  # |x|; further out, some harmless formulas would take mpmath very long
 _FAR_SAMPLES = (48, 64, 128, 256, 512)  # standard deviations at which growth is watched too
@@ -71,22 +71,22 @@ def _log_masses(samples: Samples, root: Floats | float) -> Floats:
     return np.asarray(samples.logs - z * z / 2 + np.log(np.minimum(samples.widths / root, 1)))
 
 
-def _reaches(z: Floats, log_masses: Floats, depth: float) -> Floats:
+def _reaches(z: Floats, log_masses: Floats, nats: float) -> Floats:
     """Return the reach that each sample asks for, given a row of masses for each mean."""
     with np.errstate(invalid="ignore"):
-        excess = log_masses - log_masses.max(axis=1, keepdims=True) + depth
+        excess = log_masses - log_masses.max(axis=1, keepdims=True) + nats
         return np.where(excess > 0, np.sqrt(z * z + 2 * excess) + _BETWEEN, 0.0)
 
 
 def check_growth(function: Function, root: float) -> None:
     """Refuse a function that has no Gaussian mean, before anything else is asked of it."""
-    of_values(function, [], root, root, FLOAT_DEPTH)
+    of_values(function, [], root, root, FLOAT_NATS)
 
 
 def of_values(
-    function: Function, examined: list[Cell], low: float, high: float, depth: float
+    function: Function, examined: list[Cell], low: float, high: float, nats: float
 ) -> float:
-    """Return the z past which e^−depth of E[φ(σz)²] is left, for every σ from `low` to `high`."""
+    """Return the z past which e^−nats of E[φ(σz)²] is left, for every σ from `low` to `high`."""
     sets = [_evenly(function, root) for root in {low, high}]
     if examined:
         sets.append(_of_peaks(examined))
@@ -94,7 +94,7 @@ def of_values(
     roots = np.geomspace(low, high, _ROOTS if low < high else 1)[:, None]
     z = samples.distances / roots
     log_masses = _log_masses(samples, roots)
-    reaches = np.where(log_masses > -(LAST**2) / 2, _reaches(z, log_masses, depth), 0.0)
+    reaches = np.where(log_masses > -(LAST**2) / 2, _reaches(z, log_masses, nats), 0.0)
 
     is_out_of_reach = (reaches > 0) & (z > LAST) & (log_masses > _LOG_LEAST)
     is_refused = is_out_of_reach | (log_masses > _LOG_LARGEST)
@@ -106,10 +106,10 @@ def of_values(
             f"{samples.distances[sample_index]:.3g}; use smaller variances, or a function that "
             "grows more slowly"
         )
-    return float(np.clip(reaches.max(), math.sqrt(2 * depth), LAST))
+    return float(np.clip(reaches.max(), math.sqrt(2 * nats), LAST))
 
 
-def of_derivatives(examined: Cells, root: float, depth: float) -> float:
+def of_derivatives(examined: Cells, root: float, nats: float) -> float:
     """Return the largest reach that the mean square of any derivative in the cells needs.
 
     A far feature that is nothing beside φ may still be all of a high derivative.
@@ -121,4 +121,4 @@ def of_derivatives(examined: Cells, root: float, depth: float) -> float:
     samples = Samples(np.minimum(abs(lows), abs(highs)), logs, highs - lows)
     z = samples.distances / root
     log_masses = np.where(z < LAST, _log_masses(samples, root), -np.inf)
-    return float(_reaches(z, log_masses, depth).max())
+    return float(_reaches(z, log_masses, nats).max())

@@ -129,12 +129,12 @@ class Shape:
         return max(cell.size for cell in self._examined(_FINEST))
 
     def reach(
-        self, root: float, largest: float | None = None, depth: float = reach.FLOAT_DEPTH
+        self, root: float, largest: float | None = None, nats: float = reach.FLOAT_NATS
     ) -> float:
-        """Return the z past which e^−depth of E[φ(σz)²] is left, for σ from `root` to `largest`."""
+        """Return the z past which e^−nats of E[φ(σz)²] is left, for σ from `root` to `largest`."""
         largest = largest or root
         examined = self._examined(reach.LAST * largest)
-        return reach.of_values(self.function, examined, root, largest, depth)
+        return reach.of_values(self.function, examined, root, largest, nats)
 
     def reach_of_derivatives(self, root: float) -> float:
         """Return the reach that serves φ and all the derivatives that the cells hold."""
@@ -142,7 +142,7 @@ class Shape:
         examined = self._examined(reach.LAST * root)
         if examined[-1].high < of_values * root:
             examined = self._proxy.covering(_FINEST, of_values * root)
-        return max(of_values, reach.of_derivatives(cells.joined(examined), root, reach.FLOAT_DEPTH))
+        return max(of_values, reach.of_derivatives(cells.joined(examined), root, reach.FLOAT_NATS))
 
     # The parts and their kinks
 

@@ -54,7 +54,7 @@ class SmoothPlan:
     @property
     def closed_forms(self) -> int:
         """How many closed forms the mixture's moments take, for one pair in one layer."""
-        return len(self.mixture.squares) ** 2
+        return len(self.mixture.square_widths) ** 2
 
     @cached
     def noisy_layers(self) -> Any:

@@ -53,7 +53,7 @@ _WORD = 64  # bits; precisions are multiples of it, and sums grow by as much bet
 
 # The model of the time
 _VALUE_SECONDS = 1e-4  # for one value of φ at a low precision
-_DEAR_DEPTH = 1000  # the depth at which that has doubled
+_DEAR_NATS = 1000  # the accuracy at which that has doubled
 _PRODUCT_POWER = 1.6  # of the number of bits, in the time of Karatsuba's multiplication
 _SUM_SECONDS = 3e-7  # for each node and each step of its margin
 
@@ -80,36 +80,36 @@ def _stirling_series(count: int, length: int, ratio: float, averagings: int) -> 
     return series
 
 
-def _count_above(depth: float, count: int, width: float, strip: float) -> int:
-    """Return the m from which all terms are below e^−depth of φ² in its strip, or `count`.
+def _count_above(nats: float, count: int, width: float, strip: float) -> int:
+    """Return the m from which all terms are below e^−nats of φ² in its strip, or `count`.
 
     The terms from m on add up to at most s^2m·E[(φ⁽ᵐ⁾)²]/m!, and Cauchy's estimate bounds φ⁽ᵐ⁾.
     """
     m = np.arange(float(count))
     log_bounds = special.gammaln(m + 1) + 2 * m * math.log(_CAUCHY * width / strip)
-    return int(m[log_bounds < -depth].min(initial=count))
+    return int(m[log_bounds < -nats].min(initial=count))
 
 
 class Differences:
-    """The terms of K(cosine + gap·x), with all the digits of those above e^−depth·K(1)."""
+    """The terms of K(cosine + gap·x), with all the digits of those above e^−nats·K(1)."""
 
     def __init__(
-        self, shape: Shape, variance: Big, cosine: float, gap: float, count: int, depth: float
+        self, shape: Shape, variance: Big, cosine: float, gap: float, count: int, nats: float
     ) -> None:
         root = math.sqrt(variance)
         self._shape = shape
-        self._depth = depth
+        self._nats = nats
         self._mean_square = precise.means(shape, variance).square  # K(1)
         self._width = root * math.sqrt(gap)  # s
         self._spread = root * math.sqrt(cosine)  # the standard deviation of y
 
         # The reach is in those standard deviations. A φ that grows needs more than the density.
         usual_reach = shape.reach(root)
-        self._reach = math.sqrt(2 * (depth + _NEGLIGIBLE)) + max(usual_reach - reach.LEAST, 0)
+        self._reach = math.sqrt(2 * (nats + _NEGLIGIBLE)) + max(usual_reach - reach.LEAST, 0)
         strip = shape.strip(root * usual_reach, root * self._reach)
         # At a small variance, φ may be far larger in its strip than where the inputs fall.
         log_excess = max(2 * math.log(shape.central_size) - math.log(self._mean_square), 0)
-        self._count = _count_above(depth + _NEGLIGIBLE + log_excess, count, self._width, strip)
+        self._count = _count_above(nats + _NEGLIGIBLE + log_excess, count, self._width, strip)
         self._zeros = count - self._count  # the later terms, which are too small to compute
 
         # The waves that make up h_m peak at m/strip, unless the Gaussian cuts them off sooner.
@@ -145,7 +145,7 @@ class Differences:
         if min(self._shape.nearest_kinks) <= end:
             return math.inf
         nodes = 2 * self._last_node * (1 + 2 * self._margin / _CHUNK) + 2 * self._margin
-        for_value = _VALUE_SECONDS * (1 + (self._depth / _DEAR_DEPTH) ** _PRODUCT_POWER)
+        for_value = _VALUE_SECONDS * (1 + (self._nats / _DEAR_NATS) ** _PRODUCT_POWER)
         return float(nodes * (for_value + _SUM_SECONDS * self._margin))
 
     def _halvings(self, place: Floats | float) -> Floats | float:
@@ -176,24 +176,24 @@ class Differences:
         An odd row belongs half a step to the right of the nodes.
         """
         indices = range(nodes.start - self._margin, nodes.stop + self._margin)
-        row = np.array([self._value(index, scale) for index in indices], object)
+        values = np.array([self._value(index, scale) for index in indices], object)
         for span in threads.spans(0, 2 * self._averagings, _WORD):  # two sums to an averaging
             for _ in range(span.start, span.stop):
-                row = row[1:] + row[:-1]
-            row >>= span.stop - span.start
+                values = values[1:] + values[:-1]
+            values >>= span.stop - span.start
 
         length = nodes.stop - nodes.start
         table = np.empty((self._count + 2 * self._series_length - 2, length))
         exponents = np.empty(len(table))
         for n in range(len(table)):
-            at_nodes = row[(len(row) - length + 1) // 2 :][:length]
+            at_nodes = values[(len(values) - length + 1) // 2 :][:length]
             bits = max(at_nodes.max(), -at_nodes.min()).bit_length()
             dropped = max(bits - _FLOAT_BITS, 0)
             if dropped:
                 at_nodes = at_nodes >> dropped
             table[n] = np.ldexp(at_nodes.astype(float), dropped - bits)
             exponents[n] = bits + scale.unit - scale.bits
-            row = row[1:] - row[:-1]
+            values = values[1:] - values[:-1]
         return table, exponents
 
     def _sums(self, nodes: slice, series: Floats, scale: FixedPoint) -> Scaled:
@@ -233,7 +233,7 @@ class Differences:
 
         # A rounding of φ grows by 2^m in Δ^m, and then by the sizes of the front and the series.
         log_growth = fronts.log() / 2 + np.log(abs(series).sum(axis=1))
-        lost_bits = (self._depth / 2 + log_growth) / math.log(2) + np.arange(self._count)
+        lost_bits = (self._nats / 2 + log_growth) / math.log(2) + np.arange(self._count)
         scale = FixedPoint(
             unit=int(big.mag(self._mean_square)) // 2, bits=_GUARD + int(lost_bits.max())
         )
@@ -246,7 +246,7 @@ class Differences:
         weight = Scaled.of(self._step / self._spread / math.sqrt(2 * math.pi))
         terms = sums[0] * fronts * weight
         truncations = sums[1] * fronts * weight  # are squares too
-        sizes = np.maximum(terms.log(), math.log(self._mean_square) - self._depth)
+        sizes = np.maximum(terms.log(), math.log(self._mean_square) - self._nats)
         return terms if (truncations.log() < sizes - 2 * _NEGLIGIBLE).all() else None
 
     def terms(self, patience: float) -> Scaled | None:

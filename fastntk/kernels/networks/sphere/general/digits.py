@@ -1,9 +1,9 @@
 """Which terms of a dual's series have the digits that they need, and how the others get them.
 
 A term is *known* if its error is small beside its size, and *lost* otherwise. Lost terms are
-computed again in whole numbers, whose cost grows with the depth of the smallest term that must be
-right. That depth is not known beforehand, so it is guessed from the fall of the known terms, and
-raised until every term lies above it.
+computed again in whole numbers, whose cost grows with the accuracy. That is counted in *nats*:
+n nats reach down to e^−n·K(1). How many the smallest term needs is not known beforehand, so it is
+guessed from the fall of the known terms, and raised until every term is reached.
 """
 
 import math
@@ -21,10 +21,10 @@ _UNMIXED = 4  # first orders, whose terms need their digits whatever the other p
 _SLOWEST_FALL = 0.5  # the power of m by which the logarithms fall, if φ has a pole
 _QUICKEST_FALL = 1.25  # the same if φ is entire; it stands for m·log m
 
-# How deep each try goes. Depths are logarithms, below K(1).
-_GUESS_FACTOR = 1.1  # on the guessed depth
+# How many nats each try takes
+_GUESS_FACTOR = 1.1  # on the guess
 _GUESS_MARGIN = 10  # is added to it
-_RETRY_SHARE = 0.4  # of the last depth, which a try adds at least, so that tries are few
+_RETRY_SHARE = 0.4  # of the last try's, which the next adds at least, so that tries are few
 _RETRY_MARGIN = 30  # is added to that
 
 
@@ -94,7 +94,7 @@ def refine(
     """Overwrite the wanted terms of an estimate with ones that have all their digits.
 
     `precise_terms(count, log_least)` returns so many terms, of which those above e^log_least are
-    right. `log_total` is log K(1). With a `parity`, the other parity has no say in the depth.
+    right. `log_total` is log K(1). With a `parity`, the other parity has no say in the accuracy.
     """
     if not wanted.any():
         return

@@ -97,7 +97,7 @@ class Dual:
         """E[φ′²]."""
         return float(self.mean_squares[:, 1].sum())
 
-    def fall(self, cosine: float, gap: float) -> float:
+    def deficit(self, cosine: float, gap: float) -> float:
         """Return K(1) − K(cosine), for cosine = 1 − gap ≥ 0."""
         return self._floats.series(cosine, gap, 2).deficit * self.variance * gap
 
@@ -127,8 +127,8 @@ class Dual:
         is_noisy = noise[: len(first)] > np.finfo(float).eps * np.sqrt(first)
         dips = np.flatnonzero((first < _DIP * following) & is_noisy)
         if len(dips):
-            depth = math.log(self.mean_square / following[dips].min() / _ZERO)
-            exact = self.precise_squares(_DESIGNED, depth)
+            nats = math.log(self.mean_square / following[dips].min() / _ZERO)
+            exact = self.precise_squares(_DESIGNED, nats)
             if exact is not None:
                 dips = dips[dips < len(exact.terms)]
                 squares[dips] = exact.terms[dips].value()
@@ -155,14 +155,14 @@ class Dual:
         return squares
 
     def precise_squares(
-        self, count: int, log: float, part: int | None = None, patience: float = precise.PATIENCE
+        self, count: int, nats: float, part: int | None = None, patience: float = precise.PATIENCE
     ) -> precise.Squares | None:
-        """Return at most `count` h_j², with all the digits of those above e^−log·K(1).
+        """Return at most `count` h_j², with all the digits of those above e^−nats·K(1).
 
         With a `part`, only those of its parity are wanted. Return None if the work would take
         more than `patience` seconds.
         """
-        bits = _BITS_A_STEP * math.ceil((log / math.log(4) + _FLOAT_BITS) / _BITS_A_STEP)
+        bits = _BITS_A_STEP * math.ceil((nats / math.log(4) + _FLOAT_BITS) / _BITS_A_STEP)
         squares = precise.squares(self.shape, self.exact_variance, count, bits, part, patience)
         if squares is not None:
             squares.terms.mantissa[self._vanishes(len(squares.terms))] = 0.0
@@ -254,19 +254,19 @@ class Dual:
 
         They come from precise h_j², or near c = 1 from central differences if that is quicker.
         """
-        depth = max(math.log(self.mean_square) - log_least, 0.0)
-        needed = int(min(shift.length(cosine, gap, count, depth + _FLOAT_BITS), _ENDLESS))
+        nats = max(math.log(self.mean_square) - log_least, 0.0)
+        needed = int(min(shift.length(cosine, gap, count, nats + _FLOAT_BITS), _ENDLESS))
         squares = None
         if cosine > gap and not self.shape.is_piecewise_polynomial:
-            differences = Differences(self.shape, self.exact_variance, cosine, gap, count, depth)
+            differences = Differences(self.shape, self.exact_variance, cosine, gap, count, nats)
             if differences.seconds < precise.PATIENCE:
-                squares = self.precise_squares(needed, depth, part, patience=differences.seconds)
+                squares = self.precise_squares(needed, nats, part, patience=differences.seconds)
                 if squares is None:
                     terms = differences.terms(precise.PATIENCE)
                     if terms is not None:
                         return terms
         if squares is None:
-            squares = self.precise_squares(needed, depth, part)
+            squares = self.precise_squares(needed, nats, part)
         if squares is None:
             raise ValueError(
                 f"the order must be lower, as {count} terms of a layer with the variance "

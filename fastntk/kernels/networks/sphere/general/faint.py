@@ -17,7 +17,7 @@ from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Flags, Floats, Integers
-from fastntk.coefficients import Coefficients, Expansion, bounds
+from fastntk.coefficients import Coefficients, Expansion, bounds, caps
 from fastntk.coefficients.laws import Law
 from fastntk.kernels.networks.activations.examination.shape import Shape
 from fastntk.kernels.networks.layers.deficits import Local
@@ -34,10 +34,8 @@ from fastntk.spectrum import rodrigues, tabled
 
 _LINEAR = 100.0  # magnified terms stay e^−100 below the polynomial's, so that the layers are linear
 _CENTRAL_REACH = 13.0  # standard deviations, for the mean of a polynomial of degree 16 squared
-_LOG_T = np.arange(3.75, -115, -1.0)  # from where u = e^−t is 0 to a rounding, to the caps' depth
+_LOG_T = np.arange(3.75, -115, -1.0)  # from where u = e^−t is 0 to a rounding, to the caps' end
 _NEGLIGIBLE = 45.0  # the logarithm by which an integrand has fallen at the last node
-_GAMMA_BAND = 76  # a gamma density of shape k has frequencies in log t up to √(76·k)
-_SPARE_BAND = 14  # and so many more, which count for a small k
 _CANCELLED = 150.0  # the factor by which an integral may cancel
 _SLACK = 600.0  # the logarithm by which a bound may overstate a mass far past the table
 
@@ -201,7 +199,7 @@ class Faint(Coefficients):
         with_neighbours = np.flatnonzero(np.convolve(is_needed, [1, 1, 1], "same"))
 
         gegenbauer_degree = (degrees - terms).max(initial=0)
-        band = math.sqrt(_GAMMA_BAND * (terms.max() + power)) + _SPARE_BAND + gegenbauer_degree
+        band = caps.gamma_bandwidth(terms.max() + power) + gegenbauer_degree
         step = 2 * math.pi / band
         log_t = np.arange(_LOG_T[with_neighbours[0]], _LOG_T[with_neighbours[-1]], -step)
         return np.exp(log_t), step

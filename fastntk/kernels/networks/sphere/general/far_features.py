@@ -101,13 +101,13 @@ class FarFeature:
 
         The precision doubles until the value stands above its error.
         """
-        depth = _GUARD
+        nats = _GUARD
         while True:
-            log_error = max(-z * z / 2 - depth, log_least)
+            log_error = max(-z * z / 2 - nats, log_least)
             log = float(multiprecision.precise().ln(abs(self._weighted_deviation(z, log_error))))
             if log > log_error or log_error == log_least:
                 return log
-            depth *= 2
+            nats *= 2
 
     def _peak(self) -> Peak:
         """Search by golden sections, between 0 and the place where the feature comes into view."""
@@ -126,15 +126,15 @@ class FarFeature:
                 high = other.place
         return best
 
-    def _rule(self, peak: Peak, count: int, depth: float) -> dict[float, Big]:
+    def _rule(self, peak: Peak, count: int, nats: float) -> dict[float, Big]:
         """Return the terms of the trapezoid rule for ∫ δ(σz)·e^(−z²/2) dz, by their nodes z.
 
-        A node is kept if, times some He_j with j < count, it comes within e^−depth of the peak.
+        A node is kept if, times some He_j with j < count, it comes within e^−nats of the peak.
         Outward the search goes on until no feature could count, and inward until this one has
         fallen.
         """
         strip = self._shape.strip(2 * self._polynomial.end, math.inf) / self._root
-        band = depth / min(strip, math.sqrt(depth)) + math.sqrt(depth) + math.sqrt(count)
+        band = nats / min(strip, math.sqrt(nats)) + math.sqrt(nats) + math.sqrt(count)
         step = 2.0 ** math.floor(math.log2(2 * math.pi / band))
         first = math.floor(peak.place / step)
         outward = itertools.count(first)
@@ -144,7 +144,7 @@ class FarFeature:
             for index in indices:
                 z = (index + 0.5) * step
                 log_growth = count * (math.log(max(z / max(peak.place, 1), 1)) + _SWING)
-                log_least = peak.log_height - depth - log_growth
+                log_least = peak.log_height - nats - log_growth
                 term = self._weighted_deviation(z, log_least)
                 if abs(term) > multiprecision.precise().exp(log_least):
                     terms[z] = term * step
@@ -152,10 +152,10 @@ class FarFeature:
                     break
         return terms
 
-    def _squares_to_depth(self, peak: Peak, count: int, depth: float) -> Scaled | None:
-        """Return the h_j² by the rule of this depth, or None if a sum cancels too much for it."""
-        rule = self._rule(peak, count, depth)
-        big = multiprecision.context(math.ceil(2 * depth), owner="far features")
+    def _try_squares(self, peak: Peak, count: int, nats: float) -> Scaled | None:
+        """Return the h_j² by a rule of so many nats, or None if a sum cancels too much for it."""
+        rule = self._rule(peak, count, nats)
+        big = multiprecision.context(math.ceil(2 * nats), owner="far features")
         z = np.array([big.mpf(node) for node in rule], object)
         current = np.array([+big.mpf(term) for term in rule.values()], object)  # times He_j(z)
         earlier = 0 * z
@@ -165,7 +165,7 @@ class FarFeature:
             if is_given:
                 total = big.fsum(current)
                 log_cancelled = float(big.ln(big.fsum(current, absolute=True) / abs(total)))
-                if log_cancelled + _KEPT > depth:
+                if log_cancelled + _KEPT > nats:
                     return None
                 mantissa[j], exponent[j] = big.frexp(2 * total * total / big.pi / big.fac(j))
             earlier, current = current, z * current - j * earlier
@@ -174,7 +174,7 @@ class FarFeature:
     def squares(self, count: int) -> Scaled:
         """Return the h_j² that the feature gives, and 0 at the other orders."""
         peak = self._peak()
-        depth = 2 * _KEPT
-        while (squares := self._squares_to_depth(peak, count, depth)) is None:
-            depth *= 2
+        nats = 2 * _KEPT
+        while (squares := self._try_squares(peak, count, nats)) is None:
+            nats *= 2
         return squares

@@ -299,15 +299,15 @@ class FarKinks:
 
 
 def about(
-    parts: list[FarKinks], cosine: float, gap: float, count: int, depth: float
+    parts: list[FarKinks], cosine: float, gap: float, count: int, nats: float
 ) -> Scaled | None:
     """Return what the kinks give the terms of K(cosine + gap·x), or None if that takes too long.
 
-    What is left out is below e^−depth of the terms. Those are about e^(−a²/(1 + c)), whereas the
+    What is left out is below e^−nats of the terms. Those are about e^(−a²/(1 + c)), whereas the
     h_j² rise to e^(−a²/2), so the h_j² are followed that much further.
     """
     rise = min(kinks.nearest for kinks in parts) ** 2 * gap / (2 + 2 * cosine)
-    needed = shift.length(cosine, gap, count, depth + rise)
+    needed = shift.length(cosine, gap, count, nats + rise)
     if needed * count > _MOST_SHIFTED:
         return None
     squares = functools.reduce(operator.add, [kinks.squares(int(needed)) for kinks in parts])

@@ -18,7 +18,7 @@ from fastntk.kernels.networks.sphere.general.dual import Dual
 from fastntk.kernels.networks.sphere.general.sphere import Sphere
 
 _TERMS = np.array([2, 8])  # the m; a low one serves from low orders on, and a high one is sharper
-_DEPTH = 100  # −log t at the last node
+_LAST_NODE = 100  # −log t at the last node
 _MARGIN = 8.0  # a factor for the half that the integral misses, and for the error of a coarse rule
 _SLOWEST = 0.25  # the least power of t by which the jets must fall at the last node
 _MOST_SQUARES = 1 << 16  # of one layer's polynomial
@@ -42,7 +42,7 @@ class JetBounds:
 
     def _integrate(self, source: Coefficients) -> Floats:
         """Return the bounds for t up to e^0, e^−1, …, in a row for each m, or else inf."""
-        t = np.exp(-np.arange(_DEPTH + 1.0))
+        t = np.exp(-np.arange(_LAST_NODE + 1.0))
         no_bounds = np.full((len(self._m), len(t)), np.inf)
         jets = source.jets(t, np.full(len(t), self._m.max() + 1))
         if jets is None:
@@ -56,10 +56,10 @@ class JetBounds:
 
     def at(self, n: Floats) -> Floats:
         """Return the better bound at each order. Its integral goes on to t = e·m/n at least."""
-        depths = np.log(np.maximum(n, 1) / self._m[:, None]) - 1
-        columns = depths.clip(0, _DEPTH).astype(int)
+        minus_log_t = np.log(np.maximum(n, 1) / self._m[:, None]) - 1
+        columns = minus_log_t.clip(0, _LAST_NODE).astype(int)
         logs = np.take_along_axis(self._log_integrals, columns, axis=1)
-        return np.asarray(np.where(depths >= 0, logs, np.inf).min(axis=0))
+        return np.asarray(np.where(minus_log_t >= 0, logs, np.inf).min(axis=0))
 
 
 def _log_truncated_kernel(sphere: Sphere, polynomials: list[Squares]) -> Floats:
@@ -132,10 +132,10 @@ def _truncation_loss(sphere: Sphere, polynomials: list[Squares]) -> Big:
     return tangent_loss if network.tangent else covariance_loss
 
 
-def by_truncation(sphere: Sphere, stop: int, depth: float) -> Floats:
+def by_truncation(sphere: Sphere, stop: int, nats: float) -> Floats:
     """Return the bounds at `bounds.ladder(stop)` for a network without kinks.
 
-    Each dual is cut off to a polynomial where e^−depth of it is left, or where a table of length
+    Each dual is cut off to a polynomial where e^−nats of it is left, or where a table of length
     `stop` would cut it. The kernel P of those polynomials has remainders below P(r)/rⁿ for every
     r > 1. K − P has positive coefficients too, so it adds at most K(1) − P(1).
     """
@@ -143,7 +143,7 @@ def by_truncation(sphere: Sphere, stop: int, depth: float) -> Floats:
     polynomials = []
     for (_, dual), (origin, _) in zip(sphere.layers, sphere.origins, strict=False):
         count = min(2 * stop * origin.variance / float(origin.deficit.value()), _MOST_SQUARES)
-        squares = dual.precise_squares(int(count), depth)
+        squares = dual.precise_squares(int(count), nats)
         if squares is None:
             return np.full(len(n), np.inf)
         polynomials.append(squares)

@@ -40,7 +40,7 @@ class SineDual(Dual):
         odd = np.resize([square, 1 - square], ORDERS)
         return np.array([np.zeros(ORDERS), odd])
 
-    def fall(self, cosine: Any, gap: Any) -> Any:
+    def deficit(self, cosine: Any, gap: Any) -> Any:
         """Return K(1) − K(cosine) as a product, for numbers or arrays."""
         q = self.variance
         return -np.expm1(-q * gap) * (1 + np.exp(-q * (1 + cosine))) / 2
@@ -69,13 +69,13 @@ class SineDual(Dual):
         return self.about(0.0, 1.0, count).value()
 
     def precise_squares(
-        self, count: int, log: float, part: int | None = None, patience: float = precise.PATIENCE
+        self, count: int, nats: float, part: int | None = None, patience: float = precise.PATIENCE
     ) -> precise.Squares | None:
-        """Return the h_j² down to e^−log, or `count` of them, but at least to j = 2q.
+        """Return the h_j² down to e^−nats, or `count` of them, but at least to j = 2q.
 
         From there on they at least halve with each j, so the last one bounds the remainder.
         """
-        last_order = math.ceil(max(2 * self.variance, min(count, 2 * log))) | 1  # which is odd
+        last_order = math.ceil(max(2 * self.variance, min(count, 2 * nats))) | 1  # which is odd
         if last_order > MOST_SQUARES:
             return None
         terms = self.about(0.0, 1.0, last_order + 1)
@@ -92,4 +92,4 @@ class SineDual(Dual):
         ratios = rates / np.arange(1.0, count)[:, None]  # of each probability to the one before
         probabilities = np.vstack([np.exp(-rates) / rates, ratios]).cumprod(axis=0)
         odd = probabilities * self._hyperbolic(1 - gaps, count)
-        return DualJets(self.fall(1 - gaps, gaps), np.array([np.zeros_like(odd), odd]))
+        return DualJets(self.deficit(1 - gaps, gaps), np.array([np.zeros_like(odd), odd]))

@@ -156,7 +156,7 @@ class Sphere:
                 )
             origins.append(Origin(point._replace(factor=layer.weight_var * slope), terms))
 
-            fall = dual.fall(*_cosine_and_gap(float(state.covariance), deficit))
-            deficit = layer.skip * deficit + layer.weight_var * fall
+            of_dual = dual.deficit(*_cosine_and_gap(float(state.covariance), deficit))
+            deficit = layer.skip * deficit + layer.weight_var * of_dual
             state = state.after(layer, product, slope)
         return [*origins, Origin(_base_point(math.nan, state, deficit), Scaled.of(np.empty(0)))]

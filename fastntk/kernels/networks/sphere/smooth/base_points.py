@@ -65,7 +65,7 @@ def _mean_slope(mix: Mixture, q: float, deficit: float) -> float:
     That is singular at d = −s², for the mixture's least width s. So the integral is taken in
     y = log(1 + d/s²), by Gauss's rule on pieces no longer than 1.
     """
-    square_width = mix.squares[0]
+    square_width = mix.square_widths[0]
     length = math.log1p(deficit / square_width)
     pieces = max(math.ceil(length), 1)
     mean = 0.0
