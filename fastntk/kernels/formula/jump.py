@@ -187,7 +187,7 @@ class Jump:
         for upper, lower in track(list(itertools.pairwise(edges)), "mpmath"):
             fitted = pieces.fit(self._profile, lower, upper, _KINK_WIDTH)
             self._pieces += fitted
-            self.start = fitted[-1].low if fitted else upper
+            self.start = fitted[-1].lower if fitted else upper
             if self.start > lower:
                 break
 

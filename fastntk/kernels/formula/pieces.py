@@ -16,8 +16,8 @@ _FLAT = 16.0  # the widest ratio of sizes on a piece that is fitted to relative 
 
 
 class Piece(NamedTuple):
-    low: float
-    high: float
+    lower: float
+    upper: float
     series: Floats
 
 
@@ -54,14 +54,14 @@ def fit(
         return []
     middle = (lower + upper) / 2
     pieces = fit(sample, middle, upper, narrowest, size)
-    if pieces and pieces[-1].low == middle:
+    if pieces and pieces[-1].lower == middle:
         pieces += fit(sample, lower, middle, narrowest, size)
     return pieces
 
 
 def evaluate(pieces: list[Piece], x: Floats) -> Floats:
     """Return the function that `fit` gave as pieces. Beyond their ends it counts as constant."""
-    x = np.clip(x, pieces[-1].low, pieces[0].high)
+    x = np.clip(x, pieces[-1].lower, pieces[0].upper)
     values = np.empty(len(x))
     for lower, upper, series in pieces:
         inside = (lower <= x) & (x <= upper)

@@ -41,7 +41,7 @@ class _Complements:
 
         self._function.check_unchanged()
         fitted = pieces.fit(sample, lower, upper, _NARROWEST, size=1.0)
-        if not fitted or fitted[-1].low > lower:
+        if not fitted or fitted[-1].lower > lower:
             raise ValueError(
                 f"no polynomial fits the formula within {2.0**-lower:.1g} of u = {sign}, where a "
                 "float constant may have moved a branch point"

@@ -194,3 +194,16 @@ def test_a_formula_is_a_value():
     ):
         with pytest.raises(ValueError, match="no longer gives the values"):
             call()
+
+
+@pytest.mark.parametrize(
+    ("function", "error", "message"),
+    [
+        (lambda u, m: None, TypeError, "must return a number, not None"),
+        (lambda u, m: -m.exp(u), ValueError, "must be positive at u = 1"),
+        (lambda u, m: 1 + u - 1e-17 * u**2, ValueError, "order 2 is negative.*if float constants"),
+    ],
+)
+def test_refusals_name_their_cause(function, error, message):
+    with pytest.raises(error, match=message):
+        Formula(function).taylor(3)
