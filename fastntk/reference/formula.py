@@ -52,16 +52,22 @@ class FormulaModel(Model):
         value = self._call(fine, fine.convert(u))
         return big.convert(value if fine.im(u) else fine.re(value))
 
+    def _limit(self, big: Any, u: Big) -> Big:
+        """Return f(u) where the formula is 0/0 or 0·∞, by its value a tiny step inside the disc."""
+        fine = context(8 * big.dps)
+        step = fine.convert(big.eps) ** 4  # as f may be a fourth root of the distance
+        u = fine.convert(u)
+        return self._at(fine, u - step if fine.re(u) > 0 else u + step)
+
     def value(self, big: Any, gap: Big) -> Big:
         is_at_one = abs(gap) < big.eps  # where each square root of a rounding halves the digits
         fine = context(8 * big.dps if is_at_one else 2 * big.dps)
+        u = 1 - fine.convert(gap)
         try:
-            value = self._at(fine if is_at_one else big, 1 - fine.convert(gap))
+            value = self._at(fine if is_at_one else big, u)
         except (ZeroDivisionError, ValueError):
             value = big.nan
-        if not big.isfinite(value):  # the formula is 0/0 or 0·∞ at 1, so take its limit
-            value = self._at(fine, 1 - big.eps**4)
-        return big.convert(value)
+        return big.convert(value if big.isfinite(value) else self._limit(big, u))
 
     def entry(self, big: Any, x: list[Big], y: list[Big]) -> Big:
         if x == y:  # the gap would be a rounding error, which a branch point magnifies

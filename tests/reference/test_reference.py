@@ -7,7 +7,7 @@ import mpmath
 import pytest
 from support import case_name, kernel_of, load
 
-from fastntk import NNGP, NTK, ExpPower, Laplace, compare, reference
+from fastntk import NNGP, NTK, ExpPower, Formula, Laplace, Polynomial, compare, reference
 from fastntk.reference.networks import leap
 from fastntk.reference.networks.piecewise import PlainRelu
 from fastntk.reference.tools import context
@@ -77,3 +77,26 @@ def test_every_value_keeps_its_digits_in_a_copy_or_a_pickle():
     with mpmath.workdps(5):
         for again in copies:
             assert [again(again(x))._mpf_ for x in values] == [x._mpf_ for x in values]
+
+
+def test_a_product_of_polynomials_has_its_table_and_its_zeros():
+    kernel = Polynomial([0, 1, 0, 2]) ** 3  # u³ + 6u⁵ + 12u⁷ + 8u⁹
+    assert reference.coefficient(kernel, [3, 4, 7, 9, 11], 10) == [1, 0, 12, 8, 0]
+    is_zero = [value == 0 for value in reference.eigenvalues(kernel, 3, 11, 5)]
+    assert is_zero == [n % 2 == 0 or n > 9 for n in range(12)]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "noun"),
+    [(ExpPower(2) ** 2 * NTK(0), "product"), (NNGP(1, activation="tanh"), "activation")],
+)
+def test_a_far_order_with_no_contour_is_refused(kernel, noun):
+    with pytest.raises(ValueError, match=f"at most 10,000 for the reference of this {noun}"):
+        reference.coefficient(kernel, 10**4 + 1, 5)
+
+
+@pytest.mark.parametrize("point", [1, 0, -1])
+def test_a_formula_that_is_undefined_at_a_point_has_its_limit_there(point):
+    kernel = Formula(lambda u, m: m.expm1(u - point) / (u - point))
+    rows = [[1, 0], [point, 1 - abs(point)]]
+    assert_digits([reference.gram(kernel, rows, 20)[0][1]], [1], 20)
