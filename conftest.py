@@ -6,7 +6,7 @@ import pytest
 
 import fastntk
 
-collect_ignore = ["tests/geometric.py"]  # importing it registers its family
+collect_ignore = ["tests/geometric.py", "tests/intersection.py"]  # an import registers a family
 
 
 @pytest.fixture(autouse=True)
