@@ -63,7 +63,9 @@ def assert_entries(matrix, exact, bound=1e-12):
 
 
 def assert_against_mpmath(kernel, points):
-    exact = fastntk.reference.gram(kernel, points, 17)
+    distinct, copies = np.unique(points, axis=0, return_inverse=True)  # the reference is slow
+    exact = np.array(fastntk.reference.gram(kernel, distinct, 17), float)
+    exact = exact[np.ix_(copies.ravel(), copies.ravel())]
     assert_entries(kernel.gram(points), exact, 1e-12)
     assert_entries(kernel.gram(points, points.copy()), exact, 1e-12)
 

@@ -11,6 +11,7 @@ from support import assert_against_mpmath, assert_entries, assert_relative, soft
 
 import fastntk
 from fastntk import NNGP, NTK, Activation, compare, reference
+from fastntk.reference.tools import circle, context
 
 KNOWN = {
     "relu": Activation(lambda x, m: max(x, 0), kinks=[0]),
@@ -63,20 +64,40 @@ def test_far_orders_of_ones_own_relu(keywords):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "activation",
+    ("activation", "order"),
     [
-        Activation(softsign, [0]),
-        Activation(lambda x, m: x * min(max(x + 3, 0), 6) / 6, [3, -3]),
-        Activation(lambda x, m: max(x, 0.3 * x + 0.1), [0.1 / 0.7]),  # at a rounded place
-        Activation(lambda x, m: m.exp(x / 2)),
-        Activation(lambda x, m: m.atan(x) + 1),
+        (Activation(softsign, [0]), 40),
+        (Activation(lambda x, m: x * min(max(x + 3, 0), 6) / 6, [3, -3]), 40),
+        (Activation(lambda x, m: max(x, 0.3 * x + 0.1), [0.1 / 0.7]), 31),  # at a rounded place
+        (Activation(lambda x, m: m.exp(x / 2)), 15),
+        (Activation(lambda x, m: m.atan(x) + 1), 15),
     ],
     ids=["softsign", "hard_swish", "rounded", "exp", "atan"],
 )
-def test_against_mpmath(activation):
+def test_against_mpmath(activation, order):
+    """The reference's time at least doubles as the order passes each power of two."""
     kernel = NTK(2, activation=activation, weight_var=1, bias_var=0.05)
-    assert fastntk.validate(kernel, 40)
+    assert fastntk.validate(kernel, order)
     assert_against_mpmath(kernel, np.array([[0.5, 0.25], [-0.125, 0.75]]))
+
+
+def test_two_layers_of_exponentials_against_their_closed_form():
+    """For φ = exp(x/2), E[φφ] is exp((q + Σ)/4), and E[φ′φ′] is a quarter of that."""
+    big = context(150)
+
+    def value(u):
+        variance = big.one + 0.05
+        tangent = covariance = u + 0.05
+        for _ in range(2):
+            mean = big.exp((variance + covariance) / 4)
+            covariance = mean + 0.05
+            tangent = covariance + tangent * mean / 4
+            variance = big.exp(variance / 2) + 0.05
+        return tangent
+
+    own = Activation(lambda x, m: m.exp(x / 2))
+    kernel = NTK(2, activation=own, weight_var=1, bias_var=0.05)
+    assert_relative(kernel.taylor(63), circle(big, value, big.one, 128)[:64], 1e-12)
 
 
 def test_a_polynomial_has_a_polynomial_kernel():
