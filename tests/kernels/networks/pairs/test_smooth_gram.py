@@ -154,3 +154,11 @@ def test_near_pairs_in_networks_that_magnify_them(kernel):
     near = [x + 10.0**-k * y for k in (2, 4, 6, 9)] + [x * (1 + 10.0**-k) for k in (1, 2, 5, 11)]
     points = np.array([x, x, -x, 1e-5 * y - x, y, 0 * x, 1e-9 * x, *near])
     assert_entries(kernel.gram(points), by_the_plain_recursion(kernel, points))
+
+
+def test_too_many_pairs_for_mpmath_are_refused(monkeypatch):
+    monkeypatch.setattr(precise, "_MOST_IN_MPMATH", 100)  # which one pair in 60 layers is within
+    kernel = NNGP(60, activation="erf", weight_var=30)
+    points = np.array([[1, 0], [1, 1e-13], [1, 2e-13]])
+    with pytest.raises(ValueError, match="too many pairs of rows are so nearly parallel"):
+        kernel.gram(points)
