@@ -8,7 +8,7 @@ from scipy import sparse
 from support import assert_relative
 
 import fastntk
-from fastntk import NTK, ExpPower, Laplace, data_curve, fit
+from fastntk import NTK, ExpPower, Laplace, Polynomial, data_curve, fit
 
 KERNEL = NTK(2, 0.3)
 X = np.random.default_rng(0).standard_normal((60, 4))
@@ -117,3 +117,8 @@ def test_a_sample_of_the_study():
     assert shares["Ordinary tasks answered"] >= 0.9
     assert shares["Answers within two `stderr` of the real error"] >= 0.9
     assert shares["Median `stderr`, over the error"] < 0.4
+
+
+def test_an_error_that_overflows_is_refused():
+    with pytest.raises(ValueError, match="the error overflows float64"):
+        data_curve(Polynomial([1, 1]), [[0], [1e-7], [1]], [0, 1e149, 0], 2)

@@ -134,6 +134,7 @@ def test_conjugate_gradients_that_stall_name_a_ridge():
         (lambda: fit(KERNEL, X[:2], [1, np.nan]), "y must be finite.*row 1"),
         (lambda: fit(KERNEL, X[:2], ["cat", "dog"]), "y must hold real numbers, not text"),
         (lambda: fit(KERNEL, [[1], [np.inf]], [1, 2]), "X must be finite, but row 1"),
+        (lambda: fit(KERNEL, sparse.csr_array([[1, 1], [0, 0], [np.nan, 1]]), Y[:3]), "row 2 is"),
         (lambda: fit(NTK(1), [[1], [1e-170]], [1, 2]), "for X it underflows at row 1"),
         (lambda: fit(KERNEL, X, Y, -1), "ridge must be"),
         (lambda: fit("ntk", X, Y), "kernel must be a kernel"),
@@ -168,3 +169,12 @@ def test_every_entry_point_reads_rows_through_the_same_checks():
             learn(KERNEL, mixed, [1, 2])
         with pytest.raises(ValueError, match="X and y must both have their points along"):
             learn(KERNEL, square, turned)
+
+
+def test_sparse_labels_no_new_rows_and_no_times():
+    model = fit(KERNEL, X, sparse.csr_array(Y), 0.5)
+    close(model.predict(Z), fit(KERNEL, X, Y, 0.5).predict(Z))
+    assert repr(model) == f"<Model of {KERNEL!r} on 60 rows, ridge = 0.5>"
+    assert model.predict(Z, []).shape == (0, 5, 2)
+    assert model.covariance(Z, []).shape == (0, 5, 5)
+    assert model.covariance(Z[:0], [1, 2]).shape == (2, 0, 0)

@@ -295,3 +295,8 @@ def test_the_named_ridge_serves_and_the_command_can_do_without(capsys):
     ridge = re.search(r"samples = 1e\+06, .* ridge = (\S+)", capsys.readouterr().err)[1]
     assert cli.main([*line, "--ridge", ridge]) == cli.main([*line, "--no-check"]) == 0
     assert learning_curve(NTK(0), 2, 100, [0, 1], noise=1).error == pytest.approx(2 / 98)
+
+
+def test_an_error_that_overflows_beside_the_peak_is_refused():
+    with pytest.raises(ValueError, match="the error overflows float64"):
+        learning_curve(Polynomial([1, 1]), 9, 10 + 1e-10, {1: 1}, noise=1e300)

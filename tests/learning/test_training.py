@@ -11,6 +11,7 @@ from support import assert_relative, load
 
 import fastntk
 from fastntk import NTK, ExpPower, Laplace, Polynomial, cli, fit, learning_curve, training_curve
+from fastntk.learning import flow
 
 KERNEL, TARGET = NTK(3, 0.1).normalized(), {1: 1, 2: 0.5}
 NAMED = {"NTK(3, 0.1).normalized()": KERNEL, "Laplace()": Laplace(), "ExpPower(2)": ExpPower(2)}
@@ -159,3 +160,9 @@ def test_the_command_and_the_picture(capsys, tmp_path):
 def test_the_command_refuses(words, message, capsys):
     assert cli.main(f"training-curve laplace --dim 8 --target 1=1 {words}".split()) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_root_that_is_not_found_is_not_passed_on(monkeypatch):
+    monkeypatch.setattr(flow, "_lifts", lambda *problem: np.array([np.nan]))
+    with pytest.raises(ArithmeticError, match="did not converge"):
+        training_curve(Polynomial([1, 1]), 9, 5, 1, {1: 1})

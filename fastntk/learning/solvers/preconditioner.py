@@ -16,7 +16,7 @@ from fastntk.learning.solvers.conjugate_gradients import LinearMap
 
 _MOST_BYTES = 1.6e9  # of F
 _MEMORY_PARTS = 3  # F takes at most one of so many parts of the free memory
-_ROWS_PER_COLUMN = 8  # of F, so that making it costs no more than the steps that it saves
+_ROWS_PER_COLUMN = 8  # of F, so that making it takes an eighth of the Gram matrix's entries
 _PIVOTS = 200  # drawn at a time
 _LEAST_RANK = 2 * _PIVOTS  # which costs little for any number of rows
 _EXHAUSTED = 1e-12  # of the diagonal; what F leaves below this is rounding

@@ -11,8 +11,19 @@ from scipy import linalg, sparse
 import fastntk
 from fastntk import NNGP, NTK, ExpPower, Formula, Laplace, Matern, Polynomial, fit
 from fastntk._runtime import machine
-from fastntk.gram import matrix
-from fastntk.learning.solvers import cholesky, eigenvectors, resolvent
+from fastntk.gram import matrix, space
+from fastntk.gram.operator import GramOperator
+from fastntk.learning.solvers import (
+    cholesky,
+    conjugate_gradients,
+    eigenvectors,
+    preconditioner,
+    resolvent,
+)
+from fastntk.learning.solvers.dependencies import rank
+from fastntk.learning.solvers.dependencies.coincidences import Coincidences
+from fastntk.learning.solvers.dependencies.features import Features
+from fastntk.learning.solvers.reduction import Reductions
 from fastntk.reference import regression
 
 RANDOM = np.random.default_rng(0)
@@ -276,7 +287,7 @@ def test_a_factorisation_takes_over_where_conjugate_gradients_stall():
 def test_the_product_by_tiles(outputs):
     rows, columns = RANDOM.standard_normal((450, 3)), RANDOM.standard_normal((450, outputs))
     for kernel in (NTK(2, 1), Laplace()):
-        product = fastntk.gram.operator.GramOperator(kernel, rows).product(columns)
+        product = GramOperator(kernel, rows).product(columns)
         np.testing.assert_allclose(product, kernel.gram(rows) @ columns, atol=1e-11)
 
 
@@ -338,3 +349,70 @@ def test_the_series_of_the_resolvent_holds_at_every_eigenvalue():
     )
     exact = -np.expm1(-durations[:, None, None] * values) / values
     np.testing.assert_allclose(labels / (values + shift), exact, rtol=2e-13)
+
+
+def test_a_short_row_is_fitted_by_the_eigenvectors(monkeypatch):
+    monkeypatch.delattr(resolvent, "equivalent_labels")
+    rows = np.vstack([PLAIN[:5], PLAIN[5] / 1024])
+    assert_as_in_mpmath(NTK(2), rows, 0.01, times=(0.3, 100, math.inf))
+
+
+def test_a_long_time_feels_labels_that_differ_between_merged_rows():
+    model = fit(Laplace(), CIRCLE, np.arange(len(CIRCLE)))
+    assert model.predict(CIRCLE[:1], 1e4) == pytest.approx(20)
+    with pytest.raises(ValueError, match="rows 0 and 40 are equal but for rounding"):
+        model.predict(CIRCLE[:1], 1e20)
+
+
+def test_the_resolvent_refuses_a_time_that_its_shift_alone_would_allow(monkeypatch):
+    monkeypatch.setattr(eigenvectors, "MOST_ROWS", 0)
+    line, duration = np.linspace(0, 3, 80)[:, None], 1e11
+    (shift,) = resolvent.shifts(np.array([duration]))
+    fitted = fit(ExpPower(2), line, np.sin(line), shift).predict(line)
+    np.testing.assert_allclose(fitted, np.sin(line), atol=1e-4)
+    with pytest.raises(ValueError, match="ill-conditioned"):
+        fit(ExpPower(2), line, np.sin(line)).predict(line, len(line) * duration)
+
+
+def test_conjugate_gradients_on_a_matrix_of_zeros():
+    model = fit(NTK(1), given("dask", 0 * PLAIN), PLAIN[:, 0])
+    assert model.steps == 0
+    assert not model.predict(PLAIN).any()
+
+
+def test_conjugate_gradients_give_up_at_the_first_nan():
+    products = []
+
+    def product(columns):
+        products.append(columns)
+        return np.nan * columns
+
+    assert conjugate_gradients.solve(product, np.copy, PLAIN) is None
+    assert len(products) == 1
+
+
+def test_pivots_that_add_nothing_leave_the_diagonal_as_the_preconditioner(monkeypatch):
+    operator, ones = GramOperator(Laplace(), PLAIN), np.ones(len(PLAIN))
+    monkeypatch.setattr(operator, "block", lambda pivots: np.zeros((len(pivots), len(PLAIN))))
+    inverse = preconditioner.approximate_inverse(operator, roots=ones, ridges=3 * ones)
+    np.testing.assert_allclose(inverse(PLAIN), PLAIN / 4)
+
+
+@pytest.mark.parametrize(("ridge", "kept"), [(0, [3]), (1e-9, [3, 4]), (1, [4])])
+def test_a_small_ridge_is_tried_on_all_rows_last_and_a_large_one_at_once(ridge, kept):
+    reductions = Reductions(GramOperator(Laplace(), PLAIN[[0, 1, 1, 2]]))
+    assert [len(reduction.kept) for reduction in reductions.worth_trying(ridge)] == kept
+
+
+def test_a_term_that_vanishes_at_every_row_adds_no_feature():
+    vanishing = space.scaled(space.CONSTANTS, lambda points: 0 * points.norm, 1)
+    features = Features(PLAIN, Coincidences(PLAIN), space.union(space.LINEAR, vanishing))
+    relations = rank.relations(features.matrix(np.arange(9)), rank.Thresholds(1e-12, 1e-5))
+    combined = relations.multiples @ PLAIN[relations.independent]
+    assert len(relations.independent) == 3
+    np.testing.assert_allclose(combined, PLAIN[relations.dependent], atol=1e-12)
+
+
+def test_very_many_terms_count_as_every_function():
+    assert len(space.union(map(space.monomials, range(60)))) == 60
+    assert space.union(map(space.monomials, range(70))) == space.EVERYTHING
