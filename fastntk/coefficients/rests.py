@@ -21,12 +21,12 @@ from fastntk.coefficients.expansion import Expansion
 from fastntk.coefficients.interface import FAR, OVERLAP, Coefficients
 from fastntk.coefficients.laws import Finite, Law, Power, Unknown
 
-# The step of the sum b_n starts at its first term. These are the distances past n, and the weights,
-# of the terms up to the step's end and of Gauss's nodes within it.
-_WHOLE_OFFSETS = np.arange(0.0, tail_sums.STEP_LENGTH, 2)
+# The taper of the sum b_n starts at its first term. These are the distances past n, and the
+# weights, of the terms up to the taper's end and of Gauss's nodes within it.
+_WHOLE_OFFSETS = np.arange(0.0, tail_sums.TAPER_LENGTH, 2)
 _DISTANCES = 2 + np.append(_WHOLE_OFFSETS, tail_sums.NODES)
-_WEIGHTS = np.append(tail_sums.steps(_WHOLE_OFFSETS), tail_sums.WEIGHTS)
-_STEP_END = 2.0 + tail_sums.STEP_LENGTH
+_WEIGHTS = np.append(tail_sums.tapers(_WHOLE_OFFSETS), tail_sums.WEIGHTS)
+_TAPER_END = 2.0 + tail_sums.TAPER_LENGTH
 
 _EDGES = np.exp([-3.0, 0, 3, 9, 22, 50])  # first guesses, of distances past n over n
 _NOISE = 1e-15  # of the sums' logarithms
@@ -85,7 +85,7 @@ class TailRests(Coefficients):
         if law.vanishes:
             return Scaled.zeros(len(n))
         log_radius = self.log_radii()[parity]
-        last_orders = np.minimum([law.reach(x + _STEP_END) for x in n.tolist()], _LAST_ORDER)
+        last_orders = np.minimum([law.reach(x + _TAPER_END) for x in n.tolist()], _LAST_ORDER)
         rows = self._kernel.covering(n.min(), last_orders.max() * _MARGIN).rows
 
         weights = Scaled.of(_WEIGHTS) * Scaled.falling(_DISTANCES, log_radius)
@@ -95,12 +95,12 @@ class TailRests(Coefficients):
         return tail_sums.completed(near + self._past_far[parity], terms, n, edges)
 
     def _edges(self, n: Floats, last_orders: Floats) -> Floats:
-        """Return a row of edges in x for each of a column of n, from the step's end on."""
+        """Return a row of edges in x for each of a column of n, from the taper's end on."""
         stop = last_orders - n
         edges = np.hstack(
             [np.zeros_like(n), n * _EDGES, self._kernel.integration_edges() - n, stop]
         )
-        return np.sort(np.clip(edges, _STEP_END, stop))
+        return np.sort(np.clip(edges, _TAPER_END, stop))
 
     @cached
     def _past_far(self) -> list[Scaled]:

@@ -1,12 +1,12 @@
 """Endless sums over every second order of a tail.
 
-A partition of unity splits such a sum. Its *step* h(x) falls smoothly from 1 to 0 as x goes from 0
-to STEP_LENGTH, and
+A partition of unity splits such a sum. Its *taper* h(x) falls smoothly from 1 to 0 as x goes from 0
+to TAPER_LENGTH, and
 
     Σ f(x) = Σ h(x)·f(x) + (1/2) ∫ (1 − h(x))·f(x) dx.
 
 The sum on the right is finite, and its terms are added as they are. The other terms are so smooth
-that, by Poisson's summation formula, their sum is half their integral. Within the step that
+that, by Poisson's summation formula, their sum is half their integral. Within the taper that
 integral is taken by Gauss's rule, and past it adaptively. See "Eigenvalues" in docs/methods.md.
 """
 
@@ -27,9 +27,9 @@ from fastntk.coefficients.expansion import Expansion
 from fastntk.coefficients.interface import FAR
 from fastntk.coefficients.laws import Power
 
-STEP_LENGTH = 96  # orders
-_STEP_REACH = 6  # the step is erfc/2 from −6 to 6, where it is within 1e-17 of 1 and of 0
-_GAUSS_NODES = 56  # within the step
+TAPER_LENGTH = 96  # orders
+_TAPER_REACH = 6  # the taper is erfc/2 from −6 to 6, where it is within 1e-17 of 1 and of 0
+_GAUSS_NODES = 56  # within the taper
 _LARGEST_KEPT_LOG = 16.0  # a larger logarithm is computed again, in a unit that keeps its digits
 _HOPELESS_LOG = 1e15  # a logarithm so large that no unit would
 _NEGLIGIBLE_SHIFT = -1000.0  # 2^this adds nothing to a sum, and is still a normal float
@@ -38,24 +38,24 @@ _WORK = 1 << 22  # terms in one compiled call
 
 
 @inline
-def step(x: float) -> float:
-    """Return h(x). By its symmetry, 1 − h(x) is h(STEP_LENGTH − x)."""
-    return math.erfc(x * (2 * _STEP_REACH / STEP_LENGTH) - _STEP_REACH) / 2
+def taper(x: float) -> float:
+    """Return h(x). By its symmetry, 1 − h(x) is h(TAPER_LENGTH − x)."""
+    return math.erfc(x * (2 * _TAPER_REACH / TAPER_LENGTH) - _TAPER_REACH) / 2
 
 
-def steps(x: Floats) -> Floats:
+def tapers(x: Floats) -> Floats:
     """Return h(x) at a vector of x."""
-    return np.array(list(map(interpreted(step), x.tolist())))
+    return np.array(list(map(interpreted(taper), x.tolist())))
 
 
-def _rule_within_step() -> tuple[Floats, Floats]:
-    """Return the nodes x and the weights that give (1/2) ∫ (1 − h(x))·f(x) dx over the step."""
+def _rule_within_taper() -> tuple[Floats, Floats]:
+    """Return the nodes x and the weights that give (1/2) ∫ (1 − h(x))·f(x) dx over the taper."""
     nodes, weights = np.polynomial.legendre.leggauss(_GAUSS_NODES)
-    x = (1 + nodes) * (STEP_LENGTH / 2)
-    return x, weights * (STEP_LENGTH / 4) * steps(STEP_LENGTH - x)
+    x = (1 + nodes) * (TAPER_LENGTH / 2)
+    return x, weights * (TAPER_LENGTH / 4) * tapers(TAPER_LENGTH - x)
 
 
-NODES, WEIGHTS = _rule_within_step()
+NODES, WEIGHTS = _rule_within_taper()
 
 
 @jit
@@ -143,7 +143,7 @@ def _log_terms(n: Floats, units: Floats, x: Floats, *terms: Any) -> Floats:
 def completed(
     first: Scaled, terms: Terms, n: Floats, edges: Floats, beside: Scaled | None = None
 ) -> Scaled:
-    """Return first + (1/2) ∫ f(x) dx at each n, where `first` is a sum up to the step's end.
+    """Return first + (1/2) ∫ f(x) dx at each n, where `first` is a sum up to the taper's end.
 
     Each n has a row of `edges` in x, from there to the end of the sum. A sum that will be added to
     something is needed only as far as it counts `beside` that.
@@ -204,7 +204,7 @@ def _half_integral_of_mass(
 def up_to_far(
     expansion: Expansion, parity: int, start: float, guess: Scaled, rate: float
 ) -> Scaled:
-    """Return Σ a_n·Rⁿ·e^(−rate·n) from `start`, the end of a step, to FAR, given a rough guess."""
+    """Return Σ a_n·Rⁿ·e^(−rate·n) from `start`, the end of a taper, to FAR, given a rough guess."""
     return _half_integral_of_mass(expansion, parity, math.log(start), math.log(FAR), guess, rate)
 
 

@@ -4,7 +4,7 @@ The shuffled rows are cut into blocks of n + 1, and each row is left out of its 
 the error at n samples exactly, at the cost of one factorisation for each block. Sizes past the rows
 at hand are left to `extrapolation`.
 
-Each block also fits *probes*: further columns of labels that are nothing but noise. They show how
+Each block also fits *decoys*: further columns of labels that are nothing but noise. They show how
 much noise a fit passes on, and how far the rows' residuals depend on each other.
 """
 
@@ -29,7 +29,7 @@ from fastntk.learning.solvers import Direct
 _FURTHEST = 4  # times the rows at hand; the extrapolation is checked up to there
 _FEWEST_ROWS = 8  # from which slopes are taken
 _MOST_BLOCKS = 1000  # for one size; further rows would only cost time
-_PROBES = 64  # columns of noise; they give the scatter of a mean to a tenth
+_DECOYS = 64  # columns of noise; they give the scatter of a mean to a tenth
 _ROWS_FOR_A_SLOPE = 600  # fewer rows are shuffled again, until about so many have been left out
 _MOST_SHUFFLES = 8  # past that, the choice of the rows counts for more than their arrangement
 
@@ -56,7 +56,7 @@ class DataCurve:
 
 
 class _LeaveOneOut:
-    """The errors on one shuffled set of rows, with their labels and their probes."""
+    """The errors on one shuffled set of rows, with their labels and their decoys."""
 
     def __init__(
         self, kernel: GramKernel, rows: Any, labels: Floats, seed: int, largest: int
@@ -68,7 +68,7 @@ class _LeaveOneOut:
         self._kernel = kernel
         self._rows = rows[used]
         self._labels = labels[used]
-        self._probes = random.standard_normal((count, _PROBES))
+        self._decoys = random.standard_normal((count, _DECOYS))
         further_shuffles = min(_ROWS_FOR_A_SLOPE // count, _MOST_SHUFFLES) - 1
         self._shuffles = [np.arange(count)]
         self._shuffles += [random.permutation(count) for _ in range(further_shuffles)]
@@ -83,37 +83,37 @@ class _LeaveOneOut:
         squares = np.mean(residuals**2, axis=0)
         estimate = _mean_with_scatter(squares[:, :outputs].mean(axis=1), squares[:, outputs:])
 
-        probes = self._probes[: len(squares)]
-        predicted_probes = probes - residuals[..., outputs:]
-        noise_gain = np.mean(predicted_probes**2) / np.mean(probes**2)
+        decoys = self._decoys[: len(squares)]
+        predicted_decoys = decoys - residuals[..., outputs:]
+        noise_gain = np.mean(predicted_decoys**2) / np.mean(decoys**2)
         return Measurement(n, estimate, float(noise_gain))
 
     def _residuals(self, shuffle: Integers, n: int, ridge: float) -> Floats:
         """Return each row's residuals when it is left out of a block of n + 1, labels first."""
         size = n + 1
         count = min(len(shuffle), _MOST_BLOCKS * size)
-        residuals = np.empty((count, self._labels.shape[1] + _PROBES))
+        residuals = np.empty((count, self._labels.shape[1] + _DECOYS))
         for start in range(0, count, size):
             overlap = max(start + size - count, 0)  # the last block is filled from the one before
             block = shuffle[start - overlap : start - overlap + size]
             operator = GramOperator(self._kernel, self._rows[block])
             solver = Direct(operator, ridge, self._labels[block])
-            residuals[block[overlap:]] = solver.left_out_residuals(self._probes[block])[overlap:]
+            residuals[block[overlap:]] = solver.left_out_residuals(self._decoys[block])[overlap:]
         return residuals
 
 
-def _mean_with_scatter(squares: Floats, probe_squares: Floats) -> Estimate:
+def _mean_with_scatter(squares: Floats, decoy_squares: Floats) -> Estimate:
     """Return the mean of the rows' squared residuals, with its scatter.
 
-    Rows predict each other, so their residuals are not independent. The probes show by how much
+    Rows predict each other, so their residuals are not independent. The decoys show by how much
     that widens the variance of a mean: the design effect (Kish, Survey Sampling, 1965).
     """
     mean = float(squares.mean())
     if not mean:
         return Estimate(error=0.0, log_deviation=0.0)
     count = len(squares)
-    variance_if_independent = probe_squares.var(axis=0, ddof=1).mean() / count
-    observed_variance = probe_squares.mean(axis=0).var(ddof=1)
+    variance_if_independent = decoy_squares.var(axis=0, ddof=1).mean() / count
+    observed_variance = decoy_squares.mean(axis=0).var(ddof=1)
     design_effect = 1
     if variance_if_independent:
         design_effect = min(max(observed_variance / variance_if_independent, 1), count)

@@ -2,7 +2,7 @@
 
 W is in `weights`. For a kernel with a tail the sum has three parts:
 
-    the first terms    up to the end of the step of `tail_sums`, which starts past the seam, are
+    the first terms    up to the end of the taper of `tail_sums`, which starts past the seam, are
                        added as they are;
     the later terms    are so smooth in s that their sum is their integral;
     the far terms      are where n is so large that W no longer depends on ℓ, so one integral in
@@ -27,10 +27,10 @@ from fastntk.coefficients.laws import LOG_ROUNDED_AWAY, Law
 from fastntk.spectrum import tabled
 from fastntk.spectrum.weights import log_weight, log_weighted_sum
 
-_STEP_LENGTH = tail_sums.STEP_LENGTH // 2  # in s
-_LOG_STEP = np.log(tail_sums.steps(np.arange(0, tail_sums.STEP_LENGTH, 2, dtype=np.float64)))
-_EARLIEST_STEP = 32  # the least s at which it starts, so that W is smooth there
-_LISTED_PAST_SEAM = 2 * (_EARLIEST_STEP + _STEP_LENGTH) + 64  # the first terms of 64 degrees
+_TAPER_LENGTH = tail_sums.TAPER_LENGTH // 2  # in s
+_LOG_TAPER = np.log(tail_sums.tapers(np.arange(0, tail_sums.TAPER_LENGTH, 2, dtype=np.float64)))
+_EARLIEST_TAPER = 32  # the least s at which it starts, so that W is smooth there
+_LISTED_PAST_SEAM = 2 * (_EARLIEST_TAPER + _TAPER_LENGTH) + 64  # the first terms of 64 degrees
 
 _FAR_FROM = 2.0**44  # n/(ℓ + d)², from which W has its limiting form to 1e-13
 _EDGES = np.exp([-8.0, -4, -2, 0, 3, 9, 22])  # first guesses, of s over that at the peak of W
@@ -66,22 +66,22 @@ def _log_first_sums(
     starts: Floats,
     half_dim: float,
 ) -> Floats:
-    """Return log Σ_s h·a_{ℓ+2s}·W for each degree ℓ, where the step h begins at s = its start.
+    """Return log Σ_s h·a_{ℓ+2s}·W for each degree ℓ, where the taper h begins at s = its start.
 
     The first log a_n are `listed`, and the panels give the others.
     """
     sums = np.empty(len(degrees))
     for i, degree in enumerate(degrees):
         start = int(starts[i])
-        logs = np.empty(start + _STEP_LENGTH)
+        logs = np.empty(start + _TAPER_LENGTH)
         for s in range(len(logs)):
             n = degree + 2 * s
             if n < len(listed):
                 logs[s] = listed[int(n)]
             else:
                 logs[s] = panels.log_value(rows, log_radii, n, int(n) & 1)
-        for s in range(_STEP_LENGTH):
-            logs[start + s] += _LOG_STEP[s]
+        for s in range(_TAPER_LENGTH):
+            logs[start + s] += _LOG_TAPER[s]
         sums[i] = log_weighted_sum(logs, degree, half_dim)
     return sums
 
@@ -98,9 +98,9 @@ def _log_later_terms(
             logs[i, j] = log_weight(degree, s[i, j], half_dim, half_dim_error)
         for j in range(s.shape[1]):
             logs[i, j] += panels.log_value(rows, log_radii, degree + 2 * s[i, j], int(degree) & 1)
-            into_step = s[i, j] - starts[i]
-            if into_step < _STEP_LENGTH:
-                logs[i, j] += math.log(tail_sums.step(tail_sums.STEP_LENGTH - 2 * into_step))
+            into_taper = s[i, j] - starts[i]
+            if into_taper < _TAPER_LENGTH:
+                logs[i, j] += math.log(tail_sums.taper(tail_sums.TAPER_LENGTH - 2 * into_taper))
     return logs
 
 
@@ -158,7 +158,7 @@ class _SumsOverTail:
         """Return the logarithms of the sums of the first and the later terms."""
         half_dim = self._dim / 2
         rows, log_radii = self._panels
-        starts = np.maximum(np.ceil((self._expansion.source.seam - degrees) / 2), _EARLIEST_STEP)
+        starts = np.maximum(np.ceil((self._expansion.source.seam - degrees) / 2), _EARLIEST_TAPER)
         return log_integrals(
             lambda i, s: _log_later_terms(rows, log_radii, degrees[i], starts[i], s, half_dim),
             self._edges(degrees[:, None], starts[:, None]),
@@ -168,10 +168,10 @@ class _SumsOverTail:
     def _edges(self, degree: Floats, start: Floats) -> Floats:
         """Return rows of edges in s for the later terms, given columns of degrees and starts."""
         stop = (self._end - degree) / 2
-        at_step = start + np.array([0, _STEP_LENGTH / 2, _STEP_LENGTH])
-        peak_of_weight = np.maximum(degree**2 / (2 * self._dim), start + _STEP_LENGTH)
+        at_taper = start + np.array([0, _TAPER_LENGTH / 2, _TAPER_LENGTH])
+        peak_of_weight = np.maximum(degree**2 / (2 * self._dim), start + _TAPER_LENGTH)
         at_narrow_peaks = (self._expansion.integration_edges() - degree) / 2
-        edges = np.hstack([at_step, peak_of_weight * _EDGES, at_narrow_peaks, stop])
+        edges = np.hstack([at_taper, peak_of_weight * _EDGES, at_narrow_peaks, stop])
         return np.sort(np.clip(edges, start, stop))
 
     def _log_far_sum(self, parity: int, log_least: float) -> float:

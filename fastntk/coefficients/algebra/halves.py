@@ -1,7 +1,7 @@
 """One parity of a kernel's coefficients, and the sums over it that a product of kernels needs.
 
 Those are its total against the powers of a radius, and its convolution with another *half*. Both
-are split as in `tail_sums`, by a step that starts at the seam. So all up to the step's end is one
+are split as in `tail_sums`, by a taper that starts at the seam. So all up to the taper's end is one
 finite *listing* of orders and weights, and what follows is an integral.
 """
 
@@ -16,7 +16,7 @@ from fastntk._runtime.types import Floats
 from fastntk.coefficients import Expansion, bounds, caps, tail_sums
 from fastntk.coefficients.laws import Law
 
-_EDGES = np.exp([0.0, 4, 12, 28, 60])  # first guesses, of orders over the step's end
+_EDGES = np.exp([0.0, 4, 12, 28, 60])  # first guesses, of orders over the taper's end
 _MARGIN = 1 + 1e-9  # rounding may take a node just past the end of its range
 _TRUSTED = 3e-13  # the relative error that a total may have
 _LOG_NEGLIGIBLE = -35.0  # of a rest, over a total
@@ -28,7 +28,7 @@ class Term(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """Σ a_j·f(j) up to the step's end, as Σ weights·f(orders). Zero weights are left out."""
+    """Σ a_j·f(j) up to the taper's end, as Σ weights·f(orders). Zero weights are left out."""
 
     orders: Floats
     weights: Scaled
@@ -46,7 +46,7 @@ class Half:
     def __init__(self, expansion: Expansion, parity: int) -> None:
         self.expansion = expansion
         self.parity = parity
-        self.step_end = expansion.source.seam + tail_sums.STEP_LENGTH
+        self.taper_end = expansion.source.seam + tail_sums.TAPER_LENGTH
 
     @property
     def law(self) -> Law:
@@ -73,13 +73,13 @@ class Half:
 
     @cached
     def listing(self) -> Listing:
-        """The whole orders under the step, and then Gauss's nodes within it. It needs a tail."""
+        """The whole orders under the taper, and then Gauss's nodes within it. It needs a tail."""
         seam = self.expansion.source.seam
-        whole = np.arange(self.parity, self.step_end, 2.0)
-        coefficients = self.expansion.first(self.step_end)[self.parity :: 2]
+        whole = np.arange(self.parity, self.taper_end, 2.0)
+        coefficients = self.expansion.first(self.taper_end)[self.parity :: 2]
         nodes = seam + tail_sums.NODES
         weights = Scaled.join(
-            coefficients * Scaled.of(tail_sums.steps(whole - seam)),
+            coefficients * Scaled.of(tail_sums.tapers(whole - seam)),
             self.expansion.tail(nodes)[self.parity] * Scaled.of(tail_sums.WEIGHTS),
         )
         is_nonzero = weights.mantissa != 0
@@ -95,11 +95,11 @@ class Half:
 
     def _far_end_rows(self, b: "Half", n: Floats) -> Floats:
         """Return the panels of all the b_{n−j} in that part."""
-        first = max(n.min() / 2 / _MARGIN - self.step_end, b.expansion.source.seam)
+        first = max(n.min() / 2 / _MARGIN - self.taper_end, b.expansion.source.seam)
         return b.expansion.covering(first, n.max()).rows
 
     def convolve_listed(self, b: "Half", n: Floats) -> Scaled:
-        """Return Rⁿ·Σ a_j·b_{n−j} over the j up to the end of a's step."""
+        """Return Rⁿ·Σ a_j·b_{n−j} over the j up to the end of a's taper."""
         if b.listing.is_all or not len(self.listing.orders):
             return Scaled.zeros(len(n))
         weights = self._weights_times_powers(b.log_radius)
@@ -107,14 +107,14 @@ class Half:
         return tail_sums.weighted_sums(-self.listing.orders, weights, rows, b.parity, n)
 
     def convolve_to_middle(self, b: "Half", n: Floats, listed: Scaled, beside: Scaled) -> Scaled:
-        """Continue the `listed` sums up to the j halfway between the two steps.
+        """Continue the `listed` sums up to the j halfway between the two tapers.
 
         The further terms are computed as far as they count `beside` some values.
         """
         if b.listing.is_all or self.listing.is_all:
             return listed
-        middle = (n[:, None] + (self.step_end - b.step_end)) / 2
-        a_rows = self.expansion.covering(self.step_end - 1, middle.max() * _MARGIN).rows
+        middle = (n[:, None] + (self.taper_end - b.taper_end)) / 2
+        a_rows = self.expansion.covering(self.taper_end - 1, middle.max() * _MARGIN).rows
         terms = tail_sums.Terms(
             rows=self._far_end_rows(b, n),
             parity=b.parity,
@@ -123,10 +123,10 @@ class Half:
             factor_rows=a_rows,
             factor_parity=self.parity,
         )
-        a_edges = np.append(self.step_end * _EDGES, self.expansion.integration_edges())
+        a_edges = np.append(self.taper_end * _EDGES, self.expansion.integration_edges())
         b_edges = n[:, None] - b.expansion.integration_edges()
         edges = np.hstack([np.tile(a_edges, (len(n), 1)), b_edges, middle])
-        edges = np.sort(np.clip(edges, self.step_end, middle))
+        edges = np.sort(np.clip(edges, self.taper_end, middle))
         return tail_sums.completed(listed, terms, n, edges, beside)
 
     # The total Σ a_j·R^j, for a radius R at which it converges.
@@ -146,7 +146,7 @@ class Half:
         if self.listing.is_all:
             return SplitTotal(listed, nothing)
         rate = float((self.log_radius - np.array(log_radius)).sum())
-        later = tail_sums.up_to_far(self.expansion, self.parity, self.step_end, listed, rate)
+        later = tail_sums.up_to_far(self.expansion, self.parity, self.taper_end, listed, rate)
         past_far = nothing if rate else tail_sums.past_far(self.expansion, self.parity)
         return SplitTotal(listed + later, past_far)
 

@@ -49,8 +49,8 @@ class ProductCoefficients(Combined):
 
     def __init__(self, a: Expansion, b: Expansion) -> None:
         super().__init__([a, b])
-        # From the seam on, the steps at the two ends of a convolution do not meet.
-        self.seam = seam_from(a.source.seam + b.source.seam + 2 * tail_sums.STEP_LENGTH)
+        # From the seam on, the tapers at the two ends of a convolution do not meet.
+        self.seam = seam_from(a.source.seam + b.source.seam + 2 * tail_sums.TAPER_LENGTH)
         if self.seam > _LONGEST_HEAD and self.last > _LAST_WITHOUT_TAIL:
             self.last = _LAST_WITHOUT_TAIL
             self.why_no_further = "a product whose factors' tails begin so late has no tail"

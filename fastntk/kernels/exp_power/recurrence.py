@@ -10,7 +10,7 @@ nothing like a power law, and no Fourier transform keeps their digits. They may 
 e^c, so the array of y is divided by a power of two whenever it grows.
 
 For speed each sum has three parts: the j of earlier blocks, which threads share out; the j of
-earlier tiles in the block, which are vectorised over n; and the few j of n's own tile.
+earlier bundles in the block, which are vectorised over n; and the few j of n's own bundle.
 """
 
 import functools
@@ -26,7 +26,7 @@ from fastntk._runtime import threads
 from fastntk._runtime.jit import inline, jit, jit_sums, unsigned
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Floats
-from fastntk.series.direct import TILE, add_products, padded
+from fastntk.series.direct import BUNDLE, add_products, padded
 
 _BLOCK = 2048  # orders whose sums over earlier blocks are shared out among the threads
 _SHARE = _BLOCK // 4  # orders in one thread's call
@@ -46,10 +46,10 @@ def _padded_v(a: float, length: int) -> Floats:
 
 
 @jit_sums
-def _sum_within_tile(y: Floats, v: Floats, tile: int, n: int) -> float:
-    """Return Σ_{tile ≤ j < n} y[j]·v[n − j]."""
+def _sum_within_bundle(y: Floats, v: Floats, bundle: int, n: int) -> float:
+    """Return Σ_{bundle ≤ j < n} y[j]·v[n − j]."""
     total = 0.0
-    for j in range(tile, n):
+    for j in range(bundle, n):
         total += y[unsigned(j)] * v[unsigned(n - j)]
     return total
 
@@ -77,14 +77,14 @@ def _solve_block(
     for one shift that grows, so each y_n is also written out, with the shift of its own time.
     Return the first index at which the array is still not zero.
     """
-    v = padded_v[TILE:]
+    v = padded_v[BUNDLE:]
     stop = min(start + len(sums), len(y))
     shift = exponent[start - 1]
-    for tile in range(start, stop, TILE):
-        sums_of_tile = sums[tile - start : tile - start + TILE]
-        add_products(sums_of_tile, tile, y, max(start, first_nonzero), tile, padded_v)
-        for n in range(tile, min(tile + TILE, stop)):
-            total = sums[n - start] + _sum_within_tile(y, v, tile, n)
+    for bundle in range(start, stop, BUNDLE):
+        sums_of_bundle = sums[bundle - start : bundle - start + BUNDLE]
+        add_products(sums_of_bundle, bundle, y, max(start, first_nonzero), bundle, padded_v)
+        for n in range(bundle, min(bundle + BUNDLE, stop)):
+            total = sums[n - start] + _sum_within_bundle(y, v, bundle, n)
             y[n] = shifted(v[n], -shift) / n + total / n * ac
             if y[n] > _CEILING:
                 _, step = math.frexp(y[n])
@@ -111,12 +111,12 @@ def _solve_in_blocks(a: float, ac: float, mantissa: Floats, exponent: Floats) ->
     """Write y_n for a < 1."""
     length = len(mantissa)
     y = np.zeros(length)
-    padded_v = _padded_v(a, length + 2 * TILE)
+    padded_v = _padded_v(a, length + 2 * BUNDLE)
     first_nonzero = 1
     for block in track(threads.spans(1, length, _BLOCK), "orders"):
         start = block.start
-        tiles = math.ceil((block.stop - start) / TILE)
-        sums = np.zeros(tiles * TILE)
+        bundles = math.ceil((block.stop - start) / BUNDLE)
+        sums = np.zeros(bundles * BUNDLE)
         if start > 1:
             work = functools.partial(_add_earlier_blocks, y, padded_v, sums, start, first_nonzero)
             threads.for_each(work, threads.spans(0, len(sums), _SHARE))

@@ -3,10 +3,10 @@
     J(t) = Im[f(z) ± f(−z)] at z = e^t + i0
 
 Let t = 2^−s. The slope of −log₂ J at ever larger s is the exponent α of J ~ c·t^α, and by Watson's
-lemma (DLMF §2.3(ii)) the coefficients end like c·Γ(α + 1)/π·n^(−1−α). The *profile* J/t^α is fitted
-in s and handed to `coefficients.cuts`, so mpmath is called some hundreds of times whatever the
-orders. Where the fit fails, J has a kink: another branch point, which spoils the orders up to about
-1/t.
+lemma (DLMF §2.3(ii)) the coefficients end like c·Γ(α + 1)/π·n^(−1−α). The *amplitude* J/t^α is
+fitted in s and handed to `coefficients.cuts`, so mpmath is called some hundreds of times whatever
+the orders. Where the fit fails, J has a kink: another branch point, which spoils the orders up to
+about 1/t.
 """
 
 import functools
@@ -111,7 +111,7 @@ class Jump:
         self._values = values
         self._sign = (-1) ** parity
         self._enough_bits = {0: _BITS}  # by the s of a probe
-        self._pieces: list[pieces.Piece] = []  # of the profile over 2^_unit, from large s down
+        self._pieces: list[pieces.Piece] = []  # of the amplitude over 2^_unit, from large s down
         self._unit = 0
 
         first_jump = self._at(_PROBES[0], tries=6)  # a 0 here is final, so it is tried harder
@@ -120,7 +120,7 @@ class Jump:
             return
         probes = self._probe(first_jump)
         if probes and self.exponent >= _FLATTEST:
-            self._find_law_and_profile(probes)
+            self._find_law_and_amplitude(probes)
 
     def _at(self, s: float, tries: int = 3) -> Big:
         """Return J to float64's digits and a few more, or 0 if it only shrinks as the bits grow."""
@@ -152,14 +152,14 @@ class Jump:
                 break
         return probes
 
-    def _find_law_and_profile(self, probes: list[_Probe]) -> None:
+    def _find_law_and_amplitude(self, probes: list[_Probe]) -> None:
         big = context(_BITS)
         earlier, last = probes[-2:]
         settled = _settled_from(probes)
-        if settled is None:  # then there is no law, but a profile serves all orders on offer
+        if settled is None:  # then there is no law, but a amplitude serves all orders on offer
             probe = probes[_PROBES.index(_ALWAYS_PROBED)]
             size = probe.jump * big.mpf(2) ** (probe.s * last.slope)
-            self._fit_profile(probe.s + cuts.STEEP_DEPTH + 4, size)
+            self._fit_amplitude(probe.s + cuts.STEEP_DEPTH + 4, size)
             return
         alpha = big.log(abs(earlier.jump / last.jump), 2) / (last.s - earlier.s)
         c = last.jump * big.mpf(2) ** (last.s * alpha)
@@ -168,9 +168,9 @@ class Jump:
             -1 - Fraction(self.exponent),
             max(settled * math.log(2), _LEAST_SETTLED),
         )
-        self._fit_profile(settled, c)
+        self._fit_amplitude(settled, c)
 
-    def _profile(self, s_values: Floats) -> Floats:
+    def _amplitude(self, s_values: Floats) -> Floats:
         """Return J/t^α over the unit."""
         big = context(_BITS)
         values = [
@@ -179,13 +179,13 @@ class Jump:
         ]
         return np.array(values, float)
 
-    def _fit_profile(self, deepest: int, size: Big) -> None:
+    def _fit_amplitude(self, deepest: int, size: Big) -> None:
         """Fit it from s = deepest, where it has about this size, down to 0 or to a kink."""
         self._unit = log2(size)
         powers_of_two = [2**k for k in range(2, (deepest - 1).bit_length())]
         edges = [deepest, *reversed(powers_of_two), 0]
         for upper, lower in track(list(itertools.pairwise(edges)), "mpmath"):
-            fitted = pieces.fit(self._profile, lower, upper, _KINK_WIDTH)
+            fitted = pieces.fit(self._amplitude, lower, upper, _KINK_WIDTH)
             self._pieces += fitted
             self.start = fitted[-1].lower if fitted else upper
             if self.start > lower:
@@ -193,6 +193,6 @@ class Jump:
 
     def masses(self, reduced: Floats, octaves: Floats) -> Scaled:
         """Return n·a_n at n = reduced·2^octave, with `reduced` in [1, 2); they may be negative."""
-        profile = functools.partial(pieces.evaluate, self._pieces)
-        masses = cuts.steep_masses(profile, self.exponent, reduced, octaves)
+        amplitude = functools.partial(pieces.evaluate, self._pieces)
+        masses = cuts.steep_masses(amplitude, self.exponent, reduced, octaves)
         return Scaled(masses.mantissa, masses.exponent + self._unit)
