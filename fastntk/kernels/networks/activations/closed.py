@@ -1,6 +1,6 @@
 """erf and GELU, whose moments are closed forms, and so go on to complex arguments.
 
-Each is a `mixture` of one profile of width s. At the variance q and the covariance Σ, let the
+Each is a `mixture` of one template of width s. At the variance q and the covariance Σ, let the
 *size* be P = q + s², and let ρ = Σ/P and r = (1 − ρ²)^(−1/2). All moments here are times 2π:
 
             E[φφ]                                  E[φ′φ′]
@@ -23,7 +23,7 @@ from fastntk._numerics.elementary import sin_minus_x_cos
 from fastntk._runtime.types import Big, Floats
 from fastntk.coefficients.laws import Analytic
 from fastntk.kernels.networks.activations.examination.function import Function
-from fastntk.kernels.networks.activations.mixture import GATE, STEP, Mixture, profile_moments
+from fastntk.kernels.networks.activations.mixture import GATE, STEP, Mixture, template_moments
 from fastntk.kernels.networks.activations.smooth import Smooth
 from fastntk.series.scaled import Flat
 
@@ -54,7 +54,7 @@ class Closed(Smooth):
 
     deepest = limits.CLOSED_DEPTH
     law = Analytic
-    mixture: Mixture  # of one profile
+    mixture: Mixture  # of one template
     largest_product: float  # E[φφ] at ρ = 1, not times 2π
 
     @property
@@ -65,9 +65,9 @@ class Closed(Smooth):
     def moments_at(self, lib: Any, q: Big, root: Big, x: Big) -> tuple[Big, Big]:
         """Return E[φφ] and E[φ′φ′] at Σ = root·x, where root = P/r, in mpmath or `FLOATS`."""
         square = self.square_width
-        profile = self.mixture.profile
-        return profile_moments(
-            profile, q, q, square, square, root * x, root, lib.atan(x), lib.pi / 2
+        template = self.mixture.template
+        return template_moments(
+            template, q, q, square, square, root * x, root, lib.atan(x), lib.pi / 2
         )
 
     @abstractmethod

@@ -41,10 +41,10 @@ def _kolmogorov_rule() -> tuple[Floats, Floats]:
     return np.exp(log_nodes), weights
 
 
-def _mixture(profile: int, width: float, height: float = 1.0, constant: float = 0.0) -> Mixture:
-    """Return constant + height·(the mean of a profile whose width is width·K)."""
+def _mixture(template: int, width: float, height: float = 1.0, constant: float = 0.0) -> Mixture:
+    """Return constant + height·(the mean of a template whose width is width·K)."""
     nodes, weights = _kolmogorov_rule()
-    return Mixture(profile, (width * nodes) ** 2, height * weights, constant)
+    return Mixture(template, (width * nodes) ** 2, height * weights, constant)
 
 
 def _over_sinh(x: Floats) -> Floats:

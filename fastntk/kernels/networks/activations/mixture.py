@@ -1,16 +1,16 @@
-"""Smooth activations as mixtures of one *profile* at several widths, so that moments are sums.
+"""Smooth activations as mixtures of one *template* at several widths, so that moments are sums.
 
-With Φ the normal distribution function and z standard normal, the profiles of width w are
+With Φ the normal distribution function and z standard normal, the templates of width w are
 
     STEP   2Φ(x/w) − 1          RAMP   E[relu(x + w·z)]          GATE   x·Φ(x/w).
 
 Let f and g be Gaussian with the variances p and q and the covariance Σ. A width adds its square to
-a variance. So for a profile of squared width s at f, and one of squared width t at g, let
+a variance. So for a template of squared width s at f, and one of squared width t at g, let
 
     P = p + s        Q = q + t        root = √(PQ − Σ²)        angle = asin(Σ/√(PQ)).
 
-Then the moments E[φφ] and E[φ′φ′] are the closed forms in `profile_moments`: the arcsine kernel for
-steps (Williams, 1997), and the arc-cosine kernel for ramps (Cho and Saul, 2009). See "Smooth
+Then the moments E[φφ] and E[φ′φ′] are the closed forms in `template_moments`: the arcsine kernel
+for steps (Williams, 1997), and the arc-cosine kernel for ramps (Cho and Saul, 2009). See "Smooth
 activations" in docs/methods.md.
 """
 
@@ -39,9 +39,9 @@ _GATE_BEND = 2.75  # a gate's curvature over a ramp's, at Σ = q and a large var
 
 
 class Mixture(NamedTuple):
-    """φ(x) = constant + Σ_a weights[a]·(the profile at the width w_a). Compiled code takes this."""
+    """φ(x) = constant + Σ_a weights[a]·(the template at the width w_a), for compiled code."""
 
-    profile: int
+    template: int
     square_widths: Floats  # of which the least comes first
     weights: Floats
     constant: float = 0.0  # with steps only
@@ -60,7 +60,7 @@ class Mixture(NamedTuple):
         t = lib.array(self.square_widths[b, None])
         root = lib.sqrt((p * q - covariance * covariance) + p * t + s * (q + t))
         angle = lib.atan(covariance / root)
-        terms = profile_moments(self.profile, p, q, s, t, covariance, root, angle, lib.pi / 2)
+        terms = template_moments(self.template, p, q, s, t, covariance, root, angle, lib.pi / 2)
         product, slope = ((term * weights).sum(axis=0) / (2 * lib.pi) for term in terms)
         return product + self.constant**2, slope
 
@@ -71,8 +71,8 @@ class Mixture(NamedTuple):
         return product[0], slope[0]
 
 
-def profile_moments(
-    profile: int,
+def template_moments(
+    template: int,
     p: Any,
     q: Any,
     s: Any,
@@ -82,7 +82,7 @@ def profile_moments(
     angle: Any,
     right_angle: Any,
 ) -> tuple[Any, Any]:
-    """Return 2π·E[φφ] and 2π·E[φ′φ′] of one profile at the squared widths s and t.
+    """Return 2π·E[φφ] and 2π·E[φ′φ′] of one template at the squared widths s and t.
 
     With A = π/2 + angle, they are
 
@@ -92,10 +92,10 @@ def profile_moments(
 
     This serves for every kind of number, compiled or not, so the caller gives π/2 in its own kind.
     """
-    if profile == STEP:
+    if template == STEP:
         return 4.0 * angle, 4.0 / root
     turned = angle + right_angle
-    if profile == RAMP:
+    if template == RAMP:
         return root + covariance * turned, turned
     inverse = 1.0 / ((p + s) * (q + t))
     tangent = covariance / root
@@ -104,7 +104,7 @@ def profile_moments(
     return product, slope
 
 
-_profile_moments = inline(profile_moments)
+_template_moments = inline(template_moments)
 
 
 @inline
@@ -141,8 +141,8 @@ def _sums(mix: Mixture, p: Any, q: Any, covariance: Any, determinant: Any, is_ex
             else:
                 angle = _angle(covariance, root)
                 right_angle = math.pi / 2
-            pair_product, pair_slope = _profile_moments(
-                mix.profile, p, q, s, t, covariance, root, angle, right_angle
+            pair_product, pair_slope = _template_moments(
+                mix.template, p, q, s, t, covariance, root, angle, right_angle
             )
             row_product = row_product + mix.weights[b] * pair_product
             row_slope = row_slope + mix.weights[b] * pair_slope
@@ -216,9 +216,9 @@ def curvature(mix: Mixture, p: Any, q: Any, determinant: Any, slope: Any) -> tup
     s = mix.square_widths[np.argmax(mix.weights)]
     from_widths = s * (p + q + s)
     root = sqrt(determinant + from_widths)
-    if mix.profile == STEP:
+    if mix.template == STEP:
         return slope * sqrt(p) * sqrt(q) / (root * root), root
-    if mix.profile == RAMP:
+    if mix.template == RAMP:
         return 1.0 / (2 * math.pi * root), root
     share = from_widths / (root * root)  # a gate bends more where its width makes up the root
     return (1.0 + _GATE_BEND * share) / (2 * math.pi * root), root

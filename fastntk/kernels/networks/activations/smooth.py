@@ -37,7 +37,7 @@ class Smooth(Nonlinearity):
     @property
     @abstractmethod
     def mixture(self) -> Mixture:
-        """φ as a mixture of profiles, whose moments are right to eps at any variance."""
+        """φ as a mixture of templates, whose moments are right to eps at any variance."""
 
     def diagonal_moments(self, big: Any, q: Big) -> tuple[Big, Big]:
         return self.mixture.diagonal_moments(big, q)

@@ -1,7 +1,7 @@
 """The *reach* of a Gaussian mean of an activation: how many standard deviations it must cover.
 
-A sample of φ at z standard deviations has a *mass*, which is φ² times the density times the width
-that it stands for. Masses below e^−nats of the largest are negligible. If one lies e^d
+A sample of φ at z standard deviations has a *contribution*, which is φ² times the density times the
+width that it stands for. Contributions below e^−nats of the largest are negligible. If one lies e^d
 above that level, and φ grows no further, then the density takes until √(z² + 2d) to bring it down.
 So each sample asks for a reach, and the largest is taken.
 """
@@ -66,15 +66,15 @@ def _of_peaks(examined: list[Cell]) -> Samples:
         return Samples(distances, 2 * np.log(peaks), widths)
 
 
-def _log_masses(samples: Samples, root: Floats | float) -> Floats:
+def _log_contributions(samples: Samples, root: Floats | float) -> Floats:
     z = samples.distances / root
     return np.asarray(samples.logs - z * z / 2 + np.log(np.minimum(samples.widths / root, 1)))
 
 
-def _reaches(z: Floats, log_masses: Floats, nats: float) -> Floats:
-    """Return the reach that each sample asks for, given a row of masses for each mean."""
+def _reaches(z: Floats, log_contributions: Floats, nats: float) -> Floats:
+    """Return the reach that each sample asks for, given a row of contributions for each mean."""
     with np.errstate(invalid="ignore"):
-        excess = log_masses - log_masses.max(axis=1, keepdims=True) + nats
+        excess = log_contributions - log_contributions.max(axis=1, keepdims=True) + nats
         return np.where(excess > 0, np.sqrt(z * z + 2 * excess) + _BETWEEN, 0.0)
 
 
@@ -93,11 +93,13 @@ def of_values(
     samples = Samples(*np.hstack(sets))
     roots = np.geomspace(low, high, _ROOTS if low < high else 1)[:, None]
     z = samples.distances / roots
-    log_masses = _log_masses(samples, roots)
-    reaches = np.where(log_masses > -(LAST**2) / 2, _reaches(z, log_masses, nats), 0.0)
+    log_contributions = _log_contributions(samples, roots)
+    reaches = np.where(
+        log_contributions > -(LAST**2) / 2, _reaches(z, log_contributions, nats), 0.0
+    )
 
-    is_out_of_reach = (reaches > 0) & (z > LAST) & (log_masses > _LOG_LEAST)
-    is_refused = is_out_of_reach | (log_masses > _LOG_LARGEST)
+    is_out_of_reach = (reaches > 0) & (z > LAST) & (log_contributions > _LOG_LEAST)
+    is_refused = is_out_of_reach | (log_contributions > _LOG_LARGEST)
     if is_refused.any():
         root_index, sample_index = np.argwhere(is_refused)[0]
         raise RangeError(
@@ -120,5 +122,5 @@ def of_derivatives(examined: Cells, root: float, nats: float) -> float:
         logs = 2 * np.log(abs(examined.series[:, 1:]).sum(axis=2)).T  # [derivative, cell]
     samples = Samples(np.minimum(abs(lows), abs(highs)), logs, highs - lows)
     z = samples.distances / root
-    log_masses = np.where(z < LAST, _log_masses(samples, root), -np.inf)
-    return float(_reaches(z, log_masses, nats).max())
+    log_contributions = np.where(z < LAST, _log_contributions(samples, root), -np.inf)
+    return float(_reaches(z, log_contributions, nats).max())
