@@ -90,9 +90,9 @@ class TailRests(Coefficients):
 
         weights = Scaled.of(_WEIGHTS) * Scaled.falling(_DISTANCES, log_radius)
         near = tail_sums.weighted_sums(_DISTANCES, weights, rows, parity, n)
-        terms = tail_sums.Terms(rows, parity, direction=1.0, rate=float(log_radius.sum()))
+        terms = tail_sums.Terms(rows, parity, sign=1.0, rate=float(log_radius.sum()))
         edges = self._edges(n[:, None], last_orders[:, None])
-        return tail_sums.completed(near + self._past_far[parity], terms, n, edges)
+        return tail_sums.add_integral_past_taper(near + self._past_far[parity], terms, n, edges)
 
     def _edges(self, n: Floats, last_orders: Floats) -> Floats:
         """Return a row of edges in x for each of a column of n, from the taper's end on."""

@@ -1,13 +1,19 @@
-"""Endless sums over every second order of a tail.
+"""Endless sums over every second order of a tail, as a few terms and an integral.
 
-A partition of unity splits such a sum. Its *taper* h(x) falls smoothly from 1 to 0 as x goes from 0
-to TAPER_LENGTH, and
+A partition of unity splits a sum over x = 0, 2, 4, …. Its *taper* h(x) falls smoothly from 1 to 0
+as x goes from 0 to TAPER_LENGTH, and
 
     Σ f(x) = Σ h(x)·f(x) + (1/2) ∫ (1 − h(x))·f(x) dx.
 
-The sum on the right is finite, and its terms are added as they are. The other terms are so smooth
-that, by Poisson's summation formula, their sum is half their integral. Within the taper that
-integral is taken by Gauss's rule, and past it adaptively. See "Eigenvalues" in docs/methods.md.
+The sum on the right is finite. The other terms lie 2 apart, hence the 1/2. They are so smooth that
+their sum equals that integral to all digits, by Poisson's summation formula. A sum has three parts:
+
+1. the terms times `taper`, which the caller adds up;
+2. the integral within the taper, which the caller adds too, by the Gauss rule NODES and WEIGHTS;
+3. the integral past the taper, which this module takes adaptively.
+
+Throughout, R is the radius of a parity's law, so a_n·Rⁿ has no geometric decay. A *unit* is a power
+of two by which a sum is divided, so that its logarithm is small and keeps its digits.
 """
 
 import math
@@ -63,7 +69,7 @@ def _write_weighted_sums(
     x: Floats,
     weight_mantissa: Floats,
     weight_exponent: Floats,
-    rows: Floats,
+    panel_rows: Floats,
     parity: int,
     n: Floats,
     mantissa: Floats,
@@ -72,13 +78,13 @@ def _write_weighted_sums(
     """Write Σ_k weight[k]·A(n + x[k]) at each n, in the unit of its largest term."""
     terms = np.empty(len(x))
     term_exponents = np.empty(len(x))
-    panel = len(rows) - 1
+    panel = len(panel_rows) - 1
     for i in range(len(n)):
         top = -np.inf
         for k in range(len(x)):
             order = n[i] + x[k]
-            panel = panels.find_from(rows, panel, order)
-            value, shift = panels.scaled_value(rows, unsigned(panel), order, parity)
+            panel = panels.find_from(panel_rows, panel, order)
+            value, shift = panels.scaled_value(panel_rows, unsigned(panel), order, parity)
             terms[k] = value * weight_mantissa[k]
             term_exponents[k] = shift + weight_exponent[k]
             top = max(top, term_exponents[k])
@@ -90,45 +96,49 @@ def _write_weighted_sums(
         exponent[i] = top
 
 
-def weighted_sums(x: Floats, weights: Scaled, rows: Floats, parity: int, n: Floats) -> Scaled:
-    """Return Σ_k weights[k]·A(n + x[k]) at each n, where A(n) = a_n·Rⁿ is on the panels `rows`."""
+def weighted_sums(x: Floats, weights: Scaled, panel_rows: Floats, parity: int, n: Floats) -> Scaled:
+    """Return Σ_k weights[k]·A(n + x[k]) at each n, where A(n) = a_n·Rⁿ is on some panels."""
     sums = Scaled.empty(len(n))
 
     def add_up(span: slice) -> None:
         out = sums.mantissa[span], sums.exponent[span]
-        _write_weighted_sums(x, weights.mantissa, weights.exponent, rows, parity, n[span], *out)
+        _write_weighted_sums(
+            x, weights.mantissa, weights.exponent, panel_rows, parity, n[span], *out
+        )
 
     threads.for_each(add_up, threads.spans(0, len(n), _WORK // len(x) + 1))
     return sums.normalised()
 
 
 class Terms(NamedTuple):
-    """The terms f(x) = A(n + direction·x)·e^(−rate·x)·F(x) of a sum over x, for each n.
+    """The terms f(x) = A(n + sign·x)·e^(−rate·x)·F(x) of a sum over x, for each n.
 
     A and the *factor* F are tails with their geometric decay taken out. Each is one parity of some
-    panels, and F is 1 if it has no panels.
+    panels, and F is 1 if it has no panels. The rest past order n has the sign 1, the rate log R and
+    no factor. In a convolution the sign is −1, F is the other kernel, and the rate is the
+    difference of their log R.
     """
 
-    rows: Floats
+    panel_rows: Floats
     parity: int
-    direction: float
+    sign: float
     rate: float
     factor_rows: Floats = panels.NONE.rows
     factor_parity: int = 0
 
 
 @jit
-def _log_terms(n: Floats, units: Floats, x: Floats, *terms: Any) -> Floats:
+def _log_terms(n: Floats, unit_exponents: Floats, x: Floats, *terms: Any) -> Floats:
     """Return log(f(x)/2^unit), for a row of x at each n, given the fields of a `Terms`."""
-    rows, parity, direction, rate, factor_rows, factor_parity = terms
+    panel_rows, parity, sign, rate, factor_rows, factor_parity = terms
     logs = np.empty(x.shape)
-    panel = len(rows) - 1
+    panel = len(panel_rows) - 1
     factor_panel = len(factor_rows) - 1
     for i in range(len(n)):
         for k in range(x.shape[1]):
-            order = n[i] + direction * x[i, k]
-            panel = panels.find_from(rows, panel, order)
-            value, exponent = panels.scaled_value(rows, unsigned(panel), order, parity)
+            order = n[i] + sign * x[i, k]
+            panel = panels.find_from(panel_rows, panel, order)
+            value, exponent = panels.scaled_value(panel_rows, unsigned(panel), order, parity)
             if len(factor_rows):
                 factor_panel = panels.find_from(factor_rows, factor_panel, x[i, k])
                 factor, shift = panels.scaled_value(
@@ -136,55 +146,58 @@ def _log_terms(n: Floats, units: Floats, x: Floats, *terms: Any) -> Floats:
                 )
                 value *= factor
                 exponent += shift
-            logs[i, k] = elementary.log(value) + ((exponent - units[i]) * LN2 - rate * x[i, k])
+            logs[i, k] = elementary.log(value) + (
+                (exponent - unit_exponents[i]) * LN2 - rate * x[i, k]
+            )
     return logs
 
 
-def completed(
-    first: Scaled, terms: Terms, n: Floats, edges: Floats, beside: Scaled | None = None
+def add_integral_past_taper(
+    known_part: Scaled, terms: Terms, n: Floats, edges: Floats, beside: Scaled | None = None
 ) -> Scaled:
-    """Return first + (1/2) ∫ f(x) dx at each n, where `first` is a sum up to the taper's end.
+    """Return known_part + (1/2) ∫ f(x) dx at each n, over that n's row of `edges` in x.
 
-    Each n has a row of `edges` in x, from there to the end of the sum. A sum that will be added to
-    something is needed only as far as it counts `beside` that.
+    The edges start at the taper's end, so `known_part` must hold parts 1 and 2 of the sum. If the
+    result will be added to `beside`, what is negligible against that is skipped; it is not added.
     """
-    units = first.exponent.copy()  # each sum is taken over 2^unit, so its logarithm is small
-    # The terms' logarithms have the noise of the unit that has cancelled in them. Less of it is
-    # allowed for in a sum that is only one part of a value.
+    unit_exponents = known_part.exponent.copy()
+    # A term's logarithm is a difference from the unit's, and has the rounding of that size. The
+    # quadrature must not chase it, so it is told the size: the exponent stands for that, roughly.
+    # A sum that is one of several parts of a value is held to a fourth of it, as errors add up.
     noise_divisor = 1 if beside is None else 4
 
     def log_sums(chosen: Integers) -> Floats:
         def log_in_units(values: Scaled) -> Floats:
-            return Scaled(values.mantissa, values.exponent - units)[chosen].log()
+            return Scaled(values.mantissa, values.exponent - unit_exponents)[chosen].log()
 
         def log_half_terms(i: Integers, x: Floats) -> Floats:
-            return _log_terms(n[chosen[i]], units[chosen[i]] + 1, x, *terms)
+            return _log_terms(n[chosen[i]], unit_exponents[chosen[i]] + 1, x, *terms)
 
         return log_integrals(
             log_half_terms,
             edges[chosen],
-            added=log_in_units(first),
+            added=log_in_units(known_part),
             beside=None if beside is None else log_in_units(beside),
-            cancelled=abs(units[chosen]) / noise_divisor,
+            cancelled=abs(unit_exponents[chosen]) / noise_divisor,
         )
 
-    logs = log_sums(np.arange(len(first)))
+    logs = log_sums(np.arange(len(known_part)))
     too_large = np.flatnonzero((logs > _LARGEST_KEPT_LOG) & (logs < _HOPELESS_LOG))
     if len(too_large):
-        units[too_large] += np.rint(logs[too_large] / LN2)
+        unit_exponents[too_large] += np.rint(logs[too_large] / LN2)
         logs[too_large] = log_sums(too_large)
-    return Scaled.exp(logs) * Scaled(np.ones(len(first)), units)
+    return Scaled.exp(logs) * Scaled(np.ones(len(known_part)), unit_exponents)
 
 
 def _half_integral_of_mass(
-    expansion: Expansion, parity: int, start: float, stop: float, guess: Scaled, rate: float
+    expansion: Expansion, parity: int, log_start: float, log_stop: float, guess: Scaled, rate: float
 ) -> Scaled:
-    """Return (1/2) ∫ n·a_n·Rⁿ·e^(−rate·n) d log n, for log n from `start` to `stop`.
+    """Return (1/2) ∫ n·a_n·Rⁿ·e^(−rate·n) d log n, for log n from `log_start` to `log_stop`.
 
     It is taken in the unit of the guess, and again in its own if that turns out to be far off.
     """
-    edges = np.geomspace(start, stop, 3 + int(math.log(stop / start)))
-    edges = np.sort(np.append(edges, np.clip(expansion.source.breakpoints(), start, stop)))
+    edges = np.geomspace(log_start, log_stop, 3 + int(math.log(log_stop / log_start)))
+    edges = np.sort(np.append(edges, np.clip(expansion.source.breakpoints(), log_start, log_stop)))
 
     def log_integral(unit: Scaled) -> Any:
         def log_integrand(_: Integers, log_n: Floats) -> Floats:
@@ -204,16 +217,25 @@ def _half_integral_of_mass(
 def up_to_far(
     expansion: Expansion, parity: int, start: float, guess: Scaled, rate: float
 ) -> Scaled:
-    """Return Σ a_n·Rⁿ·e^(−rate·n) from `start`, the end of a taper, to FAR, given a rough guess."""
+    """Return (1/2) ∫ a_n·Rⁿ·e^(−rate·n) dn from the order `start` to FAR, given a rough guess.
+
+    If a taper ends at `start`, that is part 3 of the sum.
+    """
     return _half_integral_of_mass(expansion, parity, math.log(start), math.log(FAR), guess, rate)
 
 
 def past_far(expansion: Expansion, parity: int) -> Scaled:
-    """Return Σ a_n·Rⁿ over the orders past FAR, which only a power law leaves."""
+    """Return Σ a_n·Rⁿ over the orders past FAR. It is 0 unless a_n·Rⁿ falls like a power.
+
+    That is so for a `Power` law and for its subclass `Geometric`. The caller must have seen that
+    the exponent is below −1, so that the sum converges.
+    """
     law = expansion.laws[parity]
     if not isinstance(law, Power):
         return Scaled.of(0.0)
     # Once the law has settled, the integral of the power is in closed form.
-    settled = max(law.settled, math.log(FAR) + 1)
-    by_law = law.mass(np.array(settled)) / Scaled.of(-2 * float(law.exponent + 1))
-    return _half_integral_of_mass(expansion, parity, math.log(FAR), settled, by_law, 0.0) + by_law
+    log_settled = max(law.settled, math.log(FAR) + 1)
+    by_law = law.mass(np.array(log_settled)) / Scaled.of(-2 * float(law.exponent + 1))
+    return (
+        _half_integral_of_mass(expansion, parity, math.log(FAR), log_settled, by_law, 0.0) + by_law
+    )

@@ -23,8 +23,10 @@ from fastntk.gram.tile import Tile
 from fastntk.kernels.base import Kernel
 from fastntk.kernels.registry import frozen
 
-_LARGEST = 1e300  # coefficient
-_STEEP = 100  # a higher degree would magnify the rounding of a long inner product past the bound
+_LARGEST_COEFFICIENT = 1e300
+# A power multiplies the relative error of x·y, which for long rows reaches 1.4e-14. Past this one,
+# that would break the bound of 1e-12 on Gram entries.
+_HIGH_POWER = 32
 
 
 @jit
@@ -81,11 +83,14 @@ class Polynomial(Kernel):
     def __post_init__(self) -> None:
         terms = checks.unrounded("coefficients", self.coefficients)
         if terms.ndim != 1 or not any(terms):
-            raise ValueError("coefficients must be a list of numbers, of which one is above 0")
+            raise ValueError(
+                "coefficients must be a list of numbers, of which at least one is above 0"
+            )
         degree = max(n for n, term in enumerate(terms) if term)
         checks.whole("the degree of the coefficients", degree, 0, limits.POWER)
         self.__dict__["coefficients"] = tuple(
-            checks.parameter(f"coefficients[{n}]", terms[n], 0, _LARGEST) for n in range(degree + 1)
+            checks.parameter(f"coefficients[{n}]", terms[n], 0, _LARGEST_COEFFICIENT)
+            for n in range(degree + 1)
         )
 
     def parameters(self) -> dict[str, Any]:
@@ -105,25 +110,37 @@ class Polynomial(Kernel):
     def _values(self, u: Floats) -> Floats:
         return _horner(np.array(self.coefficients), u)
 
+    @property
+    def _has_high_power(self) -> bool:
+        return len(self.coefficients) - 1 > _HIGH_POWER
+
+    def _norms(self, points: Rows) -> Floats:
+        """Return the rows' norms; for a high power, without the errors of their long sums."""
+        return points.norm + pairs.norm_errors(points) if self._has_high_power else points.norm
+
     def _diagonal(self, points: Rows) -> Floats:
         with np.errstate(over="ignore", under="ignore"):
-            return self._values(points.norm**2)
+            return self._values(self._norms(points) ** 2)
 
     def _space(self) -> space.Space:
         return space.union(space.monomials(n) for n, term in enumerate(self.coefficients) if term)
 
     def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries:
-        """x·y is a stored product times two scales, or if steep, a cosine times two norms."""
-        is_steep = len(self.coefficients) > _STEEP
+        """There is no direction to differentiate in, as no parameter is tuned.
+
+        A tile's inner products are those of the stored rows, so x·y is that times the two rows'
+        scales. For a high power it is their cosine, which is right to a rounding near ±1, times
+        their norms.
+        """
 
         def factors(points: Rows) -> Floats:
-            return points.norm + pairs.norm_errors(points) if is_steep else points.scale
+            return self._norms(points) if self._has_high_power else points.scale
 
         left_factors = factors(left)
         right_factors = factors(right)
 
         def of(tile: Tile) -> Floats:
-            unscaled = tile.cosines() if is_steep else tile.products
+            unscaled = tile.cosines() if self._has_high_power else tile.products
             with np.errstate(over="ignore", under="ignore", invalid="ignore"):
                 products = unscaled * left_factors[tile.rows, None] * tile.across(right_factors)
             return self._values(products.ravel()).reshape(tile.shape)

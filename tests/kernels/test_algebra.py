@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -242,3 +243,15 @@ def test_expressions_at_the_limits():
     assert_relative(deep.eigenvalues(3, 2)[1:], NNGP(1).eigenvalues(3, 2)[1:] / 2**32, 1e-11)
     sigmas = 1.0 + np.arange(1000)
     assert_relative(sum(map(Laplace, sigmas))(0.5), np.exp(-1 / sigmas).sum(), 1e-13)
+
+
+@pytest.mark.parametrize("power", [32, 33, 100, 1000])
+@pytest.mark.parametrize("width", [784, 1024])
+def test_the_diagonal_of_a_high_power_on_long_rows(power, width):
+    """Equal entries round alike, so the errors of a sum of their squares pile up."""
+    entries = np.linspace(1, 1.01, 60) / math.sqrt(width)
+    exact = [float((width * Fraction(entry) ** 2) ** power) for entry in entries]
+    rows = np.repeat(entries[:, None], width, axis=1)
+    kernel = Polynomial([0] * power + [1])
+    assert_relative(kernel.diag(rows), exact, 1e-12)
+    assert_relative(kernel.gram(rows).diagonal(), exact, 1e-12)

@@ -116,9 +116,9 @@ class Half:
         middle = (n[:, None] + (self.taper_end - b.taper_end)) / 2
         a_rows = self.expansion.covering(self.taper_end - 1, middle.max() * _MARGIN).rows
         terms = tail_sums.Terms(
-            rows=self._far_end_rows(b, n),
+            panel_rows=self._far_end_rows(b, n),
             parity=b.parity,
-            direction=-1.0,
+            sign=-1.0,
             rate=float((self.log_radius - b.log_radius).sum()),
             factor_rows=a_rows,
             factor_parity=self.parity,
@@ -127,7 +127,7 @@ class Half:
         b_edges = n[:, None] - b.expansion.integration_edges()
         edges = np.hstack([np.tile(a_edges, (len(n), 1)), b_edges, middle])
         edges = np.sort(np.clip(edges, self.taper_end, middle))
-        return tail_sums.completed(listed, terms, n, edges, beside)
+        return tail_sums.add_integral_past_taper(listed, terms, n, edges, beside)
 
     # The total Σ a_j·R^j, for a radius R at which it converges.
 

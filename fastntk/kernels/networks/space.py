@@ -19,7 +19,7 @@ from fastntk.gram.space import CONSTANTS, EVEN, LINEAR, ODD, Space, Term
 from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.activations.piecewise import PiecewiseLinear
 from fastntk.kernels.networks.activations.smooth import Smooth
-from fastntk.kernels.networks.layers.network import Kernels, Layer, Network
+from fastntk.kernels.networks.layers.network import Layer, LayerValues, Network
 
 _NOTHING: Space = frozenset()
 _SCALES = [2.0**k for k in range(-6, 7)]  # at which homogeneity is tried
@@ -105,7 +105,7 @@ def _constants_if(factor: float) -> Space:
     return CONSTANTS if factor else _NOTHING
 
 
-def _advance(network: Network, layer: Layer, form: _Form, before: Kernels) -> Kernels:
+def _advance(network: Network, layer: Layer, form: _Form, before: LayerValues) -> LayerValues:
     """Return the functions of Σ_k and N_k, given those of Σ_{k−1} and N_{k−1}."""
     covariance, tangent = before
     if network.norm_eps is not None:
@@ -113,8 +113,8 @@ def _advance(network: Network, layer: Layer, form: _Form, before: Kernels) -> Ke
         covariance = _normalised(covariance, covariance, network.norm_eps)
     dense = space.union(_expectation(form, covariance), _constants_if(layer.bias_var))
     inherited = space.product(_expectation(form.derivative(), covariance), tangent)
-    skipped = Kernels(covariance, tangent) if layer.skip else Kernels(_NOTHING, _NOTHING)
-    return Kernels(
+    skipped = LayerValues(covariance, tangent) if layer.skip else LayerValues(_NOTHING, _NOTHING)
+    return LayerValues(
         covariance=space.union(dense, skipped.covariance),
         tangent=space.union(dense, _constants_if(network.beta), inherited, skipped.tangent),
     )
@@ -122,7 +122,7 @@ def _advance(network: Network, layer: Layer, form: _Form, before: Kernels) -> Ke
 
 def _through_layers(network: Network) -> Space:
     first = space.union(LINEAR, _constants_if(network.input_bias_var))
-    functions = Kernels(first, space.union(first, _constants_if(network.beta)))
+    functions = LayerValues(first, space.union(first, _constants_if(network.beta)))
     for layer, length in network.runs:
         form = _form(layer.activation)
         for _ in range(length):
@@ -130,7 +130,7 @@ def _through_layers(network: Network) -> Space:
             functions = _advance(network, layer, form, before)
             if functions == before:  # and so for all the later layers of the run
                 break
-    last: Space = functions.tangent if network.tangent else functions.covariance
+    last: Space = functions.tangent if network.is_ntk else functions.covariance
     return last
 
 

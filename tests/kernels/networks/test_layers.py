@@ -72,7 +72,7 @@ def plain(big, network, xy, xx=1, yy=1):
         n = w * product + b + network.beta**2 + (skip + w * slope) * n
         sigma = skip * sigma + w * product + b
         p, q = (skip * x + w * moments(big, activation, x, x, x)[0] + b for x in (p, q))
-    return n if network.tangent else sigma
+    return n if network.is_ntk else sigma
 
 
 @pytest.mark.parametrize("tangent", [True, False])

@@ -28,7 +28,7 @@ class SmoothEngine:
 
     def trace(self) -> Scaled:
         last = self._points.at_one[-1]
-        if not self._network.tangent:
+        if not self._network.is_ntk:
             return Scaled.of(last.variance, last.exponent)
         excess = self._points.excess
         beta = Scaled.of(self._network.beta)

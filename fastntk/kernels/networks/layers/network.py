@@ -8,8 +8,10 @@ a layer's variances w and b, and (f, g) Gaussian with the covariance Σ_{k−1},
     Σ_k = skip·Σ_{k−1} + w E[φφ] + b     N_k = t E[φφ] + τ + (skip + w E[φ′φ′]) N_{k−1}
 
 The *moments* E[φφ] and E[φ′φ′] are short for E[φ(f) φ(g)] and E[φ′(f) φ′(g)]. What training the
-layer's own parameters adds is t = gain·w and τ = bias_gain·b + beta_gain·β². The three *gains* are
-1 in the NTK parameterization. In names, `covariance` is Σ and `tangent` is N.
+layer's own parameters adds is t = gain·w and τ = bias_gain·b + beta_gain·β². Here β scales biases
+that are trained but start at zero, so it enters N alone. The three *gains* are 1 by default. The
+standard parameterization changes the first two, and `normalisation.folded` may change all three.
+In names, `covariance` is Σ and `tangent` is N.
 """
 
 import itertools
@@ -17,10 +19,6 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 from fastntk.kernels.networks.activations.base import Nonlinearity
-
-# The imaginary part of f(x + ih) is h·f′(x), as h² rounds away (Squire and Trapp, 1998).
-COMPLEX_STEP = 2.0**-80
-NOT_ZERO = 1e-300  # is added to a denominator that may be 0
 
 
 class Layer(NamedTuple):
@@ -58,9 +56,9 @@ class Network(NamedTuple):
 
     input: Input
     runs: tuple[Run, ...]
-    tangent: bool  # whether the kernel is N_depth, or else Σ_depth
+    is_ntk: bool  # whether the kernel is N_depth, or else Σ_depth
     beta: float = 0.0
-    norm_eps: float | None = None  # of layer normalisation, which `normalisation` folds away
+    norm_eps: float | None = None  # of layer normalisation, until `normalisation.folded` removes it
 
     @property
     def input_var(self) -> float:
@@ -82,16 +80,16 @@ class Network(NamedTuple):
     def has_random_biases(self) -> bool:
         return bool(self.input_bias_var) or any(run.layer.bias_var for run in self.runs)
 
-    def first_tangent(self, product: Any, source: Any = 0.0) -> Any:
-        """Return N₀ at x·y = product, with `source` as in `advance`."""
-        return advance(self.input, (product, 0), 0, 0, source).tangent
+    def input_tangent(self, inner_product: Any, square_beta: Any) -> Any:
+        """Return N₀ at an x·y, for a β² that the caller gives in its own kind of number."""
+        return advance(self.input, (inner_product, 0), 0, 0, square_beta).tangent
 
     def for_length(self, length: float) -> Self:
-        """Return the network that gives on the unit sphere what this does for rows of a length."""
+        """Return the network whose kernel at x and y is this one's at length·x and length·y."""
         return self._replace(input=self.input._replace(weight_var=self.input_var * length**2))
 
 
-class Kernels(NamedTuple):
+class LayerValues(NamedTuple):
     """The two kernels of one layer, as numbers of any kind."""
 
     covariance: Any  # Σ_k
@@ -104,24 +102,29 @@ def runs_of(layers: Iterable[Layer]) -> tuple[Run, ...]:
 
 
 def advance(
-    layer: Any, moments: Any, covariance: Any, tangent: Any, source: Any = 0.0, signal: Any = 1.0
-) -> Kernels:
+    layer: Any,
+    moments: Any,
+    covariance: Any,
+    tangent: Any,
+    square_beta: Any = 0.0,
+    weights_factor: Any = 1.0,
+) -> LayerValues:
     """Return Σ_k and N_k, from the pair of moments, Σ_{k−1} and N_{k−1}.
 
     This is the module's recursion, for any kind of number, compiled or not. The input layer has
     the moments x·y and 0.
 
-    N is linear in what the layers add to it. Here they add `signal` times the part of the weights
-    and the random biases, and `source` stands for β². So a source of β² and a signal of 1 give the
-    kernel. A source of 1 and no signal give what a β of 1 adds to it. A multiple of either pair
-    gives the same in another unit.
+    N is linear in what the layers add to it, so its parts can be followed apart. What the weights
+    and the random biases add is multiplied by `weights_factor`. With 0 there, and 1 for β², the
+    result is what a β of 1 adds to N. Multiplying those two and `tangent` by one number gives N in
+    another unit, and leaves Σ as it is.
     """
-    product, slope = moments
+    value_moment, derivative_moment = moments
     w = layer.weight_var
     b = layer.bias_var
-    of_weights = product * (signal * (layer.gain * w))  # t E[φφ]
-    of_biases = source * layer.beta_gain + signal * (layer.bias_gain * b)  # τ
-    return Kernels(
-        covariance * layer.skip + (product * w + b),
-        (of_weights + of_biases) + (slope * w + layer.skip) * tangent,
+    of_weights = value_moment * (weights_factor * (layer.gain * w))  # t E[φφ]
+    of_biases = square_beta * layer.beta_gain + weights_factor * (layer.bias_gain * b)  # τ
+    return LayerValues(
+        covariance * layer.skip + (value_moment * w + b),
+        (of_weights + of_biases) + (derivative_moment * w + layer.skip) * tangent,
     )

@@ -13,10 +13,11 @@ import numpy as np
 
 from fastntk._arguments import limits
 from fastntk._numerics import multiprecision
+from fastntk._numerics.tiny import COMPLEX_STEP, NOT_ZERO
 from fastntk._runtime.types import Big, Flags, Floats
 from fastntk.kernels.networks.activations.mixture import mean_square
 from fastntk.kernels.networks.activations.smooth import Smooth
-from fastntk.kernels.networks.layers.network import COMPLEX_STEP, NOT_ZERO, Layer, Network, advance
+from fastntk.kernels.networks.layers.network import Layer, Network, advance
 
 _BITS = 128  # as a variance may be within a float's rounding of an unstable point
 _MOST_MOVED = 1e-6  # the part of K(1) by which the rounding of the default weight_var may move it
@@ -69,13 +70,13 @@ def _traces(big: Any, network: Network, layers: list[Layer]) -> Iterator[Big]:
     """Yield K(1) after each of these layers, until the variance is too large to go on."""
     square_beta = big.mpf(network.beta) ** 2
     q = big.mpf(network.input_var) + network.input_bias_var
-    tangent = network.first_tangent(big.one, square_beta)
+    tangent = network.input_tangent(big.one, square_beta)
     for layer in layers:
         if q >= limits.SMOOTH_VARIANCE:
             return
         moments = layer.activation.diagonal_moments(big, q)
         q, tangent = advance(layer, moments, q, tangent, square_beta)
-        yield tangent if network.tangent else q
+        yield tangent if network.is_ntk else q
 
 
 @functools.lru_cache(maxsize=64)

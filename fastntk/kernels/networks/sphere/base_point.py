@@ -27,14 +27,16 @@ class State(NamedTuple):
     def at_input(cls, network: Network, u: Any) -> "State":
         """Return Σ₀ and N₀."""
         covariance = network.input_var * u + network.input_bias_var
-        return cls(covariance, network.first_tangent(u), network.input.beta_gain)
+        return cls(covariance, network.input_tangent(u, square_beta=0.0), network.input.beta_gain)
 
     def after(self, layer: Layer, product: Any, slope: Any, scale: float = 1.0) -> "State":
         """Return the state one layer on, given E[φφ] and E[φ′φ′]. N is carried times `scale`."""
         covariance, tangent = advance(
-            layer, (product, slope), self.covariance, self.tangent, signal=scale
+            layer, (product, slope), self.covariance, self.tangent, weights_factor=scale
         )
-        _, of_beta = advance(layer, (0.0, slope), 0.0, self.of_beta, source=scale, signal=0.0)
+        _, of_beta = advance(
+            layer, (0.0, slope), 0.0, self.of_beta, square_beta=scale, weights_factor=0.0
+        )
         return State(covariance, tangent, of_beta)
 
 

@@ -40,7 +40,7 @@ def _at_input(network: Network, t: Floats, count: int) -> _State:
     rise = np.zeros((count, 2 * len(t)))
     rise[1:2] = network.input_var * np.append(gaps, -gaps)
     tangent = rise * network.input.gain
-    tangent[0] = network.first_tangent(np.append(1 - gaps, gaps - 1), network.beta**2)
+    tangent[0] = network.input_tangent(np.append(1 - gaps, gaps - 1), network.beta**2)
     to_one = np.append(gaps, 2 - gaps)
     to_minus_one = np.append(2 - gaps, gaps)
     return _State(deficits.at_input(network, to_one, to_minus_one), rise, tangent)
@@ -84,7 +84,7 @@ def through(
                 return None
             state = _advance(layer, network.beta**2, state, local(k, below, above))
 
-        if network.tangent:
+        if network.is_ntk:
             terms = state.tangent
         else:
             terms = np.vstack([state.deficits.covariance, state.rise[1:]])

@@ -47,7 +47,7 @@ def compose(
         branch = rise.times(origin.factor) + (change @ rise.derivative()).integral()
         rise = (branch + rise if layer.skip else branch).tidy()
         factor = layer.skip + origin.factor
-        if network.tangent:
+        if network.is_ntk:
             trained = branch if layer.gain == 1 else branch.times(layer.gain)
             inherited = tangent.times(factor) + change.times(origin.tangent, origin.exponent)
             tangent = (trained + inherited + change @ tangent).tidy()
@@ -56,7 +56,7 @@ def compose(
             of_beta = (inherited + change @ of_beta).tidy()
 
     last = origins[-1]
-    if network.tangent:
+    if network.is_ntk:
         total = _with_constant(tangent, last.tangent, last.exponent)
     else:
         total = _with_constant(rise, last.covariance, last.exponent)

@@ -233,7 +233,7 @@ def plan_for(network: Network, blocks: Blocks, sources: Sources | None = None) -
     mantissas: Any = np.empty(3)
     exponents: Any = np.empty(3)
     _lay_out(
-        layers, blocks, tuple(network.input), tuple(sources), network.tangent, mantissas, exponents
+        layers, blocks, tuple(network.input), tuple(sources), network.is_ntk, mantissas, exponents
     )
     top, unit, origin_unit = map(Scaled, mantissas, exponents)
     orthogonal_factor = blocks["orthogonal_factor"].item(0) if len(blocks) else 0.0

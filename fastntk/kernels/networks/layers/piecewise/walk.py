@@ -75,11 +75,11 @@ def through_layers(network: Network, layers: Any, states: Any) -> None:
     """Take states, a multiple of LANES of them, from the input through the layers of a plan."""
     count = states.shape[1]
     if count * len(layers) < _SMALL_WORK:
-        _walk(layers[1:], states, 0, count, network.tangent)
+        _walk(layers[1:], states, 0, count, network.is_ntk)
         return
     vectors_a_thread = -(-count // (LANES * allowance.threads()))
     point_spans = threads.spans(0, count, min(vectors_a_thread * LANES, _MOST_POINTS))
     layer_spans = threads.spans(1, len(layers), max(_WORK // count, 1))
     for span in track(layer_spans, "layers"):
-        walk_span = functools.partial(_walk_span, layers[span], states, network.tangent)
+        walk_span = functools.partial(_walk_span, layers[span], states, network.is_ntk)
         threads.for_each(walk_span, point_spans)

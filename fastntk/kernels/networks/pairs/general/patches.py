@@ -14,11 +14,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastntk._numerics import chebyshev
+from fastntk._numerics.tiny import NOT_ZERO
 from fastntk._runtime import threads
 from fastntk._runtime.jit import inline, jit
 from fastntk._runtime.simd import fma, lane_sum, load, repeat, store
 from fastntk._runtime.types import Floats, Integers
-from fastntk.kernels.networks.layers.network import NOT_ZERO
 from fastntk.kernels.networks.pairs.general import quadrature
 from fastntk.kernels.networks.pairs.general.columns import ABOVE, BELOW, SLOPE
 from fastntk.kernels.networks.pairs.general.quadrature import Integrand

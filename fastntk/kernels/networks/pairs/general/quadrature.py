@@ -15,13 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastntk._numerics.tiny import NOT_ZERO
 from fastntk._runtime.jit import helper, inline, jit, jit_sums
 from fastntk._runtime.types import Floats, Integers
 from fastntk.kernels.networks.activations.examination import panels
 from fastntk.kernels.networks.activations.examination.cells import Cells
 from fastntk.kernels.networks.activations.examination.panels import NORMAL_BAND, ORDER, RADIANS
 from fastntk.kernels.networks.activations.examination.shape import Shape
-from fastntk.kernels.networks.layers.network import NOT_ZERO
 from fastntk.kernels.networks.pairs.general.columns import (
     ABOVE,
     BELOW,

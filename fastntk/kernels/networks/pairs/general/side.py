@@ -173,7 +173,7 @@ class GeneralSide:
         network = self.network
         square_beta = network.beta**2
         roots = self.first_roots
-        tangent = network.first_tangent(self.lengths.high**2, square_beta)
+        tangent = network.input_tangent(self.lengths.high**2, square_beta)
         magnification = np.ones(len(roots))
         largest_magnification = magnification
         self.stages = []
@@ -198,5 +198,5 @@ class GeneralSide:
             magnification = np.hypot(1, magnification * derivative)
             largest_magnification = np.maximum(largest_magnification, magnification)
         self.last_roots = roots
-        self.diagonal = tangent if network.tangent else roots**2
+        self.diagonal = tangent if network.is_ntk else roots**2
         return largest_magnification

@@ -171,7 +171,7 @@ class GeneralWalk:
         gaps = Gaps(chords.below * chords.below, chords.above * chords.above)
         cosines = np.copysign(1, signed_gaps) - signed_gaps
         products = left.lengths.high[i] * right.lengths.high[j] * cosines
-        tangent = network.first_tangent(products, square_beta)
+        tangent = network.input_tangent(products, square_beta)
 
         for k, layer in enumerate(network.layers):
             of_left = left.stages[k]
@@ -183,7 +183,7 @@ class GeneralWalk:
                 tangent = tangent * of_left.factors[i] * of_right.factors[j]
             tangent = advance(layer, moments, 0, tangent, square_beta).tangent
 
-        if network.tangent:
+        if network.is_ntk:
             return np.asarray(tangent)
         return np.asarray(left.last_roots[i] * right.last_roots[j] * (gaps.above - gaps.below) / 2)
 

@@ -67,7 +67,7 @@ def _start(layers: Any, signed_gaps: Floats) -> Floats:
 
 def _shortfalls(network: Network, terms: list[_Term], signed_gaps: Floats) -> Floats:
     """Return by how much A and B fall short of their values at θ = 0, in two rows."""
-    total, error = (SHORTFALL, SHORTFALL_ERROR) if network.tangent else (GAP, GAP_ERROR)
+    total, error = (SHORTFALL, SHORTFALL_ERROR) if network.is_ntk else (GAP, GAP_ERROR)
     shortfalls = np.zeros((2, len(signed_gaps)))
     for row, term in enumerate(terms):
         states = _start(term.layers, signed_gaps)

@@ -10,12 +10,13 @@ Derivatives go by `walk` too, but for that by β without random biases.
 import numpy as np
 
 from fastntk._numerics import multiprecision
+from fastntk._numerics.tiny import COMPLEX_STEP
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Big, Floats
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import NEAR, Tile
-from fastntk.kernels.networks.layers.network import COMPLEX_STEP, Network
+from fastntk.kernels.networks.layers.network import Network
 from fastntk.kernels.networks.layers.piecewise import scales
 from fastntk.kernels.networks.layers.piecewise.block import Blocks, blocks_in
 from fastntk.kernels.networks.layers.variation import Variation

@@ -19,8 +19,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastntk._numerics.compensated import Compensated, add
+from fastntk._numerics.tiny import COMPLEX_STEP, NOT_ZERO
 from fastntk._runtime.jit import inline, jit
-from fastntk.kernels.networks.layers.network import COMPLEX_STEP, NOT_ZERO, Input, Network
+from fastntk.kernels.networks.layers.network import Input, Network
 from fastntk.kernels.networks.layers.piecewise.block import Blocks
 from fastntk.kernels.networks.layers.variation import Variation
 

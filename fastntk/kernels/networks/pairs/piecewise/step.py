@@ -24,9 +24,9 @@ The factors are a row's `Shares`. Complex numbers give derivatives, by a complex
 from typing import Any, NamedTuple
 
 from fastntk._numerics.compensated import Compensated, add
+from fastntk._numerics.tiny import NOT_ZERO
 from fastntk._runtime.jit import inline
 from fastntk._runtime.simd import choose, like, sqrt
-from fastntk.kernels.networks.layers.network import NOT_ZERO
 from fastntk.kernels.networks.layers.piecewise import layer as unbiased
 from fastntk.kernels.networks.layers.piecewise.layer import State, Step
 

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from fastntk._numerics import multiprecision
+from fastntk._numerics.tiny import COMPLEX_STEP
 from fastntk._runtime.jit import inline, jit
 from fastntk._runtime.simd import load, store
 from fastntk._runtime.types import Floats
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import LANES, filled
-from fastntk.kernels.networks.layers.network import COMPLEX_STEP, Network
+from fastntk.kernels.networks.layers.network import Network
 from fastntk.kernels.networks.layers.piecewise.block import Blocks
 from fastntk.kernels.networks.layers.piecewise.walk import ROWS, read, write
 from fastntk.kernels.networks.layers.variation import Variation
@@ -119,7 +120,7 @@ class PiecewiseWalk:
         right: Rows,
         variation: Variation | None,
     ) -> None:
-        self._with_tangent = network.tangent
+        self._with_tangent = network.is_ntk
         self._is_derivative = variation is not None
         number = complex if self._is_derivative else float
         self._left = _lengths(left, number)
@@ -129,7 +130,7 @@ class PiecewiseWalk:
         self._layers = plan.layers
         has_zeros = not (left.norm.all() and right.norm.all())
         self._first_biased = int((plan.layers["bias"] != 0).argmax()) if has_zeros else 0
-        gain = plan.largest_gain if network.tangent else 1
+        gain = plan.largest_gain if network.is_ntk else 1
         with np.errstate(under="ignore", over="ignore"):
             self._root_of_unit = _root_of_unit(plan, unit) * math.sqrt(gain)
 

@@ -20,11 +20,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastntk._numerics.tiny import NOT_ZERO
 from fastntk._runtime.jit import inline
 from fastntk._runtime.simd import choose, fma, lane_sum, like, sqrt
 from fastntk.kernels.networks.activations import mixture
 from fastntk.kernels.networks.activations.mixture import Mixture
-from fastntk.kernels.networks.layers.network import NOT_ZERO
 from fastntk.kernels.networks.pairs.smooth import step
 from fastntk.kernels.networks.pairs.smooth.step import (
     Doubts,

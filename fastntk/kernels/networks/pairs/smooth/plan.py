@@ -4,10 +4,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from fastntk._numerics.tiny import COMPLEX_STEP
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import named
 from fastntk.kernels.networks.activations.smooth import Smooth
-from fastntk.kernels.networks.layers.network import COMPLEX_STEP, Input, Network
+from fastntk.kernels.networks.layers.network import Input, Network
 from fastntk.kernels.networks.layers.variation import Variation
 
 _ROUNDING = 3e-16  # of a correlation or a variance, in one layer

@@ -64,7 +64,7 @@ def by_plain_recursion(
         moments = plan.mixture.precise_moments(lib, q[x], q[y], covariance)
         covariance, tangent = advance(layer, moments, covariance, tangent * damping, source, signal)
         q = advance(layer, plan.mixture.precise_moments(lib, q, q, q), q, 0.0).covariance
-    return lib.floats(tangent if network.tangent else covariance)
+    return lib.floats(tangent if network.is_ntk else covariance)
 
 
 def entries(

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from fastntk._arguments import limits
+from fastntk._numerics.tiny import COMPLEX_STEP, NOT_ZERO
 from fastntk._runtime import threads
 from fastntk._runtime.jit import jit
 from fastntk._runtime.simd import like, load, store
 from fastntk._runtime.types import Floats
 from fastntk.gram.tile import LANES, filled
 from fastntk.kernels.networks.activations.mixture import Mixture
-from fastntk.kernels.networks.layers.network import COMPLEX_STEP, NOT_ZERO
 from fastntk.kernels.networks.layers.variances import check_rows, exact_orbit
 from fastntk.kernels.networks.pairs.driver import Lengths
 from fastntk.kernels.networks.pairs.smooth import step
@@ -73,7 +73,7 @@ class SmoothSide:
         self._mend_variances((abs(noisy.imag) / (noisy.real + NOT_ZERO)).max(axis=0) / COMPLEX_STEP)
 
         results = self._diagonal_results()
-        if plan.network.tangent:
+        if plan.network.is_ntk:
             self.diagonal = results[_TANGENT]
             self.doubts = results[_TANGENT_DOUBT]
         else:
@@ -131,7 +131,7 @@ class SmoothSide:
         results = np.zeros((3, len(distinct_rows)))
         with np.errstate(all="ignore"):
             squares = self.lengths.high[distinct_rows] ** 2
-            results[_TANGENT] = network.first_tangent(squares, network.beta**2)
+            results[_TANGENT] = network.input_tangent(squares, network.beta**2)
 
         def walk(span: slice) -> None:
             part = filled(results[:, span])

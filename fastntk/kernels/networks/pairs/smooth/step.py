@@ -17,13 +17,14 @@ estimates of the errors that result. See "Smooth activations" in docs/methods.md
 
 from typing import Any, NamedTuple
 
+from fastntk._numerics.tiny import NOT_ZERO
 from fastntk._runtime.jit import inline
 from fastntk._runtime.simd import choose, fma, like, load, sqrt
 from fastntk.gram.tile import LANES
 from fastntk.kernels.networks.activations import mixture
 from fastntk.kernels.networks.activations.mixture import Mixture
 from fastntk.kernels.networks.layers import network
-from fastntk.kernels.networks.layers.network import NOT_ZERO, Kernels
+from fastntk.kernels.networks.layers.network import LayerValues
 
 
 class Pair(NamedTuple):
@@ -86,7 +87,7 @@ _advance = inline(network.advance)
 
 
 @inline
-def through_dense(layer: Any, moments: Any, covariance: Any, tangent: Any) -> Kernels:
+def through_dense(layer: Any, moments: Any, covariance: Any, tangent: Any) -> LayerValues:
     """Return Σ and N after a layer of `plan`, whose unit of N may differ from the one before."""
     return _advance(layer, moments, covariance, tangent * layer.damping, layer.source, layer.signal)
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from fastntk._arguments import limits
+from fastntk._numerics.tiny import COMPLEX_STEP
 from fastntk._runtime.jit import inline, jit
 from fastntk._runtime.simd import like, load, store
 from fastntk._runtime.types import Floats, Integers
@@ -17,7 +18,6 @@ from fastntk.gram.tile import LANES, filled
 from fastntk.kernels.networks.activations import mixture
 from fastntk.kernels.networks.activations.mixture import Mixture
 from fastntk.kernels.networks.activations.smooth import Tabled
-from fastntk.kernels.networks.layers.network import COMPLEX_STEP
 from fastntk.kernels.networks.layers.variation import Variation
 from fastntk.kernels.networks.pairs.driver import Pairs, Selection
 from fastntk.kernels.networks.pairs.smooth import hermite, near_step, precise, step
@@ -217,10 +217,10 @@ class SmoothWalk:
         plan = self._plan
         network = plan.mixture, plan.activation.linear, self._layers, self._starts
         if self._is_delicate:
-            doubts = _near_walk(*network, rows, columns, plan.network.tangent, values)
+            doubts = _near_walk(*network, rows, columns, plan.network.is_ntk, values)
             self._mend(pairs, doubts, values)
         else:
-            _walk(*network, rows, columns, plan.network.tangent, values)
+            _walk(*network, rows, columns, plan.network.is_ntk, values)
         entries: Floats = values.imag / COMPLEX_STEP if self._is_derivative else values
         return entries
 

@@ -74,7 +74,7 @@ class Cuts:
             state = state.after(layer, moments.deficits.covariance, moments.slope)
             entering = deficits.advance(layer, entering, moments.deficits)
             error = np.maximum(error, moments.error)
-        if network.tangent:
+        if network.is_ntk:
             terms = [state.tangent.imag, state.of_beta.imag * network.beta**2]
         else:
             terms = [entering.covariance.imag]

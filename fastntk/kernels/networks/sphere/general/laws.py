@@ -54,9 +54,9 @@ def _of_one_sine_layer(sphere: Sphere, parity: int) -> Factorial:
     if not size:  # without a bias, only the β² in N₀ gives even orders
         size = big.mpf(network.beta) ** 2 * first.beta_gain
         return Factorial(multiprecision.scaled(front * size), first.weight_var)
-    if network.tangent:
+    if network.is_ntk:
         size *= first.gain
-    return Factorial(multiprecision.scaled(front * size), first.weight_var, network.tangent)
+    return Factorial(multiprecision.scaled(front * size), first.weight_var, network.is_ntk)
 
 
 def _without_singular_terms(sphere: Sphere, parity: int) -> Law:

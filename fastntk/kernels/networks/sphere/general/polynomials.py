@@ -74,4 +74,4 @@ def degrees(network: Network, of_activation: Callable[[Shape], Degrees]) -> Degr
         factor = _sum(_composed(derivative, covariance), skip)
         tangent = _sum(branch, beta, _product(factor, tangent))
         covariance = _sum(branch, _product(skip, covariance))
-    return tangent if network.tangent else covariance
+    return tangent if network.is_ntk else covariance

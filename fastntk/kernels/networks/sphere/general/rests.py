@@ -71,7 +71,7 @@ def _log_truncated_kernel(sphere: Sphere, polynomials: list[Squares]) -> Floats:
     source = network.beta**2
     radii = np.exp(_LOG_RADII)
     log_covariance = np.log(network.input_var * radii + network.input_bias_var)
-    log_tangent = np.log(network.first_tangent(radii, source))
+    log_tangent = np.log(network.input_tangent(radii, source))
     for (layer, dual), squares in zip(sphere.layers, polynomials, strict=True):
         _, constant = advance(layer, (0, 0), 0, 0, source)  # τ
         log_bias, log_skip, log_constant = np.log([layer.bias_var, layer.skip, constant])
@@ -87,7 +87,7 @@ def _log_truncated_kernel(sphere: Sphere, polynomials: list[Squares]) -> Floats:
         log_branch = np.logaddexp(log_product, log_bias)
         log_covariance = np.logaddexp(log_skip + log_covariance, log_branch)
         log_covariance[log_covariance > _HUGE] = np.nan
-    return np.nan_to_num(log_tangent if network.tangent else log_covariance, nan=np.inf)
+    return np.nan_to_num(log_tangent if network.is_ntk else log_covariance, nan=np.inf)
 
 
 def _slope_remainder(dual: Dual, remainder: Big) -> Big:
@@ -112,7 +112,7 @@ def _truncation_loss(sphere: Sphere, polynomials: list[Squares]) -> Big:
     network = sphere.network
     big = multiprecision.precise()
     source = big.mpf(network.beta) ** 2
-    tangent = network.first_tangent(big.one, source)  # N(1)
+    tangent = network.input_tangent(big.one, source)  # N(1)
     covariance_loss = big.zero
     tangent_loss = big.zero
     for (layer, dual), squares in zip(sphere.layers, polynomials, strict=True):
@@ -129,7 +129,7 @@ def _truncation_loss(sphere: Sphere, polynomials: list[Squares]) -> Big:
             layer.weight_var * slope_loss * tangent,
         )
         _, tangent = advance(layer, (dual.mean_square, slope), 0, tangent, source)
-    return tangent_loss if network.tangent else covariance_loss
+    return tangent_loss if network.is_ntk else covariance_loss
 
 
 def by_truncation(sphere: Sphere, stop: int, nats: float) -> Floats:

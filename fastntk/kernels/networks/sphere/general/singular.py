@@ -117,7 +117,7 @@ def end(sphere: Sphere, sign: int) -> End:
     big = multiprecision.precise()
     square_beta = big.mpf(network.beta) ** 2
     entering = deficits.at_input(network, 1 - sign, 1 + sign)
-    tangent_at_end = network.first_tangent(sign, square_beta)
+    tangent_at_end = network.input_tangent(sign, square_beta)
     covariance = {Fraction(1): -sign * big.mpf(network.input_var)}
     tangent = _combination((network.input.gain, covariance))
     gaps = []
@@ -142,4 +142,4 @@ def end(sphere: Sphere, sign: int) -> End:
         at_end = moments.deficits.covariance, moments.slope
         _, tangent_at_end = advance(layer, at_end, 0, tangent_at_end, square_beta)
         entering = deficits.advance(layer, entering, moments.deficits)
-    return End(tangent if network.tangent else covariance, gaps)
+    return End(tangent if network.is_ntk else covariance, gaps)

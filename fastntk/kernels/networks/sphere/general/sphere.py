@@ -122,11 +122,11 @@ class Sphere:
     @cached
     def trace(self) -> Big:
         """K(1)."""
-        if not self.network.tangent:
+        if not self.network.is_ntk:
             return self._last_variance
         big = multiprecision.precise()
         square_beta = big.mpf(self.network.beta) ** 2
-        tangent = self.network.first_tangent(big.one, square_beta)
+        tangent = self.network.input_tangent(big.one, square_beta)
         for layer, dual in self.layers:
             moments = dual.mean_square, dual.slope_square
             _, tangent = advance(layer, moments, 0, tangent, square_beta)

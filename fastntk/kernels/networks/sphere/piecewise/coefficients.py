@@ -45,7 +45,7 @@ class NetworkCoefficients(Coefficients):
         self._blocks = blocks
         self._depth = network.depth
         self._rho = 2 * network.input.bias_var / network.input.weight_var
-        self._alpha = 0.5 if network.tangent else 1.5
+        self._alpha = 0.5 if network.is_ntk else 1.5
         self._known_jumps: tuple[int, Floats] | None = None  # a first node, and the table from it
         self.passes = self._depth + 1
 

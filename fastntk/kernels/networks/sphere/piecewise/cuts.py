@@ -84,7 +84,7 @@ def jumps(network: Network, parts: list[Part], first: int, stop: int, rho: float
     else:
         table = np.zeros((2, count))
 
-    row = SHORTFALL if network.tangent else GAP
+    row = SHORTFALL if network.is_ntk else GAP
     for plan, symmetry, weights in parts:
         sides = 2 if has_second_cut and symmetry == NEITHER else 1
         states = np.zeros((walk.ROWS, sides * count), np.complex128)

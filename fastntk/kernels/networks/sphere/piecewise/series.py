@@ -212,9 +212,9 @@ def compose(network: Network, plan: Plan, order: int) -> Scaled:
     work = (len(plan.layers) - 1) * (length + _OVERHEAD) ** 2
     is_quick = length <= cutoffs.DIRECT and work < _WORK
     advance = _later_layers if is_quick else _later_layers_in_batches
-    advance(plan.layers[2:], origins, slope, tangent, network.tangent)
+    advance(plan.layers[2:], origins, slope, tangent, network.is_ntk)
 
-    if network.tangent:
+    if network.is_ntk:
         constant = origins["at_zero"][0]
         mantissa = tangent[_TOTAL] * plan.unit.mantissa
     else:

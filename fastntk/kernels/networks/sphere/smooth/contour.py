@@ -172,7 +172,7 @@ def integrands(network: Network, singularity: Singularity, octaves: Integers) ->
     offset = -scale * np.expm1(-s)
     line = scale - offset  # input_var·u
     sigma = _Jet(_Halves(network.input_bias_var + 0 * s, line), zero + scale, zero, unit)
-    first_tangent = _Halves(network.first_tangent(0 * s), gain * line)
+    first_tangent = _Halves(network.input_tangent(0 * s, square_beta=0.0), gain * line)
     tangent = _Jet(first_tangent, zero + gain * scale, zero, unit)
     of_beta = _Jet(zero + network.input.beta_gain, zero, zero, unit)
 
@@ -182,7 +182,9 @@ def integrands(network: Network, singularity: Singularity, octaves: Integers) ->
         moments, fall = _moments(layer.activation, at_radius, sigma, offset)
         offset = layer.skip * offset + layer.weight_var * fall
         if network.beta:
-            _, of_beta = advance(layer, moments, sigma, of_beta, source=1.0, signal=0.0)
+            _, of_beta = advance(
+                layer, moments, sigma, of_beta, square_beta=1.0, weights_factor=0.0
+            )
         sigma, tangent = advance(layer, moments, sigma, tangent)
 
         # The new unit brings the largest Σ′ of each octave near 1.
@@ -192,7 +194,7 @@ def integrands(network: Network, singularity: Singularity, octaves: Integers) ->
         old_over_new = np.ldexp(1.0, -shift)
         sigma = sigma.in_unit(unit, old_over_new)
         of_beta = of_beta.in_unit(unit, old_over_new)
-        tangent = tangent.in_unit(unit, old_over_new) if network.tangent else sigma
+        tangent = tangent.in_unit(unit, old_over_new) if network.is_ntk else sigma
 
     values = np.array([[part.second.even, part.second.odd] for part in (tangent, of_beta)])
     return [

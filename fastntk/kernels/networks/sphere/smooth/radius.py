@@ -54,7 +54,7 @@ class _LayerMap:
         self.variance = variance
         self.size = variance + layer.activation.square_width
         largest_moments = layer.activation.largest_product, 0
-        self.largest_output, _ = advance(layer, largest_moments, self.size, 0, signal=0)
+        self.largest_output, _ = advance(layer, largest_moments, self.size, 0, weights_factor=0)
 
     def covariance(self, x: Big | None) -> Big:
         """Return the Σ_k that enters the layer."""
@@ -81,7 +81,9 @@ class _LayerMap:
         upper = math.inf
         for _ in range(_MOST_STEPS):
             # A tangent of 1, with nothing added to it, comes out as dΣ_{k+1}/dΣ_k.
-            output, factor = advance(self.layer, self.moments(x), self.covariance(x), 1, signal=0)
+            output, factor = advance(
+                self.layer, self.moments(x), self.covariance(x), 1, weights_factor=0
+            )
             miss = output - target
             if miss < 0:
                 lower = x
@@ -139,7 +141,7 @@ def _hand_on(later: list[_LayerMap], covariance: Big) -> tuple[Big, list[AtRadiu
         layers.append(layer_map.at_radius(covariance))
         rho = covariance / layer_map.size
         moments = layer_map.moments(rho / (1 - rho * rho) ** 0.5)
-        covariance, factor = advance(layer_map.layer, moments, covariance, factor, signal=0)
+        covariance, factor = advance(layer_map.layer, moments, covariance, factor, weights_factor=0)
     return factor, layers
 
 
@@ -183,13 +185,13 @@ def singularity(network: Network) -> Singularity:
         layers.append(layer_map.at_radius(layer_map.covariance(x)))
         moments = layer_map.moments(x)
         state = state.after(layer_map.layer, *moments)
-        _, derivative = advance(layer_map.layer, moments, 0, derivative, signal=0)
+        _, derivative = advance(layer_map.layer, moments, 0, derivative, weights_factor=0)
     layers.append(singular.at_radius(singular.size))
 
     nu, height = singular.layer.activation.singularity(singular.size)
     kappa = derivative / singular.size
     strength = singular.layer.weight_var * height / (2 * big.pi * (2 * kappa) ** nu * big.gamma(nu))
-    without_beta = strength * (state.tangent if network.tangent else derivative)
+    without_beta = strength * (state.tangent if network.is_ntk else derivative)
     of_beta = strength * state.of_beta * big.mpf(network.beta) ** 2
 
     right, later_layers = _hand_on(later, singular.largest_output)
@@ -204,7 +206,7 @@ def singularity(network: Network) -> Singularity:
         constants = same_parity, other_parity
     else:
         constants = other_parity, same_parity
-    exponent = nu - (1 if network.tangent else 2)
+    exponent = nu - (1 if network.is_ntk else 2)
     settled = _settled(big, network, kappa)
     even, odd = (Geometric(multiprecision.scaled(c), exponent, radius, settled) for c in constants)
     return Singularity(radius, layers + later_layers, (even, odd))
