@@ -9,6 +9,7 @@ from fastntk.kernels import registry as _registry
 
 if TYPE_CHECKING:
     from fastntk import reference
+    from fastntk.asymptotic import AsymptoticSeries, asymptotic_series
     from fastntk.kernels.base import Kernel
     from fastntk.kernels.exp_power import ExpPower, Laplace
     from fastntk.kernels.formula import Formula
@@ -32,6 +33,7 @@ __all__ = [
     "NNGP",
     "NTK",
     "Activation",
+    "AsymptoticSeries",
     "Asymptotics",
     "Comparison",
     "DataCurve",
@@ -48,6 +50,7 @@ __all__ = [
     "Report",
     "TrainingCurve",
     "__version__",
+    "asymptotic_series",
     "compare",
     "data_curve",
     "edge_of_chaos",
@@ -65,6 +68,8 @@ __all__ = [
 _SUBMODULES = ("campaign", "extend", "paper", "plots", "reference", "sklearn")
 _HOMES = {
     "Activation": "kernels.networks.activations.own",
+    "AsymptoticSeries": "asymptotic",
+    "asymptotic_series": "asymptotic",
     "Asymptotics": "spectrum.asymptotics",
     "Phase": "kernels.networks.phases",
     "phase": "kernels.networks.phases",

@@ -133,3 +133,10 @@ def assert_known_coefficients(case, composed_to):
     near = n[n <= composed_to]
     composed = kernel.taylor(near.max(), "series", log=True)[near]
     assert_logs(composed, exact[: len(near)], coefficient_bound(kernel, near, "series"))
+
+
+def assert_digits(values, exact, digits):
+    """Assert that each value has so many digits of itself right. A zero must be met exactly."""
+    with mpmath.workdps(2 * digits + 20):
+        for value, true in zip(values, map(mpmath.mpf, exact), strict=True):
+            assert abs(value - true) <= abs(true) * mpmath.mpf(10) ** -digits

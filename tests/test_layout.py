@@ -18,7 +18,7 @@ from fastntk.kernels import registry
 LAYERS = [
     "cli",
     "campaign extend plots rehearsals sklearn tables",
-    "learning paper rkhs validation",
+    "asymptotic learning paper rkhs validation",
     "reference",
     "kernels",
     "gram spectrum stable",

@@ -11,10 +11,12 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from exact_values import BIG
+import mpmath
 from stored_values import CHECKERS, WITHOUT_KERNEL_VALUES
 
 DATA = Path(__file__).resolve().parent.parent / "tests" / "data"
+BIG = mpmath.MPContext()
+BIG.dps = 80  # more than any file holds
 
 
 class Difference(NamedTuple):

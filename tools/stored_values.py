@@ -8,6 +8,7 @@ import itertools
 import json
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from functools import partial
 from typing import NamedTuple
 
@@ -20,7 +21,9 @@ import fastntk
 from fastntk import NNGP, NTK, ExpPower, Laplace, Matern
 
 TWENTY_DIGITS = 1e-19  # the precision of the values that are stored as text
-ONE_ROUNDING = 2.0**-52  # and of exact values that are stored as floats
+SIXTY_DIGITS = 1e-59  # but in digits.json
+TWENTY_FIVE_DIGITS = 1e-24  # and in expansions.json
+ONE_ROUNDING = 2.0**-52  # that of exact values that are stored as floats
 HALF_THE_DIGITS = 1e-7  # what other libraries keep where a cosine is ±1
 SCATTER = 4  # standard errors by which a mean over random networks may miss
 FINITE_WIDTH = 0.01  # and the part of itself by which it may miss besides
@@ -348,6 +351,38 @@ def training_curve_table(path):
             yield from _training_errors(task, int(steps), 0.1, error, train_error)
 
 
+def _exactly(parameter):
+    """Return a parameter of digits.json, in which a number in quotes is an exact decimal."""
+    is_number = isinstance(parameter, str) and parameter[0].isdigit()
+    return Fraction(parameter) if is_number else parameter
+
+
+def exact_kernel_of(case):
+    parameters = {name: _exactly(value) for name, value in case["parameters"].items()}
+    return getattr(fastntk, case["kernel"])(**parameters)
+
+
+def digits(path):
+    for case in _load(path):
+        kernel = exact_kernel_of(case)
+        for order, stored in zip(case["n"], case["value"], strict=True):
+            recompute = partial(fastntk.reference.coefficient, kernel, order, 60)
+            yield Value(f"a_{order} of {kernel}", stored, recompute, SIXTY_DIGITS)
+
+
+def _constant_of_series(kernel, parity, j):
+    return getattr(fastntk.asymptotic_series(kernel, j + 1), parity)[j]
+
+
+def expansions(path):
+    for case in _load(path):
+        kernel = _kernel_of(case)
+        for parity in ("even", "odd"):
+            for j, stored in enumerate(case[parity]):
+                recompute = partial(_constant_of_series, kernel, parity, j)
+                yield Value(f"{parity}[{j}] of {kernel}", stored, recompute, TWENTY_FIVE_DIGITS)
+
+
 TABLES = {
     "0.1.0/table": partial(coefficient_table, [NTK(4, 1), Laplace()], 1e-13, False),
     "0.1.0/spectrum": partial(spectrum_table, [NNGP(3), ExpPower(0.5, 2)], 5, "sphere"),
@@ -362,7 +397,9 @@ TABLES = {
 }
 CHECKERS = {
     "coefficients.json": coefficients,
+    "digits.json": digits,
     "eigenvalues.json": eigenvalues,
+    "expansions.json": expansions,
     "gram.json": gram,
     "layers.json": networks,
     "matern.json": matern,

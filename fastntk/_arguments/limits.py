@@ -53,6 +53,8 @@ SAMPLES = 10**12  # in a training set
 
 # The reference in mpmath, and campaigns against it.
 REFERENCE_ORDER = 10**4
+REFERENCE_ORDER_BY_SERIES = 10**6  # for a kernel that has an asymptotic series
+SERIES_TERMS = 100  # of that series
 REFERENCE_DEGREE = 1000
 REFERENCE_DIGITS = 1000
 CASES = 10**6  # in one campaign

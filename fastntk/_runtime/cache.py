@@ -33,6 +33,7 @@ from numba.core.runtime import rtsys
 # one of these leaves the cache fresh.
 NEVER_COMPILED = (
     "__main__.py",
+    "asymptotic.py",
     "campaign",
     "cli",
     "extend.py",

@@ -3,25 +3,33 @@
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Big
-from fastntk.reference import contours
-from fastntk.reference.model import Model, from_table
+from fastntk.reference import contours, local
+from fastntk.reference.local import ONE, Exact, Extent, Local, Singularities
+from fastntk.reference.model import ENDLESS, Model, from_table
 from fastntk.reference.tools import context, series_product
 
 _AFFORDABLE_TABLE = 1024  # the last order that a campaign asks of a product that has no contour
 _HIGHEST_LAST_DEGREE = 1024  # even; the search for a parity's last degree goes down from here
-_ENDLESS = 1 << 20  # even; a parity that has not vanished by this degree never does
+
+Factor = TypeVar("Factor")
 
 
 def _least_radius(parts: tuple[Model, ...]) -> Big | None:
     """Return the least of the parts' radii, or None if any part has none."""
     radii: list[Any] = [part.radius() for part in parts]
     return None if None in radii else min(radii)
+
+
+def _expansion_of_sum(big: Any, model: Model, point: Exact, extent: Extent) -> Local:
+    """Return a model's local expansion from those of its summands."""
+    weighted = [(weight, part.local(big, point, extent)) for weight, part in model.summands(big)]
+    return local.combination(big, weighted)
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,18 @@ class PolynomialModel(Model):
 
     def vanishes(self, n: int) -> bool:
         return not any(self.terms[n::2])
+
+    def singularities(self) -> Singularities:
+        return Singularities()
+
+    def local(self, big: Any, point: Exact, extent: Extent) -> Local:
+        """Return the terms of Σ terms[n]·pⁿ·(1 − x)ⁿ, which are exact before they are rounded."""
+        scaled = {n: local.exact(term) * point**n for n, term in enumerate(self.terms) if term}
+        expansion = {}
+        for k in range(min(extent.length, len(self.terms))):
+            if total := sum(math.comb(n, k) * term for n, term in scaled.items()):
+                expansion[k * ONE] = local.real(big, (-1) ** k * total)
+        return expansion
 
 
 @dataclass(frozen=True)
@@ -88,6 +108,19 @@ class SumModel(Model):
     def vanishes(self, n: int) -> bool:
         return all(part.vanishes(n) for part in self.parts)
 
+    def singularities(self) -> Singularities:
+        return Singularities.joined([part.singularities() for part in self.parts])
+
+    def summands(self, big: Any) -> list[tuple[Big, Model]]:
+        return [
+            (big.mpf(weight) * inner_weight, summand)
+            for weight, part in zip(self.weights, self.parts, strict=True)
+            for inner_weight, summand in part.summands(big)
+        ]
+
+    def local(self, big: Any, point: Exact, extent: Extent) -> Local:
+        return _expansion_of_sum(big, self, point, extent)
+
 
 @dataclass(frozen=True)
 class NormalizedModel(Model):
@@ -126,10 +159,20 @@ class NormalizedModel(Model):
     def vanishes(self, n: int) -> bool:
         return self.kernel.vanishes(n)
 
+    def singularities(self) -> Singularities:
+        return self.kernel.singularities()
+
+    def summands(self, big: Any) -> list[tuple[Big, Model]]:
+        top = self.kernel.local(big, ONE, Extent(reach=0 * ONE))[0]
+        return [(weight / top, summand) for weight, summand in self.kernel.summands(big)]
+
+    def local(self, big: Any, point: Exact, extent: Extent) -> Local:
+        return _expansion_of_sum(big, self, point, extent)
+
 
 def _last_degree(model: Model, parity: int) -> float:
     """Return a parity's last degree that does not vanish: inf if it goes on, −inf if it is zero."""
-    if not model.vanishes(_ENDLESS + parity):
+    if not model.vanishes(ENDLESS + parity):
         return math.inf
     for n in range(_HIGHEST_LAST_DEGREE + parity, -1, -2):
         if not model.vanishes(n):
@@ -164,18 +207,31 @@ class ProductModel(Model):
     def entry(self, big: Any, x: list[Big], y: list[Big]) -> Big:
         return self._product(big, [part.entry(big, x, y) for part in self.parts])
 
-    def taylor(self, order: int, digits: int) -> list[Big]:
-        big = context(digits + 10)
+    def _multiplied(
+        self, of_parts: list[Factor], multiply: Callable[[Factor, Factor], Factor]
+    ) -> Factor:
+        """Return the product of the parts' tables or expansions, each to its power."""
         factors = []
-        for part, power in zip(self.parts, self.powers, strict=True):
-            # A power is the product of part^(2^bit) over its bits that are set.
-            table = [big.convert(value) for value in part.taylor(order, digits + 4)]
+        for factor, power in zip(of_parts, self.powers, strict=True):
+            # A power is the product of factor^(2^bit) over its bits that are set.
             for bit in range(power.bit_length()):
                 if bit:
-                    table = series_product(big, table, table)
+                    factor = multiply(factor, factor)
                 if power & (1 << bit):
-                    factors.append(table)
-        return functools.reduce(functools.partial(series_product, big), factors)
+                    factors.append(factor)
+        return functools.reduce(multiply, factors)
+
+    def taylor(self, order: int, digits: int) -> list[Big]:
+        big = context(digits + 10)
+        of_parts = [list(map(big.convert, part.taylor(order, digits + 4))) for part in self.parts]
+        return self._multiplied(of_parts, functools.partial(series_product, big))
+
+    def singularities(self) -> Singularities:
+        return Singularities.joined([part.singularities() for part in self.parts])
+
+    def local(self, big: Any, point: Exact, extent: Extent) -> Local:
+        of_parts = [part.local(big, point, extent) for part in self.parts]
+        return self._multiplied(of_parts, functools.partial(local.product, big, extent=extent))
 
     def _has_branch_points(self) -> bool:
         return self.radius() not in (None, math.inf)

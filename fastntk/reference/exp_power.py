@@ -12,7 +12,10 @@ from typing import Any
 
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big
+from fastntk.reference import local
+from fastntk.reference.local import ONE, Exact, Extent, Local, NoSeries, Singularities
 from fastntk.reference.model import StationaryModel
+from fastntk.reference.power_series import Series, solve
 from fastntk.reference.tools import context, trapezoid
 
 _HIGHEST_LEVEL = 300  # for the series in powers, which cancels about so many digits
@@ -162,3 +165,40 @@ class ExpPowerModel(StationaryModel):
             else:
                 values.append(self._on_ray(n, digits, level))
         return values
+
+    def singularities(self) -> Singularities:
+        if self.gamma == 2:
+            raise NoSeries("the coefficients of a Gaussian kernel fall faster than any power")
+        return Singularities(frozenset([local.exact(self.gamma) / 2]))
+
+    def _exponential(self, big: Any, c: Big, length: int) -> list[Big]:
+        """Return the series of y = exp(−c·(1 − z)^a), which has y′ = a·c·(1 − z)^(a−1)·y."""
+        a = local.exact(self.gamma) / 2
+        rate = [local.real(big, a) * c]
+        for k in range(1, length):
+            rate.append(rate[-1] * local.real(big, 1 - a / k))
+        return solve(Series.of(big, rate, length), None, big.exp(-c)).coefficients()[:length]
+
+    def local(self, big: Any, point: Exact, extent: Extent) -> Local:
+        """Return Σ (−c)^m/m!·x^(am) at 1. Elsewhere the gap is (1 − p)·(1 − z), z = p·x/(p − 1)."""
+        a = local.exact(self.gamma) / 2
+        if point != 1:
+            with big.extraprec(max(big.mag(1 / big.mpf(self.sigma)), 0)):  # for e^−c
+                c = local.real(big, 2 * (1 - point)) ** local.real(big, a) / self.sigma
+                in_z = self._exponential(big, c, extent.length)
+            ratio = local.real(big, point / (point - 1))
+            return local.regular(value * ratio**k for k, value in enumerate(in_z))
+
+        _, c = self._a_and_c(big)
+        expansion = {0 * ONE: big.one}
+        term = big.one
+        for m in range(1, int(extent.reach / a) + 1):
+            term *= -c / m
+            expansion[a * m] = term
+            if extent.is_for_table:
+                # The coefficients of x^(am) are at most m times those of x^a.
+                if m > 2 * c and m * abs(term) < big.eps * c * big.exp(-c):
+                    break
+                if m > local.MOST_TERMS:
+                    raise local.TooManyTerms
+        return expansion

@@ -11,6 +11,8 @@ from typing import Any
 
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big
+from fastntk.reference import local
+from fastntk.reference.local import ONE, Exact, Extent, Local, NoSeries, Singularities
 from fastntk.reference.model import StationaryModel
 from fastntk.reference.tools import context
 
@@ -47,9 +49,12 @@ class MaternModel(StationaryModel):
         return 2 * half_x**nu * big.besselk(nu, 2 * half_x) / big.gamma(nu)
 
     def coefficients(self, orders: list[int], digits: int) -> list[Big]:
-        big = context(digits + 40)
+        return self._coefficients(context(digits + 40), orders, ONE)
+
+    def _coefficients(self, big: Any, orders: list[int], gap: Exact) -> list[Big]:
+        """Return some coefficients in z of the kernel at the gap `gap`·(1 − z)."""
         nu = big.mpf(self.nu)
-        half_z = big.sqrt(nu) / self.sigma
+        half_z = big.sqrt(nu * local.real(big, gap)) / self.sigma
         bessel: dict[int, Big] = {}  # K_{n−ν}(z), by n
         for n in track(orders, "mpmath"):
             if n > nu + 2 and n - 1 in bessel and n - 2 in bessel:
@@ -63,3 +68,32 @@ class MaternModel(StationaryModel):
 
     def radius(self) -> Big:
         return 1
+
+    def singularities(self) -> Singularities:
+        nu = local.exact(self.nu)
+        if nu.denominator == 1:
+            raise NoSeries("the expansion of a Matérn kernel has logarithms if nu is whole")
+        return Singularities(frozenset([nu]))
+
+    def local(self, big: Any, point: Exact, extent: Extent) -> Local:
+        """Return the expansion in y = ν·x/σ² at 1, by DLMF 10.27.4 and 10.25.2:
+
+            Σ y^k/(k!·(1 − ν)_k) + Γ(−ν)/Γ(ν)·Σ y^(ν+k)/(k!·(1 + ν)_k).
+
+        Elsewhere the gap is (1 − p)·(1 − z), with z = p·x/(p − 1).
+        """
+        if point != 1:
+            in_z = self._coefficients(context(big.dps + 40), list(range(extent.length)), 1 - point)
+            ratio = local.real(big, point / (point - 1))
+            return local.regular(ratio**k * value for k, value in enumerate(in_z))
+
+        nu = local.exact(self.nu)
+        rate = local.real(big, nu / local.exact(self.sigma) ** 2)  # y/x
+        gammas = local.inverse_gamma(big, nu) * big.gamma(local.real(big, nu))
+        expansion = {}
+        for alpha, term in ((0 * ONE, big.one), (nu, rate ** local.real(big, nu) / gammas)):
+            while alpha <= extent.reach:
+                expansion[alpha] = term
+                alpha += 1
+                term *= rate / local.real(big, alpha * (alpha - nu))
+        return expansion

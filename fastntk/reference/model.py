@@ -5,8 +5,11 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from fastntk._runtime.types import Big
+from fastntk.reference.local import Exact, Extent, Local, NoSeries, Singularities
+from fastntk.reference.tools import digits_of
 
-_LONGEST_TABLE = 10**4  # a longer one takes mpmath too long
+LONGEST_TABLE = 10**4  # a longer one takes mpmath too long
+ENDLESS = 1 << 20  # even; a parity that has not vanished by this order never does
 
 
 class Model(ABC):
@@ -44,6 +47,36 @@ class Model(ABC):
         """Say whether the eigenvalue of degree n is exactly zero, as are then a_n, a_{n+2}, …."""
         return False
 
+    def endless_parities(self) -> list[int]:
+        """Return the parities whose coefficients never end."""
+        return [parity for parity in range(2) if not self.vanishes(ENDLESS + parity)]
+
+    # For a family that has an asymptotic series. `local` explains the terms.
+
+    def singularities(self) -> Singularities:
+        """Return the kernel's exponents and its singular point on the left, or raise `NoSeries`."""
+        raise NoSeries("nothing is known of the singular points of a formula or of a new family")
+
+    def local(self, big: Any, point: Exact, extent: Extent) -> Local:
+        """Return the expansion at 1, or at a point from −R to −1. The caller measures its loss."""
+        raise NotImplementedError
+
+    def summands(self, big: Any) -> list[tuple[Big, "Model"]]:
+        """Return the kernel as a sum of models that are no sums, each after its weight."""
+        return [(big.one, self)]
+
+    def head(self, order: int, bits: int) -> list[Big]:
+        """Return a_0 … a_order, each right to so many bits, by the family's quickest way."""
+        return self.taylor(order, digits_of(bits))
+
+    def head_cost(self) -> float:
+        """Return about what an order of the head costs, where one layer of ReLU costs 1."""
+        return 1.0
+
+    def earliest_seam(self) -> float:
+        """Return an order before which the series is known to be of no use to a table."""
+        return 0.0
+
 
 class StationaryModel(Model):
     """A kernel of the distance alone. On the unit sphere the gap is ‖x − y‖²/2."""
@@ -55,7 +88,7 @@ class StationaryModel(Model):
 
 def from_table(model: Model, orders: list[int], digits: int, noun: str) -> list[Big]:
     """Return a_n at some orders by way of the whole table. The noun names the model in an error."""
-    if max(orders) > _LONGEST_TABLE:
-        raise ValueError(f"n must be at most {_LONGEST_TABLE:,} for the reference of this {noun}")
+    if max(orders) > LONGEST_TABLE:
+        raise ValueError(f"n must be at most {LONGEST_TABLE:,} for the reference of this {noun}")
     table = model.taylor(max(orders), digits)
     return [table[n] for n in orders]

@@ -24,9 +24,19 @@ def context(digits: float) -> Any:
     return contexts.context(round((rounded_up + 1) * math.log2(10)))
 
 
+def bits_of(digits: int) -> int:
+    """Return the bits that a result of so many digits keeps, which hold two digits more."""
+    return math.ceil((digits + 2) * math.log2(10))
+
+
+def digits_of(bits: int) -> int:
+    """Return the digits that hold so many bits."""
+    return math.ceil(bits / math.log2(10))
+
+
 def export(value: Big, digits: int) -> Big:
     """Return a true `mpmath.mpf` that keeps the digits, whatever the global precision."""
-    return mpf.rounded(value, math.ceil((digits + 2) * math.log2(10)))
+    return mpf.rounded(value, bits_of(digits))
 
 
 def digits_below(big: Any, size: Big, values: Sequence[Big]) -> float:

@@ -5,18 +5,12 @@ import pickle
 
 import mpmath
 import pytest
-from support import case_name, kernel_of, load
+from support import assert_digits, case_name, kernel_of, load
 
 from fastntk import NNGP, NTK, ExpPower, Formula, Laplace, Polynomial, compare, reference
 from fastntk.reference.networks import leap
 from fastntk.reference.networks.piecewise import PlainRelu
 from fastntk.reference.tools import context
-
-
-def assert_digits(values, exact, digits):
-    with mpmath.workdps(2 * digits + 20):
-        for value, true in zip(values, map(mpmath.mpf, exact), strict=True):
-            assert abs(value - true) <= abs(true) * mpmath.mpf(10) ** -digits
 
 
 @pytest.mark.slow

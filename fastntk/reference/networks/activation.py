@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Big
+from fastntk.reference.networks.rectifiers import Rectifier
 from fastntk.reference.tools import context
 
 Function = Callable[[Big, Any], Big]  # of a number and a context
@@ -34,6 +35,7 @@ def _degree(values: list[Big], noise: Big) -> float:
 class Activation(ABC):
     kinks: tuple[float, ...] = ()
     goes_past_one = False  # whether its moments go on analytically around the correlations ±1
+    rectifier: Rectifier | None = None  # which gives its moments as power series
 
     def __init__(self, function: Function) -> None:
         self.function = function

@@ -10,8 +10,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from fastntk._runtime.types import Big
+from fastntk.reference import local
 from fastntk.reference.networks.activation import Activation
 from fastntk.reference.networks.bivariate import Quadrants
+from fastntk.reference.networks.rectifiers import Elu, Ramp, Rectifier, SquaredRamp
 from fastntk.reference.tools import context
 
 RIGHT = 1
@@ -55,12 +57,17 @@ class Pieces(Activation):
     """φ is `scale` times the sum of the pieces in `values`; φ′ has those in `slopes`."""
 
     def __init__(
-        self, values: Sequence[Piece], slopes: Sequence[Piece], scale: float = 1.0
+        self,
+        values: Sequence[Piece],
+        slopes: Sequence[Piece],
+        scale: float = 1.0,
+        rectifier: Rectifier | None = None,
     ) -> None:
         super().__init__(lambda x, m: scale * m.fsum(piece.at(x, m) for piece in values))
         self._values = values
         self._slopes = slopes
         self._scale = scale
+        self.rectifier = rectifier
         self.kinks = tuple(sorted({piece.start for piece in values}))
         self.goes_past_one = not self.has_far_features
 
@@ -97,6 +104,7 @@ class SquaredRelu(Activation):
 
     kinks = (0.0,)
     goes_past_one = True
+    rectifier = SquaredRamp()
 
     def moments(self, big: Any, p: Big, q: Big, covariance: Big) -> tuple[Big, Big]:
         root_pq = p if p == q else big.sqrt(p * q)
@@ -113,6 +121,7 @@ def leaky_relu(slope: float) -> Pieces:
     return Pieces(
         values=[Piece(1, RIGHT, power=1), Piece(-slope, LEFT, power=1)],
         slopes=[Piece(1, RIGHT), Piece(slope, LEFT)],
+        rectifier=Ramp(local.exact(slope)),
     )
 
 
@@ -123,6 +132,7 @@ def _elu(scale: float = 1.0, alpha: float = 1.0) -> Pieces:
         values=[Piece(1, RIGHT, power=1), exponential, Piece(-alpha, LEFT)],
         slopes=[Piece(1, RIGHT), exponential],
         scale=scale,
+        rectifier=Elu(scale, alpha),
     )
 
 

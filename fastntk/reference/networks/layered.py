@@ -19,8 +19,10 @@ from typing import Any, NamedTuple
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Big
 from fastntk.reference import contours
-from fastntk.reference.model import Model, from_table
+from fastntk.reference.local import NoSeries
+from fastntk.reference.model import from_table
 from fastntk.reference.networks.activation import Activation
+from fastntk.reference.networks.deficits import NetworkModel, RectifiedLayer, RectifiedNetwork
 from fastntk.reference.networks.hermite import BySeries
 from fastntk.reference.networks.smooth import ClosedForm
 from fastntk.reference.tools import context
@@ -46,8 +48,16 @@ class _Kernels(NamedTuple):
     ntk: Big
 
 
+def _why_no_series(activation: Activation) -> str:
+    if not activation.kinks:
+        return "the coefficients of a smooth activation fall faster than any power"
+    if any(activation.kinks):
+        return "a kink away from 0 makes the coefficients swing about their law"
+    return "only relu, leaky_relu, abs, elu, selu and relu2 are expanded at their kink"
+
+
 @dataclass(frozen=True)
-class LayeredNetwork(Model):
+class LayeredNetwork(NetworkModel):
     """The NTK if `is_tangent`, and else the NNGP."""
 
     layers: tuple[Layer, ...]
@@ -268,3 +278,19 @@ class LayeredNetwork(Model):
 
     def affordable(self) -> float:
         return math.inf if self._goes_past_one or self._is_closed_form else _AFFORDABLE_TABLE
+
+    def rectified(self) -> RectifiedNetwork:
+        layers = []
+        for activation, *parameters in self.layers:
+            if activation.rectifier is None:
+                raise NoSeries(_why_no_series(activation))
+            layers.append(RectifiedLayer(activation.rectifier, *parameters))
+        return RectifiedNetwork(
+            tuple(layers),
+            self.input_var,
+            self.input_bias_var,
+            self.beta,
+            self.is_tangent,
+            self.is_standard,
+            self.norm_eps,
+        )

@@ -12,10 +12,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fastntk._runtime.types import Big
-from fastntk.reference import contours
-from fastntk.reference.model import Model
+from fastntk.reference import contours, local
 from fastntk.reference.networks import leap
 from fastntk.reference.networks.bivariate import clipped
+from fastntk.reference.networks.deficits import NetworkModel, RectifiedLayer, RectifiedNetwork
+from fastntk.reference.networks.rectifiers import Ramp
 from fastntk.reference.tools import context
 
 
@@ -35,7 +36,7 @@ def _arc_cosines(big: Any, c: Big) -> _ArcCosines:
 
 
 @dataclass(frozen=True)
-class PiecewiseNetwork(Model):
+class PiecewiseNetwork(NetworkModel):
     """The NTK if `is_tangent`, and else the NNGP, for φ(x) = max(x, 0) + slope·min(x, 0)."""
 
     depth: int
@@ -135,6 +136,11 @@ class PiecewiseNetwork(Model):
 
     def coefficients(self, orders: list[int], digits: int) -> list[Big]:
         return contours.on_parabolas(self._function(), orders, digits, self._orders_per_node)
+
+    def rectified(self) -> RectifiedNetwork:
+        ramp = Ramp(local.exact(self.slope))
+        layers = (RectifiedLayer(ramp, self.weight_var, self.bias_var, self.residual),) * self.depth
+        return RectifiedNetwork(layers, self.input_var, self.bias_var, self.beta, self.is_tangent)
 
 
 def _kappa0_coefficient(big: Any, n: int) -> Big:
