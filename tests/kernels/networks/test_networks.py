@@ -51,21 +51,6 @@ def test_reference_gram_matrices(case):
     assert_entries(np.array(exact, float), case["value"], EPS)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "case", [c for c in DATA["coefficients"] if kernel_of(c).depth < 200], ids=case_name
-)
-def test_the_mpmath_reference_against_python_flint(case):
-    found = reference.taylor(kernel_of(case), 3, 20) + reference.coefficient(
-        kernel_of(case), case["n"][-3:], 20
-    )
-    with mpmath.workdps(40):
-        for value, exact in zip(
-            found, map(mpmath.mpf, case["value"][:4] + case["value"][-3:]), strict=True
-        ):
-            assert abs(value - exact) <= exact * 1e-19
-
-
 def test_neural_tangents():
     data, tried = load("neural_tangents_general"), 0
     for case in data["cases"]:

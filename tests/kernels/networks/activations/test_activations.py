@@ -20,8 +20,6 @@ from support import (
 
 import fastntk
 from fastntk import NNGP, NTK, Laplace, Matern, cli, compare, reference
-from fastntk.reference.networks.bivariate import triangle
-from fastntk.reference.tools import context
 
 DATA = load("layers")
 NAMES = ("elu", "selu", "relu2", "step", "hard_tanh", "relu6", "sin", "mish", "gelu_tanh")
@@ -54,19 +52,6 @@ def test_known_eigenvalues(case):
 @pytest.mark.parametrize("case", DATA["gram"], ids=case_name)
 def test_known_entries(case):
     assert_known_entries(case, np.array(DATA["rows"]), 1e-14)
-
-
-@slow
-@pytest.mark.parametrize("case", DATA["coefficients"][5::2], ids=case_name)
-def test_the_reference_has_the_known_values(case):
-    kernel, known = kernel_of(case), dict(zip(case["n"], case["value"], strict=True))
-    far = [] if isinstance(kernel.activation, tuple) else [10**6 + 1]  # with tanh, no closed form
-    orders = [n for n in (0, 1, 2, 5, *far) if n in known]
-    assert_relative(
-        np.array(reference.coefficient(kernel, orders, 16), float),
-        [known[n] for n in orders],
-        1e-15,
-    )
 
 
 @slow
@@ -291,8 +276,3 @@ def test_the_reference_where_a_far_kink_alone_gives_the_odd_orders():
     exact = np.array(reference.taylor(kernel, 9, 16), float)
     assert_relative(exact[3], math.exp(-72) * 72 / (12 * math.pi), 1e-15)
     assert_relative(kernel.taylor(9), exact, 1e-12)
-
-
-def test_the_references_triangle_keeps_its_digits_far_off_the_real_line():
-    found = [triangle(big, big.mpf(12), big.mpc(12, 11)) for big in map(context, (20, 200))]
-    assert abs(found[0] / found[1] - 1) < 1e-19

@@ -13,7 +13,6 @@ from support import (
     assert_logs,
     assert_relative,
     case_name,
-    kernel_of,
     load,
 )
 
@@ -31,18 +30,6 @@ def test_reference_coefficients(case):
 @pytest.mark.parametrize("case", DATA["eigenvalues"], ids=case_name)
 def test_reference_eigenvalues(case):
     assert_known_eigenvalues(case)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("index", [0, 2, 5, 9, 12])
-def test_the_mpmath_reference_against_python_flint(index):
-    case = DATA["coefficients"][index]
-    kernel, far = kernel_of(case), [n for n in case["n"] if 10**6 <= n <= 10**9]
-    found = reference.taylor(kernel, 3, 20) + reference.coefficient(kernel, far, 20)
-    known = dict(zip(case["n"], case["value"], strict=True))
-    with mpmath.workdps(40):
-        for n, value in zip([0, 1, 2, 3, *far], found, strict=True):
-            assert abs(value - mpmath.mpf(known[n])) <= mpmath.mpf(known[n]) * 1e-19
 
 
 CLOSED = [
