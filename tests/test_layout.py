@@ -18,7 +18,7 @@ from fastntk.kernels import registry
 LAYERS = [
     "cli",
     "campaign extend plots rehearsals sklearn tables",
-    "asymptotic learning paper rkhs validation",
+    "asymptotic learning paper proof rkhs validation",
     "reference",
     "kernels",
     "gram spectrum stable",
@@ -86,7 +86,7 @@ def test_only_campaigns_and_the_paper_name_a_family():
         for module, name in imports()
         if name[:2] == ["fastntk", "kernels"] and name[2] in homes
     }
-    assert users == {"__init__", "campaign", "kernels", "paper", "plots", "rehearsals"}
+    assert users == {"__init__", "campaign", "kernels", "paper", "plots", "proof", "rehearsals"}
     for module, tree in MODULES.items():
         if module[0] in ("cli", "campaign", "coefficients", "gram", "rkhs", "spectrum", "tables"):
             spoken = {getattr(node, "attr", getattr(node, "value", 0)) for node in ast.walk(tree)}

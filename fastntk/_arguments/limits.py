@@ -58,3 +58,8 @@ SERIES_TERMS = 100  # of that series
 REFERENCE_DEGREE = 1000
 REFERENCE_DIGITS = 1000
 CASES = 10**6  # in one campaign
+
+# Proofs.
+PROOF_DEPTH = 100
+PROOF_SIGMA_MIN = 1e-6  # a coefficient takes some 1/√σ terms
+PROOF_SIGMA_MIN_COMPARE = 0.005  # a comparison takes some 1/σ² single orders

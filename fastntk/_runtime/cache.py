@@ -39,6 +39,7 @@ NEVER_COMPILED = (
     "extend.py",
     "paper.py",
     "plots",
+    "proof",
     "reference",
     "rehearsals.py",
     "rkhs",
