@@ -18,7 +18,8 @@ from fastntk.kernels import registry
 LAYERS = [
     "cli",
     "campaign extend plots rehearsals sklearn tables",
-    "asymptotic learning paper proof rkhs validation",
+    "paper proof",
+    "asymptotic learning rkhs validation",
     "reference",
     "kernels",
     "gram spectrum stable",

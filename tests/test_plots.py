@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from support import assert_relative
 
-from fastntk import NTK, Laplace, compare, plots
+from fastntk import NNGP, NTK, Laplace, compare, plots
 
 
 def test_even_and_odd_orders_are_two_sampled_curves():
@@ -29,3 +29,19 @@ def test_the_ratio_touches_its_bound():
 def test_a_spectrum_below_the_range_of_float64_is_drawn():
     even = plots.spectrum(NTK(3), 784, 1000, Figure().subplots()).lines[0]
     assert_relative(even.get_ydata()[-1], np.log10(2.0675899733381207) - 534, 1e-13)
+
+
+def test_a_scaled_table_levels_off_at_each_kernel_s_constants():
+    kernels = [NTK(2), NNGP(2), NTK(2, activation="erf")]
+    ax = plots.coefficients(kernels, 10**12, Figure().subplots(), scaled=True)
+    curves = [line for line in ax.lines if line.get_linestyle() != ":"]
+    limits = [x for k in kernels for x in (k.asymptotics().even, k.asymptotics().odd)]
+    for line, limit in zip(curves, limits, strict=True):
+        if limit:  # the erf network has no even part
+            assert_relative(line.get_ydata()[-1], limit, 1e-4)
+    n, heights = curves[0].get_data()
+    assert_relative(heights, NTK(2).coefficient(n) * n**1.5, 1e-13)
+    assert (
+        plots.coefficients(NNGP(3), 99, Figure().subplots(), scaled=True).get_ylabel()
+        == r"$a_n\,n^{2.5}$"
+    )

@@ -47,7 +47,7 @@ def check(comparison: Comparison) -> list[Check]:
         ratios = logs_a - logs_b
     sizes = np.nan_to_num(np.maximum(abs(logs_a), abs(logs_b)), posinf=0.0)
     rounding = 8 * np.spacing(sizes)  # of the two logarithms
-    tolerances = max(_TOLERANCE, _TOLERANCE_PER_DIM * (dim or 0)) + rounding
+    tolerance = max(_TOLERANCE, _TOLERANCE_PER_DIM * (dim or 0))
 
     a_in_b, b_in_a = comparison.bounds
     against = f"against {b} at dim {dim}" if dim else f"against {b}"
@@ -58,10 +58,11 @@ def check(comparison: Comparison) -> list[Check]:
     ):
         if not math.isfinite(bound.log):
             continue
-        miss = _worst_miss(bound, places, signed_ratios, tolerances)
+        miss = _worst_miss(bound, places, signed_ratios, tolerance, rounding)
         limit = _log_limit(above, below, dim) if bound.place(whole=True) == math.inf else None
         if limit is not None:
-            miss = miss._replace(error=max(miss.error, abs(limit - bound.log)))
+            at_limit = _Miss(abs(limit - bound.log), tolerance + 4 * math.ulp(bound.log))
+            miss = max(miss, at_limit, key=lambda miss: miss.error / miss.tolerance)
         misses[f"{name} {against}"] = miss
     errors, bounds = zip(*misses.values(), strict=True)
     return [summarise("constants of compare", errors, bounds, list(misses))]
@@ -89,12 +90,15 @@ def _logs(kernel: Kernel, dim: int | None, places: Floats) -> Floats:
     return logs
 
 
-def _worst_miss(bound: Bound, places: Floats, ratios: Floats, tolerances: Floats) -> _Miss:
+def _worst_miss(
+    bound: Bound, places: Floats, ratios: Floats, tolerance: float, rounding: Floats
+) -> _Miss:
     """Return by how much a ratio passes the constant, or falls short of it at its own place."""
     excess = np.fmax(ratios, -np.inf) - bound.log  # fmax turns NaN into −inf, which bounds nothing
     is_claimed = places == float(bound.place(whole=True))
     errors = np.where(is_claimed, abs(excess), np.maximum(excess, 0))
-    tolerances = tolerances + 4 * math.ulp(bound.log)
+    # A constant is rounded up, so a ratio may pass it only by the rounding of the logarithms.
+    tolerances = np.where(excess > 0, rounding, tolerance + rounding) + 4 * math.ulp(bound.log)
     worst = int((errors / tolerances).argmax())
     return _Miss(errors[worst], tolerances[worst])
 

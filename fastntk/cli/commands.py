@@ -20,13 +20,21 @@ from fastntk.kernels import registry
 from fastntk.kernels.base import Kernel
 from fastntk.tables import contents, formats
 
+_PROVEN_DIGITS = 30
+
 
 def table(args: Namespace) -> None:
     if args.digits is not None and (formats.is_binary(args.output) or args.method != "auto"):
         raise ValueError("--digits computes text in mpmath, so it takes no --method and only .csv")
 
+    if args.scaled and not args.plot:
+        raise ValueError("--scaled applies to the picture, so it needs --plot FILE")
+    if args.scaled:
+        for kernel in args.kernels:
+            kernel.asymptotics()  # refuses one that has no law, before the table is written
+
     def draw(ax: Any) -> None:
-        fastntk.plots.coefficients(args.kernels, args.order, ax, args.start)
+        fastntk.plots.coefficients(args.kernels, args.order, ax, args.start, scaled=args.scaled)
 
     coefficients = contents.coefficients(
         args.kernels, args.start, args.order, args.method, args.digits, args.log
@@ -35,9 +43,38 @@ def table(args: Namespace) -> None:
 
 
 def coefficient(args: Namespace) -> None:
-    for order in args.orders:
+    kernels = [args.kernel, *(x for x in args.others if isinstance(x, Kernel))]
+    orders = [x for x in args.others if not isinstance(x, Kernel)]
+    if not orders:
+        raise ValueError("an order N must follow the kernels, as in: coefficient laplace 1e9")
+    for order in orders:
         checks.whole("order", order, 0, limits.ORDER)
-    formats.write(contents.scattered(args.kernel, args.orders, args.digits, args.log), None)
+    if not args.prove:
+        formats.write(contents.scattered(kernels, orders, args.digits, args.log), None)
+    elif args.log:
+        raise ValueError("--prove takes no --log; its bounds are text, which holds any size")
+    else:
+        formats.write(contents.proven(kernels, orders, _proven_digits(args)), None)
+
+
+def _proven_digits(args: Namespace) -> int:
+    return _PROVEN_DIGITS if args.digits is None else int(args.digits)
+
+
+def asymptotics(args: Namespace) -> None:
+    if formats.is_binary(args.output):
+        raise ValueError("output must have the suffix .csv, as the terms are text of any length")
+    if args.latex and args.output:
+        raise ValueError("--latex prints formulas, so it takes no -o; redirect it with >")
+    all_series = [
+        fastntk.asymptotic_series(kernel, args.terms, args.dim, args.digits)
+        for kernel in args.kernels
+    ]
+    if args.output:
+        formats.write(contents.terms(args.kernels, all_series, args.digits), args.output)
+        return
+    for kernel, series in zip(args.kernels, all_series, strict=True):
+        print(f"% {kernel}\n{series._repr_latex_()}" if args.latex else f"{kernel}\n{series}")
 
 
 def spectrum(args: Namespace) -> None:
@@ -118,23 +155,37 @@ def training_curve(args: Namespace) -> None:
 def compare(args: Namespace) -> None:
     from fastntk.rkhs import wording
 
+    if args.digits is not None and not args.prove:
+        raise ValueError("--digits needs --prove; without it the constants are float64")
+    if args.prove and (args.dim is not None or args.domain != "sphere"):
+        raise ValueError("--prove holds on all spheres at once, so it takes no --dim or --domain")
     with output.picture(args.plot) as axes:
-        comparison = fastntk.compare(args.a, args.b, args.dim, args.domain)
+        if args.prove:
+            proof = fastntk.proof.compare(args.a, args.b, _proven_digits(args))
+            text = fastntk.proof.wording.as_json(proof) if args.json else str(proof)
+        else:
+            comparison = fastntk.compare(args.a, args.b, args.dim, args.domain)
+            text = wording.as_json(comparison) if args.json else str(comparison)
         for ax in axes:
-            fastntk.plots.ratio(comparison, ax)
-    print(wording.as_json(comparison) if args.json else comparison)
+            fastntk.plots.ratio(fastntk.compare(args.a, args.b) if args.prove else comparison, ax)
+    print(text)
 
 
 def paper(args: Namespace) -> None:
+    from fastntk.tables import paper as spellings
+
+    if args.latex and args.output and args.output.suffix.lower() != ".tex":
+        raise ValueError("with --latex, output must have the suffix .tex")
     with output.picture(args.plot, panels=len(fastntk.paper.BETAS)) as axes:
-        rows = fastntk.paper.table(args.order)
+        if args.output:
+            spellings.write(args.output, args.order, args.digits)
+        else:
+            rows = fastntk.paper.table(args.order, args.digits)
         for ax, beta in zip(axes, fastntk.paper.BETAS, strict=False):
             fastntk.plots.figure1(beta, args.order, ax)
-    print(f"a_n * n^1.5 at n = {args.order:,}\n")
-    print(f"{'':24}{'computed':>10}{'limit':>11}{'gap':>11}")
-    for row in rows:
-        print(f"{row.name:24}{row.value:10.6f}{row.limit:11.6f}{row.value - row.limit:11.1e}")
-    print(f"\n{fastntk.paper.REMARK}")
+    if not args.output:
+        spell = spellings.as_latex if args.latex else spellings.as_text
+        print(spell(rows, args.order, args.digits), end="")
 
 
 def kernels(args: Namespace) -> None:

@@ -46,6 +46,9 @@ def build() -> ArgumentParser:
     _compile(command("compile", "compile everything now, so that nothing has to wait for it later"))
     _table(command("table", "write the Maclaurin coefficients, one column for each kernel"))
     _coefficient(command("coefficient", "print single coefficients, at orders up to 1e15"))
+    _asymptotics(
+        command("asymptotics", "print the asymptotic series of the coefficients or the eigenvalues")
+    )
     _spectrum(command("spectrum", "write the Mercer eigenvalues on a sphere or a cube"))
     _learning_curve(
         command("learning-curve", "predict the test error of kernel ridge regression on a sphere")
@@ -76,14 +79,33 @@ def _table(parser: ArgumentParser) -> None:
     _add_digits_and_log(parser)
     _add_output(parser)
     _add_plot(parser, "the coefficients and their asymptotes")
+    parser.add_argument(
+        "--scaled", action="store_true", help="in the picture, divide by each kernel's law of decay"
+    )
 
 
 def _coefficient(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [-h] KERNEL [KERNEL ...] N [N ...] [--digits D] [--log] [--prove]"
     parser.add_argument("kernel", type=words.kernel, metavar="KERNEL")
     parser.add_argument(
-        "orders", type=numerals.one_of_several, nargs="+", metavar="N", help="the orders"
+        "others", type=_kernel_or_order, nargs="+", metavar="N", help="more kernels, and the orders"
     )
     _add_digits_and_log(parser)
+    _add_prove(parser, "each coefficient")
+
+
+def _kernel_or_order(typed: str) -> Any:
+    is_word = typed.strip()[:1].isalpha()
+    return words.kernel(typed) if is_word else numerals.one_of_several(typed)
+
+
+def _asymptotics(parser: ArgumentParser) -> None:
+    _add_kernels(parser)
+    _add_whole(parser, "--terms", "J", "the number of terms, at most 100 (default: 8)", default=8)
+    _add_dim(parser, effect="take the eigenvalues in place of the coefficients: ")
+    _add_whole(parser, "--digits", "D", "the digits of each term (default: 15)", default=15)
+    parser.add_argument("--latex", action="store_true", help="print the formulas in LaTeX")
+    _add_output(parser, "write the terms to a .csv file")
 
 
 def _spectrum(parser: ArgumentParser) -> None:
@@ -141,10 +163,15 @@ def _compare(parser: ArgumentParser) -> None:
     parser.add_argument("--domain", type=str.lower, choices=limits.DOMAINS, default="sphere")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     _add_plot(parser, "the ratio and its bounds")
+    _add_prove(parser, "each constant")
+    _add_whole(parser, "--digits", "D", "with --prove, the digits of the bounds")
 
 
 def _paper(parser: ArgumentParser) -> None:
     _add_whole(parser, "--order", "N", "the order (default: 100)", default=100)
+    _add_whole(parser, "--digits", "D", "compute in mpmath, to so many digits")
+    parser.add_argument("--latex", action="store_true", help="print a LaTeX table")
+    _add_output(parser, "a .csv or .tex file (default: print)")
     _add_plot(parser, "Figure 1")
 
 
@@ -202,6 +229,14 @@ def _add_digits_and_log(parser: ArgumentParser) -> None:
         "--log",
         action="store_true",
         help="write natural logarithms, which also hold values beyond the range of float64",
+    )
+
+
+def _add_prove(parser: ArgumentParser, subject: str) -> None:
+    parser.add_argument(
+        "--prove",
+        action="store_true",
+        help=f"give proven bounds on {subject}, to 30 digits or --digits (the proof extra)",
     )
 
 

@@ -20,13 +20,22 @@ from fastntk.plots.common import Axes
 
 _LABEL_WIDTH = 64  # characters in a line of a legend
 _FAR_BELOW = 40 * math.log(10)  # a curve that lies 40 decades below another would flatten it
+_LAST_GEOMETRIC_ORDER = 1e10  # that is drawn over a law with a radius above 1
 _LAST_LINEAR_ORDER = 200  # up to here Figure 1 has a linear axis, and beyond it a logarithmic one
 
 
 def coefficients(
-    kernels: Kernel | Iterable[Kernel], order: int, ax: Any = None, start: int = 0
+    kernels: Kernel | Iterable[Kernel],
+    order: int,
+    ax: Any = None,
+    start: int = 0,
+    *,
+    scaled: bool = False,
 ) -> Any:
     """Draw a_n from n = `start` to `order` on log axes, with the asymptotes. Return the Axes.
+
+    If `scaled`, each kernel is divided by its own law of decay, n^exponent·radius^−n. It then
+    levels off at the constants of its `asymptotics`, as in the paper's Figure 1.
 
     Examples
     --------
@@ -36,8 +45,10 @@ def coefficients(
     kernels = common.checked_kernels(kernels)
     order = checks.whole("order", order, 0, limits.ORDER)
     start = checks.whole("start", start, 0, order)
-    ax = common.checked_axes(ax)
     n = _sampled_orders(start, order)
+    if checks.flag("scaled", scaled):
+        return _scaled_coefficients(kernels, n, ax)
+    ax = common.checked_axes(ax)
     curves = [kernel.coefficient(n, log=True) for kernel in kernels]
     floor = _floor(curves)
 
@@ -55,6 +66,34 @@ def coefficients(
     ax.set(xscale="log", xlabel="order $n$", ylabel="$a_n$")
     _legend(ax, dotted="asymptote")
     return ax
+
+
+def _scaled_coefficients(kernels: list[Kernel], n: Floats, ax: Any) -> Axes:
+    laws = [kernel.asymptotics() for kernel in kernels]  # which refuses a kernel that has none
+    ax = common.checked_axes(ax)
+    for kernel in kernels:
+        _draw_over_law(ax, kernel, n, str(kernel))
+    ylabel = r"$a_n$ over its law $n^{-p}\,R^{-n}$"
+    if {law.radius for law in laws} == {1} and len({law.exponent for law in laws}) == 1:
+        ylabel = rf"$a_n\,n^{{{-laws[0].exponent:g}}}$"
+    ax.set(xscale="log", xlabel="order $n$", ylabel=ylabel)
+    _legend(ax, dotted="limit")
+    return ax
+
+
+def _draw_over_law(ax: Axes, kernel: Kernel, n: Floats, label: str) -> None:
+    """Draw a_n over n^exponent·radius^−n, and a dotted line at the limit of each parity."""
+    law = kernel.asymptotics()
+    limits_by_parity = {law.even, law.odd}
+    if not all(isinstance(limit, float) for limit in limits_by_parity):
+        raise ValueError(f"the law of {kernel} is beyond float64's range; draw its .normalized()")
+    if law.radius != 1:  # beyond, n·log(radius) in float64 would blur the quotient
+        n = n[n <= _LAST_GEOMETRIC_ORDER]
+    logs = kernel.coefficient(n, log=True) - law.exponent * np.log(n) + n * math.log(law.radius)
+    with np.errstate(under="ignore", over="ignore"):
+        colour = _draw_by_parity(ax, n, np.exp(logs), label)
+    for limit in limits_by_parity:
+        ax.axhline(limit, linestyle=":", color=colour, linewidth=1)
 
 
 def _floor(curves: list[Floats]) -> float:
@@ -82,10 +121,7 @@ def figure1(beta: float = 1, order: int = 100, ax: Any = None) -> Any:
     ax = common.checked_axes(ax)
     n = _sampled_orders(1, order)
     for name, kernel in kernels.items():
-        law = kernel.asymptotics()
-        colour = _draw_by_parity(ax, n, kernel.coefficient(n) * n**-law.exponent, name)
-        for limit in {law.even, law.odd}:
-            ax.axhline(limit, linestyle=":", color=colour, linewidth=1)
+        _draw_over_law(ax, kernel, n, name)
     ax.set(xscale="log" if order > _LAST_LINEAR_ORDER else "linear", title=f"β = {float(beta):g}")
     ax.set(xlabel="order $n$", ylabel=r"$a_n\,n^{3/2}$")
     _, top = ax.get_ylim()

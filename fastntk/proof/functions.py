@@ -14,12 +14,12 @@ from fastntk._runtime.types import Big
 from fastntk.kernels.base import Kernel, check_kernel
 from fastntk.kernels.exp_power import ExpPower
 from fastntk.kernels.networks import NNGP, NTK
-from fastntk.proof import balls, laplace
-from fastntk.proof.decimals import outward_decimals
+from fastntk.proof import balls, laplace, wording
 from fastntk.proof.family import Family
 from fastntk.proof.layers import Network
 from fastntk.proof.network import ReluNetwork
 from fastntk.proof.supremum import Supremum, supremum
+from fastntk.rkhs import wording as rkhs_wording
 
 Bounds: TypeAlias = tuple[Big, Big]  # the lower and the upper one
 Result = TypeVar("Result")
@@ -158,12 +158,12 @@ class Proof:
             return "incomparable" if self.b_in_a_at is None else "larger"
         return "smaller" if self.b_in_a_at is None else "equal"
 
+    def __str__(self) -> str:
+        verdict = rkhs_wording.verdict(self.a, self.b, self.relation)
+        return "\n".join([verdict, "It is proven that", *wording.constants(self)])
+
     def __repr__(self) -> str:
-        constants = (
-            f"{name} in [{', '.join(outward_decimals(getattr(self, name), self.digits))}]"
-            for name in ("a_in_b", "b_in_a")
-        )
-        return f"<Proof: {self.relation}, {', '.join(constants)}>"
+        return f"<Proof: {self.relation}, {', '.join(wording.constants(self))}>"
 
 
 Proof.__module__ = "fastntk.proof"  # under which name it is pickled

@@ -30,6 +30,7 @@ class Comparison:
         "equal", "smaller", "larger" or "incomparable", said of the RKHS of `a`.
     a_in_b, b_in_a : float
         The least C for which C·b − a is positive definite, and the reverse; inf if there is none.
+        Each is rounded up by its error, so C·b − a really is positive definite.
         A constant outside float64's range is an `mpmath.mpf`, never inf or 0.
     log_a_in_b, log_b_in_a : float
         Their natural logarithms. If even these would overflow, reading them is an OverflowError.
@@ -112,4 +113,4 @@ def compare(a: Kernel, b: Kernel, dim: int | None = None, domain: str = "sphere"
         dim = checks.dim(dim)
     domain = checks.choice("domain", domain, limits.DOMAINS)
     ratio = ratios.deciding(a, b, dim, domain)
-    return Comparison(a, b, dim, domain, (ratio.supremum(1), ratio.supremum(-1)))
+    return Comparison(a, b, dim, domain, (ratio.rounded_up(1), ratio.rounded_up(-1)))

@@ -25,6 +25,7 @@ _OVERFLOW = 700.0  # log M; from here on the logarithm of a density leaves float
 _BULK = np.arange(-50, 8, 0.5)  # the values of log M over which a density changes shape
 _TAIL_END = 50  # log τ^a, past which it is its power law to every digit
 _TAIL_POINTS = 80
+_DENSITIES_ERROR = 2e-12  # of a ratio of two
 
 
 class Mixture(NamedTuple):
@@ -60,6 +61,9 @@ class DensityRatio(Ratio):
         self._log_m_at_balance = float((intercept - p * balance).max())
         if 0 < self._log_m_at_balance < _OVERFLOW:
             self.grid = np.append(self.grid, balance + np.linspace(-3, 3, 7) / p.max())
+
+    def error(self, place: float) -> float:
+        return _DENSITIES_ERROR
 
     def curve(self, x: Floats, parity: int) -> Floats:
         t = Scaled.exp(x)

@@ -2,7 +2,8 @@
 
 A *place* is an order, a degree or a t, and x is its logarithm. The supremum is the largest of three
 things: the ratios that are listed at the first places, the limit, and the peaks between the two.
-Those are found on a grid in x, and are then narrowed.
+Those are found on a grid in x, and are then narrowed. At the end it is rounded up by all that it
+may be short, so that no true ratio exceeds it.
 """
 
 import math
@@ -17,7 +18,9 @@ from fastntk._runtime.types import Floats
 
 _ZOOM = 9  # points in each narrowing of a bracket, which shrinks fourfold
 _WHOLE_BELOW = 2.0**44  # up to here exp(log n) still rounds to n
+_LOG_FARTHEST = math.log(1e15)  # the error at this place holds for the later ones
 _EQUAL = 1e-14  # logarithms in the head that are this close count as equal
+_SPACINGS = 4  # of floats, by which a logarithm may be off besides its stated error
 
 
 class Bound(NamedTuple):
@@ -28,6 +31,7 @@ class Bound(NamedTuple):
     finite: bool = True  # `log` may be inf all the same, if even it is too large for float64
     refusal: str = ""  # why a finite supremum cannot be given
     parity: int | None = None  # of a peak's place, whose logarithm may be too coarse to tell
+    margin: float = 0.0  # by which `log` has been rounded up from its best estimate
 
     def place(self, whole: bool) -> Any:
         """Return the place, as an int if it is `whole` and a float holds it; or None if unknown."""
@@ -77,6 +81,21 @@ class Ratio(ABC):
     def curve(self, x: Floats, parity: int) -> Floats:
         """Return the logarithm of the ratio, at values of x that `snap` has given."""
 
+    @abstractmethod
+    def error(self, place: float) -> float:
+        """Return how far the ratio's logarithm may be off at a place."""
+
+    def rounded_up(self, sign: int) -> Bound:
+        """Return the `supremum`, raised by its error."""
+        bound = self.supremum(sign)
+        if not math.isfinite(bound.log):
+            return bound
+        error = self.error(math.exp(min(bound.log_place, _LOG_FARTHEST)))
+        if not error:
+            return bound
+        margin = error + _SPACINGS * math.ulp(bound.log)
+        return bound._replace(log=bound.log + margin, margin=margin)
+
     def snap(self, x: Floats, parity: int) -> Floats:
         """Move each x to the nearest place of this parity. Return them in order, each once."""
         if self.whole:
@@ -107,7 +126,10 @@ class Ratio(ABC):
         return x, self.curve(x, parity) if len(x) else np.empty(0)
 
     def _with_peaks(self, best: Bound, sign: int, parity: int) -> Bound:
-        """Return the highest of a curve's peaks, or the best bound so far if none beats that."""
+        """Return the highest of a curve's peaks, or the best bound so far if none beats that.
+
+        A peak within the noise of the best does not move its place, but still raises its size.
+        """
         x, logs = self._on_grid(parity)
         if not len(x):
             return best
@@ -116,6 +138,7 @@ class Ratio(ABC):
         higher_neighbour = np.maximum(padded[:-2], padded[2:])
         lower_neighbour = np.minimum(padded[:-2], padded[2:])
         peaks = np.flatnonzero((y >= higher_neighbour) & (y > -np.inf))
+        highest = best.log
         for i in peaks[np.argsort(-y[peaks])].tolist():
             # Between samples, a smooth peak rises by less than it falls to the lower neighbour.
             ceiling = 2 * y[i] - lower_neighbour[i]
@@ -123,7 +146,9 @@ class Ratio(ABC):
                 peak = self._narrow(x[max(i - 2, 0)], x[min(i + 2, len(x) - 1)], sign, parity)
                 if peak.log > best.log + self.noise:
                     best = peak
-        return best
+                ceiling = peak.log
+            highest = max(highest, ceiling)
+        return best._replace(log=float(highest))
 
     def _narrow(self, lower: float, upper: float, sign: int, parity: int) -> Bound:
         """Return the peak in a bracket, which shrinks until it is flat or has no place to spare."""

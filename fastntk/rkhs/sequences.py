@@ -21,6 +21,9 @@ _FINE_UNTIL = 100.0  # log n; later features come from a slow law, and are as wi
 _LARGEST_LOG = 690  # of a term that is added to a logarithm, so that the sum stays a float
 _LISTED_DEGREES = 64
 _EXACT_DEGREES = 2.0**40  # beyond, eigenvalues are their scaling limit to about dim/degree
+_EIGENVALUES_ERROR = 2e-11  # of a ratio of two
+_EIGENVALUES_ERROR_PER_DIM = 5e-15  # where that is more, as their logarithms grow with dim
+_TRACES_ERROR = 2e-13  # of a ratio of two kernels' K(1)
 _ROUNDING = 2.0**-50  # of an eigenvalue's logarithm, over its size
 
 
@@ -34,6 +37,13 @@ def log_limits(a: Expansion, b: Expansion) -> Floats:
     """Return log lim a_n/b_n for each parity. Eigenvalues have the same limits."""
     pairs = zip(a.laws, b.laws, strict=True)
     return np.array([first.log_limit(second) for first, second in pairs])
+
+
+def error_of_ratio(a: Expansion, b: Expansion, dim: int | None, place: float) -> float:
+    """Return the relative error that is promised of a ratio of coefficients, or of eigenvalues."""
+    if dim is not None:
+        return max(_EIGENVALUES_ERROR, _EIGENVALUES_ERROR_PER_DIM * dim)
+    return sum(x.source.bound(int(min(place, x.source.last)), "auto") for x in (a, b))
 
 
 def _grid_of_orders(a: Expansion, b: Expansion, start: float, coarse_points: int) -> Floats:
@@ -63,6 +73,9 @@ class CoefficientRatio(Ratio):
         self.head = log_ratio(a.first(seam), b.first(seam))
         self.limits = log_limits(a, b)
         self.grid = _grid_of_orders(a, b, math.log(seam), coarse_points=200)
+
+    def error(self, place: float) -> float:
+        return error_of_ratio(self._a, self._b, None, place)
 
     def curve(self, x: Floats, parity: int) -> Floats:
         of_a = self._a.mass(x, parity)
@@ -107,9 +120,14 @@ class EigenvalueRatio(Ratio):
             self.head = of_a - of_b
         # The logarithms that are subtracted grow with dim, and with the kernels' sizes.
         size = min(abs(of_a).min(), abs(of_b).min())
-        self.noise = 1e-12 + 1e-14 * dim + _ROUNDING * size
+        self._rounding = _ROUNDING * size
+        self.noise = 1e-12 + 1e-14 * dim + self._rounding
         # By sign, the least that the supremum can be over the degrees that were too blurred to use.
         self._least_if_blurred = {1: -math.inf, -1: -math.inf}
+
+    def error(self, place: float) -> float:
+        a, b = self._spectra
+        return error_of_ratio(a.expansion, b.expansion, a.dim, place) + self._rounding
 
     def _grid_of_degrees(self, a: Expansion, b: Expansion, dim: int) -> Floats:
         """Return values of log ℓ."""
@@ -172,6 +190,10 @@ class ConstantRatio(Ratio):
         self.head = np.where(is_nonzero, log_factor, np.nan)
         self.limits = np.full(2, log_factor)
         self.grid = np.empty(0)
+        self._is_one = a == b
+
+    def error(self, place: float) -> float:
+        return 0.0 if self._is_one else _TRACES_ERROR
 
     def curve(self, x: Floats, parity: int) -> Floats:
         return np.full(len(x), self.limits[parity])

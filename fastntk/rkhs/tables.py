@@ -14,7 +14,7 @@ from fastntk._runtime.types import Floats
 from fastntk.coefficients import Expansion, bounds
 from fastntk.coefficients.interface import FAR
 from fastntk.rkhs.search import Bound, Ratio, signed, unknown
-from fastntk.rkhs.sequences import log_limits, log_ratio
+from fastntk.rkhs.sequences import error_of_ratio, log_limits, log_ratio
 from fastntk.spectrum import interpolation
 from fastntk.spectrum.eigenvalues import Eigenvalues
 
@@ -71,6 +71,9 @@ class TableRatio(Ratio):
         common = min(len(of_a), len(of_b))
         with np.errstate(invalid="ignore"):
             return of_a[:common] - of_b[:common]
+
+    def error(self, place: float) -> float:
+        return error_of_ratio(self._a, self._b, self._dim, place)
 
     def curve(self, x: Floats, parity: int) -> Floats:
         return np.full(len(x), np.nan)

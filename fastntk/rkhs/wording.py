@@ -23,7 +23,7 @@ _PLACE_DIGITS = 4  # of a place that is not told exactly
 
 
 def _constant(bound: Bound, variable: str) -> str:
-    """Return a constant in words, with where it is reached."""
+    """Return the best estimate of a constant in words, with where it is reached."""
     if not bound.finite:
         return "inf (no inclusion)"
     if bound.refusal:
@@ -31,7 +31,7 @@ def _constant(bound: Bound, variable: str) -> str:
     if bound.log == math.inf:
         return "finite, but beyond exp(1e300)"
     known_digits = _LOG_DIGITS - int(math.log10(1 + abs(bound.log)))
-    size = multiprecision.text(bound.log, max(1, min(_DIGITS, known_digits)))
+    size = multiprecision.text(bound.log - bound.margin, max(1, min(_DIGITS, known_digits)))
     if bound.log_place == math.inf:
         return f"{size} in the limit"
     place = bound.place(whole=variable != "t")
@@ -46,17 +46,23 @@ def constants(result: Comparison) -> list[str]:
     return [f"{name} = {_constant(bound, result.variable)}" for name, bound in named]
 
 
-def sentences(result: Comparison) -> str:
-    """Return the verdict, and the constants below it."""
-    if result.domain == "euclidean":
+def verdict(
+    a: object, b: object, relation: str, dim: int | None = None, domain: str = "sphere"
+) -> str:
+    """Return a sentence that says how two kernels' RKHS stand to each other."""
+    if domain == "euclidean":
         space = "R^d"
-    elif result.dim:
-        space = f"the sphere of R^{result.dim}"
+    elif dim:
+        space = f"the sphere of R^{dim}"
     else:
         space = "the sphere, in all dimensions at once"
-    link = _LINKS[result.relation]
-    verdict = f"On {space}, the RKHS of {result.a} is {link} that of {result.b}."
-    return "\n".join([verdict, *constants(result)])
+    return f"On {space}, the RKHS of {a} is {_LINKS[relation]} that of {b}."
+
+
+def sentences(result: Comparison) -> str:
+    """Return the verdict, and the constants below it."""
+    first = verdict(result.a, result.b, result.relation, result.dim, result.domain)
+    return "\n".join([first, *constants(result)])
 
 
 def _json_constant(bound: Bound) -> float | str:

@@ -84,21 +84,51 @@ def coefficients(
     )
 
 
-def scattered(kernel: Kernel, orders: list[int], digits: int | None, log: bool) -> Table:
+def _listed(headings: list[str], index: Column, values: list[Column]) -> Table:
+    """Return a table whose few rows are all computed."""
+    return Table(
+        headings=headings,
+        row_count=len(index),
+        columns=lambda rows: [column[rows] for column in (index, *values)],
+        metadata={},
+        index_width=max((len(str(entry)) for entry in index), default=0),
+    )
+
+
+def scattered(kernels: Sequence[Kernel], orders: list[int], digits: int | None, log: bool) -> Table:
     """Return a row for each of some orders; with `digits`, as text from mpmath."""
-    if digits is None:
-        values = kernel.coefficient(orders, log)
-    else:
+
+    def column(kernel: Kernel) -> Column:
+        if digits is None:
+            return kernel.coefficient(orders, log)
         from fastntk import reference
 
-        values = _in_digits(functools.partial(reference.coefficient, kernel, orders), digits, log)
-    return Table(
-        headings=_coefficient_headings([kernel], log),
-        row_count=len(orders),
-        columns=lambda rows: [np.array(orders[rows]), values[rows]],
-        metadata={},
-        index_width=len(str(max(orders))),
-    )
+        return _in_digits(functools.partial(reference.coefficient, kernel, orders), digits, log)
+
+    headings = _coefficient_headings(kernels, log)
+    return _listed(headings, np.array(orders), [column(kernel) for kernel in kernels])
+
+
+def proven(kernels: Sequence[Kernel], orders: list[int], digits: int) -> Table:
+    """Return a row for each of some orders, with two proven bounds for each kernel."""
+    from fastntk.proof import decimals, enclose
+
+    columns: list[Column] = []
+    for kernel in kernels:
+        pairs = [decimals.outward_decimals(x, digits) for x in enclose(kernel, orders, digits)]
+        columns += map(list, zip(*pairs, strict=True))
+    return _listed(["n", *_headings(kernels, ["low", "high"])], np.array(orders), columns)
+
+
+def terms(kernels: Sequence[Kernel], all_series: Sequence[Any], digits: int) -> Table:
+    """Return a row for each term of some asymptotic series. A series that ends leaves blanks."""
+    count = max(len(series.exponents) for series in all_series)
+    columns = []
+    for series in all_series:
+        for numbers in (series.exponents, series.even, series.odd):
+            columns.append(_as_decimals(numbers, digits) + [""] * (count - len(numbers)))
+    headings = ["term", *_headings(kernels, ["exponent", "even", "odd"])]
+    return _listed(headings, np.arange(count), columns)
 
 
 def _coefficient_headings(kernels: Sequence[Kernel], log: bool) -> list[str]:
@@ -107,9 +137,12 @@ def _coefficient_headings(kernels: Sequence[Kernel], log: bool) -> list[str]:
 
 def _in_digits(compute: Callable[[int], list[Big]], digits: int, log: bool) -> list[str]:
     """Return as text the numbers that `compute` gives to any digits, or their logarithms."""
+    return _as_decimals(_logarithms(compute, digits) if log else compute(digits), digits)
+
+
+def _as_decimals(values: Sequence[Big], digits: int) -> list[str]:
     import mpmath
 
-    values = _logarithms(compute, digits) if log else compute(digits)
     return [mpmath.nstr(value, digits, strip_zeros=False) if value else "0.0" for value in values]
 
 

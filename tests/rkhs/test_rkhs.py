@@ -8,7 +8,7 @@ import pytest
 from scipy import optimize
 from support import assert_relative
 
-from fastntk import NNGP, NTK, ExpPower, Laplace, compare, reference, stable_density
+from fastntk import NNGP, NTK, ExpPower, Laplace, compare, proof, reference, stable_density
 
 INF = math.inf
 
@@ -174,3 +174,15 @@ def test_a_far_place_has_the_parity_of_its_peak(sigma):
     n = found.a_in_b_at
     assert n > 2**45
     assert_relative(a.coefficient(n) / b.coefficient(n), found.a_in_b, 1e-10)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_constant_is_never_below_the_proven_one(seed):
+    draws = np.random.default_rng(seed)
+    network = NTK(int(draws.integers(2, 9)), draws.uniform(0, 2))
+    other = Laplace(10 ** draws.uniform(-1, 1)) if seed % 2 else NTK(int(draws.integers(2, 9)))
+    result = compare(network, other)
+    proven = proof.compare(network, other, digits=20)
+    for name in ("a_in_b", "b_in_a"):
+        _, high = getattr(proven, name)
+        assert high <= getattr(result, name) <= high * (1 + 1e-12)
