@@ -63,3 +63,4 @@ CASES = 10**6  # in one campaign
 PROOF_DEPTH = 100
 PROOF_SIGMA_MIN = 1e-6  # a coefficient takes some 1/√σ terms
 PROOF_SIGMA_MIN_COMPARE = 0.005  # a comparison takes some 1/σ² single orders
+PROOF_BETA_MIN_COMPARE = 1e-75  # at depth 1, where the odd coefficients are as small as β²

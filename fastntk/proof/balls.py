@@ -22,6 +22,8 @@ acb = flint.acb  # a complex one
 Ball: TypeAlias = Any
 Series: TypeAlias = Any  # a power series of real balls, with a known number of terms
 
+SPARE_BITS = 12  # by which the methods aim past the bits that are wanted
+
 _LOCK = threading.RLock()  # python-flint has one precision for all threads
 
 

@@ -4,6 +4,7 @@ Everything is in z = log(±u), where uⁿ = ±exp(nz). As K is real on the real 
 0 ≤ Im z ≤ π/2 stands for the whole plane, if both signs are taken.
 """
 
+from collections.abc import Callable
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -71,6 +72,31 @@ def region_bound(network: Network, reach: Fraction, bottom: Fraction, slope: int
     return bound.upper()
 
 
+def _integral(
+    integrand: Callable[[Ball, bool], Ball], first: Ball, last: Ball, bits: int, size: Ball
+) -> Ball:
+    """Integrate along a line, to about 2^−bits of a size.
+
+    python-flint goes on calling an integrand that has raised an exception, as on Ctrl-C. So the
+    exception is kept for later, and zeros let the integration end at once.
+    """
+    raised: list[BaseException] = []
+
+    def guarded(z: Ball, must_be_analytic: bool) -> Ball:
+        if not raised:
+            try:
+                return integrand(z, must_be_analytic)
+            except BaseException as error:
+                raised.append(error)
+        return acb(0)
+
+    tolerance = arb(2) ** -bits
+    result = acb.integral(guarded, first, last, rel_tol=tolerance, abs_tol=size * tolerance)
+    if raised:
+        raise raised[0]
+    return result
+
+
 def coefficient(network: Network, n: int, bits: int) -> Ball | None:
     """Return a ball around a_n with a radius of about 2^−bits·K(1), or None if n is too low.
 
@@ -99,13 +125,9 @@ def coefficient(network: Network, n: int, bits: int) -> Ball | None:
         def integrand(z: Ball, must_be_analytic: bool) -> Ball:
             return kernel_at(sign, z, must_be_analytic) * (-n * z).exp()
 
-        return acb.integral(
-            integrand,
-            acb(-ball(start)),
-            acb(ball(reach), ball(reach + start)),
-            rel_tol=arb(2) ** -bits,
-            abs_tol=bound * arb(2) ** -bits,
-        )
+        first = acb(-ball(start))
+        last = acb(ball(reach), ball(reach + start))
+        return _integral(integrand, first, last, bits, size=bound)
 
     with balls.precision(bits + lost_bits):
         along_rays = integral(1) + (-1) ** n * integral(-1)

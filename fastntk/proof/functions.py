@@ -12,7 +12,7 @@ import mpmath
 from fastntk._arguments import checks, limits
 from fastntk._runtime.types import Big
 from fastntk.kernels.base import Kernel, check_kernel
-from fastntk.kernels.exp_power import ExpPower
+from fastntk.kernels.exp_power import ExpPower, Laplace
 from fastntk.kernels.networks import NNGP, NTK
 from fastntk.proof import balls, laplace, wording
 from fastntk.proof.family import Family
@@ -24,7 +24,6 @@ from fastntk.rkhs import wording as rkhs_wording
 Bounds: TypeAlias = tuple[Big, Big]  # the lower and the upper one
 Result = TypeVar("Result")
 
-_SPARE_BITS = 12  # by which the methods aim past the bits that are wanted
 _GUARD_BITS = 80  # for the rounding errors of a shallow kernel at any order
 _GUARD_BITS_A_LAYER = 4  # by about so many the radii of a long table grow
 _MOST_BITS = 1 << 16  # far more than the cancellation that any allowed parameter can cause
@@ -35,15 +34,17 @@ class _Covered(NamedTuple):
 
     in_balls: Callable[[], Family]  # makes it anew, for each precision
     depth: int
+    identity: Network | Fraction  # which equal kernels share
 
 
 def _covered(name: str, kernel: Kernel, least_sigma: float) -> _Covered:
     kernel = check_kernel(name, kernel)
     settings = kernel.parameters()
-    if isinstance(kernel, ExpPower) and settings.get("gamma", 1) == 1:
+    if type(kernel) is Laplace or (type(kernel) is ExpPower and settings["gamma"] == 1):
         allowed = f"at least {least_sigma:g} for a proof"
         checks.real(f"the sigma of {name}", kernel.sigma, least_sigma, math.inf, allowed)
-        return _Covered(functools.partial(laplace.Laplace, Fraction(settings["sigma"])), depth=0)
+        sigma = Fraction(settings["sigma"])
+        return _Covered(functools.partial(laplace.Laplace, sigma), depth=0, identity=sigma)
     network = _as_network(kernel)
     if network is None:
         raise ValueError(
@@ -52,15 +53,26 @@ def _covered(name: str, kernel: Kernel, least_sigma: float) -> _Covered:
             "digits, without a proof"
         )
     checks.whole(f"the depth of {name}", network.depth, 0, limits.PROOF_DEPTH, past=" for a proof")
-    return _Covered(functools.partial(ReluNetwork, network), network.depth)
+    return _Covered(functools.partial(ReluNetwork, network), network.depth, identity=network)
+
+
+def _comparable(name: str, kernel: Kernel) -> _Covered:
+    covered = _covered(name, kernel, limits.PROOF_SIGMA_MIN_COMPARE)
+    least = limits.PROOF_BETA_MIN_COMPARE
+    if isinstance(kernel, NTK) and kernel.depth == 1 and 0 < abs(kernel.beta) < least:
+        raise ValueError(
+            f"at depth 1, the beta of {name} must be 0 or at least {least:g} for a proof, not "
+            f"{kernel.beta:g}"
+        )
+    return covered
 
 
 def _as_network(kernel: Kernel) -> Network | None:
-    """Return the paper's network, if the kernel is that and has no other setting."""
+    """Return the paper's network, if the kernel is that. A subclass might be anything."""
     settings = kernel.parameters()
-    if isinstance(kernel, NTK) and kernel == NTK(settings["depth"], settings["beta"]):
+    if type(kernel) is NTK and kernel == NTK(settings["depth"], settings["beta"]):
         return Network(kernel.depth, Fraction(settings["beta"]) ** 2, is_tangent=True)
-    if isinstance(kernel, NNGP) and kernel == NNGP(settings["depth"]):
+    if type(kernel) is NNGP and kernel == NNGP(settings["depth"]):
         return Network(kernel.depth, Fraction(0), is_tangent=False)
     return None
 
@@ -72,7 +84,7 @@ def _bits(digits: object) -> int:
 
 def _with_enough_bits(attempt: Callable[[int], Result], bits: int, depth: int) -> Result:
     """Call `attempt` with the bits to aim for, and double them while it finds them too few."""
-    aim = bits + _SPARE_BITS
+    aim = bits + balls.SPARE_BITS
     guard = _GUARD_BITS + _GUARD_BITS_A_LAYER * depth
     while aim < _MOST_BITS:
         try:
@@ -88,7 +100,7 @@ def _with_enough_bits(attempt: Callable[[int], Result], bits: int, depth: int) -
 
 def _exported(lower: balls.Ball, upper: balls.Ball, bits: int) -> Bounds:
     """Round two bounds outward, to a few more bits than were asked for."""
-    with balls.precision(bits + _SPARE_BITS):
+    with balls.precision(bits + balls.SPARE_BITS):
         return balls.to_mpf(lower.lower()), balls.to_mpf(upper.upper())
 
 
@@ -184,13 +196,15 @@ def compare(a: Kernel, b: Kernel, digits: int = 30) -> Proof:
     >>> fastntk.proof.compare(fastntk.NTK(4, beta=1), fastntk.Laplace(), digits=6)
     <Proof: equal, a_in_b in [16.582486, 16.582491], b_in_a in [0.15707963, 0.15707968]>
     """
-    first = _covered("a", a, limits.PROOF_SIGMA_MIN_COMPARE)
-    second = _covered("b", b, limits.PROOF_SIGMA_MIN_COMPARE)
+    first = _comparable("a", a)
+    second = _comparable("b", b)
     digits = checks.digits(digits)
     bits = _bits(digits)
 
     def attempt(aim: int) -> tuple[Supremum | None, Supremum | None]:
-        if a == b:  # no series with a remainder could show that the ratio is constant
+        if (
+            first.identity == second.identity
+        ):  # no series with a remainder could show that the ratio is constant
             one = Supremum(balls.arb(1), balls.arb(1), order=1)
             return one, one
         a_balls = first.in_balls()

@@ -19,13 +19,11 @@ from fastntk.proof.balls import Ball, arb
 from fastntk.proof.family import Family
 
 _FIRST_ORDERS = 16  # are always computed, as they often hold the supremum
-_TERMS = 48  # of each series, at most
+_FIRST_TERMS = 48  # of each series. Each attempt with twice the bits takes twice the terms.
+_MOST_TERMS = 16 * _FIRST_TERMS
 _SEED_OCTAVES = 24  # of orders, in which the series are sampled for a first lower bound
-_HIGHEST_ORDER = 10**5  # that may be left to compute; depth 100 leaves some thousands
-_TOO_LONG = (
-    f"a and b cannot be compared by a proof, as their series say too little below order "
-    f"{_HIGHEST_ORDER:,}; use a beta that is 0 or nearer to 1, or fewer digits"
-)
+# A ratio that is flat at a maximum near the order n takes some 10√n stretches.
+_MOST_STRETCHES = 25_000
 _LAST_ORDER = 10**30  # if an endless stretch fails even from here, the balls are too wide
 
 
@@ -48,13 +46,13 @@ class _Stretch(NamedTuple):
         return _Stretch(self.first, middle), _Stretch(middle + 2, self.last)
 
 
-def _envelope(family: Family, n: int, sign: int) -> list[Ball]:
+def _envelope(family: Family, n: int, sign: int, most_terms: int) -> list[Ball]:
     """Return a polynomial in 1/n above n^(3/2)·a_n, or for the sign −1 below it, in n's parity.
 
     It holds at every order, and its length suits the orders from n on.
     """
-    terms = max(min(family.best_terms(n), _TERMS), 2)
-    series = family.series(n % 2, _TERMS)[:terms]
+    terms = max(min(family.best_terms(n), most_terms), 2)
+    series = family.series(n % 2, most_terms)[:terms]
     zeros = family.first_term(n % 2) or 0
     return [*[arb(0)] * zeros, *series[zeros:], sign * family.remainder_constant(terms)]
 
@@ -78,7 +76,7 @@ def _is_unbounded(a: Family, b: Family) -> bool:
         a_first = a.first_term(parity)
         b_first = b.first_term(parity)
         if a_first is not None and b_first is not None and a_first < b_first:
-            if not a.series(parity, _TERMS)[a_first] > 0:
+            if not a.series(parity, _FIRST_TERMS)[a_first] > 0:
                 raise balls.TooFewBitsError
             return True
     return False
@@ -90,6 +88,8 @@ class _Search:
         self._b = b
         self._bits = bits
         self._working_bits = working_bits
+        growth = working_bits // (bits + balls.SPARE_BITS)
+        self._terms = min(_FIRST_TERMS * growth, _MOST_TERMS)
         self._lower = arb(0)
         self._order = math.inf
 
@@ -124,19 +124,38 @@ class _Search:
     def take_limit(self, parity: int) -> None:
         first = self._b.first_term(parity)
         if first is not None and first == self._a.first_term(parity):
-            limit = self._a.series(parity, _TERMS)[first] / self._b.series(parity, _TERMS)[first]
+            limit = (
+                self._a.series(parity, self._terms)[first]
+                / self._b.series(parity, self._terms)[first]
+            )
             self._offer(limit, math.inf)
             self._require(limit)
 
+    def _by_series(self, n: int) -> Ball:
+        """Return the ratio at one order, as far as the series give it."""
+        numerator = self._a.by_series(n, min(self._a.best_terms(n), self._terms))
+        denominator = self._b.by_series(n, min(self._b.best_terms(n), self._terms))
+        return numerator / denominator
+
     def estimate(self, n: int) -> None:
         """Raise the lower bound by what the series say of one order."""
-        numerator = self._a.by_series(n, min(self._a.best_terms(n), _TERMS))
-        denominator = self._b.by_series(n, min(self._b.best_terms(n), _TERMS))
-        self._offer(numerator / denominator, n)
+        self._offer(self._by_series(n), n)
+
+    def _require_enough_terms(self, n: int) -> None:
+        """An order is left undecided. Start again if longer series would settle it and its like."""
+        could_be_longer = min(self._a.best_terms(n), self._b.best_terms(n)) > 4 * self._terms
+        if not could_be_longer or balls.is_tight(self._by_series(n), self._bits):
+            return
+        if self._terms < _MOST_TERMS:
+            raise balls.TooFewBitsError
+        raise ValueError(
+            f"a and b cannot be compared by a proof with series of {_MOST_TERMS} terms; use fewer "
+            "digits, or parameters that are nearer to 1"
+        )
 
     def _is_done_with(self, stretch: _Stretch) -> bool:
-        above_a = _envelope(self._a, stretch.first, 1)
-        below_b = _envelope(self._b, stretch.first, -1)
+        above_a = _envelope(self._a, stretch.first, 1, self._terms)
+        below_b = _envelope(self._b, stretch.first, -1, self._terms)
         candidate = self._candidate()
         pairs = itertools.zip_longest(above_a, below_b, fillvalue=0)
         excess = [x - candidate * y for x, y in pairs]
@@ -147,21 +166,25 @@ class _Search:
         """Return the orders from `first` on, in its parity, that the series do not settle."""
         orders = []
         stretches = [_Stretch(first, None)]
-        while stretches:
+        for _ in range(_MOST_STRETCHES):
+            if not stretches:
+                return orders
             stretch = stretches.pop()
             if self._is_done_with(stretch):
                 continue
             if stretch.first > _LAST_ORDER:
                 raise balls.TooFewBitsError
             if stretch.first == stretch.last:
+                self._require_enough_terms(stretch.first)
                 orders.append(stretch.first)
-                if stretch.first > _HIGHEST_ORDER:
-                    raise ValueError(_TOO_LONG)
                 continue
             lower_half, upper_half = stretch.halves()
             self.estimate(upper_half.first)
             stretches += [lower_half, upper_half]
-        return orders
+        raise ValueError(
+            "a and b cannot be compared by a proof to so many digits, as their ratio is too flat "
+            "at a far maximum; use fewer digits"
+        )
 
 
 def supremum(a: Family, b: Family, bits: int, working_bits: int) -> Supremum | None:

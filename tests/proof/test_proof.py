@@ -6,6 +6,7 @@ import random
 import runpy
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import field
 from decimal import Decimal
 from fractions import Fraction
 
@@ -17,11 +18,19 @@ from support import load
 
 import fastntk
 from fastntk import NNGP, NTK, ExpPower, Laplace, proof, reference
+from fastntk.kernels import registry
 from fastntk.proof import balls, contours, decimals, laplace, layers, supremum
 from fastntk.proof.balls import acb, arb
 from fastntk.proof.family import Domain
 from fastntk.proof.layers import Network
 from fastntk.proof.network import ReluNetwork
+
+
+@registry.frozen
+class Gaussian(ExpPower):
+    """It has no parameter γ, as `Laplace` has none."""
+
+    gamma: float = field(default=2.0, init=False, repr=False)
 
 
 def assert_holds(bounds, value, digits, known=45):
@@ -214,6 +223,41 @@ def test_a_kernel_against_itself_and_against_a_near_twin():
         assert -3e-20 < twins.a_in_b[1] - 1 < -1e-21
 
 
+def test_ratios_that_are_constant_in_one_parity_or_in_both():
+    assert proof.compare(NTK(3, 1), NTK(3, -1), digits=200).a_in_b == (1, 1)
+    low, high = proof.compare(NTK(1, 2), NTK(1, 1), digits=120).a_in_b
+    assert low <= 4 <= high < 4 + 1e-15
+
+
+def test_a_tiny_beta_takes_longer_series():
+    beta = Fraction(1, 10**70)
+    with mpmath.workdps(50):  # the odd coefficients approach β²·n^(−3/2)·√2/π^(3/2)
+        limit = mpmath.pi / 2 * mpmath.mpf(10) ** 140
+    assert_holds(proof.compare(Laplace(), NTK(1, beta)).a_in_b, limit, 30)
+
+
+def test_too_much_work_is_refused(monkeypatch):
+    monkeypatch.setattr(supremum, "_MOST_TERMS", 48)
+    with pytest.raises(ValueError, match="series of 48 terms; use fewer digits"):
+        proof.compare(NTK(1, 2), NTK(1, 1), digits=200)
+    monkeypatch.setattr(supremum, "_MOST_STRETCHES", 20)
+    with pytest.raises(ValueError, match="too flat at a far maximum"):
+        proof.compare(Laplace(0.2), NTK(20))
+
+
+def test_ctrl_c_ends_an_integral_at_once(monkeypatch):
+    calls = []
+
+    def interrupted(*_):
+        calls.append(None)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(layers, "value", interrupted)
+    with balls.precision(200), pytest.raises(KeyboardInterrupt):
+        contours.coefficient(network_of(3), 400, 90)
+    assert len(calls) == 1
+
+
 def test_horner_s_rule_bounds_a_polynomial_from_above():
     draws = np.random.default_rng(0)
     for _ in range(300):
@@ -254,7 +298,8 @@ def test_python_flint_s_settings_are_left_alone_also_by_threads():
         (lambda: proof.enclose(NTK(101), 3), "depth of kernel must be .* 100"),
         (lambda: proof.enclose(Laplace(1e-7), 3), "sigma of kernel must be at least 1e-06"),
         (lambda: proof.compare(Laplace(0.001), NTK(2)), "sigma of a must be at least 0.005"),
-        (lambda: proof.compare(Laplace(), NTK(1, 1e-200)), "use a beta that is 0 or nearer to 1"),
+        (lambda: proof.compare(Laplace(), NTK(1, 1e-80)), "beta of b must be 0 or at least"),
+        (lambda: proof.enclose(Gaussian(), 3), "one of the paper's"),
         (lambda: proof.enclose(NTK(2), 10**15 + 1), "n must be"),
         (lambda: proof.enclose(NTK(2), [[1]]), "n must be an order or a list"),
         (lambda: proof.enclose(NTK(2), 3, digits=0), "digits must be"),
