@@ -30,6 +30,7 @@ SECTIONS = [
     "activations",
     "own",
     "rkhs",
+    "proof",
     "spectrum",
     "ordinary",
     "gram",

@@ -38,7 +38,8 @@ def _row(name: str, kernel: Kernel, order: int) -> Row:
 
 
 def _row_in_digits(name: str, kernel: Kernel, order: int, digits: int) -> Row:
-    from fastntk import asymptotic_series, reference
+    from fastntk import reference
+    from fastntk.asymptotic import asymptotic_series
     from fastntk.reference.tools import context, export
 
     big = context(digits + _GUARD_DIGITS)

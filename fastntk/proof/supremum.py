@@ -164,7 +164,7 @@ class _Search:
 
     def undecided(self, first: int) -> list[int]:
         """Return the orders from `first` on, in its parity, that the series do not settle."""
-        orders = []
+        orders: list[int] = []
         stretches = [_Stretch(first, None)]
         for _ in range(_MOST_STRETCHES):
             if not stretches:

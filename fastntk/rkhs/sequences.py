@@ -120,7 +120,7 @@ class EigenvalueRatio(Ratio):
             self.head = of_a - of_b
         # The logarithms that are subtracted grow with dim, and with the kernels' sizes.
         size = min(abs(of_a).min(), abs(of_b).min())
-        self._rounding = _ROUNDING * size
+        self._rounding = _ROUNDING * float(size)
         self.noise = 1e-12 + 1e-14 * dim + self._rounding
         # By sign, the least that the supremum can be over the degrees that were too blurred to use.
         self._least_if_blurred = {1: -math.inf, -1: -math.inf}
