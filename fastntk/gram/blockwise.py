@@ -21,13 +21,15 @@ _COST_OF_A_COLUMN = 2  # nanoseconds for each entry, as for one NumPy operation
 
 
 def _evaluate(block: BlockFunction, x: Floats, y: Floats) -> Floats:
-    values = np.asarray(block(x, y), np.float64)
+    values = np.asarray(block(x, y))
+    if values.dtype.kind not in "biuf":
+        raise TypeError(f"the kernel's _block must return real numbers, not {values.dtype}")
     expected = (len(x), len(y))
     if values.shape != expected:
         raise ValueError(f"the kernel's _block must return shape {expected}, not {values.shape}")
     if np.isnan(values).any():
         raise ValueError("the kernel's _block must return numbers, but it gave NaN for these rows")
-    return values
+    return np.asarray(values, np.float64)
 
 
 def diagonal(block: BlockFunction, points: Rows) -> Floats:
@@ -45,6 +47,9 @@ def diagonal(block: BlockFunction, points: Rows) -> Floats:
 
 def entries(block: BlockFunction, left: Rows, right: Rows) -> Entries:
     def of(tile: Tile) -> Floats:
-        return filled(_evaluate(block, left.array(tile.rows), right.array(tile.columns)))
+        values = _evaluate(block, left.array(tile.rows), right.array(tile.columns))
+        if np.isinf(values).any():  # the diagonal is finite, so no true kernel has such an entry
+            raise ValueError("the kernel's _block must return finite numbers, but it gave inf")
+        return filled(values)
 
     return Entries(of, cost=_COST_OF_A_COLUMN * (1 + left.width))

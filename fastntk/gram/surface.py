@@ -88,7 +88,8 @@ def normalised(kernel: Surface, may_vanish: Callable[[Rows], Flags]) -> Surface:
         if not fits.all():
             raise ValueError(
                 f"row {fits.argmin()} of {points.name} is too long or too short to be normalised, "
-                "as K(x, x)/K(1) leaves float64's range there; bring its length nearer to 1"
+                "as K(x, x) leaves float64's range there, even as a share of K(1) if it has one; "
+                "bring its length nearer to 1, or normalise the parts of a sum"
             )
         return np.divide(1.0, np.sqrt(squares), out=np.zeros(len(points)), where=~vanishes)
 

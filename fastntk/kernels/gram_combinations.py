@@ -131,6 +131,10 @@ class GramSum(Composite):
     def _surface(self) -> surface.Surface:
         return surface.weighted([part._surface() for part in self.parts], self.weights)
 
+    def _normalised(self) -> surface.Surface:
+        is_multiple = len(self.parts) == 1
+        return self.parts[0]._normalised() if is_multiple else super()._normalised()
+
     def _may_vanish(self, points: Rows) -> Flags:
         return np.asarray(np.all([part._may_vanish(points) for part in self.parts], axis=0))
 

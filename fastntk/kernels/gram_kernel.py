@@ -4,7 +4,6 @@ That is all that `fit`, `data_curve`, Dask and scikit-learn ask of a kernel. The
 in `base`, adds the series and the spectra of a function of the cosine.
 """
 
-import copy
 import functools
 import math
 from decimal import Decimal
@@ -70,20 +69,54 @@ class GramKernel(FrozenValue):
         """Return how to fill the Gram matrix, or its derivative in a direction."""
         if direction is None:
             return blockwise.entries(self._block, left, right)
-        ahead = self._moved(direction, _LOG_STEP)._surface()
-        behind = self._moved(direction, -_LOG_STEP)._surface()
-        difference = surface.weighted([ahead, behind], [0.5 / _LOG_STEP, -0.5 / _LOG_STEP])
-        return difference.entries(left, right, None)
+        return self._by_differences(direction).entries(left, right, None)
 
-    def _moved(self, direction: Direction, step: float) -> Self:
-        """Return the kernel a small step away, which may lie just outside a parameter's range."""
-        moved = copy.copy(self)
-        moved.__dict__[direction.parameter] *= math.exp(step)
-        return moved
+    def _by_differences(self, direction: Direction) -> surface.Surface:
+        """Return the derivative as a difference of second order, within the parameter's range."""
+        ahead = self._moved_or_none(direction, _LOG_STEP)
+        behind = self._moved_or_none(direction, -_LOG_STEP)
+        if ahead is not None and behind is not None:
+            kernels = [ahead, behind]
+            weights = [0.5, -0.5]
+            step = _LOG_STEP
+        else:
+            step = _LOG_STEP if behind is None else -_LOG_STEP
+            kernels = [self._moved_by(direction, count * step) for count in range(3)]
+            weights = [-1.5, 2.0, -0.5]
+        difference = surface.weighted([kernel._surface() for kernel in kernels], weights)
+        return surface.weighted([difference], [1 / step])
+
+    def _moved_by(self, direction: Direction, step: float) -> Self:
+        """Return the kernel whose parameter's logarithm is larger by a step."""
+        value = getattr(self, direction.parameter) * math.exp(step)
+        return type(self)(**self.parameters() | {direction.parameter: value})
+
+    def _moved_or_none(self, direction: Direction, step: float) -> Self | None:
+        try:
+            return self._moved_by(direction, step)
+        except ValueError:  # it has left its range
+            return None
 
     def _may_vanish(self, points: Rows) -> Flags:
-        """Say for each row whether K(x, x) = 0 can be true there, and not just an underflow."""
-        return np.ones(len(points), bool)
+        """Say for each row whether K(x, x) = 0 can be true there, and not just an underflow.
+
+        By default a zero is true if NumPy reports no underflow on the way to it.
+        """
+
+        def underflows(some: Rows) -> bool:
+            try:
+                with np.errstate(under="raise"):
+                    self._diagonal(some)
+            except FloatingPointError:
+                return True
+            return False
+
+        may_vanish = np.ones(len(points), bool)
+        if underflows(points):
+            for i in np.flatnonzero(self._diagonal(points) == 0).tolist():
+                row = rows.named(points.name, points.array(slice(i, i + 1)))
+                may_vanish[i] = not underflows(row)
+        return may_vanish
 
     def _space(self) -> space.Space:
         """Return the functions that the kernel can fit, or more."""

@@ -6,12 +6,15 @@ for none, and a run waits only for its own.
 
 import dataclasses
 import pkgutil
-from typing import TYPE_CHECKING, NamedTuple, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, dataclass_transform
 
 if TYPE_CHECKING:
     from fastntk.kernels.gram_kernel import GramKernel
 
 Family = TypeVar("Family", bound="type[GramKernel]")
+
+_HOW_TO_DECLARE = "declare a parameter as in  scale: Annotated[float, extend.Real(0.1, 10)] = 1.0"
+_RESERVED = ("bounds", "family", "kernel", "normalized", "theta")
 
 
 class _Entry(NamedTuple):
@@ -71,6 +74,20 @@ def frozen(family: Family) -> Family:
     return family
 
 
+def _check_fields(family: Any) -> None:
+    """Refuse an argument that equality, the command or scikit-learn would not know of."""
+    from fastntk._arguments import parameters
+
+    declared = {parameter.name for parameter in parameters.of(family)}
+    for field in dataclasses.fields(family):
+        if field.init and field.name not in declared:
+            raise TypeError(f"{field.name} of {family.__name__} has no range; {_HOW_TO_DECLARE}")
+        if field.name in _RESERVED:
+            raise TypeError(
+                f"no parameter may be called {field.name}, which scikit-learn's class uses"
+            )
+
+
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
 def register(family: Family) -> Family:
     """Make a family from outside the package `frozen`, and list it.
@@ -80,7 +97,9 @@ def register(family: Family) -> Family:
     """
     from fastntk._arguments import parameters
 
-    frozen(family)
+    if "__init__" in vars(family) and "__dataclass_fields__" not in vars(family):
+        raise TypeError(f"{family.__name__} must not define __init__; {_HOW_TO_DECLARE}")
+    _check_fields(frozen(family))
     word = getattr(family, "word", None)
     if not (isinstance(word, str) and word.isidentifier() and word.islower()):
         raise ValueError(f"word must be a name in lower case, not {word!r}")

@@ -30,12 +30,15 @@ def checked_axes(ax: object) -> Axes:
     return ax
 
 
-def checked_kernels(kernels: object) -> list[Kernel]:
-    """Return one kernel or several as a list. An empty collection is refused as no kernel."""
-    listed = []
+def listed(kernels: object) -> list[object]:
+    """Return one kernel or several as a list. An empty collection stays, to be refused as none."""
     if isinstance(kernels, Iterable) and not isinstance(kernels, str):
-        listed = list(kernels)
-    return [check_kernel("kernels", kernel) for kernel in listed or [kernels]]
+        return list(kernels) or [kernels]
+    return [kernels]
+
+
+def checked_kernels(kernels: object) -> list[Kernel]:
+    return [check_kernel("kernels", kernel) for kernel in listed(kernels)]
 
 
 def log_axis(ax: Axes, name: str, logs: Floats) -> FromLogs:

@@ -9,6 +9,7 @@ import numpy as np
 from fastntk._arguments import checks
 from fastntk._runtime.types import Floats
 from fastntk.kernels.base import Kernel
+from fastntk.kernels.gram_kernel import GramKernel, check_gram_kernel
 from fastntk.learning import curve, data, training
 from fastntk.plots import common
 from fastntk.plots.common import Axes
@@ -130,7 +131,7 @@ def draw_training(ax: Axes, curves: dict[str, training.TrainingCurve], xlabel: s
 
 
 def data_curve(
-    kernels: Kernel | Iterable[Kernel],
+    kernels: GramKernel | Iterable[GramKernel],
     X: Any,
     y: Any,
     samples: Any,
@@ -151,10 +152,8 @@ def data_curve(
     """
     sizes = curve.check_samples(samples)
     sizes = np.unique(sizes if sizes.ndim else _halvings(sizes))
-    curves = {
-        str(kernel): data.data_curve(kernel, X, y, sizes, ridge, seed=seed)
-        for kernel in common.checked_kernels(kernels)
-    }
+    checked = [check_gram_kernel("kernels", kernel) for kernel in common.listed(kernels)]
+    curves = {str(k): data.data_curve(k, X, y, sizes, ridge, seed=seed) for k in checked}
     ax = common.checked_axes(ax)
     for name, result in curves.items():
         line, *_ = ax.errorbar(sizes, result.error, result.stderr, fmt="o-", label=name)

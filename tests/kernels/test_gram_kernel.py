@@ -4,11 +4,13 @@ import importlib
 import math
 import pickle
 import sys
+from typing import Annotated
 
 import dask.array as da
 import numpy as np
 import pytest
 import scipy.sparse
+from matplotlib.figure import Figure
 from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import WhiteKernel
@@ -135,7 +137,7 @@ def test_a_block_gives_the_data_curve_of_the_family_that_it_spells_out():
     assert_relative(curve.error, expected.error, 1e-9)
 
 
-@pytest.mark.parametrize("power", [0.01, 1.0, 100.0])  # a difference steps past the range's ends
+@pytest.mark.parametrize("power", [0.01, 1.0, 100.0])  # at the range's ends it is one-sided
 def test_the_gradient_for_scikit_learn(family, power):
     x = 0.5 + histograms(20) / 2
     _, gradient = fastntk.sklearn.Intersection(power)(x, eval_gradient=True)
@@ -184,6 +186,7 @@ def test_the_command_refuses_it_and_campaigns_leave_it_out(family, capsys):
     [
         (lambda x, y: x @ y.T[:, :1], r"must return shape \(3, 3\), not \(3, 1\)"),
         (lambda x, y: x @ y.T * math.nan, "gave NaN"),
+        (lambda x, y: np.where(cdist(x, y), math.inf, 1), "gave inf"),
         (lambda x, y: -x @ y.T, "must not be negative, but it is at row 0 of X"),
     ],
 )
@@ -199,3 +202,63 @@ def test_an_incomplete_family_is_told_what_it_lacks():
         extend.register(type("Nameless", (GramKernel,), {}))
     with pytest.raises(TypeError, match="must define _block, or _diagonal and _entries"):
         extend.register(type("Empty", (GramKernel,), {"word": "empty"}))().gram([[1.0]])
+
+
+def test_an_argument_that_is_not_a_declared_parameter_is_refused():
+    def family(**members):
+        return extend.register(type("Own", (GramKernel,), {"word": "own", **members}))
+
+    with pytest.raises(TypeError, match="must not define __init__; declare a parameter as in"):
+        family(__init__=lambda self, scale=1.0: None)
+    with pytest.raises(TypeError, match="scale of Own has no range"):
+        family(__annotations__={"scale": float}, scale=1.0)
+    with pytest.raises(TypeError, match="no parameter may be called theta"):
+        family(__annotations__={"theta": Annotated[float, extend.Real(0, 1)]}, theta=1.0)
+    with pytest.raises(TypeError, match="real numbers, not complex128"):
+        with_block(lambda x, y: x @ y.T + 0j).gram([[1.0]])
+
+
+@pytest.mark.parametrize("share", [0.1, 0.6, 1.0])
+def test_the_gradient_follows_a_derived_value_and_keeps_to_the_range(share):
+    @extend.register
+    class Derived(GramKernel):
+        share: Annotated[float, extend.Real(0.1, 1, tuned=(0.1, 1))] = 0.5
+
+        word = "derived"
+
+        def __post_init__(self):
+            super().__post_init__()
+            self.__dict__["cube"] = self.share**3
+
+        def _block(self, x, y):
+            assert 0.1 <= self.share <= 1
+            return self.cube * (x @ y.T)
+
+    x = histograms(4) * 1e152  # whose entries could not be divided by the step
+    _, gradient = fastntk.sklearn.Derived(share)(x, eval_gradient=True)
+    assert_relative(gradient[..., 0], 3 * share**3 * (x @ x.T), 1e-8)
+
+
+def test_a_zero_that_is_an_underflow_within_the_block_is_refused():
+    linear = with_block(lambda x, y: x @ y.T)
+    assert linear.normalized().gram([[0.0], [1.0]]).tolist() == [[0, 0], [0, 1]]
+    with pytest.raises(ValueError, match="row 1 of X is too long or too short"):
+        linear.normalized().gram([[0.0], [1e-170], [1.0]])
+    with pytest.raises(ValueError, match="underflows at row 1"):
+        linear.gram([[0.0], [1e-170], [1.0]])
+    with pytest.raises(ValueError, match="fewer features than there are rows"):
+        fastntk.fit(linear, histograms(9), np.arange(9.0)).predict(histograms(1))
+
+
+def test_a_multiple_of_an_overflowing_product_is_normalised(family):
+    huge = NTK(2000, weight_var=4)
+    x = histograms(3)
+    expected = huge.normalized().gram(x) * family().normalized().gram(x)
+    assert_relative((2 * (huge * family())).normalized().gram(x), expected, 1e-14)
+
+
+def test_the_picture_of_a_data_curve(family):
+    x = histograms(40)
+    ax = fastntk.plots.data_curve([family(), NTK(1)], x, x[:, 0], [20], 0.1, Figure().subplots())
+    expected = fastntk.data_curve(family(), x, x[:, 0], [20], 0.1).error
+    assert (ax.lines[0].get_ydata() == expected).all()

@@ -15,7 +15,10 @@ MARGIN = 0.9  # rounding a number to the two digits of a message keeps more than
 
 _GRADED = 1e3  # the largest K(x, x) over the least, past which the rows' scales count
 _SPARE = 2.2  # times the least safe ridge; a refusal's ridge and time are safe even once rounded
-_TOO_ALIKE = "its rows are too much alike for this kernel, as when a column has a large offset"
+_TOO_ALIKE = (
+    "its rows are too much alike for this kernel, as when a column has a large offset, or a kernel "
+    "of your own has fewer features than there are rows"
+)
 
 
 def is_safe(operator: GramOperator, ridge: float) -> bool:
