@@ -45,7 +45,7 @@ class MaskedVariable:
         (MaskedVariable(), ValueError, "masked entries"),
         ([[1], [2, 3]], ValueError, "rows differ in length"),
         ([[1], [None]], TypeError, "not None in row 1"),
-        ([Fraction(1), np.timedelta64(1)], TypeError, "in row 1"),
+        ([Fraction(1), np.timedelta64(1, "s")], TypeError, "in row 1"),
         ([10**400], ValueError, "fit float64"),
         ([1j], TypeError, "not complex numbers"),
         ([True], TypeError, "not booleans"),

@@ -11,6 +11,7 @@ import fastntk
 from fastntk import NTK, Laplace, fit
 from fastntk._arguments import checks
 from fastntk._runtime import machine
+from fastntk.learning.solvers import choice
 
 X, KERNEL = np.random.default_rng(0).standard_normal((2500, 4)), NTK(2, bias_var=0.1)
 UNCHECKED = 8e6  # bytes of tiles and other working arrays, whose size is bounded
@@ -51,7 +52,7 @@ def test_the_peak_is_what_was_checked_for(name, monkeypatch):
 
     monkeypatch.setattr(checks, "memory", note)
     monkeypatch.setattr(machine, "has_room", note)
-    monkeypatch.setattr(fastntk.Model, "_fits_in_memory", lambda _: True)
+    monkeypatch.setattr(choice, "_has_room_to_factorise", lambda _: True)
     tracemalloc.start()
     try:
         CALLS[name](len(X))
