@@ -63,6 +63,7 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))"""
 def test_a_thread_that_outlives_the_main_thread():
     code = """
 import threading
+import scipy  # whose newer versions cannot be imported once the main thread has ended
 def late():
     threading.main_thread().join()
     import fastntk, numpy
