@@ -4,6 +4,7 @@ Each `check_…` function compares many values of one kind, and keeps the worst 
 `validate` is for users, and campaigns call the same functions on random cases.
 """
 
+import contextlib
 import importlib
 import math
 from collections.abc import Iterable, Sequence
@@ -18,8 +19,9 @@ from fastntk._numerics.multiprecision import precise
 from fastntk._runtime.types import Big, Floats
 from fastntk.kernels.base import Kernel, check_kernel
 from fastntk.kernels.family import LOG_LARGEST
-from fastntk.reference.functions import remainders_after, value_at_one
-from fastntk.reference.tools import context
+from fastntk.reference import tables
+from fastntk.reference.functions import model_of, remainders_after, value_at_one
+from fastntk.reference.tools import bits_of, context
 from fastntk.spectrum import interpolation, remainders
 
 DEGREE = 30  # the last one checked, unless another is asked for
@@ -27,6 +29,8 @@ DIGITS = 18  # of the reference's coefficients
 FEWER_DIGITS = 15  # of its eigenvalues and Gram entries
 
 _DENSE = 1023  # every order up to here is checked
+_DENSE_BY_SERIES = 10**5  # and up to here, for a kernel that has an asymptotic series
+_HEAD_WORK = 1e8  # unless its head would take more than this, or some ten seconds
 _SPREAD = 12  # pairs of an even and an odd order beyond that
 _SMALLEST_NORMAL = 2.0**-1022  # a smaller float has fewer digits, so its error counts against this
 _LOG_SPACINGS = 4  # the least bound on a logarithm, in spacings of the floats around it
@@ -254,12 +258,24 @@ def check_gram(kernel: Kernel, points: Any) -> list[Check]:
     return [_check_matrices(kind, matrices, exact) for kind, matrices in by_kind.items()]
 
 
-def _far_orders(kernel: Kernel, order: int) -> list[int]:
+def _dense_table(kernel: Kernel, order: int) -> list[Big]:
+    """Return the reference's coefficients, as far as every order is to be checked."""
+    model = model_of(kernel)
+    if order > _DENSE and tables.has_series(model):
+        last = min(order, _DENSE_BY_SERIES)
+        with contextlib.suppress(tables.HeadTooLong):
+            return tables.reader(model, last, bits_of(DIGITS), _HEAD_WORK, always=0)(0, last + 1)
+    return reference.taylor(kernel, min(order, _DENSE), DIGITS)
+
+
+def _far_orders(kernel: Kernel, last_dense: int, order: int) -> list[int]:
     """Return pairs of orders past the dense ones: spread out, at the seam, and at the end."""
-    spread = np.geomspace(_DENSE, max(order, _DENSE), _SPREAD + 1)[1:-1].astype(np.int64).tolist()
+    spread = (
+        np.geomspace(max(last_dense, 1), max(order, 1), _SPREAD + 1)[1:-1].astype(np.int64).tolist()
+    )
     seam = min(kernel._expansion.source.seam, order)
     orders = {n for last in [*spread, seam, order] for n in (last - 1, last)}
-    return sorted(n for n in orders if n > _DENSE)
+    return sorted(n for n in orders if last_dense < n <= order)
 
 
 def validate(
@@ -267,7 +283,8 @@ def validate(
 ) -> Report:
     """Check a table of coefficients against mpmath, and with `dim` the eigenvalues too.
 
-    Every order up to 1,023 is checked, which takes in both sides of the usual seam. So are
+    Every order up to 1,023 is checked, which takes in both sides of the usual seam, and every
+    order up to 1e5 if the kernel has an `asymptotic_series` that sets in early enough. So are
     pairs of an even and an odd order, spread geometrically from there to `order`.
 
     Parameters
@@ -287,8 +304,8 @@ def validate(
     """
     order = check_request(kernel, order, method, dim, degree)
     in_floats = kernel._in_floats()  # the bounds hold for the floats nearest to exact parameters
-    far = _far_orders(in_floats, order)
-    table = reference.taylor(in_floats, min(order, _DENSE), DIGITS)
+    table = _dense_table(in_floats, order)
+    far = _far_orders(in_floats, len(table) - 1, order)
     results = [check_coefficients(in_floats, table, far, method)]
     if dim is not None:
         exact = reference.eigenvalues(in_floats, dim, degree, FEWER_DIGITS)

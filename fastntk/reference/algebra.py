@@ -9,13 +9,17 @@ from typing import Any, TypeVar
 
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Big
-from fastntk.reference import contours, local
+from fastntk.reference import contours, local, tables
 from fastntk.reference.local import ONE, Exact, Extent, Local, Singularities
-from fastntk.reference.model import ENDLESS, Model, from_table
+from fastntk.reference.model import ENDLESS, LONGEST_TABLE, Model, from_table
+from fastntk.reference.power_series import Series, convolve
+from fastntk.reference.settling import context_of_bits
 from fastntk.reference.tools import context, series_product
 
 _AFFORDABLE_TABLE = 1024  # the last order that a campaign asks of a product that has no contour
 _HIGHEST_LAST_DEGREE = 1024  # even; the search for a parity's last degree goes down from here
+_PRODUCT_BITS = 24  # which a thousand factors may lose
+_MOST_PACKED_BITS = 1 << 30  # of a table that is multiplied as one integer
 
 Factor = TypeVar("Factor")
 
@@ -80,10 +84,10 @@ class SumModel(Model):
     def _weighted_sum(self, big: Any, values: Sequence[Big]) -> Big:
         return big.fdot(map(big.convert, values), map(big.convert, self.weights))
 
-    def _weighted_sums(self, tables: list[list[Big]], digits: int) -> list[Big]:
+    def _weighted_sums(self, of_parts: list[list[Big]], digits: int) -> list[Big]:
         """Add up the parts' coefficients, order by order."""
         big = context(digits + 10)
-        return [self._weighted_sum(big, values) for values in zip(*tables, strict=True)]
+        return [self._weighted_sum(big, values) for values in zip(*of_parts, strict=True)]
 
     def value(self, big: Any, gap: Big) -> Big:
         return self._weighted_sum(big, [part.value(big, gap) for part in self.parts])
@@ -92,12 +96,12 @@ class SumModel(Model):
         return self._weighted_sum(big, [part.entry(big, x, y) for part in self.parts])
 
     def coefficients(self, orders: list[int], digits: int) -> list[Big]:
-        tables = [part.coefficients(orders, digits) for part in self.parts]
-        return self._weighted_sums(tables, digits)
+        of_parts = [part.coefficients(orders, digits) for part in self.parts]
+        return self._weighted_sums(of_parts, digits)
 
     def taylor(self, order: int, digits: int) -> list[Big]:
-        tables = [part.taylor(order, digits) for part in self.parts]
-        return self._weighted_sums(tables, digits)
+        of_parts = [part.taylor(order, digits) for part in self.parts]
+        return self._weighted_sums(of_parts, digits)
 
     def radius(self) -> Big | None:
         return _least_radius(self.parts)
@@ -190,9 +194,29 @@ def _last_degrees_of_product(first: list[float], second: list[float]) -> list[fl
     return last
 
 
+def _product_of_tables(big: Any, first: list[Big], second: list[Big]) -> list[Big]:
+    """Return the product of two tables with no negative entry, whose sums so cannot cancel.
+
+    It is one product of integers, unless the entries range too widely for that.
+    """
+    length = len(first)
+    sizes = [[big.mag(value) for value in table if value] for table in (first, second)]
+    if all(sizes) and length * max(max(x) - min(x) + big.prec for x in sizes) < _MOST_PACKED_BITS:
+        a = Series.of(big, first, length)
+        b = Series.of(big, second, length)
+        mantissas = convolve(a.mantissas, b.mantissas, length)
+        return Series(big, mantissas, a.exponent + b.exponent).coefficients()
+    if length > LONGEST_TABLE + 1:
+        raise tables.HeadTooLong(
+            f"order must be at most {LONGEST_TABLE:,} for this product, "
+            "as the coefficients of a factor range too widely"
+        )
+    return series_product(big, first, second)
+
+
 @dataclass(frozen=True)
 class ProductModel(Model):
-    """Π parts[i]^powers[i]. Tables are multiplied term by term, and far orders come from rays."""
+    """Π parts[i]^powers[i]. Tables are multiplied, and far orders come from rays."""
 
     parts: tuple[Model, ...]
     powers: tuple[int, ...]
@@ -224,7 +248,15 @@ class ProductModel(Model):
     def taylor(self, order: int, digits: int) -> list[Big]:
         big = context(digits + 10)
         of_parts = [list(map(big.convert, part.taylor(order, digits + 4))) for part in self.parts]
-        return self._multiplied(of_parts, functools.partial(series_product, big))
+        return self._multiplied(of_parts, functools.partial(_product_of_tables, big))
+
+    def head(self, order: int, bits: int) -> list[Big]:
+        big = context_of_bits(bits + _PRODUCT_BITS)
+        of_parts = [tables.reader(part, order, big.prec)(0, order + 1) for part in self.parts]
+        return self._multiplied(of_parts, functools.partial(_product_of_tables, big))
+
+    def earliest_seam(self) -> int:
+        return max(part.earliest_seam() for part in self.parts)
 
     def singularities(self) -> Singularities:
         return Singularities.joined([part.singularities() for part in self.parts])

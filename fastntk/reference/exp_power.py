@@ -14,12 +14,15 @@ from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big
 from fastntk.reference import local
 from fastntk.reference.local import ONE, Exact, Extent, Local, NoSeries, Singularities
+from fastntk.reference.matern import extend_by_recurrence
 from fastntk.reference.model import StationaryModel
 from fastntk.reference.power_series import Series, solve
-from fastntk.reference.tools import context, trapezoid
+from fastntk.reference.settling import settled
+from fastntk.reference.tools import context, digits_of, trapezoid
 
 _HIGHEST_LEVEL = 300  # for the series in powers, which cancels about so many digits
 _HIGHEST_SLOPE = 0.05  # a·level; below it that series' terms fall long before a·j reaches n
+_LEAST_SIGMA = 2e-4  # for a head on integers, which grow from e^−c by up to 3/σ bits
 
 
 def _first_point(big: Any, is_past: Callable[[Big], bool]) -> Big:
@@ -202,3 +205,22 @@ class ExpPowerModel(StationaryModel):
                 if m > local.MOST_TERMS:
                     raise local.TooManyTerms
         return expansion
+
+    def head(self, order: int, bits: int) -> list[Big]:
+        if self.gamma == 1:  # Laplace is the Matérn kernel of ν = 1/2
+            big = self._context(digits_of(bits), order)
+            _, c = self._a_and_c(big)
+            return extend_by_recurrence(big, [big.exp(-c), big.exp(-c) * c / 2], 0.5, c / 2, order)
+        if self.sigma < _LEAST_SIGMA:
+            return self.taylor(order, digits_of(bits))
+
+        def compute(big: Any) -> list[Big]:
+            return self._exponential(big, self._a_and_c(big)[1], order + 1)
+
+        return settled(compute, bits, 8 + 2 * order.bit_length())
+
+    def head_cost(self, bits: int) -> float:
+        if self.gamma == 1:
+            return 1.0
+        # Each order of `taylor` has as many terms as the table has orders.
+        return 1e6 if self.sigma < _LEAST_SIGMA else 2 + 6 / (float(self.sigma) * bits)

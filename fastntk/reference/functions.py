@@ -9,10 +9,10 @@ import numpy as np
 from fastntk._arguments import checks, exact, limits
 from fastntk._runtime.types import Big
 from fastntk.kernels.base import Kernel, check_kernel
-from fastntk.reference import quadrature
+from fastntk.reference import quadrature, tables
 from fastntk.reference.model import Model
 from fastntk.reference.rational import for_mpmath
-from fastntk.reference.tools import context, digits_below, export
+from fastntk.reference.tools import bits_of, context, digits_below, export
 
 _NEIGHBOURS = 1.02  # orders within this ratio share one contour
 _MPMATH_LIMIT = "; that is mpmath's limit"
@@ -41,18 +41,35 @@ def _for_model(parameter: Any) -> Any:
     return for_mpmath(parameter)
 
 
+def check_order(kernel: Kernel, order: int, past: str) -> int:
+    """Return the order of a table, or refuse it. The words `past` end a refusal of a high one."""
+    if tables.has_series(model_of(kernel)):
+        return checks.whole("order", order, 0, limits.REFERENCE_ORDER_BY_SERIES, past=past)
+    past += " for a kernel that has no asymptotic series"
+    return checks.whole("order", order, 0, limits.REFERENCE_ORDER, past=past)
+
+
+def reader(kernel: Kernel, order: int, digits: int) -> tables.Reader:
+    """Return what reads ranges of a table. If there is a tail, the table is never held whole."""
+    model = model_of(kernel)
+    if tables.has_series(model):
+        return tables.reader(model, order, bits_of(digits))
+    table = [export(value, digits) for value in model.taylor(order, digits)]
+    return lambda first, stop: table[first:stop]
+
+
 def taylor(kernel: Kernel, order: int, digits: int = 50) -> list[Big]:
-    """Return a_0 … a_order, for an order up to 10,000 and up to 1,000 digits.
+    """Return a_0 … a_order, to at most 1,000 digits.
+
+    The order may be up to 1e6 for a kernel that has an `asymptotic_series`, and else up to 10,000.
 
     Examples
     --------
     >>> mpmath.nstr(fastntk.reference.taylor(fastntk.NTK(2), 3)[3], 20)
     '0.18399293160271740919'
     """
-    model = model_of(kernel)
-    digits = checks.digits(digits)
-    order = checks.whole("order", order, 0, limits.REFERENCE_ORDER, past=_MPMATH_LIMIT)
-    return [export(value, digits) for value in model.taylor(order, digits)]
+    order = check_order(kernel, order, _MPMATH_LIMIT)
+    return reader(kernel, order, checks.digits(digits))(0, order + 1)
 
 
 def _groups_of_neighbours(orders: list[int]) -> list[list[int]]:

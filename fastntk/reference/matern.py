@@ -6,6 +6,7 @@ gives, with z = 2√ν/σ,
     a_n = 2/Γ(ν)·(z/2)^(n+ν)·K_{n−ν}(z)/n!
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,7 @@ from fastntk._runtime.types import Big
 from fastntk.reference import local
 from fastntk.reference.local import ONE, Exact, Extent, Local, NoSeries, Singularities
 from fastntk.reference.model import StationaryModel
-from fastntk.reference.tools import context
+from fastntk.reference.tools import context, digits_of
 
 
 def _bessel_k(big: Any, order: Big, z: Big) -> Big:
@@ -34,6 +35,21 @@ def _bessel_k(big: Any, order: Big, z: Big) -> Big:
         k += 1
         term *= -z * z / (4 * k * (order - k))
     return total * big.gamma(order) / (2 * (z / 2) ** order)
+
+
+def extend_by_recurrence(
+    big: Any, table: list[Big], nu: float, half_z: Big, order: int
+) -> list[Big]:
+    """Return a table of coefficients that goes past ν, carried on to an order.
+
+    DLMF 10.29.1 gives (n + 1)·a_{n+1} = (n − ν)·a_n + (z/2)²·a_{n−1}/n, whose terms are positive.
+    """
+    table = list(map(big.convert, table))
+    smoothness = big.mpf(nu)
+    square = half_z**2
+    for n in track(range(len(table) - 1, order), "mpmath"):
+        table.append(((n - smoothness) * table[n] + square * table[n - 1] / n) / (n + 1))
+    return table[: order + 1]
 
 
 @dataclass(frozen=True)
@@ -97,3 +113,8 @@ class MaternModel(StationaryModel):
                 alpha += 1
                 term *= rate / local.real(big, alpha * (alpha - nu))
         return expansion
+
+    def head(self, order: int, bits: int) -> list[Big]:
+        big = context(digits_of(bits) + 10)
+        first = self.taylor(min(order, math.ceil(self.nu) + 1), big.dps)
+        return extend_by_recurrence(big, first, self.nu, big.sqrt(self.nu) / self.sigma, order)

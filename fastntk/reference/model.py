@@ -69,13 +69,13 @@ class Model(ABC):
         """Return a_0 … a_order, each right to so many bits, by the family's quickest way."""
         return self.taylor(order, digits_of(bits))
 
-    def head_cost(self) -> float:
+    def head_cost(self, bits: int) -> float:
         """Return about what an order of the head costs, where one layer of ReLU costs 1."""
         return 1.0
 
-    def earliest_seam(self) -> float:
+    def earliest_seam(self) -> int:
         """Return an order before which the series is known to be of no use to a table."""
-        return 0.0
+        return 0
 
 
 class StationaryModel(Model):

@@ -80,4 +80,4 @@ def settled(
         if fine.prec - measured >= bits + _MARGIN:
             return values
         lost = measured + _MARGIN
-    raise Unresolved(f"the computation would lose more than {_MOST_LOST:,} bits")
+    raise ValueError(f"this kernel is beyond the reference, which would lose {_MOST_LOST:,} bits")

@@ -47,22 +47,20 @@ def coefficients(
         kernel._expansion.check_order("order", order, method)
     checks.whole("start", start, 0, order)
     if digits is not None:
+        from fastntk.reference.functions import check_order
+
         checks.digits(digits)
-        hint = "; that is the limit with digits"
-        checks.whole("order", order, 0, limits.REFERENCE_ORDER, past=hint)
+        for kernel in kernels:
+            check_order(kernel, order, "; that is the limit with digits")
 
     @functools.cache
     def reader(kernel: Kernel) -> Callable[[int, int], Column]:
         """Return a function that gives a kernel's coefficients for a range of orders."""
-        table: Column
         if digits is not None:
-            from fastntk import reference
-
-            table = _in_digits(functools.partial(reference.taylor, kernel, order), digits, log)
-        elif method == "auto":  # the only way that needs no whole table in memory
+            return _reader_in_digits(kernel, order, digits, log)
+        if method == "auto":  # which needs no whole table in memory
             return kernel._rows(start, order, log)
-        else:
-            table = kernel.taylor(order, method, log)
+        table = kernel.taylor(order, method, log)
         return lambda first, stop: table[first:stop]
 
     def columns(rows: slice) -> list[Column]:
@@ -133,6 +131,20 @@ def terms(kernels: Sequence[Kernel], all_series: Sequence[Any], digits: int) -> 
 
 def _coefficient_headings(kernels: Sequence[Kernel], log: bool) -> list[str]:
     return ["n", *(f"log {kernel}" if log else str(kernel) for kernel in kernels)]
+
+
+def _reader_in_digits(
+    kernel: Kernel, order: int, digits: int, log: bool
+) -> Callable[[int, int], Column]:
+    """Return a function that gives the reference's coefficients for a range of orders, as text."""
+    from fastntk.reference.functions import reader
+
+    reader_at = functools.cache(functools.partial(reader, kernel, order))  # logarithms may ask more
+
+    def texts(first: int, stop: int) -> Column:
+        return _in_digits(lambda working: reader_at(working)(first, stop), digits, log)
+
+    return texts
 
 
 def _in_digits(compute: Callable[[int], list[Big]], digits: int, log: bool) -> list[str]:

@@ -151,5 +151,5 @@ class NetworkModel(Model):
         by_order = dict(zip(orders, self.rectified().coefficients(orders, bits), strict=True))
         return [by_order.get(n, 0) for n in range(order + 1)]
 
-    def head_cost(self) -> float:
+    def head_cost(self, bits: int) -> float:
         return max(sum(layer.rectifier.cost for layer in self.rectified().layers), 1)

@@ -17,7 +17,9 @@ from fastntk.reference.networks import leap
 from fastntk.reference.networks.bivariate import clipped
 from fastntk.reference.networks.deficits import NetworkModel, RectifiedLayer, RectifiedNetwork
 from fastntk.reference.networks.rectifiers import Ramp
-from fastntk.reference.tools import context
+from fastntk.reference.tools import context, digits_of
+
+_LEAP_DEPTH = 500  # from here on, a circle that leaps over the layers is the quicker head
 
 
 class _ArcCosines(NamedTuple):
@@ -207,3 +209,12 @@ class PlainRelu(PiecewiseNetwork):
         if self.depth < 2:
             return [self._shallow_coefficient(context(digits + 50), n) for n in orders]
         return super().coefficients(orders, digits)
+
+    def head(self, order: int, bits: int) -> list[Big]:
+        if self.depth >= _LEAP_DEPTH:
+            return self.taylor(order, digits_of(bits))
+        return super().head(order, bits)
+
+    def earliest_seam(self) -> int:
+        """Return an order below the seam at any digits. Term j is about j!·(depth²/44n)^j."""
+        return self.depth**2 // 8
