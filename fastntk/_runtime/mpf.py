@@ -5,7 +5,9 @@ digits in a pickle. So a result is rebuilt from its *parts* before it is returne
 form that mpmath gives a number: its sign, its odd mantissa, its exponent and the mantissa's bits.
 """
 
-from collections.abc import Iterable
+import contextlib
+import gc
+from collections.abc import Iterable, Iterator
 from types import MethodType
 from typing import Any, TypeAlias
 
@@ -36,6 +38,19 @@ def exact(mantissa: int, exponent: int) -> Big:
     return _from_parts(libmp.from_man_exp(libmp.MPZ(mantissa), exponent))
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Put off the garbage collector, whose rounds would double the time to make many numbers."""
+    was_enabled = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def approximations(mantissas: Iterable[Any], exponent: int) -> list[Big]:
     """Return each mantissa·2^exponent quickly, by making a positive mantissa's last bit a 1."""
     one = libmp.MPZ(1)
@@ -54,4 +69,6 @@ def rounded(value: Big, bits: int) -> Big:
     parts = (value if hasattr(value, "_mpf_") else mpmath.fadd(value, 0, prec=bits))._mpf_
     if parts in (libmp.finf, libmp.fninf, libmp.fnan):
         raise ArithmeticError(f"mpmath gave {value}; please report the call that led here")
-    return _from_parts(libmp.mpf_pos(parts, bits, libmp.round_nearest))
+    is_negative, size, exponent, _ = parts
+    mantissa = -size if is_negative else size
+    return _from_parts(libmp.from_man_exp(mantissa, exponent, bits, libmp.round_nearest))

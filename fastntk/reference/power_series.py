@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import gmpy2
+from mpmath import libmp
 
 from fastntk._runtime.types import Big
 from fastntk.reference.settling import Unresolved
@@ -29,7 +30,7 @@ _RECURRENCE_FOR_EQUATION = 24  # and up to this one, than halving
 
 def _bits(integers: Sequence[Integer]) -> int:
     """Return the length in bits of the largest."""
-    return int(max(max(integers), -min(integers)).bit_length())
+    return int(max(map(gmpy2.bit_length, integers)))
 
 
 def _without_last_zeros(integers: list[Integer]) -> list[Integer]:
@@ -129,14 +130,23 @@ class Series:
         return self.big.mpf((self.mantissas[k], self.exponent))
 
     def coefficients(self) -> list[Big]:
-        return [self.big.mpf((mantissa, self.exponent)) for mantissa in self.mantissas]
+        """Return the coefficients as they are, which may be with more bits than the context's."""
+        make = self.big.make_mpf
+        return [make(libmp.from_man_exp(libmp.MPZ(x), self.exponent)) for x in self.mantissas]
 
     def __neg__(self) -> "Series":
         return Series(self.big, [-x for x in self.mantissas], self.exponent)
 
+    def _plus_constant(self, constant: Big) -> "Series":
+        exponent = self.big.mag(constant) - self.big.prec
+        if any(self.mantissas):
+            exponent = max(exponent, self.exponent)
+        first, *later = _scaled(self.mantissas, self.exponent - exponent)
+        return Series(self.big, [first + to_integer(constant, exponent), *later], exponent)
+
     def __add__(self, other: "Series | Big") -> "Series":
         if not isinstance(other, Series):
-            return self + Series.of(self.big, [other], len(self)) if other else self
+            return self._plus_constant(self.big.mpf(other)) if other else self
         # The exponent of a series of zeros means nothing.
         exponent = max((x.exponent for x in (self, other) if any(x.mantissas)), default=0)
         first = _scaled(self.mantissas, self.exponent - exponent)

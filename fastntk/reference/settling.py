@@ -9,6 +9,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from mpmath import libmp
+
 from fastntk._runtime import contexts
 from fastntk._runtime.types import Big
 
@@ -33,8 +35,9 @@ def shared_bits(big: Any, first: Big, second: Big) -> int:
     """Return the leading bits on which two numbers agree. A zero has none: it may be a loss."""
     if not (first and second):
         return 0
-    difference = big.fsub(first, second)
-    return int(big.mag(second) - big.mag(difference) - 1 if difference else big.prec)
+    _, _, exponent, length = second._mpf_
+    _, mantissa, lower_exponent, shorter_length = libmp.mpf_sub(first._mpf_, second._mpf_, _STEP)
+    return int(exponent + length - lower_exponent - shorter_length - 1 if mantissa else big.prec)
 
 
 def _are_zeros(big: Any, noise: list[Big], resolved: list[Big]) -> bool:

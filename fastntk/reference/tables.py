@@ -29,10 +29,12 @@ _MOST_HEAD_BITS = 3e8  # in all its orders, as a product takes many times that m
 _CHECK_BITS = 4  # that a head and a tail have beyond those on which they must agree
 _SEAM_BITS = 8  # that the last terms should have to spare at the seam
 _TAIL_LOSS = 16  # a first guess, in bits
-_BITS_PER_TERM = 4  # with more terms the expansions cost more than they save of the head
+_ROUGH_TERMS = 8  # in the first run that measures that loss
+_FAR_OUT = 16  # the order at which it is measured, over the table's last one
+_BITS_PER_TERM = 3.6  # with more terms the expansions cost more than they save of the head
 _ORDERS_PER_TERM = 8  # a table with fewer is quicker as a head alone
 _LATE_SEAM = 40  # orders per term, past which twice the terms pay for themselves
-_OVERLAP = 1.06  # the head's end, over the seam
+_OVERLAP = 1.04  # the head's end, over the seam
 _LEAST_OVERLAP = 8  # orders
 _LONGEST_RUN = 1 << 14  # orders that are summed together
 _SUM_BITS = 12  # which a sum of a thousand kernels may lose
@@ -79,13 +81,15 @@ def has_series(model: Model) -> bool:
 
 
 def _settled_tail(model: Model, terms: int, order: int, bits: int) -> Tail:
-    """Return a tail whose roundings leave it so many bits at the table's last orders."""
-    reach = min(model.singularities().generators) + terms
-    tails = []
+    """Return a tail whose roundings leave it so many bits far out, where no head can check it."""
+    lowest_exponent = min(model.singularities().generators)
+    tails: list[Tail] = []
 
     def compute(big: Any) -> list[Big]:
+        # Few terms give a rough run's few bits. If they do not, that counts as a loss.
+        reach = lowest_exponent + (terms if tails else min(terms, _ROUGH_TERMS))
         tails.append(Tail(big, model, reach))
-        return tails[-1].at([order - 1, order])
+        return tails[-1].at([_FAR_OUT * order, _FAR_OUT * order + 1])
 
     settled(compute, bits, _TAIL_LOSS + round(3 * math.log2(model.head_cost(bits))))
     return tails[-1]
@@ -107,7 +111,7 @@ def _meets(head: list[Big], tail: Tail, seam: int, bits: int) -> bool:
 def _with_tail(model: Model, order: int, bits: int, longest: int) -> _Table | None:
     """Return a table with a checked tail, or None if the head would reach `order` or `longest`."""
     latest = min(order, longest)
-    terms = first_terms = bits // _BITS_PER_TERM + 4
+    terms = first_terms = int(bits / _BITS_PER_TERM) + 4
     tail_bits = bits + _CHECK_BITS
     seam = model.earliest_seam()
     lowest_exponent = min(model.singularities().generators)

@@ -39,10 +39,10 @@ class Run(NamedTuple):
     exponent: int
 
 
-def _log2(big: Any, value: Big) -> float:
+def _log2(value: Big) -> float:
     """Return log₂|value|, also far outside float64's range."""
-    fraction, exponent = big.frexp(value)
-    return math.log2(abs(fraction)) + int(exponent) if value else -math.inf
+    _, mantissa, exponent, _ = value._mpf_
+    return math.log2(int(mantissa)) + int(exponent) if mantissa else -math.inf
 
 
 def _continued(values: list[Integer], count: int) -> list[Integer]:
@@ -68,10 +68,10 @@ class _Ladder:
         self._log_radius = math.log1p(radius - 1)
         self._inverse_gamma = local.inverse_gamma(big, alpha)
         self.exponents = [float(alpha) + j for j in range(len(constants))]
-        log_inverse_gamma = _log2(big, self._inverse_gamma)
+        log_inverse_gamma = _log2(self._inverse_gamma)
         self._log_amplitudes = []  # log₂|constant/Γ(−α − j)|
         for constant, exponent in zip(constants, self.exponents, strict=True):
-            self._log_amplitudes.append(_log2(big, constant) + log_inverse_gamma)
+            self._log_amplitudes.append(_log2(constant) + log_inverse_gamma)
             log_inverse_gamma += math.log2(exponent + 1)
 
     def sizes(self, n: int) -> list[float]:
@@ -139,9 +139,9 @@ class _Ladder:
 
 
 def _ladders(big: Any, radius: Exact, expansion: Local) -> list[_Ladder]:
-    """Sort an expansion's singular terms into ladders."""
+    """Sort singular terms into ladders."""
     by_fraction = collections.defaultdict(list)
-    for alpha in local.singular(expansion):
+    for alpha in expansion:
         by_fraction[alpha % 1].append(alpha)
     ladders = []
     for exponents in by_fraction.values():
@@ -160,7 +160,7 @@ class Tail:
         self._reach = reach
         self.earliest = 2 * int(reach) + 16  # an order well past all of the exponents
         extent = Extent(reach, is_for_table=True)
-        right = model.local(big, ONE, extent)
+        right = local.singular(model.local(big, ONE, extent))
         radius = model.singularities().left_radius
         # A point just beyond −1, as a tiny bias makes it, counts up to a far order.
         is_left_felt = self.earliest * math.log2(radius) < 2 * big.prec

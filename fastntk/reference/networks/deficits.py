@@ -21,7 +21,7 @@ from fastntk.reference.local import ONE, Exact, Extent, Local, Singularities
 from fastntk.reference.model import Model
 from fastntk.reference.networks.rectifiers import Angle, Rectifier, Start
 from fastntk.reference.power_series import Series
-from fastntk.reference.settling import settled
+from fastntk.reference.settling import context_of_bits, settled
 
 
 class RectifiedLayer(NamedTuple):
@@ -149,7 +149,8 @@ class NetworkModel(Model):
     def head(self, order: int, bits: int) -> list[Big]:
         orders = [n for n in range(order + 1) if not self.vanishes(n)]
         by_order = dict(zip(orders, self.rectified().coefficients(orders, bits), strict=True))
-        return [by_order.get(n, 0) for n in range(order + 1)]
+        zero = context_of_bits(bits).zero
+        return [by_order.get(n, zero) for n in range(order + 1)]
 
     def head_cost(self, bits: int) -> float:
         return max(sum(layer.rectifier.cost for layer in self.rectified().layers), 1)

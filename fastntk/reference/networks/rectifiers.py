@@ -87,7 +87,7 @@ def _means(
     angle: Angle, square: Big, square_slope: Big, first: Big, slope_deficit: Series
 ) -> Means:
     """Complete the means by Price's theorem, given the constant term of V."""
-    slope = angle.deficit_slope * square_slope - angle.deficit_slope * slope_deficit
+    slope = angle.deficit_slope * (-slope_deficit + square_slope)
     big = angle.big
     return Means(big.mpf(square), big.mpf(square_slope), slope.integral(first), slope_deficit)
 
