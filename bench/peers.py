@@ -28,9 +28,18 @@ def _floats(series):
     return np.array([float(c) for c in series.coeffs()])
 
 
-def flint_network(order, depth, beta=0, *, tangent=True, weight_var=2, bias_var=0, residual=False):
-    """Compose a ReLU network's kernel on `arb_series` at 53 bits, on both cores."""
-    sigma, pi, variance = _start_flint(order) + bias_var, flint.arb.pi(), 1 + flint.arb(bias_var)
+def flint_network(order, depth, beta=0, **keywords):
+    """Return the coefficients of `flint_network_series` at 53 bits, as floats."""
+    return _floats(flint_network_series(order, depth, beta, **keywords))
+
+
+def flint_network_series(
+    order, depth, beta=0, bits=53, *, tangent=True, weight_var=2, bias_var=0, residual=False
+):
+    """Compose a ReLU network's kernel on `arb_series`, on both cores."""
+    sigma = _start_flint(order, bits) + bias_var
+    pi = flint.arb.pi()
+    variance = 1 + flint.arb(bias_var)
     kernel, half = sigma + beta**2, flint.arb(weight_var) / 2
     for _ in range(depth):
         f = sigma if variance == 1 else sigma / variance
@@ -46,7 +55,7 @@ def flint_network(order, depth, beta=0, *, tangent=True, weight_var=2, bias_var=
         variance = (variance * (half + residual) + bias_var).mid()
         if tangent:
             kernel = _midpoints(branch + kernel * factor + beta**2)
-    return _floats(kernel if tangent else sigma)
+    return kernel if tangent else sigma
 
 
 def _logs(series):
@@ -101,11 +110,16 @@ def flint_tabled(order, layers, bias_var, bits):
 
 
 def flint_exp_power(order, gamma, sigma):
+    """Return the coefficients of `flint_exp_power_series` at 53 bits, as floats."""
+    return _floats(flint_exp_power_series(order, gamma, sigma))
+
+
+def flint_exp_power_series(order, gamma, sigma, bits=53):
     """Take the exponential of the binomial series likewise."""
-    power = 2 - 2 * _start_flint(order)
+    power = 2 - 2 * _start_flint(order, bits)
     if gamma != 2:
         power = power ** (gamma / 2)
-    return _floats((power / -sigma).exp())
+    return (power / -sigma).exp()
 
 
 def mpmath_ntk(depth, beta, order):

@@ -25,6 +25,7 @@ MARK = "<!-- The rest is written by bench/report.py. -->"
 SECTIONS = [
     "tables",
     "series",
+    "digits",
     "networks",
     "smooth",
     "activations",
@@ -43,6 +44,7 @@ PACKAGES = [
     "numba",
     "numpy",
     "scipy",
+    "gmpy2",
     "python-flint",
     "jax",
     "scikit-learn",

@@ -14,7 +14,7 @@ from fastntk.reference.local import ONE, Exact, Extent, Local, Singularities
 from fastntk.reference.model import ENDLESS, LONGEST_TABLE, Model, from_table
 from fastntk.reference.power_series import Series, convolve
 from fastntk.reference.settling import context_of_bits
-from fastntk.reference.tools import context, series_product
+from fastntk.reference.tools import bits_of, context, series_product
 
 _AFFORDABLE_TABLE = 1024  # the last order that a campaign asks of a product that has no contour
 _HIGHEST_LAST_DEGREE = 1024  # even; the search for a parity's last degree goes down from here
@@ -278,6 +278,9 @@ class ProductModel(Model):
             function = contours.Function(scaled_value, self.vanishes)
             if scaled := contours.on_rays(function, orders, digits):
                 return contours.unscaled(context(digits + 40), radius, orders, scaled)
+        if orders[-1] > LONGEST_TABLE and tables.has_series(self):
+            read = tables.reader(self, orders[-1], bits_of(digits))
+            return [read(n, n + 1)[0] for n in orders]
         return from_table(self, orders, digits, "product")
 
     def radius(self) -> Big | None:

@@ -137,7 +137,10 @@ class Series:
     def __neg__(self) -> "Series":
         return Series(self.big, [-x for x in self.mantissas], self.exponent)
 
-    def _plus_constant(self, constant: Big) -> "Series":
+    def _plus(self, number: Big) -> "Series":
+        if not number:
+            return self
+        constant = self.big.mpf(number)
         exponent = self.big.mag(constant) - self.big.prec
         if any(self.mantissas):
             exponent = max(exponent, self.exponent)
@@ -146,7 +149,7 @@ class Series:
 
     def __add__(self, other: "Series | Big") -> "Series":
         if not isinstance(other, Series):
-            return self._plus_constant(self.big.mpf(other)) if other else self
+            return self._plus(other)
         # The exponent of a series of zeros means nothing.
         exponent = max((x.exponent for x in (self, other) if any(x.mantissas)), default=0)
         first = _scaled(self.mantissas, self.exponent - exponent)
@@ -176,7 +179,7 @@ class Series:
 
     def integral(self, constant: Big) -> "Series":
         mantissas = [x // k for k, x in enumerate(self.mantissas, 1)]
-        return Series(self.big, [_ZERO, *mantissas], self.exponent) + constant
+        return Series(self.big, [_ZERO, *mantissas], self.exponent)._plus(constant)
 
     def inverse_root(self) -> "Series":
         """Return 1/√self. The constant term is positive, unless rounding has swamped it."""

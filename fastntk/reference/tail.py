@@ -27,7 +27,8 @@ from fastntk.reference.power_series import Integer, to_integer
 from fastntk.reference.settling import Unresolved
 
 _ROUNDING_BITS = 12  # which the roundings and the dropped terms of a sum may spoil
-_GAMMA_BITS = 32  # that Γ(n − α) loses to the rounding of its argument
+_GAMMA_BITS = 64  # that Γ(n − α) and Rⁿ may lose to the rounding of their arguments
+_PLAIN_POWER = 10**9  # from this order on, logarithms of Γ cancel and a power of n is nearer
 _LAST_EXPONENTS = 2  # the terms within so much of the reach stand for those that were left out
 _SEAM_STEP = 1.03  # the ratio to which the seam is found
 
@@ -43,6 +44,13 @@ def _log2(value: Big) -> float:
     """Return log₂|value|, also far outside float64's range."""
     _, mantissa, exponent, _ = value._mpf_
     return math.log2(int(mantissa)) + int(exponent) if mantissa else -math.inf
+
+
+def _log_gamma_ratio(n: int, alpha: float) -> float:
+    """Return about log(Γ(n − α)/Γ(n + 1))."""
+    if n >= _PLAIN_POWER:
+        return -(alpha + 1) * math.log(n)
+    return math.lgamma(n - alpha) - math.lgamma(n + 1)
 
 
 def _continued(values: list[Integer], count: int) -> list[Integer]:
@@ -76,9 +84,9 @@ class _Ladder:
 
     def sizes(self, n: int) -> list[float]:
         """Return log₂ of each term's size at an order past the exponents."""
-        common = math.lgamma(n + 1) + n * self._log_radius
+        damping = n * self._log_radius
         return [
-            amplitude + (math.lgamma(n - exponent) - common) / math.log(2)
+            amplitude + (_log_gamma_ratio(n, exponent) - damping) / math.log(2)
             for amplitude, exponent in zip(self._log_amplitudes, self.exponents, strict=True)
         ]
 

@@ -223,7 +223,7 @@ def test_logarithms(run):
         ("table laplace --order 1,000", "thousands"),
         ("table laplace --order 2e6 --method series", "order"),
         ("table laplace --order 5 --start 6", "start"),
-        ("table laplace --order 1e5 --digits 20", "order"),
+        ("table laplace --order 1e7 --digits 20", "order"),
         ("table laplace --order 5 --digits 20 -o t.npy", "--digits"),
         ("table laplace --order 1e15 -o t.npy", "disk"),
         ("table laplace --order 1e6 --method series -o t.txt", "suffix"),
@@ -281,7 +281,7 @@ def test_a_missing_extra_says_how_to_install_it(run, module, line, extra, monkey
 
 @pytest.mark.slow
 def test_validate_can_fail(run, monkeypatch):
-    assert "ok; checked 1,048 coefficients" in run(
+    assert "ok; checked 100,025 coefficients" in run(
         "validate ntk:depth=4,beta=1 --order 1e9 --dim 4"
     )
     taylor = NTK.taylor

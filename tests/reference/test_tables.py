@@ -11,7 +11,18 @@ import pytest
 from stored_values import exact_kernel_of
 from support import assert_digits, assert_relative, load
 
-from fastntk import NNGP, NTK, ExpPower, Laplace, Matern, Polynomial, cli, reference, validate
+from fastntk import (
+    NNGP,
+    NTK,
+    ExpPower,
+    Laplace,
+    Matern,
+    Polynomial,
+    asymptotic_series,
+    cli,
+    reference,
+    validate,
+)
 from fastntk.reference import tables, tail
 from fastntk.reference.functions import model_of
 from fastntk.reference.tools import bits_of
@@ -72,7 +83,7 @@ def test_random_networks_of_any_rectifiers(seed):
     "kernel",
     [
         NTK(1),
-        NTK(2, 1e-300, activation="abs"),
+        NTK(2, 1e-40, activation="abs"),
         NTK(2, activation="abs", bias_var=1e-30, input_var=1e12),
         NTK(2, bias_var=1e-4),
         NTK(2, activation="leaky_relu", slope=0.9),
@@ -187,7 +198,8 @@ def test_orders_out_of_reach_are_refused(kernel, order, words):
 
 @pytest.mark.parametrize("log", [[], ["--log"]])
 def test_the_command_streams_the_end_of_a_long_table(log, capsys):
-    assert cli.main([*"table laplace --start 999998 --order 1e6 --digits 40".split(), *log]) == 0
+    line = "table laplace --start 999998 --order 1e6 --digits 40"
+    assert cli.main([*line.split(), *log]) == 0
     _, *rows = csv.reader(capsys.readouterr().out.splitlines())
     exact = reference.coefficient(Laplace(), [int(n) for n, _ in rows], 45)
     with mpmath.workdps(50):
@@ -200,3 +212,12 @@ def test_validate_checks_every_order_to_1e5():
     report = validate(NTK(4, 1), 10**5)
     assert report.ok
     assert report.count == 10**5 + 1
+
+
+def test_a_product_with_no_contour_has_its_far_orders_from_the_tail():
+    kernel = NTK(2, activation="relu2", bias_var=1e-15) * Laplace()
+    orders = [10**4 + 1, 10**9, 10**15 - 1, 10**15]
+    assert_relative(kernel.coefficient(orders), reference.coefficient(kernel, orders, 18), 1e-11)
+    unbiased = NTK(2, activation="relu2") * Laplace()
+    series = asymptotic_series(unbiased, 6, digits=40)
+    assert_digits(reference.coefficient(unbiased, orders[1:], 40), map(series, orders[1:]), 40)

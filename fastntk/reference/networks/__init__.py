@@ -1,7 +1,8 @@
 """The models of the networks' kernels, and the Gaussian means of their activations.
 
 `choice` picks the model. `layered` is the recursion of any network, and the place to start reading.
-`piecewise` and `leap` are short cuts for ReLU and its kin. The other files supply an `Activation`.
+`piecewise` and `leap` are short cuts for ReLU and its kin. `deficits` is the recursion on power
+series, for the activations in `rectifiers`. The other files supply an `Activation`.
 """
 
 from fastntk.reference.networks.choice import process_kernel, tangent_kernel

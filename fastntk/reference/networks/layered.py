@@ -281,10 +281,10 @@ class LayeredNetwork(NetworkModel):
 
     def rectified(self) -> RectifiedNetwork:
         layers = []
-        for activation, *parameters in self.layers:
+        for activation, w, b, r, width in self.layers:
             if activation.rectifier is None:
                 raise NoSeries(_why_no_series(activation))
-            layers.append(RectifiedLayer(activation.rectifier, *parameters))
+            layers.append(RectifiedLayer(activation.rectifier, w, b, r, width))
         return RectifiedNetwork(
             tuple(layers),
             self.input_var,

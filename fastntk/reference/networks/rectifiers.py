@@ -54,8 +54,10 @@ class Angle:
             self._cancelled = 1
             self.first_gap = big.mpf(1 - start.value)
             distance = gap.shifted(-1).shifted(1) * start.value  # of cos θ from ±1
-        self._square_sine = (distance * 2 - distance * distance).shifted(-2 * self._cancelled)
-        self._cosecant = self._square_sine.inverse_root()
+        self._square_sine: Series = (distance * 2 - distance * distance).shifted(
+            -2 * self._cancelled
+        )
+        self._cosecant: Series = self._square_sine.inverse_root()
         self.slope = gap.derivative().shifted(-self._cancelled) * self._cosecant  # θ′
 
     def first(self, big: Any) -> tuple[Big, Big, Big]:
