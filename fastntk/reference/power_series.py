@@ -127,7 +127,7 @@ class Series:
         return len(self.mantissas)
 
     def __getitem__(self, k: int) -> Big:
-        return self.big.mpf((self.mantissas[k], self.exponent))
+        return self.big.mpf((int(self.mantissas[k]), self.exponent))
 
     def coefficients(self) -> list[Big]:
         """Return the coefficients as they are, which may be with more bits than the context's."""

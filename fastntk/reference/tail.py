@@ -233,4 +233,4 @@ class Tail:
         """Return the sums at those of some orders whose parity does not end, to full precision."""
         big = self._big
         runs = [self.run(range(n, n + 1), big.prec) for n in orders if n % 2 in self._by_parity]
-        return [big.mpf((run.mantissas[0], run.exponent)) for run in runs]
+        return [big.mpf((int(run.mantissas[0]), run.exponent)) for run in runs]
