@@ -45,6 +45,15 @@ def _brings_into_range(weight: float, part: Kernel) -> bool:
     return weight > 1 and part._log_trace() < -LOG_SAFE
 
 
+def _vanishes(kernel: Kernel, points: Rows) -> Flags:
+    """Say at which rows K(x, x) is truly 0, and not just too small a product for float64."""
+    if isinstance(kernel, Sum):
+        return np.asarray(np.all([_vanishes(part, points) for part in kernel.parts], axis=0))
+    if isinstance(kernel, Product):
+        return np.asarray(np.any([_vanishes(part, points) for part in kernel.parts], axis=0))
+    return np.asarray(kernel._may_vanish(points) & (kernel._relative_diagonal(points) == 0))
+
+
 @frozen
 class Sum(GramSum, _OfKernels):
     """Σ weight·part."""
@@ -80,6 +89,11 @@ class Sum(GramSum, _OfKernels):
         total = self._trace()
         shares = [float((trace / total).value()) for trace in self._weighted_traces()]
         return surface.weighted([part._over_trace() for part in self.parts], shares)
+
+    def _normalised(self) -> surface.Surface:
+        if len(self.parts) == 1:
+            return super()._normalised()
+        return surface.normalised(self._over_trace(), functools.partial(_vanishes, self))
 
     def _log_eigenvalues(self, dim: int, degree: int) -> Floats:
         def of_part(part: Kernel, degrees: Floats) -> Floats:

@@ -6,6 +6,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from scipy import special
 from support import assert_against_mpmath, assert_entries, assert_logs, assert_relative
 
 import fastntk
@@ -255,3 +256,77 @@ def test_the_diagonal_of_a_high_power_on_long_rows(power, width):
     kernel = Polynomial([0] * power + [1])
     assert_relative(kernel.diag(rows), exact, 1e-12)
     assert_relative(kernel.gram(rows).diagonal(), exact, 1e-12)
+
+
+def test_a_normalised_sum_is_zero_at_the_origin_if_all_its_parts_are():
+    assert_against_mpmath((Laplace() * NTK(1) + NTK(2)).normalized(), ROWS)
+    assert_against_mpmath(Laplace() * NTK(1), ROWS)
+
+
+@pytest.mark.parametrize(
+    "total",
+    [
+        Polynomial([1e-200, 1]) ** 2 + NTK(1),
+        1e-300 * Polynomial([1e-100, 1]) + NTK(1),
+        1e-300 * Laplace() + 1e300 * NTK(1),
+    ],
+    ids=["product", "multiple", "stationary"],
+)
+def test_a_normalised_sum_does_not_take_an_underflow_at_the_origin_for_zero(total):
+    with pytest.raises(ValueError, match="row 4 of X is too long or too short to be normalised"):
+        total.normalized().gram(ROWS)
+
+
+def test_normalising_twice_changes_nothing():
+    assert NTK(2).normalized().normalized() == NTK(2).normalized()
+
+
+def test_a_sum_from_a_pickle_gathers_equal_parts():
+    restored = pickle.loads(pickle.dumps(2 * NTK(1) + Laplace()))
+    assert restored + NTK(1) == 3 * NTK(1) + Laplace()
+
+
+def test_a_normalised_kernel_without_a_tail():
+    """One layer of sin gives sinh(q·u), whose eigenvalues on the circle are Bessel's I_ℓ(q)."""
+    q = 0.7
+    kernel = NNGP(1, activation="sin", weight_var=3, input_var=q).normalized()
+    odd = special.iv(np.arange(1, 40, 2), q) / math.sinh(q)
+    assert_relative(kernel.eigenvalues(2, 3), [0, odd[0], 0, odd[1]], 1e-11)
+    assert_relative(kernel.remainder(1), 1 - q / math.sinh(q), 1e-10)
+    assert_relative(kernel.remainder(3, dim=2), 2 * odd[2:].sum(), 1e-9)
+
+
+def test_a_normalised_homogeneous_kernel_fits_rows_of_one_direction_alike():
+    rows = np.array([[1.0, 0], [2, 0], [0, 1], [-1, 3]])
+    model = fastntk.fit(NTK(2).normalized(), rows, [1, 1, 5, 7])
+    assert_relative(model.predict(3 * rows), [1, 1, 5, 7], 1e-9)
+
+
+def test_the_law_of_a_gaussian_times_a_polynomial():
+    """The coefficients of u^k·e^(2u) are n(n − 1)…(n − k + 1)/2^k times those of e^(2u)."""
+    product = ExpPower(2) * Polynomial([1, 2, 0, 3])
+    for law in product._expansion.laws:
+        assert (law.rate, law.exponent) == (2, 3)
+        assert_relative(law.constant.value(), 3 / 8 * math.exp(-2), 1e-14)
+    result = compare(ExpPower(2) * Polynomial([0, 0, 0, 5]), product)
+    assert_relative(result.a_in_b, 5 / 3, 1e-9)
+
+
+def test_a_product_is_composed_past_its_seam():
+    product = Laplace() * NTK(1)
+    order = product._expansion.source.seam + 100
+    exact = np.convolve(Laplace().taylor(order), NTK(1).taylor(order))[: order + 1]
+    assert_relative(product.taylor(order, "series"), exact, 1e-12)
+
+
+def test_a_kernel_beyond_float64_is_validated_by_its_logarithms(monkeypatch):
+    kernel = Polynomial([1e200, 1e200]) ** 2
+    assert fastntk.validate(kernel, 10).ok
+    exact = reference.taylor
+    monkeypatch.setattr(reference, "taylor", lambda *args: [1.000001 * x for x in exact(*args)])
+    assert not fastntk.validate(kernel, 10).ok
+
+
+def test_a_polynomial_is_rebuilt_from_its_parameters():
+    kernel = Polynomial([1, Fraction(1, 3)])
+    assert Polynomial(**kernel.parameters()) == kernel != Polynomial([1, 1 / 3])
