@@ -142,3 +142,14 @@ def test_a_kernel_and_its_multiple_have_one_space(kernel, dim):
     assert (found.relation, found.a_in_b_at) == ("equal", int(kernel.taylor(0)[0] == 0))
     assert_relative([found.a_in_b, found.b_in_a], [3, 1 / 3], 1e-14)
     assert_relative(compare(kernel, kernel.normalized(), dim).a_in_b, kernel.trace(), 1e-14)
+
+
+def test_a_factor_too_narrow_for_jets_leaves_the_sums_past_the_table_unknown():
+    """The Gaussian's coefficients peak near the order 2e8, and are about 1e4 orders wide."""
+    narrow = ExpPower(2, 1e-8)
+    tabled = NNGP(1, activation="tanh", bias_var=0.1)
+    kernel = (narrow + tabled) * tabled
+    with pytest.raises(ValueError, match="orders past the table may change the sum past 3"):
+        kernel.remainder(3, dim=3)
+    with pytest.raises(ValueError, match="orders past the table may change even the first"):
+        (narrow * tabled).eigenvalues(10, 3, domain="cube")
