@@ -210,3 +210,28 @@ def test_a_table_with_no_tail(tabled, family):
     with pytest.raises(ValueError, match="constant is unknown"):
         _ = unknown.a_in_b
     assert fastntk.plots.ratio(unknown, Figure().subplots()).lines
+
+
+def test_a_family_that_is_defined_again_takes_the_place_of_the_first(family):
+    del sys.modules["geometric"]
+    again = importlib.import_module("geometric").Geometric
+    assert registry.by_name("Geometric") is again is not family
+    assert registry.names().count("Geometric") == 1
+
+
+def test_a_geometric_law_needs_a_radius_above_one():
+    with pytest.raises(ValueError, match="radius must be above 1, not 1"):
+        extend.Geometric(constant=1, exponent=0, radius=1)
+
+
+def test_a_product_with_a_radius_is_compared_with_a_kernel_that_settles_late(family):
+    n = np.arange(200)
+    ratios = (n + 1) * 0.5**n / ExpPower(0.01).taylor(199)
+    result = compare(family(0.5) ** 2, ExpPower(0.01))
+    assert result.a_in_b_at == ratios.argmax()
+    assert_relative(result.a_in_b, ratios.max(), 1e-9)
+
+
+def test_a_law_that_needs_a_table_s_sum_past_the_unit_circle_is_refused(family):
+    with pytest.raises(ValueError, match="needs the sum of a factor's coefficients"):
+        (family(0.999) * fastntk.NNGP(1, activation="sin")).asymptotics()

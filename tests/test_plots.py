@@ -1,10 +1,11 @@
 """Pictures on the caller's Axes show the right numbers."""
 
 import numpy as np
+import pytest
 from matplotlib.figure import Figure
 from support import assert_relative
 
-from fastntk import NNGP, NTK, Laplace, compare, plots
+from fastntk import NNGP, NTK, Laplace, compare, learning_curve, plots
 
 
 def test_even_and_odd_orders_are_two_sampled_curves():
@@ -45,3 +46,23 @@ def test_a_scaled_table_levels_off_at_each_kernel_s_constants():
         plots.coefficients(NNGP(3), 99, Figure().subplots(), scaled=True).get_ylabel()
         == r"$a_n\,n^{2.5}$"
     )
+
+
+def test_the_ratio_of_a_kernel_and_its_multiple_is_flat():
+    ax = plots.ratio(compare(NTK(2), 4 * NTK(2)), Figure().subplots())
+    for line in ax.lines[:2]:
+        assert_relative(line.get_ydata(), np.full(len(line.get_xdata()), 0.25), 1e-14)
+
+
+def test_a_learning_curve_is_drawn_at_the_given_sizes_in_order():
+    ax = plots.learning_curve(NTK(2), 8, [300, 50, 300], {1: 1}, 0.1, ax=Figure().subplots())
+    sizes, errors = ax.lines[0].get_data()
+    assert list(sizes) == [50, 300]
+    assert_relative(errors, learning_curve(NTK(2), 8, [50, 300], {1: 1}, 0.1).error, 1e-12)
+
+
+def test_arguments_of_the_wrong_type_are_named():
+    with pytest.raises(TypeError, match="ax must be a matplotlib Axes"):
+        plots.spectrum(NTK(1), 3, 5, Figure())
+    with pytest.raises(TypeError, match=r"comparison must be a result of fastntk\.compare"):
+        plots.ratio(NTK(1))

@@ -14,6 +14,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.svm import SVC
 
+import fastntk.sklearn
 from fastntk import gram
 from fastntk.sklearn import NNGP, NTK, ExpPower, Laplace
 
@@ -228,3 +229,31 @@ def test_a_faint_signal_is_not_lost(seed, kernel):
     rows = np.random.default_rng(seed).standard_normal((60, 3))
     process = GaussianProcessRegressor(kernel + WhiteKernel(0.1)).fit(rows, np.sin(rows[:, 0]))
     assert process.score(rows, np.sin(rows[:, 0])) > 0.99
+
+
+def test_a_gradient_takes_one_set_of_rows():
+    with pytest.raises(ValueError, match="Y must be None when eval_gradient is True"):
+        NTK(2)(X, X, eval_gradient=True)
+
+
+def test_which_kernels_are_stationary():
+    assert Laplace().is_stationary()
+    assert not NTK(2).is_stationary()
+
+
+def test_a_star_import_offers_each_family():
+    assert {"NTK", "NNGP", "Laplace", "ExpPower", "Matern"} <= set(fastntk.sklearn.__all__)
+
+
+def test_a_kernel_that_is_faint_at_every_weight_keeps_bounds_around_a_stronger_signal():
+    def kernel(weight_var):
+        return NNGP(2, activation="erf", weight_var=weight_var, bias_var=100, normalized=True)
+
+    def signal(weight_var):
+        return 1 - kernel(weight_var)(np.eye(2))[0, 1]
+
+    start = kernel(1e-3)
+    names = [x.name for x in start.hyperparameters if not x.fixed]
+    low, high = np.exp(start.bounds[names.index("weight_var")])
+    assert low < high
+    assert max(signal(low), signal(high)) > 100 * signal(1e-3)

@@ -91,3 +91,16 @@ def test_the_upper_end_of_a_range_is_its_decimal():
 def test_a_path_must_be_one():
     with pytest.raises(TypeError, match="output must be a path, not 3"):
         paths.resolved("output", 3)
+
+
+def test_a_time_is_no_number():
+    """NumPy counts a timedelta among its integers."""
+    assert checks.scalar(np.timedelta64(3, "ns")) is None
+
+
+def test_an_output_may_not_be_the_file_that_takes_the_standard_output(tmp_path, monkeypatch):
+    path = tmp_path / "log.csv"
+    with path.open("w") as stream, monkeypatch.context() as patch:
+        patch.setattr("sys.__stdout__", stream)
+        with pytest.raises(ValueError, match="leads to an open stream"):
+            paths.for_output("output", path)

@@ -254,3 +254,10 @@ def test_a_narrow_feature_that_the_fast_code_misses_is_found(monkeypatch):
     blind = network(0)._expansion
     monkeypatch.setattr(fastntk.NNGP, "_expansion", blind)
     assert not next(activations.check(network(1e-3), Draws("0"))).ok
+
+
+def test_an_executor_and_an_output_of_the_wrong_kind_are_refused(tmp_path):
+    with pytest.raises(TypeError, match=r"executor must be a concurrent\.futures\.Executor"):
+        campaign.run(1, executor=4)
+    with pytest.raises(ValueError, match="must be a file"):
+        campaign.run(1, output=tmp_path)

@@ -6,6 +6,7 @@ import json
 import math
 import shlex
 import sys
+from argparse import ArgumentTypeError
 
 import mpmath
 import numpy as np
@@ -299,3 +300,13 @@ def test_validate_can_fail(run, monkeypatch):
         pytest.approx(1e-11, rel=1e-3, abs=0),
     )
     assert "FAILED" in run("validate ntk:depth=2 laplace --order 100", status=1)
+
+
+def test_a_parameter_that_the_family_lacks_is_refused_with_those_that_it_has(run):
+    _, error = run("table laplace:colour=2 --order 3", status=2)
+    assert "laplace has no parameter 'colour', only sigma, normalized" in error
+
+
+def test_a_real_option_must_be_a_number():
+    with pytest.raises(ArgumentTypeError, match=r"must be a number, such as 0\.001"):
+        numerals.real("small")

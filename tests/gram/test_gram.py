@@ -310,3 +310,15 @@ def test_scalars_of_other_libraries_are_parameters():
             return 0.5
 
     assert NTK(2, Tensor(), weight_var=ml_dtypes.bfloat16(1.5)) == NTK(2, 0.5, weight_var=1.5)
+
+
+def test_out_must_be_an_array():
+    with pytest.raises(TypeError, match="out must be a float64 or float32 array, not list"):
+        NTK(1).gram([[1, 2]], out=[[0.0]])
+
+
+def test_the_fields_of_a_named_tuple_are_labels():
+    frame = pd.DataFrame([[1.0, 2.0]], columns=["p", "q"])
+    swapped = next(frame[["q", "p"]].itertuples(index=False))
+    with pytest.raises(ValueError, match="columns in one order"):
+        NTK(1).gram(frame, [swapped])

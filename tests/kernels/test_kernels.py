@@ -4,9 +4,10 @@ import dataclasses
 import math
 import pickle
 
+import mpmath
 import numpy as np
 import pytest
-from support import EPS, load
+from support import EPS, assert_relative, load
 
 import fastntk
 from fastntk import NNGP, NTK, ExpPower, Laplace, reference
@@ -98,3 +99,12 @@ def test_shapes_and_rounded_cosines():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_a_gaussian_whose_peak_lies_past_every_order():
+    """Its coefficients are Poisson's probabilities at the rate 2/σ."""
+    n = 10**15
+    with mpmath.workdps(60):
+        rate = 2 / mpmath.mpf(1e-20)
+        exact = n * mpmath.log(rate) - rate - mpmath.loggamma(n + 1)
+    assert_relative(ExpPower(2, 1e-20).coefficient(n, log=True), exact, 1e-15)

@@ -1,5 +1,6 @@
 """Inclusion constants against known values, brute force, and what they mean."""
 
+import json
 import math
 
 import mpmath
@@ -8,7 +9,18 @@ import pytest
 from scipy import optimize
 from support import assert_relative
 
-from fastntk import NNGP, NTK, ExpPower, Laplace, compare, proof, reference, stable_density
+from fastntk import (
+    NNGP,
+    NTK,
+    ExpPower,
+    Laplace,
+    Polynomial,
+    compare,
+    proof,
+    reference,
+    stable_density,
+)
+from fastntk.rkhs import wording
 
 INF = math.inf
 
@@ -186,3 +198,37 @@ def test_a_constant_is_never_below_the_proven_one(seed):
     for name in ("a_in_b", "b_in_a"):
         _, high = getattr(proven, name)
         assert high <= getattr(result, name) <= high * (1 + 1e-12)
+
+
+def test_normalising_leaves_a_comparison_on_euclidean_space():
+    plain = compare(Laplace(), ExpPower(0.5), domain="euclidean")
+    normalised = compare(Laplace().normalized(), ExpPower(0.5), domain="euclidean")
+    assert normalised.a_in_b == plain.a_in_b
+
+
+def test_an_order_that_a_table_lacks_rules_out_an_inclusion():
+    odd = NNGP(1, activation="sin")
+    assert compare(Polynomial([1, 1]), odd).relation == "incomparable"
+
+
+def test_a_constant_that_no_table_gives_is_called_unknown():
+    """Both kernels have coefficients like n·2^−n/n!."""
+    network = NTK(1, activation="sin", bias_var=0.3, input_var=0.5)
+    result = compare(network, ExpPower(2, 4) * Polynomial([1, 1]))
+    assert result.relation == "equal"
+    assert "a_in_b = finite, but unknown (networks of this activation have a table" in str(result)
+    assert json.loads(wording.as_json(result))["a_in_b"] == "unknown"
+
+
+def test_constants_and_places_beyond_float64_are_put_in_words():
+    def on_euclidean_space(a, b):
+        return compare(a, b, domain="euclidean")
+
+    beyond = on_euclidean_space(ExpPower(1.001, 1e3), Laplace(1e-3))
+    assert "a_in_b = finite, but beyond exp(1e300)" in str(beyond)
+    huge = on_euclidean_space(ExpPower(1.1, 1e3), Laplace(1e-3))
+    assert f"a_in_b = exp({huge.log_a_in_b:.1g})" in str(huge)
+    far = on_euclidean_space(ExpPower(0.02, 1e-10), ExpPower(0.01, 1e3))
+    place = mpmath.mpf(json.loads(wording.as_json(far))["a_in_b_at"])
+    assert place > 1e308
+    assert abs(place / far.a_in_b_at - 1) < 1e-3

@@ -86,7 +86,7 @@ class Formula(Kernel):
 
     @cached
     def _cached_expansion(self) -> Expansion:
-        return Expansion(self._examined, self._trace)
+        return Expansion(self._expand(), self._trace)
 
     @property
     def _expansion(self) -> Expansion:

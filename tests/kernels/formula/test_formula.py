@@ -207,3 +207,30 @@ def test_a_formula_is_a_value():
 def test_refusals_name_their_cause(function, error, message):
     with pytest.raises(error, match=message):
         Formula(function).taylor(3)
+
+
+def test_a_branch_point_in_only_the_odd_part_leaves_a_table():
+    kernel = Formula(lambda u, m: m.asin(u) + m.cosh(u))
+    assert_relative(kernel.taylor(5), [1, 1, 1 / 2, 1 / 6, 1 / 24, 3 / 40], 1e-13)
+    with pytest.raises(ValueError, match="in only one of its even and its odd part"):
+        kernel.coefficient(10**6)
+
+
+def test_a_formula_that_is_zero_times_infinity_at_one():
+    kernel = Formula(lambda u, m: 1 + u + (1 - u) * m.log(1 - u))
+    assert kernel.trace() == 2
+    n = np.array([2, 3, 1e6])
+    assert_relative(kernel.coefficient(n), 1 / (n * (n - 1)), 1e-13)
+
+
+def test_a_formula_whose_even_part_is_a_polynomial():
+    kernel = Formula(lambda u, m: m.asin(u) + 1 + u * u)
+    assert (kernel._finite_orders(0), kernel._finite_orders(1)) == ([0, 2], None)
+    assert Formula(**kernel.parameters()) == kernel
+    composed = kernel.taylor(201, "series")
+    assert_relative(composed[-2:], [0, math.comb(200, 100) / 4**100 / 201], 1e-13)
+
+
+def test_a_float_constant_that_moves_a_branch_point_inside_is_named():
+    with pytest.raises(ValueError, match="not real at u = 1, as a float constant"):
+        Formula(lambda u, m: 2 - m.sqrt(1 - 1.0000000000000002 * u)).trace()

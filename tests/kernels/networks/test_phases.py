@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from fastntk import NNGP, Activation, Phase, edge_of_chaos, phase
+from fastntk.kernels.networks import variance_map
 from fastntk.reference import tools
 from fastntk.reference.networks import kinked, smooth
 
@@ -156,3 +157,10 @@ def test_slopes_and_refusals():
         phase("tanh", [1, 2])
     with pytest.raises(ValueError, match="input_var must be"):
         edge_of_chaos("tanh", input_var=0)
+
+
+def test_two_zeros_between_the_steps_of_the_search():
+    """A variance map has such a pair just before its two fixed points merge."""
+    zero = variance_map.first_zero(lambda s: (s - 1.3) ** 2 - 1e-8, 0.0, 5.0)
+    assert zero == pytest.approx(1.3 - 1e-4, rel=1e-12, abs=0)
+    assert variance_map.first_zero(lambda s: (s - 1.3) ** 2 + 1e-8, 0.0, 5.0) is None

@@ -190,3 +190,58 @@ def test_an_eigenvalue_of_degree_one_that_only_a_far_kink_gives():
             moment *= mpmath.mpf(n) / (dim + n - 1)
             exact += ramp_square(1, q, n) * moment
     assert_logs(kernel.eigenvalues(dim, 1, log=True)[1], exact, 1e-11)
+
+
+def eigenvalue_by_series(coefficients, dim, degree):
+    """Return Σ a_n·λ(uⁿ), for the coefficients of the orders degree, degree + 2, …"""
+    weight = mpmath.factorial(degree) / 2**degree / mpmath.rf(mpmath.mpf(dim) / 2, degree)
+    total = 0
+    for k, coefficient in enumerate(coefficients):
+        total += coefficient * weight
+        n = degree + 2 * k
+        weight *= mpmath.mpf((n + 1) * (n + 2)) / ((n - degree + 2) * (n + degree + dim))
+    return total
+
+
+def hermite_functions(z, count):
+    """Return He_n(z)·γ(z)/√n! for n below `count`."""
+    values = [mpmath.npdf(z), z * mpmath.npdf(z)]
+    for n in range(1, count - 1):
+        values.append((z * values[n] - mpmath.sqrt(n) * values[n - 1]) / mpmath.sqrt(n + 1))
+    return values
+
+
+def test_a_degree_at_which_the_integral_over_magnified_jets_cancels():
+    variance, dim, degree, stop = 0.025, 100, 151, 2400
+    with mpmath.workdps(25):
+        hermite = hermite_functions(1 / mpmath.sqrt(variance), stop)
+        squares = [
+            4 * variance * hermite[n - 2] ** 2 / (n * (n - 1)) for n in range(degree, stop, 2)
+        ]
+        exact = eigenvalue_by_series(squares, dim, degree)
+    kernel = NNGP(1, activation="hard_tanh", weight_var=1, input_var=variance)
+    assert_logs(kernel.eigenvalues(dim, degree, log=True)[-1], exact, 1e-11)
+
+
+def test_a_far_jump_in_the_third_derivative():
+    """From n = 4 on, (x − 1)₊³ has h_n = 6·q^(3/2)·He_{n−4}(z)·γ(z)/√n!, at z = 1/√q."""
+    variance, dim, degree, stop = 1 / 64, 100, 4, 400
+    with mpmath.workdps(25):
+        hermite = hermite_functions(1 / mpmath.sqrt(variance), stop)
+        squares = [
+            36 * variance**3 * hermite[n - 4] ** 2 / math.perm(n, 4) for n in range(degree, stop, 2)
+        ]
+        exact = eigenvalue_by_series(squares, dim, degree)
+    cubic = Activation(lambda x, m: x + max(x - 1, 0) ** 3, [1])
+    kernel = NNGP(1, activation=cubic, weight_var=1, input_var=variance)
+    assert_logs(kernel.eigenvalues(dim, degree, log=True)[-1], exact, 1e-11)
+
+
+def test_a_far_kink_past_which_the_activation_is_no_polynomial():
+    """Here φ″ is e^(x − 1) past 1, so h_2 = q·E[φ″]/√2 is a shifted Gaussian's tail."""
+    bent = Activation(lambda x, m: x if x < 1 else m.exp(x - 1), [1])
+    kernel = NNGP(1, activation=bent, weight_var=1, input_var=1 / 256)
+    with mpmath.workdps(25):
+        q = mpmath.mpf(1) / 256
+        exact = (q * mpmath.exp(q / 2 - 1) * mpmath.ncdf((q - 1) / mpmath.sqrt(q))) ** 2 / 2
+    assert_logs(kernel.taylor(2, log=True)[2], exact, 1e-12)
