@@ -138,10 +138,14 @@ def test_a_learning_curve_in_chaos():
     "kernel", [CHAOTIC, CHAOTIC * Laplace() + 0.3, NNGP(1, activation="tanh")], ids=str
 )
 def test_a_kernel_and_its_multiple_have_one_space(kernel, dim):
-    found = compare(3 * kernel, kernel, dim)
-    assert (found.relation, found.a_in_b_at) == ("equal", int(kernel.taylor(0)[0] == 0))
-    assert_relative([found.a_in_b, found.b_in_a], [3, 1 / 3], 1e-14)
-    assert_relative(compare(kernel, kernel.normalized(), dim).a_in_b, kernel.trace(), 1e-14)
+    result = compare(3 * kernel, kernel, dim)
+    assert (result.relation, result.a_in_b_at) == ("equal", int(kernel.taylor(0)[0] == 0))
+    normalised = compare(kernel, kernel.normalized(), dim)
+    bounds = [*result.bounds, normalised.bounds[0]]
+    exact = np.array([3, 1 / 3, kernel.trace()])
+    assert_relative(np.exp([bound.log - bound.margin for bound in bounds]), exact, 1e-14)
+    rounded_up = np.array([result.a_in_b, result.b_in_a, normalised.a_in_b]) / exact - 1
+    assert ((rounded_up > 0) & (rounded_up < 3e-13)).all()
 
 
 def test_a_factor_too_narrow_for_jets_leaves_the_sums_past_the_table_unknown():
