@@ -30,7 +30,7 @@ FEWER_DIGITS = 15  # of its eigenvalues and Gram entries
 
 _DENSE = 1023  # every order up to here is checked
 _DENSE_BY_SERIES = 10**5  # and up to here, for a kernel that has an asymptotic series
-_HEAD_WORK = 1e8  # unless its head would take more than this, or some ten seconds
+_HEAD_WORK = 2e7  # unless its head would take more than this, or some ten seconds
 _SPREAD = 12  # pairs of an even and an odd order beyond that
 _SMALLEST_NORMAL = 2.0**-1022  # a smaller float has fewer digits, so its error counts against this
 _LOG_SPACINGS = 4  # the least bound on a logarithm, in spacings of the floats around it

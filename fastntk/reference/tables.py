@@ -22,7 +22,7 @@ from fastntk.reference.tail import Tail
 # Returns the coefficients from one order up to but not including another.
 Reader: TypeAlias = Callable[[int, int], list[Big]]
 
-# The work of a head is its orders times its bits times its cost; 1e7 takes about a second.
+# The work of a head is its orders times its bits times its cost; 1e7 takes a few seconds.
 MOST_WORK = 1e10
 _MOST_HEAD_BITS = 3e8  # in all its orders, as a product takes many times that much memory
 

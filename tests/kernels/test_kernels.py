@@ -89,7 +89,7 @@ def test_shapes_and_rounded_cosines():
         (lambda: NTK(2).taylor(5, "fft"), "method must"),
         (lambda: NTK(2).taylor(5, log="yes"), "log must"),
         (lambda: NTK(2).coefficient(5, log=1), "log must"),
-        (lambda: reference.taylor(NTK(2), 10**4 + 1), "order must"),
+        (lambda: reference.taylor(NTK(2), 10**6 + 1), "order must"),
         (lambda: reference.taylor(NTK(2), 5, 0), "digits must"),
         (lambda: reference.coefficient(NTK(2), 5, 1001), "digits must"),
         (lambda: reference.taylor("ntk", 5), "kernel must"),
