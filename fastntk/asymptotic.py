@@ -5,7 +5,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import mpmath
 
@@ -36,6 +36,15 @@ def _latex_term(constant: str, exponent: str) -> str:
     if power_of_ten:
         mantissa += rf" \cdot 10^{{{int(power_of_ten)}}}"
     return rf"{mantissa}\,n^{{{exponent}}}"
+
+
+class _Notation(NamedTuple):
+    term: Callable[[str, str], str]  # from the texts of a constant and an exponent
+    dots: str
+
+
+_PLAIN = _Notation(_plain_term, "…")
+_LATEX = _Notation(_latex_term, r"\cdots")
 
 
 @dataclass(frozen=True)
@@ -70,35 +79,41 @@ class AsymptoticSeries:
         powers = [big.power(n, exponent) for exponent in self.exponents]
         return export(big.fdot(self.odd if n % 2 else self.even, powers), self.digits)
 
-    def _sum(self, constants: list[Big], term: Callable[[str, str], str], dots: str) -> str:
+    def _sum(self, constants: list[Big], notation: _Notation, digits: int) -> str:
         """Return one parity's terms as text."""
         text = ""
         for constant, exponent in zip(constants, self.exponents, strict=True):
             if constant:
-                number = _number(constant, min(self.digits, _SHOWN_DIGITS))
+                size = _number(constant, min(self.digits, digits)).removeprefix("-")
                 text += " - " if constant < 0 else " + "
-                text += term(number.removeprefix("-"), _number(exponent, _SHOWN_EXPONENT_DIGITS))
-        return f"{text.removeprefix(' + ').strip() or 0} + {dots}"
+                text += notation.term(size, _number(exponent, _SHOWN_EXPONENT_DIGITS))
+        return f"{text.removeprefix(' + ').strip() or 0} + {notation.dots}"
 
-    def _sums(self, term: Callable[[str, str], str], dots: str) -> dict[str, str]:
+    def _sums(self, notation: _Notation, digits: int) -> dict[str, str]:
         """Return the sums as text, by the orders that they hold for."""
-        even = self._sum(self.even, term, dots)
-        odd = self._sum(self.odd, term, dots)
+        even = self._sum(self.even, notation, digits)
+        odd = self._sum(self.odd, notation, digits)
         return {"": even} if self.even == self.odd else {"even": even, "odd": odd}
 
-    def __str__(self) -> str:
+    def _as_text(self, digits: int) -> str:
         symbol = "a_n" if self.dim is None else "λ_n"
         return "\n".join(
             f"{symbol} ~ {terms}  (n {parity})" if parity else f"{symbol} ~ {terms}"
-            for parity, terms in self._sums(_plain_term, "…").items()
+            for parity, terms in self._sums(_PLAIN, digits).items()
         )
+
+    def __str__(self) -> str:
+        return self._as_text(_SHOWN_DIGITS)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
 
     def _repr_latex_(self) -> str:
+        return self._as_latex(_SHOWN_DIGITS)
+
+    def _as_latex(self, digits: int) -> str:
         symbol = "a_n" if self.dim is None else r"\lambda_n"
-        sums = self._sums(_latex_term, r"\cdots")
+        sums = self._sums(_LATEX, digits)
         if "" in sums:
             return rf"$\displaystyle {symbol} \sim {sums['']}$"
         cases = r" \\ ".join(rf"{terms} & n \text{{ {parity}}}" for parity, terms in sums.items())

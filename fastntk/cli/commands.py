@@ -74,7 +74,10 @@ def asymptotics(args: Namespace) -> None:
         formats.write(contents.terms(args.kernels, all_series, args.digits), args.output)
         return
     for kernel, series in zip(args.kernels, all_series, strict=True):
-        print(f"% {kernel}\n{series._repr_latex_()}" if args.latex else f"{kernel}\n{series}")
+        if args.latex:
+            print(f"% {kernel}", series._as_latex(args.digits), sep="\n")
+        else:
+            print(kernel, series._as_text(args.digits), sep="\n")
 
 
 def spectrum(args: Namespace) -> None:

@@ -135,7 +135,7 @@ class NormalizedModel(Model):
     @functools.lru_cache(maxsize=64)  # noqa: B019
     def _at_one(self, digits: int) -> Big:
         big = context(2 * digits + 20)  # an inverse cosine at 1 keeps half of them
-        return big.re(self.kernel.value(big, big.mpf(0)))
+        return big.re(self.kernel.entry(big, [big.one], [big.one]))
 
     def value(self, big: Any, gap: Big) -> Big:
         return self.kernel.value(big, gap) / big.convert(self._at_one(big.dps))
@@ -167,7 +167,7 @@ class NormalizedModel(Model):
         return self.kernel.singularities()
 
     def summands(self, big: Any) -> list[tuple[Big, Model]]:
-        top = self.kernel.local(big, ONE, Extent(reach=0 * ONE))[0]
+        top = self.kernel.local(big, ONE, Extent(highest=0 * ONE))[0]
         return [(weight / top, summand) for weight, summand in self.kernel.summands(big)]
 
     def local(self, big: Any, point: Exact, extent: Extent) -> Local:

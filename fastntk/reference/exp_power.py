@@ -195,7 +195,7 @@ class ExpPowerModel(StationaryModel):
         _, c = self._a_and_c(big)
         expansion = {0 * ONE: big.one}
         term = big.one
-        for m in range(1, int(extent.reach / a) + 1):
+        for m in range(1, int(extent.highest / a) + 1):
             term *= -c / m
             expansion[a * m] = term
             if extent.is_for_table:

@@ -51,13 +51,13 @@ class Singularities(NamedTuple):
 class Extent(NamedTuple):
     """Which terms of an expansion are wanted."""
 
-    reach: Exact  # the highest exponent
+    highest: Exact  # the highest exponent
     is_for_table: bool = False  # if so, terms that are negligible at every order may be left out
 
     @property
     def length(self) -> int:
         """The count of the whole exponents."""
-        return int(self.reach) + 1
+        return int(self.highest) + 1
 
 
 def exact(number: Any) -> Exact:
@@ -95,7 +95,7 @@ def product(big: Any, first: Local, second: Local, extent: Extent) -> Local:
     ascending = sorted(second.items())
     for alpha, value in first.items():
         for beta, other in ascending:
-            if alpha + beta > extent.reach:
+            if alpha + beta > extent.highest:
                 break
             pairs[alpha + beta].append((value, other))
         if extent.is_for_table and len(pairs) > MOST_TERMS:

@@ -108,7 +108,7 @@ class MaternModel(StationaryModel):
         gammas = local.inverse_gamma(big, nu) * big.gamma(local.real(big, nu))
         expansion = {}
         for alpha, term in ((0 * ONE, big.one), (nu, rate ** local.real(big, nu) / gammas)):
-            while alpha <= extent.reach:
+            while alpha <= extent.highest:
                 expansion[alpha] = term
                 alpha += 1
                 term *= rate / local.real(big, alpha * (alpha - nu))

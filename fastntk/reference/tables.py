@@ -36,7 +36,7 @@ _ORDERS_PER_TERM = 8  # a table with fewer is quicker as a head alone
 _LATE_SEAM = 40  # orders per term, past which twice the terms pay for themselves
 _OVERLAP = 1.04  # the head's end, over the seam
 _LEAST_OVERLAP = 8  # orders
-_LONGEST_RUN = 1 << 14  # orders that are summed together
+_LONGEST_BATCH = 1 << 14  # orders that are summed together
 _SUM_BITS = 12  # which a sum of a thousand kernels may lose
 
 
@@ -56,8 +56,8 @@ class _Table(NamedTuple):
         if self.tail is not None:
             for orders in (range(first, stop, 2), range(first + 1, stop, 2)):
                 if orders:
-                    run = self.tail.run(orders, self.bits)
-                    values[orders[0] - first :: 2] = mpf.approximations(*run)
+                    batch = self.tail.batch(orders, self.bits)
+                    values[orders[0] - first :: 2] = mpf.approximations(*batch)
         return values
 
     def read(self, first: int, stop: int) -> list[Big]:
@@ -66,7 +66,7 @@ class _Table(NamedTuple):
         start = max(first, len(self.head))
         while start < stop:
             starts.append(start)
-            start += min(2 * start, _LONGEST_RUN)
+            start += min(2 * start, _LONGEST_BATCH)
         for start, end in track(list(zip(starts, [*starts[1:], stop], strict=False)), "mpmath"):
             values += self._from_tail(start, end)
         return values
@@ -87,8 +87,8 @@ def _settled_tail(model: Model, terms: int, order: int, bits: int) -> Tail:
 
     def compute(big: Any) -> list[Big]:
         # Few terms give a rough run's few bits. If they do not, that counts as a loss.
-        reach = lowest_exponent + (terms if tails else min(terms, _ROUGH_TERMS))
-        tails.append(Tail(big, model, reach))
+        highest = lowest_exponent + (terms if tails else min(terms, _ROUGH_TERMS))
+        tails.append(Tail(big, model, highest))
         return tails[-1].at([_FAR_OUT * order, _FAR_OUT * order + 1])
 
     settled(compute, bits, _TAIL_LOSS + round(3 * math.log2(model.head_cost(bits))))

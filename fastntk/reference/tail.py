@@ -1,11 +1,11 @@
 """The far coefficients of a table, summed from the singular terms of the local expansions.
 
 A term k·x^α at the point ±R adds k·(±R)^−n·b(α, n) to a_n, where b(α, n) = [uⁿ](1 − u)^α. Terms
-whose exponents differ by whole numbers make a *ladder*. As
+whose exponents differ by whole numbers make a *chain*. As
 
     b(α, n) = b(α + 1, n)·(α + 1 − n)/(α + 1),
 
-a ladder's sum is its last b times a polynomial in n. Scaled to integers, that polynomial is
+a chain's sum is its last b times a polynomial in n. Scaled to integers, that polynomial is
 tabulated exactly by adding up its differences, and b follows a recurrence in n. So an order costs
 one addition for each term that counts there, and three products.
 """
@@ -29,11 +29,11 @@ from fastntk.reference.settling import Unresolved
 _ROUNDING_BITS = 12  # which the roundings and the dropped terms of a sum may spoil
 _GAMMA_BITS = 64  # that Γ(n − α) and Rⁿ may lose to the rounding of their arguments
 _PLAIN_POWER = 10**9  # from this order on, logarithms of Γ cancel and a power of n is nearer
-_LAST_EXPONENTS = 2  # the terms within so much of the reach stand for those that were left out
+_LAST_EXPONENTS = 2  # the terms within so much of the highest stand for those that were left out
 _SEAM_STEP = 1.03  # the ratio to which the seam is found
 
 
-class Run(NamedTuple):
+class Batch(NamedTuple):
     """Some coefficients, which are mantissas[i]·2^exponent."""
 
     mantissas: list[Integer]
@@ -65,7 +65,7 @@ def _continued(values: list[Integer], count: int) -> list[Integer]:
     return list(itertools.islice(column, count))
 
 
-class _Ladder:
+class _Chain:
     """The sum R^−n·Σ_j constants[j]·b(α + j, n), at the orders of one parity."""
 
     def __init__(self, big: Any, radius: Exact, alpha: Exact, constants: list[Big]) -> None:
@@ -146,49 +146,49 @@ class _Ladder:
         return sums
 
 
-def _ladders(big: Any, radius: Exact, expansion: Local) -> list[_Ladder]:
-    """Sort singular terms into ladders."""
+def _chains(big: Any, radius: Exact, expansion: Local) -> list[_Chain]:
+    """Sort singular terms into chains."""
     by_fraction = collections.defaultdict(list)
     for alpha in expansion:
         by_fraction[alpha % 1].append(alpha)
-    ladders = []
+    chains = []
     for exponents in by_fraction.values():
         lowest = min(exponents)
         steps = range(int(max(exponents) - lowest) + 1)
         constants = [expansion.get(lowest + j, big.zero) for j in steps]
-        ladders.append(_Ladder(big, radius, lowest, constants))
-    return ladders
+        chains.append(_Chain(big, radius, lowest, constants))
+    return chains
 
 
 class Tail:
     """A kernel's singular terms up to an exponent. Whether they suffice, only a head can show."""
 
-    def __init__(self, big: Any, model: Model, reach: Exact) -> None:
+    def __init__(self, big: Any, model: Model, highest: Exact) -> None:
         self._big = big
-        self._reach = reach
-        self.earliest = 2 * int(reach) + 16  # an order well past all of the exponents
-        extent = Extent(reach, is_for_table=True)
+        self._highest = highest
+        self.earliest = 2 * int(highest) + 16  # an order well past all of the exponents
+        extent = Extent(highest, is_for_table=True)
         right = local.singular(model.local(big, ONE, extent))
         radius = model.singularities().left_radius
         # A point just beyond −1, as a tiny bias makes it, counts up to a far order.
         is_left_felt = self.earliest * math.log2(radius) < 2 * big.prec
         left = local.singular(model.local(big, -radius, extent)) if is_left_felt else {}
 
-        self._by_parity: dict[int, list[_Ladder]] = {}
+        self._by_parity: dict[int, list[_Chain]] = {}
         for parity in model.endless_parities():
             sign = (-1) ** parity
             if radius == 1:
-                ladders = _ladders(big, ONE, local.combination(big, [(1, right), (sign, left)]))
+                chains = _chains(big, ONE, local.combination(big, [(1, right), (sign, left)]))
             else:
                 signed = local.combination(big, [(sign, left)])
-                ladders = _ladders(big, ONE, right) + _ladders(big, radius, signed)
-            self._by_parity[parity] = ladders
+                chains = _chains(big, ONE, right) + _chains(big, radius, signed)
+            self._by_parity[parity] = chains
 
     def _seems_exact(self, n: int, bits: int) -> bool:
         """Say whether in both parities the last terms lie so many bits below the largest."""
-        first_of_last = float(self._reach - _LAST_EXPONENTS)
-        for ladders in self._by_parity.values():
-            terms = [pair for x in ladders for pair in zip(x.exponents, x.sizes(n), strict=True)]
+        first_of_last = float(self._highest - _LAST_EXPONENTS)
+        for chains in self._by_parity.values():
+            terms = [pair for x in chains for pair in zip(x.exponents, x.sizes(n), strict=True)]
             last = max((size for alpha, size in terms if alpha > first_of_last), default=-math.inf)
             if last > max(size for _, size in terms) - bits:
                 return False
@@ -206,31 +206,33 @@ class Tail:
                 lower = middle + 1
         return upper
 
-    def run(self, orders: range, bits: int) -> Run:
+    def batch(self, orders: range, bits: int) -> Batch:
         """Return the sums at every other order of a range, each rounded to at least so many bits.
 
         The last order should be at most a few times the first, as they share their terms and unit.
         """
-        ladders = self._by_parity.get(orders[0] % 2)
+        chains = self._by_parity.get(orders[0] % 2)
         zeros = [gmpy2.mpz(0)] * len(orders)
-        if ladders is None:
-            return Run(zeros, 0)
-        largest = max(max(ladder.sizes(orders[-1])) for ladder in ladders)
+        if chains is None:
+            return Batch(zeros, 0)
+        largest = max(max(chain.sizes(orders[-1])) for chain in chains)
         if largest == -math.inf:
             raise Unresolved
         cancelled = 4
         while cancelled < 2 * self._big.prec:
             exponent = math.floor(largest) - bits - _ROUNDING_BITS - cancelled
-            columns = [x for ladder in ladders if (x := ladder.values(orders, exponent))]
+            columns = [x for chain in chains if (x := chain.values(orders, exponent))]
             sums = columns[0] if len(columns) == 1 else list(map(sum, zip(*columns, strict=True)))
             missing = bits + _ROUNDING_BITS - min(map(abs, sums)).bit_length()
             if missing <= 0:
-                return Run(sums, exponent)
+                return Batch(sums, exponent)
             cancelled += missing + 1
         raise Unresolved
 
     def at(self, orders: Iterable[int]) -> list[Big]:
         """Return the sums at those of some orders whose parity does not end, to full precision."""
         big = self._big
-        runs = [self.run(range(n, n + 1), big.prec) for n in orders if n % 2 in self._by_parity]
-        return [big.mpf((int(run.mantissas[0]), run.exponent)) for run in runs]
+        batches = [
+            self.batch(range(n, n + 1), big.prec) for n in orders if n % 2 in self._by_parity
+        ]
+        return [big.mpf((int(batch.mantissas[0]), batch.exponent)) for batch in batches]

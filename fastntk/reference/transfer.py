@@ -68,11 +68,11 @@ def _divided(series: list[Exact], shift: Exact) -> list[Exact]:
 
 
 class _Transfer:
-    """The map from terms x^α, with α from `lowest` to `reach`, to powers of n."""
+    """The map from terms x^α, with α from `lowest` to `highest`, to powers of n."""
 
-    def __init__(self, dim: int | None, lowest: Exact, reach: Exact) -> None:
+    def __init__(self, dim: int | None, lowest: Exact, highest: Exact) -> None:
         self._dim = dim
-        self._last_power = self._first_power(reach)
+        self._last_power = self._first_power(highest)
         self._length = int(self._last_power - self._first_power(lowest)) + 1
         self._ratios: dict[Exact, list[Exact]] = {}
 
@@ -119,7 +119,7 @@ class _Transfer:
         return {power: big.fdot(factors) for power, factors in pairs.items()}
 
 
-def _reach(generators: frozenset[Exact], count: int) -> Exact:
+def _highest(generators: frozenset[Exact], count: int) -> Exact:
     """Return the least exponent up to which a kernel could have so many singular terms."""
     waiting = sorted(generators)
     seen = set(waiting)
@@ -157,13 +157,15 @@ def _constants(
     return constants
 
 
-def _terms_within(model: Model, dim: int | None, reach: Exact, most: int, bits: int) -> list[Term]:
-    """Return the terms that the exponents up to `reach` decide, from at most so many powers."""
-    transfer = _Transfer(dim, min(model.singularities().generators), reach)
+def _terms_within(
+    model: Model, dim: int | None, highest: Exact, most: int, bits: int
+) -> list[Term]:
+    """Return the terms that the exponents up to `highest` decide, from at most so many powers."""
+    transfer = _Transfer(dim, min(model.singularities().generators), highest)
     keys: list[tuple[Exact, int]] = []
 
     def compute(big: Any) -> list[Big]:
-        constants = _constants(big, model, transfer, Extent(reach))
+        constants = _constants(big, model, transfer, Extent(highest))
         last_power = sorted({power for power, _ in constants})[:most][-1]
         keys[:] = sorted(key for key in constants if key[0] <= last_power)
         return [constants[key] for key in keys]
@@ -183,7 +185,7 @@ def first_terms(model: Model, count: int, dim: int | None, bits: int) -> list[Te
     exponents = count if dim in (None, 2) else count // 2 + 1
     powers = count
     while True:
-        terms = _terms_within(model, dim, _reach(generators, exponents), powers, bits)
+        terms = _terms_within(model, dim, _highest(generators, exponents), powers, bits)
         if len(terms) >= count:
             return terms[:count]
         exponents *= 2

@@ -77,6 +77,7 @@ def test_a_proven_comparison(run):
 
 def test_asymptotics(run):
     assert "2.5397454" in run(f"asymptotics {N4} --terms 3 --digits 8")
+    assert "2.569601965414119412958841·n^-2.5" in run(f"asymptotics {N4} --digits 25")
     assert run("asymptotics laplace --latex").startswith("% laplace:sigma=1\n$")
     run(f"asymptotics {N4} laplace --terms 8 --digits 25 -o terms.csv")
     heading, *lines = rows(Path("terms.csv").read_text())

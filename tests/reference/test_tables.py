@@ -146,21 +146,21 @@ def test_a_faulty_tail_is_never_returned(fault, monkeypatch):
     kernel = NTK(2, 0.5, bias_var=1e-4)
     exact = reference.taylor(kernel, 1500, 20)
     ladders = tail._ladders
-    run = tail.Tail.run
+    run = tail.Tail.batch
 
     def only_right(big, radius, expansion):
         return ladders(big, radius, expansion) if radius == 1 else []
 
     def spoilt_run(self, orders, bits):
         mantissas, exponent = run(self, orders, bits)
-        return tail.Run([x + (x >> 64) * (orders[0] % 2) for x in mantissas], exponent)
+        return tail.Batch([x + (x >> 64) * (orders[0] % 2) for x in mantissas], exponent)
 
     if fault == "no left point":
         monkeypatch.setattr(tail, "_ladders", only_right)
     elif fault == "early seam":
         monkeypatch.setattr(tail.Tail, "guess_seam", lambda self, bits, latest: self.earliest)
     else:
-        monkeypatch.setattr(tail.Tail, "run", spoilt_run)
+        monkeypatch.setattr(tail.Tail, "batch", spoilt_run)
     assert_digits(reference.taylor(kernel, 1500, 20), exact, 21)
 
 

@@ -106,7 +106,7 @@ class RectifiedNetwork:
             gap = Series.of(big, [first_gap, slope], extent.length + 1)
             return local.regular(self._walk(gap, Start.BETWEEN).coefficients()[: extent.length])
 
-        count = int(2 * extent.reach) + 1
+        count = int(2 * extent.highest) + 1
         gap = Series.of(big, [first_gap, 0, slope], count + 3)  # a layer's angle costs terms
         kernel = self._walk(gap, Start.PLUS_ONE if point == 1 else Start.MINUS_ONE)
         terms = {k * ONE / 2: value for k, value in enumerate(kernel.coefficients()[:count])}
