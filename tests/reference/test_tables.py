@@ -145,18 +145,18 @@ def test_an_elu_of_huge_variance_against_float64():
 def test_a_faulty_tail_is_never_returned(fault, monkeypatch):
     kernel = NTK(2, 0.5, bias_var=1e-4)
     exact = reference.taylor(kernel, 1500, 20)
-    ladders = tail._ladders
+    chains = tail._chains
     run = tail.Tail.batch
 
     def only_right(big, radius, expansion):
-        return ladders(big, radius, expansion) if radius == 1 else []
+        return chains(big, radius, expansion) if radius == 1 else []
 
     def spoilt_run(self, orders, bits):
         mantissas, exponent = run(self, orders, bits)
         return tail.Batch([x + (x >> 64) * (orders[0] % 2) for x in mantissas], exponent)
 
     if fault == "no left point":
-        monkeypatch.setattr(tail, "_ladders", only_right)
+        monkeypatch.setattr(tail, "_chains", only_right)
     elif fault == "early seam":
         monkeypatch.setattr(tail.Tail, "guess_seam", lambda self, bits, latest: self.earliest)
     else:
