@@ -64,6 +64,9 @@ class PolynomialModel(Model):
     def singularities(self) -> Singularities:
         return Singularities()
 
+    def earliest_seam(self) -> int:
+        return len(self.terms)
+
     def local(self, big: Any, point: Exact, extent: Extent) -> Local:
         """Return the terms of Σ terms[n]·pⁿ·(1 − x)ⁿ, which are exact before they are rounded."""
         scaled = {n: local.exact(term) * point**n for n, term in enumerate(self.terms) if term}
@@ -115,6 +118,9 @@ class SumModel(Model):
     def singularities(self) -> Singularities:
         return Singularities.joined([part.singularities() for part in self.parts])
 
+    def earliest_seam(self) -> int:
+        return max(part.earliest_seam() for part in self.parts)
+
     def summands(self, big: Any) -> list[tuple[Big, Model]]:
         return [
             (big.mpf(weight) * inner_weight, summand)
@@ -165,6 +171,9 @@ class NormalizedModel(Model):
 
     def singularities(self) -> Singularities:
         return self.kernel.singularities()
+
+    def earliest_seam(self) -> int:
+        return self.kernel.earliest_seam()
 
     def summands(self, big: Any) -> list[tuple[Big, Model]]:
         top = self.kernel.local(big, ONE, Extent(highest=0 * ONE))[0]
@@ -256,7 +265,9 @@ class ProductModel(Model):
         return self._multiplied(of_parts, functools.partial(_product_of_tables, big))
 
     def earliest_seam(self) -> int:
-        return max(part.earliest_seam() for part in self.parts)
+        """Return the sum over the factors, as orders add in a product."""
+        pairs = zip(self.parts, self.powers, strict=True)
+        return sum(power * part.earliest_seam() for part, power in pairs)
 
     def singularities(self) -> Singularities:
         return Singularities.joined([part.singularities() for part in self.parts])

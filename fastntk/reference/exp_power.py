@@ -15,13 +15,15 @@ from fastntk._runtime.types import Big
 from fastntk.reference import local
 from fastntk.reference.local import ONE, Exact, Extent, Local, NoSeries, Singularities
 from fastntk.reference.matern import extend_by_recurrence
-from fastntk.reference.model import StationaryModel
+from fastntk.reference.model import LONGEST_TABLE, StationaryModel
 from fastntk.reference.power_series import Series, solve
 from fastntk.reference.settling import settled
 from fastntk.reference.tools import context, digits_of, trapezoid
 
 _HIGHEST_LEVEL = 300  # for the series in powers, which cancels about so many digits
 _HIGHEST_SLOPE = 0.05  # a·level; below it that series' terms fall long before a·j reaches n
+_LEVEL_OF_TAIL = 20  # above it a tail has so many terms that a head is quicker
+_NEARLY_GAUSSIAN = 1.5  # the γ from which the coefficients have a narrow peak
 _LEAST_SIGMA = 2e-4  # for a head on integers, which grow from e^−c by up to 3/σ bits
 
 
@@ -218,6 +220,17 @@ class ExpPowerModel(StationaryModel):
             return self._exponential(big, self._a_and_c(big)[1], order + 1)
 
         return settled(compute, bits, 8 + 2 * order.bit_length())
+
+    def earliest_seam(self) -> int:
+        """Return the order from which the level is low enough for a tail to pay.
+
+        Near γ = 2 that must be the peak, at level 1, as every term of the series is small there.
+        """
+        big = context(15)
+        a, c = self._a_and_c(big)
+        if self.gamma > _NEARLY_GAUSSIAN:
+            return int(big.ceil(c ** (1 / a)))
+        return int(big.ceil(min((c / _LEVEL_OF_TAIL) ** (1 / a), LONGEST_TABLE)))
 
     def head_cost(self, bits: int) -> float:
         if self.gamma == 1:

@@ -114,6 +114,11 @@ class MaternModel(StationaryModel):
                 term *= rate / local.real(big, alpha * (alpha - nu))
         return expansion
 
+    def earliest_seam(self) -> int:
+        """Return the peak of n^−(ν+1)·exp(−ν/(σ²n)), which the coefficients follow if σ is small."""
+        nu = local.exact(self.nu)
+        return math.ceil(nu / (nu + 1) / local.exact(self.sigma) ** 2)
+
     def head(self, order: int, bits: int) -> list[Big]:
         big = context(digits_of(bits) + 10)
         first = self.taylor(min(order, math.ceil(self.nu) + 1), big.dps)

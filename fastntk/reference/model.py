@@ -74,8 +74,12 @@ class Model(ABC):
         return 1.0
 
     def earliest_seam(self) -> int:
-        """Return an order before which the series is known to be of no use to a table."""
-        return 0
+        """Return the order that a head must reach before a tail that meets it can be trusted.
+
+        That is the last peak of the coefficients, or later. A series knows nothing of a polynomial,
+        and little of a narrow peak, so it may well meet the head before them.
+        """
+        return 1
 
 
 class StationaryModel(Model):

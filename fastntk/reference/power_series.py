@@ -43,7 +43,8 @@ def _without_last_zeros(integers: list[Integer]) -> list[Integer]:
 def _scaled(integers: list[Integer], shift: int) -> list[Integer]:
     """Return each integer times 2^shift, rounded down."""
     if shift >= 0:
-        return [x << shift for x in integers] if shift else integers
+        # A zero's exponent means nothing, so its shift may be too long for GMP.
+        return [x and x << shift for x in integers] if shift else integers
     dropped = -shift
     return [x >> dropped for x in integers]
 

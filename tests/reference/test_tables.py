@@ -124,6 +124,38 @@ def test_a_product_is_the_product_of_its_tables(left, right):
     assert_digits([table[1], *table[-2:]], exact, 16)
 
 
+def power(n, weight=1):
+    return Polynomial([0] * n + [weight])
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "n"),
+    [
+        (Laplace() + power(300), power(1), 301),
+        (NTK(2) + Polynomial([0.01, 0.99]) ** 300, Polynomial([1, 1]), 298),
+        (Laplace() + Matern(99.5, 0.03), power(1), 1120),
+        (Laplace() + Matern(30.5, 0.01), power(1), 9700),
+        ((Laplace() + ExpPower(2 - 1e-15, 0.002)).normalized(), power(1), 1000),
+        (Laplace() + NTK(0) ** 400, NTK(0), 401),
+        (Matern(20.5), Polynomial([1]) + power(999, 1e-40), 1000),
+        (NNGP(1), Polynomial([1]) + power(400, 1e-40), 401),
+        (Laplace() + power(300), Laplace() + power(300), 600),
+    ],
+)
+def test_a_product_keeps_a_late_peak_of_a_factor(left, right, n):
+    first = reference.taylor(left, n, 20)
+    last = reference.taylor(right, n, 20)
+    with mpmath.workdps(30):
+        exact = mpmath.fdot(first, last[::-1])
+    assert_digits([reference.taylor(left * right, 2 * n, 12)[n]], [exact], 12)
+
+
+def test_a_factor_that_is_next_to_zero_at_the_left_point():
+    kernel = Laplace(1e-19) * NTK(2)
+    series = asymptotic_series(kernel, 1)
+    assert_relative(float(series.even[0]), kernel.asymptotics().even, 1e-13)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("kernel", "order", "digits"),

@@ -217,4 +217,4 @@ class PlainRelu(PiecewiseNetwork):
 
     def earliest_seam(self) -> int:
         """Return an order below the seam at any digits. Term j is about j!·(depth²/44n)^j."""
-        return self.depth**2 // 8
+        return 1 + self.depth**2 // 8
