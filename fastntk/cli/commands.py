@@ -62,7 +62,7 @@ def _proven_digits(args: Namespace) -> int:
 
 
 def asymptotics(args: Namespace) -> None:
-    if formats.is_binary(args.output):
+    if args.output and args.output.suffix.lower() != ".csv":
         raise ValueError("output must have the suffix .csv, as the terms are text of any length")
     if args.latex and args.output:
         raise ValueError("--latex prints formulas, so it takes no -o; redirect it with >")

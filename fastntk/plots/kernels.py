@@ -47,6 +47,8 @@ def coefficients(
     start = checks.whole("start", start, 0, order)
     n = _sampled_orders(start, order)
     if checks.flag("scaled", scaled):
+        if not order:
+            raise ValueError("order must be at least 1 for a scaled picture, as a law starts there")
         return _scaled_coefficients(kernels, n, ax)
     ax = common.checked_axes(ax)
     curves = [kernel.coefficient(n, log=True) for kernel in kernels]

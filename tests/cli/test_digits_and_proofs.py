@@ -118,7 +118,9 @@ def test_the_paper_s_table(run):
         ("asymptotics laplace --latex -o terms.csv", "takes no -o"),
         ("paper -o table.npy", ".csv or .tex"),
         ("paper --latex -o table.csv", "suffix .tex"),
+        ("asymptotics laplace -o terms.tex", "suffix .csv, as"),
         ("table laplace --order 9 --scaled", "needs --plot"),
+        ("table laplace --order 0 --scaled --plot p.png", "order must be at least 1"),
         ("table exppower:gamma=2 --order 9 --scaled --plot p.png -o t.npy", "exppower"),
     ],
 )
