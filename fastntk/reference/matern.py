@@ -115,7 +115,7 @@ class MaternModel(StationaryModel):
         return expansion
 
     def earliest_seam(self) -> int:
-        """Return the peak of n^−(ν+1)·exp(−ν/(σ²n)), which the coefficients follow if σ is small."""
+        """Return the peak of n^−(ν+1)·exp(−ν/(σ²n)), which a_n follows if σ is small."""
         nu = local.exact(self.nu)
         return math.ceil(nu / (nu + 1) / local.exact(self.sigma) ** 2)
 
