@@ -85,12 +85,15 @@ class Ratio(ABC):
     def error(self, place: float) -> float:
         """Return how far the ratio's logarithm may be off at a place."""
 
+    def _error_at(self, log_place: float) -> float:
+        return self.error(math.exp(min(log_place, _LOG_FARTHEST)))
+
     def rounded_up(self, sign: int) -> Bound:
         """Return the `supremum`, raised by its error."""
         bound = self.supremum(sign)
         if not math.isfinite(bound.log):
             return bound
-        error = self.error(math.exp(min(bound.log_place, _LOG_FARTHEST)))
+        error = self._error_at(bound.log_place)
         if not error:
             return bound
         margin = error + _SPACINGS * math.ulp(bound.log)
@@ -146,8 +149,9 @@ class Ratio(ABC):
                 peak = self._narrow(x[max(i - 2, 0)], x[min(i + 2, len(x) - 1)], sign, parity)
                 if peak.log > best.log + self.noise:
                     best = peak
-                ceiling = peak.log
-            highest = max(highest, ceiling)
+                highest = max(highest, peak.log)
+            else:  # the ceiling has the samples' errors in it, which `rounded_up` adds anyway
+                highest = max(highest, y[i], ceiling - self._error_at(x[i]))
         return best._replace(log=float(highest))
 
     def _narrow(self, lower: float, upper: float, sign: int, parity: int) -> Bound:
