@@ -55,7 +55,10 @@ def test_a_bump_late_in_the_table_is_found():
     kernel = NTK(2, activation="silu") + NARROW
     found = compare(kernel, Laplace())
     assert found.a_in_b_at == 1001
-    assert_relative(found.a_in_b, kernel.coefficient(1001) / Laplace().coefficient(1001), 1e-12)
+    ratio = kernel.coefficient(1001) / Laplace().coefficient(1001)
+    rounded_up_by = found.bounds[0].margin
+    assert 0 < rounded_up_by < 1e-10
+    assert_relative(found.a_in_b, ratio * (1 + rounded_up_by), 1e-12)
     ratios = kernel.eigenvalues(3, 200) / Laplace().eigenvalues(3, 200)
     assert_relative(compare(kernel, Laplace(), dim=3).a_in_b, ratios.max(), 1e-10)
 
