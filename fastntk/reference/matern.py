@@ -117,7 +117,8 @@ class MaternModel(StationaryModel):
     def earliest_seam(self) -> int:
         """Return the peak of n^−(ν+1)·exp(−ν/(σ²n)), which a_n follows if σ is small."""
         nu = local.exact(self.nu)
-        return math.ceil(nu / (nu + 1) / local.exact(self.sigma) ** 2)
+        peak: int = math.ceil(nu / (nu + 1) / local.exact(self.sigma) ** 2)
+        return peak
 
     def head(self, order: int, bits: int) -> list[Big]:
         big = context(digits_of(bits) + 10)
