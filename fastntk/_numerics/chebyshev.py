@@ -81,6 +81,12 @@ class Fit:
         series = np.einsum("...j,jk->...k", values - middle[..., None], self.to_series)
         return Fitted(series, middle)
 
+    def series(self, values: Floats) -> Floats:
+        """Return the fit as one series, with the middle value in its first term."""
+        series, middle = self(values)
+        series[..., 0] += middle
+        return series
+
 
 def interpolate(points: Floats, values: Floats) -> Fitted:
     """Return the polynomial through the values. It is quicker than a `Fit` that serves once."""

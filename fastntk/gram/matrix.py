@@ -91,7 +91,7 @@ def _transposed(values: Floats) -> Floats:
 
 
 @jit
-def _mirror(square: Floats) -> None:
+def mirror(square: Floats) -> None:
     """Copy the lower triangle onto the upper one."""
     for i in range(len(square)):
         for j in range(i):
@@ -136,7 +136,7 @@ def fill(out: Any, left: Rows, right: Rows, entries: Entries) -> None:
         values = entries.of(tile)
         with np.errstate(under="ignore"):
             if tile.is_diagonal():
-                _mirror(values)
+                mirror(values)
             elif is_symmetric:
                 target[columns, rows] = _transposed(values)[: tile.width, : tile.height]
             target[rows, columns] = values[:, : tile.width]

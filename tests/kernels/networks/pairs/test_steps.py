@@ -51,7 +51,7 @@ def test_the_general_step_gives_the_cosine_of_the_stacked_parts():
     x = Parts(skipped=2 / 7, activated=3 / 7, bias=6 / 7)
     y = Parts(skipped=2 / 3, activated=2 / 3, bias=1 / 3)
     cosine = np.dot(np.multiply(x, y), [-0.25, 0.5, 1.0])
-    gaps = general_step.advance.py_func(x, y, Gaps(1.25, 0.75), Gaps(0.5, 1.5))
+    gaps = numba.njit(general_step.advance.py_func)(x, y, Gaps(1.25, 0.75), Gaps(0.5, 1.5))
     assert_relative(gaps, [1 - cosine, 1 + cosine], 1e-15)
 
 

@@ -48,8 +48,8 @@ _ANGLE_SERIES = [
 ]
 # That of (κ₁(c) − c)/(v√v), as κ₁(c) − c is the integral of θ/π over v. It converges sooner.
 _EXCESS_SERIES = [term / (k + 1.5) for k, term in enumerate(_ANGLE_SERIES)]
-_ANGLE = economised(_ANGLE_SERIES, _TERMS)
-_EXCESS = economised(_EXCESS_SERIES, _TERMS - 2)
+ANGLE = economised(_ANGLE_SERIES, _TERMS)
+EXCESS = economised(_EXCESS_SERIES, _TERMS - 2)
 
 
 class Block(NamedTuple):
@@ -147,8 +147,8 @@ def bend(kink: Any, kink_low: Any, gap: Compensated, scale: float, root: float) 
     near = choose(obtuse, (2 / scale - gap.total) - gap.error, gap.total)  # v/scale
     v = scale * near
     root_of_near = sqrt(near)
-    angle = root_of_near * horner(_ANGLE, v)
-    bulge = (root * near) * root_of_near * horner(_EXCESS, v)
+    angle = root_of_near * horner(ANGLE, v)
+    bulge = (root * near) * root_of_near * horner(EXCESS, v)
 
     drop = kink * choose(obtuse, 1 / root - angle, angle)
     coarse_excess = choose(obtuse, kink / scale, 0.0)

@@ -5,18 +5,23 @@ from typing import Protocol
 
 import numpy as np
 
+from fastntk._numerics.chebyshev import horner
+from fastntk._numerics.elementary import exp, expm1
+from fastntk._runtime.jit import inline, jit
+from fastntk._runtime.simd import choose, load, store
 from fastntk._runtime.types import Floats
+from fastntk.gram.tile import LANES
 from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.activations.general import Sine, Step
 from fastntk.kernels.networks.activations.piecewise import PiecewiseLinear
-from fastntk.kernels.networks.layers.piecewise.arc_cosine import local
+from fastntk.kernels.networks.layers.piecewise.block import ANGLE, EXCESS
 from fastntk.kernels.networks.pairs.general.columns import (
     ABOVE,
     BELOW,
     MEAN,
     MEAN_SLOPE,
     NORM,
-    OUTCOME,
+    POWER,
     ROOT,
     SLOPE,
     SLOPE_NORM,
@@ -26,104 +31,144 @@ from fastntk.kernels.networks.pairs.general.columns import (
 
 class ClosedForms(Protocol):
     def summaries(self, roots: Floats) -> Floats:
-        """Return the summary of each σ."""
+        """Return the summary of each σ. Only `mehler` needs a DEVIATION, so here it is 0."""
 
-    def outcomes(self, x: Floats, y: Floats, angles: Floats, is_obtuse: bool) -> Floats:
-        """Return the outcome of each pair of summaries, at angles from 0, or else from π."""
+    def write(self, x: Floats, y: Floats, chords: Floats, outcomes: Floats) -> None:
+        """Write the outcomes of a tile, whose rows and columns have the summaries x and y."""
+
+
+@inline
+def _sine_gap_and_slope(a: float, b: float, norms: float, gap: float) -> tuple[float, float]:
+    """Return the smaller gap after sin, and E[φ′φ′]. With σ = a and b, and Σ = a·b·cos θ,
+
+        E[φφ] = exp(−(a² + b²)/2)·sinh Σ        E[φ′φ′] = exp(−(a² + b²)/2)·cosh Σ.
+
+    The gap has one positive term from a − b, and one from the angle.
+    """
+    difference = abs(a - b)
+    total = a + b
+    lesser = min(a, b)
+    level = exp(-difference * difference / 2) / 2
+    aligned = -level * expm1(-2 * a * b)  # E[φφ] at θ = 0
+
+    # Where a is near b, norms − aligned comes from 4·(norms² − aligned²), which cancels less.
+    of_squares = expm1(-difference * difference) * expm1(-total * total)
+    of_squares -= exp(-2 * lesser * lesser) * expm1(-difference * total) ** 2
+    of_roots = of_squares / (4 * (norms + aligned)) if difference < lesser else norms - aligned
+    deficit = a * b * gap  # a·b − |Σ|
+    mirrored = exp(deficit - 2 * a * b)
+    of_angle = -level * expm1(-deficit) * (1 + mirrored)
+    return (max(of_roots, 0.0) + of_angle) / norms, level * (exp(-deficit) + mirrored)
+
+
+@jit
+def _write_sine(x: Floats, by_column: Floats, chords: Floats, outcomes: Floats) -> None:
+    """Write a tile's outcomes. The summaries of its columns come transposed."""
+    width = chords.shape[2]
+    gaps = np.empty(width)
+    slopes = np.empty(width)
+    for i in range(len(x)):
+        a = x[i, ROOT]
+        norm = x[i, NORM]
+        for j in range(width):
+            chord = min(chords[BELOW, i, j], chords[ABOVE, i, j])
+            norms = norm * by_column[NORM, j]
+            gaps[j], slopes[j] = _sine_gap_and_slope(a, by_column[ROOT, j], norms, chord * chord)
+        for j in range(width):
+            is_obtuse = chords[BELOW, i, j] > chords[ABOVE, i, j]
+            outcomes[BELOW, i, j] = 2 - gaps[j] if is_obtuse else gaps[j]
+            outcomes[ABOVE, i, j] = gaps[j] if is_obtuse else 2 - gaps[j]
+            outcomes[SLOPE, i, j] = slopes[j] / (x[i, SLOPE_NORM] * by_column[SLOPE_NORM, j])
 
 
 class _OfSine:
-    """With the standard deviations a and b, and Σ = a·b·cos θ,
-
-    E[φφ] = exp(−(a² + b²)/2)·sinh Σ        E[φ′φ′] = exp(−(a² + b²)/2)·cosh Σ.
-    """
-
     def summaries(self, roots: Floats) -> Floats:
-        mean_square = -np.expm1(-2 * roots * roots) / 2
-        summaries = np.empty((len(roots), SUMMARY))
+        variances = roots * roots
+        mean_square = -np.expm1(-2 * variances) / 2
+        summaries = np.zeros((len(roots), SUMMARY))  # SLOPE_POWER counts only where it is 0
         summaries[:, ROOT] = roots
         summaries[:, NORM] = np.sqrt(mean_square)
         summaries[:, SLOPE_NORM] = np.sqrt(1 - mean_square)
-        summaries[:, MEAN] = 0.0
-        summaries[:, MEAN_SLOPE] = np.exp(-roots * roots / 2)
+        summaries[:, MEAN_SLOPE] = np.exp(-variances / 2)
+        summaries[:, POWER] = variances * np.exp(-2 * variances) / mean_square
         return summaries
 
-    def outcomes(self, x: Floats, y: Floats, angles: Floats, is_obtuse: bool) -> Floats:
-        """The smaller gap has one positive term from a − b, and one from the angle."""
-        a = x[:, ROOT]
-        b = y[:, ROOT]
-        norms = x[:, NORM] * y[:, NORM]
-        difference = abs(a - b)
-        total = a + b
-        lesser = np.minimum(a, b)
-        level = np.exp(-difference * difference / 2) / 2
-        aligned = -level * np.expm1(-2 * a * b)  # E[φφ] at θ = 0
+    def write(self, x: Floats, y: Floats, chords: Floats, outcomes: Floats) -> None:
+        _write_sine(x, y.T.copy(), chords, outcomes)
 
-        # Where a is near b, norms − aligned comes from 4·(norms² − aligned²), which cancels less.
-        of_squares = np.expm1(-difference * difference) * np.expm1(-total * total)
-        of_squares -= np.exp(-2 * lesser * lesser) * np.expm1(-difference * total) ** 2
-        of_roots = np.where(
-            difference < lesser, of_squares / (4 * (norms + aligned)), norms - aligned
-        )
-        deficit = 2 * a * b * np.sin(angles / 2) ** 2  # a·b − |Σ|
-        mirrored = np.exp(deficit - 2 * a * b)
-        of_angle = -level * np.expm1(-deficit) * (1 + mirrored)
-        gap = (np.maximum(of_roots, 0) + of_angle) / norms
 
-        outcomes = np.empty((len(angles), OUTCOME))
-        outcomes[:, BELOW] = 2 - gap if is_obtuse else gap
-        outcomes[:, ABOVE] = gap if is_obtuse else 2 - gap
-        slope = level * (np.exp(-deficit) + mirrored)
-        outcomes[:, SLOPE] = slope / x[:, SLOPE_NORM] / y[:, SLOPE_NORM]
-        return outcomes
+@jit
+def _write_piecewise_linear(s: float, chords: Floats, outcomes: Floats) -> None:
+    """Write a tile's outcomes for the left slope s, in the terms of `layers.piecewise.block`.
+
+    for cos θ ≥ 0:    c = 1 − v + kink·bulge                 slope = 1 − kink·angle
+    for cos θ < 0:    c = (kink − 1)·(1 − v) + kink·bulge    slope = 1 − kink + kink·angle.
+    """
+    kink = (1 - s) ** 2 / (1 + s * s)
+    line = 2 * s / (1 + s * s)  # 1 − kink
+    mirrored_kink = (1 + s) ** 2 / (1 + s * s)  # 2 − kink
+    size = chords[BELOW].size
+    for at in range(0, size, LANES):
+        below = load(chords, BELOW * size + at, LANES)
+        above = load(chords, ABOVE * size + at, LANES)
+        obtuse = below - above
+        chord = choose(obtuse, above, below)
+        v = chord * chord
+        drop = kink * chord * horner(ANGLE, v)
+        excess = kink * v * chord * horner(EXCESS, v)
+        store(outcomes, BELOW * size + at, choose(obtuse, mirrored_kink - line * v, v) - excess)
+        store(outcomes, ABOVE * size + at, choose(obtuse, kink + line * v, 2.0 - v) + excess)
+        store(outcomes, SLOPE * size + at, choose(obtuse, line + drop, 1.0 - drop))
 
 
 class _OfPiecewiseLinear:
-    """The outcomes do not depend on σ. `arc_cosine` has their formulas."""
+    """The outcomes do not depend on σ."""
 
     def __init__(self, left_slope: float) -> None:
-        self._slope = left_slope
-        self._mean_square = (1 + left_slope**2) / 2  # of φ′, and of φ at σ = 1
+        self._slope = float(left_slope)
 
     def summaries(self, roots: Floats) -> Floats:
-        norm = math.sqrt(self._mean_square)
-        summaries = np.empty((len(roots), SUMMARY))
+        norm = math.sqrt((1 + self._slope**2) / 2)  # of φ′, and of φ at σ = 1
+        summaries = np.zeros((len(roots), SUMMARY))
         summaries[:, ROOT] = roots
         summaries[:, NORM] = roots * norm
         summaries[:, SLOPE_NORM] = norm
-        summaries[:, MEAN] = roots * (1 - self._slope) / math.sqrt(2 * math.pi)
+        summaries[:, MEAN] = roots * ((1 - self._slope) / math.sqrt(2 * math.pi))
         summaries[:, MEAN_SLOPE] = (1 + self._slope) / 2
+        summaries[:, POWER] = 1.0
         return summaries
 
-    def outcomes(self, x: Floats, y: Floats, angles: Floats, is_obtuse: bool) -> Floats:
-        gap = 2 * np.sin(angles / 2) ** 2
-        below, above = (2 - gap, gap) if is_obtuse else (gap, 2 - gap)
-        activated = local(self._slope, below, above, count=1)
-        outcomes = np.empty((len(angles), OUTCOME))
-        outcomes[:, BELOW] = np.maximum(activated.below, 0)
-        outcomes[:, ABOVE] = activated.above
-        outcomes[:, SLOPE] = activated.slope[0]
-        return outcomes / self._mean_square
+    def write(self, x: Floats, y: Floats, chords: Floats, outcomes: Floats) -> None:
+        _write_piecewise_linear(self._slope, chords, outcomes)
+
+
+@jit
+def _write_step(chords: Floats, outcomes: Floats) -> None:
+    """Write a tile's outcomes, from c = 1 − θ/π."""
+    size = chords[BELOW].size
+    for at in range(0, size, LANES):
+        below = load(chords, BELOW * size + at, LANES)
+        above = load(chords, ABOVE * size + at, LANES)
+        obtuse = below - above
+        chord = choose(obtuse, above, below)
+        angle = chord * horner(ANGLE, chord * chord)
+        store(outcomes, BELOW * size + at, choose(obtuse, 1.0 - angle, angle))
+        store(outcomes, ABOVE * size + at, choose(obtuse, 1.0 + angle, 2.0 - angle))
 
 
 class _OfStep:
-    """E[φφ] = (π − θ)/2π. The step has no NTK, so its slopes mean nothing."""
+    """The step has no NTK, so its slopes mean nothing."""
 
     def summaries(self, roots: Floats) -> Floats:
-        summaries = np.empty((len(roots), SUMMARY))
+        summaries = np.zeros((len(roots), SUMMARY))
         summaries[:, ROOT] = roots
         summaries[:, NORM] = math.sqrt(0.5)
         summaries[:, SLOPE_NORM] = 1.0
         summaries[:, MEAN] = 0.5
-        summaries[:, MEAN_SLOPE] = 0.0
         return summaries
 
-    def outcomes(self, x: Floats, y: Floats, angles: Floats, is_obtuse: bool) -> Floats:
-        outcomes = np.empty((len(angles), OUTCOME))
-        outcomes[:, BELOW] = 1 - angles / math.pi if is_obtuse else angles / math.pi
-        outcomes[:, ABOVE] = 2 - outcomes[:, BELOW]
-        outcomes[:, SLOPE] = 0.0
-        return outcomes
+    def write(self, x: Floats, y: Floats, chords: Floats, outcomes: Floats) -> None:
+        _write_step(chords, outcomes)
 
 
 def of(activation: Nonlinearity) -> ClosedForms | None:

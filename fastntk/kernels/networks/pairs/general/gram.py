@@ -7,7 +7,7 @@ from fastntk.kernels.networks.pairs.driver import Driver, Lengths, Walk
 from fastntk.kernels.networks.pairs.general.side import GeneralSide
 from fastntk.kernels.networks.pairs.general.walk import GeneralWalk
 
-_COSINES = 1 << 15  # at a time; so many are about a tile, and pay for their patches
+_COSINES = 1 << 15  # at a time; so many are about a tile
 
 
 class GeneralGram(Driver[GeneralSide]):

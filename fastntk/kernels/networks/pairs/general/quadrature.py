@@ -25,22 +25,26 @@ from fastntk.kernels.networks.activations.examination.shape import Shape
 from fastntk.kernels.networks.pairs.general.columns import (
     ABOVE,
     BELOW,
+    DEVIATION,
     MEAN,
     MEAN_SLOPE,
     NORM,
     OUTCOME,
+    POWER,
     ROOT,
     SLOPE,
     SLOPE_NORM,
+    SLOPE_POWER,
     SUMMARY,
 )
 
+NEAREST = 4  # standard deviations, within which one cell keeps the digits of φ
 _KEPT_BITS = 58  # at which a cell's series ends
 _LEAST_NORM = 1e-165  # is not 0, but its square is
 _PANEL = 1.7  # the width of a panel, over the distance of φ's nearest singularity
 _RESOLVED_BLURS = 4  # standard deviations of a smoothing that one panel resolves, whatever φ is
-_AROUND_KINKS = np.array([-9.0, -4.5, 0.0, 4.5, 9.0])  # breaks, in those standard deviations
-_VALUE, _DERIVATIVE = range(2)  # the orders of φ and φ′ in the cells
+AROUND_KINKS = np.array([-9.0, -4.5, 0.0, 4.5, 9.0])  # breaks, in those standard deviations
+VALUE, DERIVATIVE = range(2)  # the orders of φ and φ′ in the cells
 
 
 class Integrand(NamedTuple):
@@ -49,6 +53,7 @@ class Integrand(NamedTuple):
     cells: Cells
     widths: Floats  # of a panel that resolves each cell
     kinks: Floats
+    jumps: Floats  # of φ itself, at each kink
     reach: float  # in standard deviations, past which no mean gets anything
 
 
@@ -59,6 +64,7 @@ class _Smoothed(NamedTuple):
     variance: float
     mean_slope: float
     mean_square_slope: float
+    size: int  # the number of nodes, which are still in the workspace
 
 
 class _Workspace(NamedTuple):
@@ -77,16 +83,15 @@ def integrand_for(shape: Shape, least_root: float, most_root: float) -> Integran
     length tells how far from its cell the nearest singularity is.
     """
     reach = shape.reach(least_root, most_root)
-    cells = shape.cells(4 * least_root, most_root * reach)
-    ellipse = 2.0 ** (_KEPT_BITS / np.maximum(cells.lengths[:, _VALUE], 1))
+    cells = shape.cells(NEAREST * least_root, most_root * reach)
+    ellipse = 2.0 ** (_KEPT_BITS / np.maximum(cells.lengths[:, VALUE], 1))
     distance = np.diff(cells.edges) * (ellipse - 1 / ellipse) / 4  # its minor half axis
-    return Integrand(cells, _PANEL * distance, shape.kinks, reach)
+    return Integrand(cells, _PANEL * distance, shape.kinks, shape.jumps[:, 0].copy(), reach)
 
 
 @inline
-def _workspace(integrand: Integrand) -> _Workspace:
-    reach = integrand.reach
-    most = panels.most_panels(integrand.cells.edges, reach, NORMAL_BAND * reach)
+def workspace(integrand: Integrand, band: float) -> _Workspace:
+    most = panels.most_panels(integrand.cells.edges, integrand.reach, band)
     size = most * ORDER
     nodes = np.empty((panels.HALF + 1, size))
     return _Workspace(nodes, np.empty(most, np.int64), np.empty(size), np.empty(size))
@@ -109,35 +114,54 @@ def _weighted_sums(
     return offset, square, slope, square_slope
 
 
+@inline
+def _sample(
+    integrand: Integrand, middle: float, width: float, reach: float, work: _Workspace
+) -> int:
+    """Fill a workspace for the argument middle + width·ξ, and return the number of its nodes."""
+    cells = integrand.cells
+    band = NORMAL_BAND * integrand.reach
+    count = panels.lay(cells.edges, 0.0, middle, width, reach, band, work.nodes, work.homes)
+    places = work.nodes[panels.PLACE]
+    for panel in range(count):
+        cell = work.homes[panel]
+        panels.clenshaw(cells, cell, VALUE, places, panel * ORDER, work.values)
+        panels.clenshaw(cells, cell, DERIVATIVE, places, panel * ORDER, work.slopes)
+    return count * ORDER
+
+
 @helper
 def _smoothed(
     integrand: Integrand, middle: float, width: float, reach: float, work: _Workspace
 ) -> _Smoothed:
     """Return the moments at the argument middle + width·ξ, from the ξ within the reach."""
-    cells = integrand.cells
-    band = NORMAL_BAND * integrand.reach
-    count = panels.lay(cells.edges, 0.0, middle, width, reach, band, work.nodes, work.homes)
-    if not count:
-        return _Smoothed(0.0, 0.0, 0.0, 0.0)
-    places = work.nodes[panels.PLACE]
-    for panel in range(count):
-        cell = work.homes[panel]
-        panels.clenshaw(cells, cell, _VALUE, places, panel * ORDER, work.values)
-        panels.clenshaw(cells, cell, _DERIVATIVE, places, panel * ORDER, work.slopes)
+    size = _sample(integrand, middle, width, reach, work)
+    if not size:
+        return _Smoothed(0.0, 0.0, 0.0, 0.0, size)
 
     # The sums are taken about φ(middle), so that a small variance keeps its digits.
-    size = count * ORDER
     nearest = min(int(np.searchsorted(work.nodes[panels.Z, :size], 0.0)), size - 1)
     centre = work.values[nearest]
     weights = work.nodes[panels.WEIGHT, :size]
     offset, square, slope, square_slope = _weighted_sums(weights, work.values, work.slopes, centre)
-    return _Smoothed(centre + offset, max(square - offset * offset, 0.0), slope, square_slope)
+    variance = max(square - offset * offset, 0.0)
+    return _Smoothed(centre + offset, variance, slope, square_slope, size)
+
+
+@jit_sums
+def _power(nodes: Floats, size: int, values: Floats, norm: float) -> float:
+    """Return d log norm/d log σ, from d E[ψ(σz)²]/d log σ = E[(z² − 1)·ψ(σz)²]."""
+    total = 0.0
+    for i in range(size):
+        z = nodes[panels.Z, i]
+        total += nodes[panels.WEIGHT, i] * (z * z - 1) * values[i] * values[i]
+    return total / norm / norm / 2
 
 
 @jit
 def summaries(integrand: Integrand, roots: Floats) -> Floats:
     """Return the summary of each σ."""
-    work = _workspace(integrand)
+    work = workspace(integrand, NORMAL_BAND * integrand.reach)
     out = np.empty((len(roots), SUMMARY))
     for i, root in enumerate(roots):
         moments = _smoothed(integrand, 0.0, root, integrand.reach, work)
@@ -146,6 +170,9 @@ def summaries(integrand: Integrand, roots: Floats) -> Floats:
         out[i, SLOPE_NORM] = max(math.sqrt(moments.mean_square_slope), _LEAST_NORM)
         out[i, MEAN] = moments.mean
         out[i, MEAN_SLOPE] = moments.mean_slope
+        out[i, DEVIATION] = math.sqrt(moments.variance)
+        out[i, POWER] = _power(work.nodes, moments.size, work.values, out[i, NORM])
+        out[i, SLOPE_POWER] = _power(work.nodes, moments.size, work.slopes, out[i, SLOPE_NORM])
     return out
 
 
@@ -179,7 +206,7 @@ def _breaks(
             breaks.append(kink / root_of_f)
     if _RESOLVED_BLURS * abs(cosine) > sine:  # or else ξ has smoothed them away
         for kink in second.kinks:
-            for distance in _AROUND_KINKS:
+            for distance in AROUND_KINKS:
                 breaks.append((kink / root + distance * sine) / cosine)
     return breaks
 
@@ -224,7 +251,7 @@ def _evaluate(cells: Cells, x: Floats, out: Floats, spare: Floats) -> None:
         while stop < ORDER and (x[stop] <= cells.edges[cell + 1] or cell == last):
             stop += 1
         if stop > start:
-            for order in (_VALUE, _DERIVATIVE):
+            for order in (VALUE, DERIVATIVE):
                 for i in range(ORDER):
                     spare[i] = panels.place_in(cells.edges, cell, x[i])
                 panels.clenshaw(cells, cell, order, spare, 0, spare)
@@ -232,6 +259,24 @@ def _evaluate(cells: Cells, x: Floats, out: Floats, spare: Floats) -> None:
                     out[order, i] = spare[i]
         start = stop
         cell += 1
+
+
+@jit
+def on_panels(cells: Cells, roots: Floats, z: Floats) -> Floats:
+    """Return φ(σz) and φ′(σz) as [σ, order, node], where the nodes are those of some panels."""
+    out = np.empty((len(roots), 2, len(z)))
+    x = np.empty(ORDER)
+    of_panel = np.empty((2, ORDER))
+    spare = np.empty(ORDER)
+    for k, root in enumerate(roots):
+        for at in range(0, len(z), ORDER):
+            for i in range(ORDER):
+                x[i] = root * z[at + i]
+            _evaluate(cells, x, of_panel, spare)
+            for i in range(ORDER):
+                out[k, VALUE, at + i] = of_panel[VALUE, i]
+                out[k, DERIVATIVE, at + i] = of_panel[DERIVATIVE, i]
+    return out
 
 
 class _OuterPanel(NamedTuple):
@@ -276,10 +321,10 @@ def _add_panel(
     above = variance
     slope = 0.0
     for i in range(ORDER):
-        value = of_f[_VALUE, i] / row[NORM]
+        value = of_f[VALUE, i] / row[NORM]
         below += panel.weights[i] * (value - panel.means[i]) * (value - panel.means[i])
         above += panel.weights[i] * (value + panel.means[i]) * (value + panel.means[i])
-        slope += panel.weights[i] * of_f[_DERIVATIVE, i] * panel.slopes[i]
+        slope += panel.weights[i] * of_f[DERIVATIVE, i] * panel.slopes[i]
     outcome[BELOW] += below / 2
     outcome[ABOVE] += above / 2
     outcome[SLOPE] += slope / row[SLOPE_NORM]
@@ -296,7 +341,7 @@ def _one_angle(
     out: Floats,
 ) -> None:
     """Add to zeros the outcome of each of the summaries `rows` with the one summary `column`."""
-    work = _workspace(second)
+    work = workspace(second, NORMAL_BAND * second.reach)
     panel = _OuterPanel(np.empty(ORDER), np.empty(ORDER), np.empty(ORDER), np.empty(ORDER))
     f = np.empty(ORDER)
     of_f = np.empty((2, ORDER))
@@ -318,15 +363,15 @@ def _one_angle(
 
 @jit
 def outcomes(
-    first: Integrand,
-    rows: Floats,
-    second: Integrand,
-    columns: Floats,
-    cosines: Floats,
-    sines: Floats,
+    first: Integrand, rows: Floats, second: Integrand, columns: Floats, chords: Floats, sign: float
 ) -> Floats:
-    """Return the outcomes [k, r] of the summaries rows[k, r] with columns[k], at the kth angle."""
+    """Return the outcomes [k, r] of the summaries rows[k, r] with columns[k], at the kth chord.
+
+    That is the shorter chord, and `sign` is that of all the cosines.
+    """
     out = np.zeros((len(columns), rows.shape[1], OUTCOME))
-    for k in range(len(columns)):
-        _one_angle(first, rows[k], second, columns[k], cosines[k], sines[k], out[k])
+    for k, chord in enumerate(chords):
+        cosine = sign * (1 - chord * chord)
+        sine = chord * math.sqrt(2 - chord * chord)
+        _one_angle(first, rows[k], second, columns[k], cosine, sine, out[k])
     return out

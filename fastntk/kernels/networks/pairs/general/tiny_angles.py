@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from fastntk._runtime.types import Flags, Floats
+from fastntk._runtime.types import Floats
 from fastntk.kernels.networks.activations.examination.shape import Shape
 from fastntk.kernels.networks.pairs.general.columns import (
     ABOVE,
@@ -33,20 +33,20 @@ def _without_noise(gaps: Floats) -> Floats:
 
 
 def turned(
-    shape: Shape, x: Floats, y: Floats, unturned: Floats, angles: Floats, is_obtuse: Flags
+    shape: Shape, x: Floats, y: Floats, unturned: Floats, angles: Floats, is_obtuse: bool
 ) -> Floats:
     """Return the outcomes of pairs of summaries at angles from 0 or π, given those at no angle."""
     slopes = unturned[:, SLOPE] * x[:, SLOPE_NORM] * y[:, SLOPE_NORM]
     change = x[:, ROOT] * y[:, ROOT] * slopes * angles * angles / 2
     jump_at = dict(zip(shape.kinks.tolist(), shape.jumps[:, 0].tolist(), strict=True))
     for a, jump in jump_at.items():
-        jumps = jump * np.where(is_obtuse, jump_at.get(-a, 0.0), jump)
+        jumps = jump * (jump_at.get(-a, 0.0) if is_obtuse else jump)
         z = a / x[:, ROOT]
         are_together = z == a / y[:, ROOT]
         change += np.where(are_together, jumps, 0.0) * np.exp(-z * z / 2) * angles / (2 * math.pi)
 
     # One norm at a time, as their product may underflow.
-    fall = np.where(is_obtuse, -change, change) / x[:, NORM] / y[:, NORM]
+    fall = (-change if is_obtuse else change) / x[:, NORM] / y[:, NORM]
     outcomes = unturned.copy()
     outcomes[:, BELOW] = np.maximum(_without_noise(unturned[:, BELOW]) + fall, 0.0)
     outcomes[:, ABOVE] = np.maximum(_without_noise(unturned[:, ABOVE]) - fall, 0.0)

@@ -1,247 +1,217 @@
 """The loop that takes a tile of pairs through the layers of a network of any activation.
 
-All the pairs go through one layer before the next, so that `patches` can fit the activation to them
-together. Pair k is that of the left row i[k] with the right row j[k].
+All the pairs go through one layer before the next. A pair's state is its two chords, and its
+*entry*, which is N for a tangent kernel and else Σ.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from fastntk._runtime.jit import inline, jit
-from fastntk._runtime.types import Floats, Integers
+from fastntk._runtime.simd import choose, load, sqrt, store
+from fastntk._runtime.types import Floats, Integers, named
+from fastntk.gram.matrix import mirror
 from fastntk.gram.pairs import sines
-from fastntk.gram.tile import Tile
-from fastntk.kernels.networks.activations.base import Nonlinearity
-from fastntk.kernels.networks.layers.network import advance
-from fastntk.kernels.networks.pairs.driver import Pairs
-from fastntk.kernels.networks.pairs.general import closed_forms, step, tiny_angles
-from fastntk.kernels.networks.pairs.general.closed_forms import ClosedForms
-from fastntk.kernels.networks.pairs.general.columns import ABOVE, BELOW, OUTCOME, ROOT, SLOPE
-from fastntk.kernels.networks.pairs.general.patches import ANGLE, FIRST, SECOND, Patches, Wanted
-from fastntk.kernels.networks.pairs.general.side import Activated, GeneralSide
-from fastntk.kernels.networks.pairs.general.step import Chords, Gaps, InputRows, Parts
+from fastntk.gram.tile import LANES, Tile
+from fastntk.kernels.networks.layers import network
+from fastntk.kernels.networks.layers.network import Input
+from fastntk.kernels.networks.pairs.driver import Pairs, Selection
+from fastntk.kernels.networks.pairs.general import step
+from fastntk.kernels.networks.pairs.general.columns import ABOVE, BELOW, OUTCOME, SLOPE
+from fastntk.kernels.networks.pairs.general.integrals import Integrals
+from fastntk.kernels.networks.pairs.general.side import Constants, Factors, GeneralSide
+from fastntk.kernels.networks.pairs.general.step import Gaps, InputRow, Parts
 
-_COST_OF_LAYER = 30.0  # nanoseconds for a pair, set low to keep the tiles large
-_LARGE_TILE = 1 << 14  # pairs; a smaller tile stands for no larger a share of the matrix
+_COST_OF_LAYER = 10.0  # nanoseconds for a pair, set low to keep the tiles large
 _BLURRED = 1e-12  # the chord below which a tile's gap has lost digits
 _PARALLEL = 1e-20  # and that below which it is only rounding
 
-# A pair's *route* is 2·(left group·number of right groups + right group), plus 1 if its angle is
-# obtuse. The pairs of one route share their `Patches`.
-_SETTLED = -1  # the route of a pair whose outcome needs no integral
+_advance = inline(network.advance)
 
 
 @inline
-def _settle(outcome: Floats, cosine: float, slope: float) -> None:
-    outcome[BELOW] = max(1 - cosine, 0)
-    outcome[ABOVE] = max(1 + cosine, 0)
-    outcome[SLOPE] = slope
+def _of_row(fields: Floats, i: int) -> Any:
+    """Return the five fields of one row."""
+    return fields[0, i], fields[1, i], fields[2, i], fields[3, i], fields[4, i]
+
+
+@inline
+def _of_columns(fields: Floats, j: int) -> Any:
+    """Return the five fields of LANES columns."""
+    width = fields.shape[1]
+    return (
+        load(fields, j, LANES),
+        load(fields, width + j, LANES),
+        load(fields, 2 * width + j, LANES),
+        load(fields, 3 * width + j, LANES),
+        load(fields, 4 * width + j, LANES),
+    )
 
 
 @jit
-def _locate(
-    left: Activated,
-    i: Integers,
-    right: Activated,
-    j: Integers,
-    right_groups: int,
-    chords: Chords,
-    points: Floats,
-    outcomes: Floats,
-) -> Integers:
-    """Write each pair's point, but with sin(θ/2) for θ, and return its route.
-
-    Where φ is a constant on either side, or the two inputs are equal, write the outcome too.
-    """
-    routes = np.full(len(i), _SETTLED)
-    for k in range(len(i)):
-        x = i[k]
-        y = j[k]
-        below = chords.below[k]
-        above = chords.above[k]
-        points[FIRST, k] = left.log_roots[x]
-        points[SECOND, k] = right.log_roots[y]
-        points[ANGLE, k] = min(below, above) / math.sqrt(below * below + above * above)
-        if min(left.log_roots[x], right.log_roots[y]) == -np.inf:
-            cosine = left.means[x] * right.means[y]
-            _settle(outcomes[k], cosine, left.mean_slopes[x] * right.mean_slopes[y])
-        elif below == 0 and left.summaries[x, ROOT] == right.summaries[y, ROOT]:
-            _settle(outcomes[k], 1.0, 1.0)
-        else:
-            groups = left.group_indices[x] * right_groups + right.group_indices[y]
-            routes[k] = 2 * groups + (below > above)
-    return routes
+def _shorter_chords(signed_gaps: Floats, out: Floats) -> None:
+    for at in range(0, signed_gaps.size, LANES):
+        chord = sqrt(load(signed_gaps, at, LANES))
+        store(out, at, choose(chord - _PARALLEL, chord, 0.0))
 
 
-@inline
-def _parts(rows: Activated, row: int) -> Parts:
-    return Parts(rows.parts.skipped[row], rows.parts.activated[row], rows.parts.bias[row])
+@jit
+def _start(
+    layers: Any,
+    square_beta: float,
+    is_ntk: bool,
+    rows: Floats,
+    columns: Floats,
+    chords: Floats,
+    entries: Floats,
+) -> None:
+    """Take a tile through the input layer. Its entries come as signed gaps, with their chords."""
+    height, width = entries.shape
+    size = entries.size
+    for i in range(height):
+        x = InputRow(*_of_row(rows, i))
+        for j in range(0, width, LANES):
+            at = i * width + j
+            y = InputRow(*_of_columns(columns, j))
+            signed_gap = load(entries, at, LANES)
+            below, above = step.start(x, y, signed_gap, load(chords, BELOW * size + at, LANES))
+            store(chords, BELOW * size + at, below)
+            store(chords, ABOVE * size + at, above)
+            product = x.length * y.length * (choose(signed_gap, 1.0, -1.0) - signed_gap)
+            covariance, tangent = _advance(layers[0], (product, 0.0), 0.0, 0.0, square_beta, 1.0)
+            store(entries, at, tangent if is_ntk else covariance)
 
 
 @jit
 def _through_dense(
-    left: Activated, i: Integers, right: Activated, j: Integers, outcomes: Floats, gaps: Gaps
-) -> Floats:
-    """Overwrite the gaps with the next ones, and return a row of E[φφ] and one of E[φ′φ′]."""
-    moments = np.empty((2, len(i)))
-    for k in range(len(i)):
-        x = i[k]
-        y = j[k]
-        activated = Gaps(outcomes[k, BELOW], outcomes[k, ABOVE])
-        moments[0, k] = left.norms[x] * right.norms[y] * (activated.above - activated.below) / 2
-        moments[1, k] = left.slope_norms[x] * right.slope_norms[y] * outcomes[k, SLOPE]
-        earlier = Gaps(gaps.below[k], gaps.above[k])
-        later = step.advance(_parts(left, x), _parts(right, y), earlier, activated)
-        gaps.below[k], gaps.above[k] = later
-    return moments
+    layers: Any,
+    k: int,
+    square_beta: float,
+    is_ntk: bool,
+    rows: Floats,
+    columns: Floats,
+    outcomes: Floats,
+    chords: Floats,
+    entries: Floats,
+) -> None:
+    """Take a tile through the dense part of layer k, given the outcomes of its activation."""
+    height, width = entries.shape
+    size = entries.size
+    for i in range(height):
+        x = Factors(*_of_row(rows, i))
+        for j in range(0, width, LANES):
+            at = i * width + j
+            y = Factors(*_of_columns(columns, j))
+            activated = Gaps(
+                load(outcomes, BELOW * size + at, LANES), load(outcomes, ABOVE * size + at, LANES)
+            )
+            below = load(chords, BELOW * size + at, LANES)
+            above = load(chords, ABOVE * size + at, LANES)
+            gaps = step.advance(
+                Parts(x.skipped, x.activated, x.bias),
+                Parts(y.skipped, y.activated, y.bias),
+                Gaps(below * below, above * above),
+                activated,
+            )
+            store(chords, BELOW * size + at, sqrt(gaps.below))
+            store(chords, ABOVE * size + at, sqrt(gaps.above))
+
+            product = x.norm * y.norm * ((activated.above - activated.below) * 0.5)
+            slope = x.slope_norm * y.slope_norm * load(outcomes, SLOPE * size + at, LANES)
+            entry = load(entries, at, LANES)
+            covariance, tangent = _advance(
+                layers[k], (product, slope), entry, entry, square_beta, 1.0
+            )
+            store(entries, at, tangent if is_ntk else covariance)
 
 
-def _routes_taken(routes: Integers) -> list[int]:
-    """Return the distinct routes but _SETTLED. To count them is quicker than to sort them."""
-    counts = np.bincount(routes - _SETTLED)
-    return [int(route) for route in np.flatnonzero(counts[1:])]
+def _mend_tiny_chords(tile: Tile, signed_gaps: Floats, chords: Floats) -> None:
+    """Take the smallest chords from exact products of the rows' entries."""
+    i, j = np.nonzero(abs(signed_gaps[:, : tile.width]) < _BLURRED**2)
+    if len(i):
+        chords[i, j] = sines(tile.left, tile.rows, tile.right, tile.columns, i, j) / math.sqrt(2)
 
 
-def _input_rows(side: GeneralSide, rows: Integers) -> InputRows:
-    return InputRows(side.lengths.high[rows], side.lengths.low[rows], side.first_roots[rows])
+def _write_constants(
+    left: Constants, rows: Integers, right: Constants, columns: Integers, outcomes: Floats
+) -> None:
+    """Write the outcomes of the pairs in which φ is a constant on either side."""
+    is_constant = left.is_constant[rows, None] | right.is_constant[columns]
+    cosines = np.outer(left.means[rows], right.means[columns]).clip(-1, 1)
+    slopes = np.outer(left.mean_slopes[rows], right.mean_slopes[columns])
+    np.copyto(outcomes, [1 - cosines, 1 + cosines, slopes], where=is_constant)
+
+
+def _indices(chosen: Selection) -> Integers:
+    return np.arange(chosen.start, chosen.stop) if isinstance(chosen, slice) else chosen
 
 
 class GeneralWalk:
     """The entries between two sides, in a matrix of about `pair_count` distinct pairs."""
 
     def __init__(self, left: GeneralSide, right: GeneralSide, pair_count: float) -> None:
+        net = left.network
         self._left = left
         self._right = right
-        self._network = left.network
-        self._pair_count = pair_count
-        self._has_jumps = any(run.layer.activation.jump() is not None for run in left.network.runs)
-        self._patches: dict[tuple[int, int], Patches] = {}  # by layer and route
-        self.cost = _COST_OF_LAYER * left.network.depth
+        self._square_beta = float(net.beta**2)
+        self._is_ntk = net.is_ntk
+        dense = [
+            [getattr(layer, name) for name in Input._fields] for layer in (net.input, *net.layers)
+        ]
+        self._layers = named(np.array(dense, float), Input._fields)
+        self.cost = _COST_OF_LAYER * net.depth
+
+        # Each jump of φ takes another root of a small angle, so then none is too small to count.
+        self._has_jumps = any(run.layer.activation.jump() is not None for run in net.runs)
+        # A few rows against many are as a rule a prediction, whose fit has paid for the tables.
+        job_size = max(pair_count, len(left.diagonal) ** 2 / 2, len(right.diagonal) ** 2 / 2)
+        self._integrals = {}
+        self._with_constants = set()
+        for k, (x, y) in enumerate(zip(left.stages, right.stages, strict=True)):
+            if x.activated.closed_forms is None:
+                self._integrals[k] = Integrals(
+                    x.activated, y.activated, job_size, net.depth, self._has_jumps
+                )
+            if x.constants.is_constant.any() or y.constants.is_constant.any():
+                self._with_constants.add(k)
 
     def entries(self, pairs: Pairs) -> Floats:
-        rows = np.r_[pairs.rows]
-        columns = np.r_[pairs.columns]
+        entries = pairs.gaps
+        rows = _indices(pairs.rows)
+        true_columns = _indices(pairs.columns)
+        width = len(true_columns)
+        columns = true_columns.take(np.arange(entries.shape[1]), mode="clip")
         is_symmetric = pairs.tile is not None and pairs.tile.is_diagonal()
-        is_wanted = np.ones((len(rows), len(columns)), bool)
-        i, j = np.nonzero(np.tril(is_wanted) if is_symmetric else is_wanted)
 
-        values = pairs.gaps
-        signed_gaps = values[i, j]
-        chords = self._shorter_chords(signed_gaps, pairs.tile, i, j)
-        with np.errstate(under="ignore", over="ignore", invalid="ignore"):
-            entries = self._through_layers(signed_gaps, chords, rows[i], columns[j])
-        if np.isnan(entries).any():
-            raise ArithmeticError("a Gram entry has come out as NaN; please report this call")
-        values[i, j] = entries
+        chords = np.empty((2, *entries.shape))
+        _shorter_chords(entries, chords[BELOW])
+        if self._has_jumps and pairs.tile is not None:
+            _mend_tiny_chords(pairs.tile, entries, chords[BELOW])
+        x_inputs = self._left.inputs.take(rows, axis=1)
+        y_inputs = self._right.inputs.take(columns, axis=1)
+        _start(self._layers, self._square_beta, self._is_ntk, x_inputs, y_inputs, chords, entries)
+
+        outcomes = np.zeros((OUTCOME, *entries.shape))
+        for k, (x, y) in enumerate(zip(self._left.stages, self._right.stages, strict=True)):
+            if x.activated.closed_forms is None:
+                with np.errstate(under="ignore", over="ignore"):
+                    self._integrals[k].write(rows, columns, width, is_symmetric, chords, outcomes)
+            else:
+                x_summaries = x.activated.summaries.take(rows, axis=0)
+                y_summaries = y.activated.summaries.take(columns, axis=0)
+                x.activated.closed_forms.write(x_summaries, y_summaries, chords, outcomes)
+            if k in self._with_constants:
+                _write_constants(x.constants, rows, y.constants, columns, outcomes)
+            x_factors = x.factors.take(rows, axis=1)
+            y_factors = y.factors.take(columns, axis=1)
+            numbers = self._layers, k + 1, self._square_beta, self._is_ntk
+            _through_dense(*numbers, x_factors, y_factors, outcomes, chords, entries)
+
+        entries[:, width:] = 0.0
         if is_symmetric:
-            values[j, i] = entries
-        return values
-
-    def _shorter_chords(
-        self, signed_gaps: Floats, tile: Tile | None, i: Integers, j: Integers
-    ) -> Floats:
-        """Return the roots of the gaps at [i, j] of a tile.
-
-        Each jump of φ takes another root of a small angle, so then no angle is too small to count.
-        The smallest then come from exact products of the rows' entries.
-        """
-        chords = np.sqrt(abs(signed_gaps))
-        blurred = np.flatnonzero(chords < _BLURRED)
-        if self._has_jumps and tile is not None and len(blurred):
-            exact = sines(tile.left, tile.rows, tile.right, tile.columns, i[blurred], j[blurred])
-            chords[blurred] = exact / math.sqrt(2)
-            return chords
-        return np.where(chords < _PARALLEL, 0.0, chords)
-
-    def _through_layers(
-        self, signed_gaps: Floats, shorter_chords: Floats, i: Integers, j: Integers
-    ) -> Floats:
-        """Return the entry of each pair."""
-        left = self._left
-        right = self._right
-        network = self._network
-        square_beta = network.beta**2
-
-        chords = step.chords_of(signed_gaps, shorter_chords)
-        if network.input_bias_var:
-            x = _input_rows(left, i)
-            y = _input_rows(right, j)
-            chords = step.with_input_bias(network.input, x, y, chords)
-        gaps = Gaps(chords.below * chords.below, chords.above * chords.above)
-        cosines = np.copysign(1, signed_gaps) - signed_gaps
-        products = left.lengths.high[i] * right.lengths.high[j] * cosines
-        tangent = network.input_tangent(products, square_beta)
-
-        for k, layer in enumerate(network.layers):
-            of_left = left.stages[k]
-            of_right = right.stages[k]
-            outcomes = self._outcomes(k, layer.activation, i, j, chords)
-            moments = _through_dense(of_left.rows, i, of_right.rows, j, outcomes, gaps)
-            chords = Chords(np.sqrt(gaps.below), np.sqrt(gaps.above))
-            if of_left.factors is not None and of_right.factors is not None:
-                tangent = tangent * of_left.factors[i] * of_right.factors[j]
-            tangent = advance(layer, moments, 0, tangent, square_beta).tangent
-
-        if network.is_ntk:
-            return np.asarray(tangent)
-        return np.asarray(left.last_roots[i] * right.last_roots[j] * (gaps.above - gaps.below) / 2)
-
-    def _outcomes(
-        self, k: int, activation: Nonlinearity, i: Integers, j: Integers, chords: Chords
-    ) -> Floats:
-        """Return what the activation of layer k makes of each pair, as in `columns`."""
-        left = self._left.stages[k].rows
-        right = self._right.stages[k].rows
-        right_groups = len(self._right.stages[k].groups)
-        points = np.empty((3, len(i)))
-        outcomes = np.empty((len(i), OUTCOME))
-        routes = _locate(left, i, right, j, right_groups, chords, points, outcomes)
-        points[ANGLE] = 2 * np.arcsin(points[ANGLE])  # NumPy's is far quicker than compiled code's
-
-        repeats = max(self._pair_count / max(len(i), _LARGE_TILE), 1.0)
-        wanted = Wanted(left.summaries, i, right.summaries, j, points, repeats)
-        forms = closed_forms.of(activation)
-        if forms is not None:
-            _write_closed_forms(forms, wanted, routes, outcomes)
-        elif self._has_jumps:
-            self._write_with_tiny_angles(k, activation, wanted, routes, outcomes)
-        else:
-            self._write_integrals(k, wanted, routes, outcomes)
-        return outcomes
-
-    def _write_integrals(self, k: int, wanted: Wanted, routes: Integers, outcomes: Floats) -> None:
-        left_groups = self._left.stages[k].groups
-        right_groups = self._right.stages[k].groups
-        for route in _routes_taken(routes):
-            groups, is_obtuse = divmod(route, 2)
-            x, y = divmod(groups, len(right_groups))
-            empty = Patches(left_groups[x], right_groups[y], bool(is_obtuse))
-            patches = self._patches.setdefault((k, route), empty)  # which threads agree on
-            patches.write(wanted, np.flatnonzero(routes == route), outcomes)
-
-    def _write_with_tiny_angles(
-        self, k: int, activation: Nonlinearity, wanted: Wanted, routes: Integers, outcomes: Floats
-    ) -> None:
-        """Integrate the pairs of the smallest angles at no angle, and then turn them."""
-        angles = wanted.points[ANGLE]
-        tiny = np.flatnonzero((routes != _SETTLED) & (angles < tiny_angles.LARGEST))
-        true_angles = angles[tiny]
-        angles[tiny] = 0.0
-        self._write_integrals(k, wanted, routes, outcomes)
-        if len(tiny):
-            x, y = wanted.summaries(tiny)
-            is_obtuse = routes[tiny] % 2 == 1
-            outcomes[tiny] = tiny_angles.turned(
-                activation.shape, x, y, outcomes[tiny], true_angles, is_obtuse
-            )
-
-
-def _write_closed_forms(
-    forms: ClosedForms, wanted: Wanted, routes: Integers, outcomes: Floats
-) -> None:
-    """Write the outcomes of an activation that has one group, so that a route is 0 or 1."""
-    for route in _routes_taken(routes):
-        chosen = np.flatnonzero(routes == route)
-        x, y = wanted.summaries(chosen)
-        outcomes[chosen] = forms.outcomes(x, y, wanted.points[ANGLE, chosen], bool(route))
+            mirror(entries)
+        if math.isnan(entries.max()):
+            raise ArithmeticError("a Gram entry has come out as NaN; please report this call")
+        return entries

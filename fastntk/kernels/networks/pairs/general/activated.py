@@ -1,0 +1,65 @@
+"""What one layer's activation makes of each row by itself."""
+
+import numpy as np
+
+from fastntk._runtime import threads
+from fastntk._runtime.cached import memoised
+from fastntk._runtime.types import Floats, Integers
+from fastntk.kernels.networks.activations.base import Nonlinearity
+from fastntk.kernels.networks.pairs.general import bands, closed_forms
+from fastntk.kernels.networks.pairs.general.columns import SUMMARY
+
+_BATCH = 128  # rows in one compiled call, which takes under a millisecond
+
+
+class Activated:
+    """The `summaries` of rows that have some σ. Without closed forms they also have their bands."""
+
+    def __init__(self, activation: Nonlinearity, roots: Floats) -> None:
+        self.activation = activation
+        self.closed_forms = closed_forms.of(activation)
+        if self.closed_forms is not None:
+            self.summaries = self.closed_forms.summaries(roots)
+            return
+
+        distinct, self.copies = np.unique(roots, return_inverse=True)
+        self.bands, self._band_of_distinct = bands.holding(activation.shape, distinct)
+        self.band_indices = self._band_of_distinct[self.copies]
+        self._of_distinct = np.empty((len(distinct), SUMMARY))
+
+        def summarise(batch: tuple[bands.Band, slice]) -> None:
+            band, span = batch
+            self._of_distinct[span] = band.summaries(distinct[span])
+
+        threads.for_each(summarise, self._batches(self._band_of_distinct))
+        self.summaries = self._of_distinct[self.copies]
+
+    def _batches(self, band_indices: Integers) -> list[tuple[bands.Band, slice]]:
+        """Cut some ascending band indices into short spans that have one band each."""
+        starts = band_indices.searchsorted(np.arange(len(self.bands) + 1)).tolist()
+        return [
+            (band, span)
+            for index, band in enumerate(self.bands)
+            for span in threads.spans(starts[index], starts[index + 1], _BATCH)
+        ]
+
+    @property
+    def distinct_count(self) -> int:
+        return len(self._of_distinct)
+
+    def terms_of(self, distinct: Integers, count: int) -> Floats:
+        """Return so many of Mehler's terms, for the distinct σ at these ascending indices."""
+        summaries = self._of_distinct[distinct]
+        terms = np.empty((len(distinct), count))
+
+        def write(batch: tuple[bands.Band, slice]) -> None:
+            band, span = batch
+            band.write_terms(summaries[span], terms[span])
+
+        threads.for_each(write, self._batches(self._band_of_distinct[distinct]))
+        return terms
+
+    @memoised
+    def all_terms(self, count: int) -> Floats:
+        """Return and keep those of every distinct σ. Row i has the `copies[i]`th."""
+        return self.terms_of(np.arange(self.distinct_count), count)
