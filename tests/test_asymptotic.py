@@ -30,6 +30,7 @@ KERNELS = [
     NTK(2, activation="selu", bias_var=0.1),
     NNGP(2, activation="relu2"),
     NNGP(2, activation=["abs", "elu"], bias_var=[0, 0.5, 0.25]),
+    NTK(3, 0.5, input_var=3, layer_norm=True, residual=True),
     NTK(2, activation=["elu", "relu"], layer_norm=True, parameterization="standard", width=[7, 3]),
     Matern(1.3, 2),
     ExpPower(1.5, 0.5),

@@ -155,7 +155,6 @@ def _with_unequal_layers(draws: Random, equal_layers: Keywords) -> Keywords:
     if draws.happens(0.3):
         keywords["layer_norm"] = True
         keywords["norm_eps"] = draws.choice([1e-5, draws.log_uniform(1e-12, 1)])
-        keywords["residual"] = False
     if draws.happens(0.4):
         keywords["parameterization"] = "standard"
         keywords["width"] = width()

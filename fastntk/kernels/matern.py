@@ -6,7 +6,8 @@ With T drawn from the Gamma distribution of shape ν, and λ = c/T for c = ν/σ
 
 That is a positive integral with one peak in log λ, at any real n. At a distance r the kernel is a₀
 for c = (x/2)², where x = √(2ν)·r/σ, and its derivative by log σ is 2a₁ for the same c. So no Bessel
-function is needed. Gram matrices take the logarithms of those two from a `Profile` in x.
+function is needed. Gram matrices take the logarithms of those two from a `Profile` in x. The
+usual ν, which are half an odd number, need none, as there both are a polynomial times e^−x.
 """
 
 import functools
@@ -43,6 +44,8 @@ _UNIT = 1024.0
 _LAST_ARGUMENT = 1.99
 _FIRST_ARGUMENT = 2.0**-130 / _UNIT  # below it, the kernel is the first two terms of its series
 _LOG_SIZE = 50.0  # against which the errors of a profile of logarithms count
+_HALF_ODD = (0.5, 1.5, 2.5, 3.5)  # the ν that have their polynomials
+_POWERS = len(_HALF_ODD) + 1  # of the longest, which is a derivative's
 
 _LONGEST_STEP = 0.2  # in log λ; the integrand is analytic only within π/2 of the real axis
 _STEP_IN_WIDTHS = 0.5  # of a narrow peak, whose trapezoid rule then errs by e^−79
@@ -195,6 +198,32 @@ def _profile(nu: float, is_derivative: bool) -> Profile:
     return Profile((0.0, 0.0), shortfalls, sizes=(_LOG_SIZE, 0.0))
 
 
+@functools.cache
+def _polynomial(nu: float, is_derivative: bool) -> Floats:
+    """Return the powers, highest first, of P = e^x·K at ν = p + 1/2 (DLMF 10.49.12).
+
+    The derivative by log σ has x·(P − P′) in its place.
+    """
+    p = int(nu)
+    terms = [Fraction(math.comb(p, k) * 2**k, math.perm(2 * p, k)) for k in range(p + 1)]
+    if is_derivative:
+        of_slope = [k * term for k, term in enumerate(terms)][1:]
+        terms = [Fraction(0), *(a - b for a, b in zip(terms, [*of_slope, 0], strict=True))]
+    return np.array([0] * (_POWERS - len(terms)) + terms[::-1], float)
+
+
+@jit
+def _by_polynomial(powers: Floats, distances: Floats, factor: float) -> None:
+    """Turn distances into P(x)·e^−x, in place."""
+    for i in range(len(distances)):
+        x = min(distances[i] * factor, _LAST_ARGUMENT * _UNIT)
+        total = 0.0
+        for k in range(_POWERS):
+            total = total * x + powers[k]
+        root = elementary.exp(-x / 2)  # which underflows only after the product has
+        distances[i] = total * root * root
+
+
 @jit
 def _to_arguments(distances: Floats, factor: float) -> int:
     """Turn distances into a profile's arguments, in place. Return how many are too small for it."""
@@ -258,9 +287,12 @@ class Matern(Kernel):
     def _at(self, distances: Floats, is_derivative: bool) -> Floats:
         """Return the kernel, or its derivative by log σ, on a tile of distances."""
         arguments = distances.copy()
-        factor = math.sqrt(2 * self.nu) / self.sigma / _UNIT
+        factor = math.sqrt(2 * self.nu) / self.sigma
+        if self.nu in _HALF_ODD:
+            _by_polynomial(_polynomial(self.nu, is_derivative), arguments.reshape(-1), factor)
+            return arguments
         near_zero = None
-        if _to_arguments(arguments.reshape(-1), factor):
+        if _to_arguments(arguments.reshape(-1), factor / _UNIT):
             near_zero = arguments < _FIRST_ARGUMENT
             arguments[near_zero] = 1 / _UNIT  # any will do, as these values are replaced
         values = _profile(self.nu, is_derivative).values(arguments)

@@ -93,8 +93,6 @@ class _Network(Kernel):
             checks.whole("depth", self.depth, 0, deepest, past=past)
 
     def _check_combination(self) -> None:
-        if self.layer_norm and self.residual:
-            raise ValueError("layer_norm is not supported together with residual")
         if self.norm_eps != _NORM_EPS and not self.layer_norm:
             raise ValueError("norm_eps needs layer_norm=True")
         if self.parameterization == "ntk" and self.width is not None:
@@ -298,7 +296,7 @@ class NTK(_Network):
         Add each block to its input.
     layer_norm : bool
         Before each activation, divide by the root of `norm_eps` plus the layer's variance. There is
-        no trained gain. It takes at most 1,000 layers, and no skip connections.
+        no trained gain, and a skip connection goes around it. It takes at most 1,000 layers.
     norm_eps : float
     parameterization : {"ntk", "standard"}
         With "standard", as in PyTorch, the variances are only those of the initial weights. Then

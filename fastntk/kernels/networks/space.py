@@ -113,7 +113,7 @@ def _advance(network: Network, layer: Layer, form: _Form, before: LayerValues) -
         covariance = _normalised(covariance, covariance, network.norm_eps)
     dense = space.union(_expectation(form, covariance), _constants_if(layer.bias_var))
     inherited = space.product(_expectation(form.derivative(), covariance), tangent)
-    skipped = LayerValues(covariance, tangent) if layer.skip else LayerValues(_NOTHING, _NOTHING)
+    skipped = before if layer.skip else LayerValues(_NOTHING, _NOTHING)
     return LayerValues(
         covariance=space.union(dense, skipped.covariance),
         tangent=space.union(dense, _constants_if(network.beta), inherited, skipped.tangent),
@@ -136,7 +136,7 @@ def _through_layers(network: Network) -> Space:
 
 def of_network(network: Network, diagonal: space.Factor) -> Space:
     """Return the functions of a network's kernel, whose K(x, x) is a multiple of `diagonal`."""
-    if network.norm_eps:
+    if network.norm_eps and not network.runs[0].layer.skip:
         # Normalising the layers of a homogeneous network only multiplies each f(x) by one factor.
         plain = _through_layers(network._replace(norm_eps=None))
         if space.homogeneity(plain) is not None:

@@ -66,20 +66,22 @@ class RectifiedNetwork:
         ntk = _Kernel(ntk.top + beta_squared, ntk.deficit)
 
         for rectifier, weight_var, b, r, width in track(self.layers, "mpmath"):
+            w = big.mpf(weight_var)
+            entering = sigma
+            w_of_slopes = w  # times the factor that normalisation puts on the earlier N
             if self.norm_eps is not None:
                 factor = 1 / (sigma.top + self.norm_eps)
-                sigma = sigma.times(factor)
-                ntk = ntk.times(factor)
-            w = big.mpf(weight_var)
-            means = rectifier.means(Angle(sigma.top, sigma.deficit, start))
+                entering = sigma.times(factor)
+                w_of_slopes = w * factor
+            means = rectifier.means(Angle(entering.top, entering.deficit, start))
             branch = _Kernel(w * means.square + b, means.deficit * w)
 
             if self.is_tangent:
                 trained = branch
                 if width:
                     trained = _Kernel(width * means.square + bool(b), means.deficit * width)
-                carried = ntk.times(r + w * means.square_slope)
-                bent = means.slope_deficit * (ntk.deficit - ntk.top) * -w
+                carried = ntk.times(r + w_of_slopes * means.square_slope)
+                bent = means.slope_deficit * (ntk.deficit - ntk.top) * -w_of_slopes
                 top = trained.top + carried.top + beta_squared
                 ntk = _Kernel(top, trained.deficit + carried.deficit + bent)
             sigma = _Kernel(sigma.top + branch.top, sigma.deficit + branch.deficit) if r else branch

@@ -83,7 +83,7 @@ class LayeredNetwork(NetworkModel):
         variances = [self.input_var * xx + self.input_bias_var]
         for activation, w, b, r, _ in self.layers[:-1]:
             q = variances[-1] * self._normalising_factor(variances[-1])
-            variances.append(r * q + (w * activation.mean_square(big, q) + b))
+            variances.append(r * variances[-1] + (w * activation.mean_square(big, q) + b))
         return variances
 
     def _input_kernels(self, big: Any, xy: Big) -> _Kernels:
@@ -101,14 +101,17 @@ class LayeredNetwork(NetworkModel):
         return _Kernels(kernels.sigma * for_both, kernels.ntk * for_both), p * for_p, q * for_q
 
     def _advance(
-        self, big: Any, layer: Layer, kernels: _Kernels, means: tuple[Big, Big]
+        self, big: Any, layer: Layer, kernels: _Kernels, entering: _Kernels, means: tuple[Big, Big]
     ) -> _Kernels:
-        """Return the kernels after a layer, given its E[φ(f) φ(g)] and E[φ′(f) φ′(g)]."""
+        """Return the kernels after a layer, given its E[φ(f) φ(g)] and E[φ′(f) φ′(g)].
+
+        The activation gets the `entering` kernels, which may be normalised. The skip does not.
+        """
         _, w, b, r, width = layer
         of_values, of_slopes = means
         branch = w * of_values + b
         trained = width * of_values + bool(b) if width else branch
-        ntk = trained + (r + w * of_slopes) * kernels.ntk + big.mpf(self.beta) ** 2
+        ntk = trained + r * kernels.ntk + w * of_slopes * entering.ntk + big.mpf(self.beta) ** 2
         return _Kernels(r * kernels.sigma + branch, ntk)
 
     def _recursion(self, big: Any, xy: Big, xx: Big, yy: Big) -> Big:
@@ -119,11 +122,11 @@ class LayeredNetwork(NetworkModel):
         at_y = self._variances(fine, fine.convert(yy))
         kernels = self._input_kernels(fine, fine.convert(xy))
         for layer, p, q in zip(self.layers, at_x, at_y, strict=True):
-            kernels, p, q = self._normalised(fine, kernels, p, q)
+            entering, p, q = self._normalised(fine, kernels, p, q)
             # On the diagonal, a rounding between Σ and p would act as a far larger angle.
-            covariance = p if is_diagonal else kernels.sigma
+            covariance = p if is_diagonal else entering.sigma
             means = layer.activation.moments(fine, p, q, covariance)
-            kernels = self._advance(fine, layer, kernels, means)
+            kernels = self._advance(fine, layer, kernels, entering, means)
         return big.convert(kernels.ntk if self.is_tangent else kernels.sigma)
 
     def value(self, big: Any, gap: Big) -> Big:
@@ -209,11 +212,11 @@ class LayeredNetwork(NetworkModel):
         kernels = self._input_kernels(fine, fine.convert(u))
         for layer, variance in zip(self.layers, self._variances(fine, fine.one), strict=True):
             assert isinstance(layer.activation, ClosedForm)
-            kernels, q, _ = self._normalised(fine, kernels, variance, variance)
-            if kernels.sigma >= q + layer.activation.square_width:
+            entering, q, _ = self._normalised(fine, kernels, variance, variance)
+            if entering.sigma >= q + layer.activation.square_width:
                 return False
-            means = layer.activation.moments(fine, q, q, kernels.sigma)
-            kernels = self._advance(fine, layer, kernels, means)
+            means = layer.activation.moments(fine, q, q, entering.sigma)
+            kernels = self._advance(fine, layer, kernels, entering, means)
         return True
 
     @functools.lru_cache(maxsize=64)  # noqa: B019

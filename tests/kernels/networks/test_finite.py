@@ -23,9 +23,11 @@ def empirical(kernel, draws):
         np.broadcast_to(kernel.width or WIDTH, depth),
     )
     scales, x, passed = np.sqrt([kernel.input_var, *weights / widths]), POINTS, []
+    skipped = 0
     for k, width in enumerate([*widths, WIDTH]):
         matrix = scales[k] * draws.standard_normal((x.shape[1], width))
-        h = x @ matrix + np.sqrt(biases[k]) * draws.standard_normal(width)
+        h = x @ matrix + np.sqrt(biases[k]) * draws.standard_normal(width) + skipped
+        skipped = h if kernel.residual else 0
         passed.append([x, matrix])
         if k < depth:
             size = np.sqrt(h.var(axis=1, keepdims=True) + kernel.norm_eps)
@@ -39,10 +41,12 @@ def empirical(kernel, draws):
         tangent += (back @ back.T) * (own + kernel.beta**2)
         if k:
             slopes, normal, size = passed[k - 1][2:]
+            around = back if kernel.residual else 0
             back = back @ matrix.T * slopes
             if kernel.layer_norm:
                 along = normal * (back * normal).mean(axis=1, keepdims=True)
                 back = (back - back.mean(axis=1, keepdims=True) - along) / size
+            back = back + around
     return h @ h.T / WIDTH, tangent
 
 
@@ -68,6 +72,7 @@ def empirical(kernel, draws):
             parameterization="standard",
             width=WIDTH,
         ),
+        NTK(3, 0.5, bias_var=0.2, input_var=5, layer_norm=True, residual=True),
         NTK(3, activation=["relu", "tanh", "elu"], weight_var=[2, 4, 1], bias_var=0.1),
     ],
     ids=str,

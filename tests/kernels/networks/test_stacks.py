@@ -12,6 +12,7 @@ from fastntk import NNGP, NTK, Activation, compare, reference
 from fastntk.cli import words
 
 POINTS = np.array([[0.5, 0.25], [0.5, 0.25 + 1e-8], [-1, -0.5], [0.125, -1.25], [0, 0]])
+PRE_NORM = {"layer_norm": True, "residual": True}
 STANDARD = {"parameterization": "standard", "width": 40}
 slow = pytest.mark.slow
 
@@ -54,7 +55,6 @@ def test_defaults_and_slopes_follow_each_activation():
         ({"weight_var": [1, -2, 1]}, "each entry of weight_var must be"),
         ({"activation": ["relu", "step", "relu"]}, "no NTK"),
         ({"slope": [0.1, 0.2, 0.3]}, "slope needs activation='leaky_relu'"),
-        ({"layer_norm": True, "residual": True}, "layer_norm is not supported .* residual"),
         ({"norm_eps": 0.1}, "norm_eps needs layer_norm"),
         ({"parameterization": "standard"}, "needs width"),
         ({"width": 64}, "width needs parameterization='standard'"),
@@ -86,6 +86,13 @@ def test_other_libraries_keywords_get_our_spelling():
         NTK(4, 2, bias_var=[0, 0, 0, 0.5, 0]),  # a row of zeros has no variance at first
         NTK(4, 0.5, bias_var=0.25, input_var=9, layer_norm=True, norm_eps=0.125),
         NTK(2, 0.5, activation="erf", bias_var=0.1, layer_norm=True, **STANDARD),
+        NTK(4, 0.5, bias_var=0.25, input_var=9, norm_eps=0.125, **PRE_NORM),
+        NTK(3, activation="abs", input_var=1e-3, norm_eps=0, **PRE_NORM),
+        NTK(1, 1, input_var=5, **PRE_NORM, **STANDARD),
+        NNGP(3, activation="gelu", bias_var=0.1, input_var=0.1, **PRE_NORM),
+        NTK(2, 0.5, activation="tanh", input_var=4, **PRE_NORM),
+        NTK(2, 0.5, activation="elu", bias_var=0.1, input_var=0.25, **PRE_NORM),
+        NTK(1, activation="relu6", input_var=7, **PRE_NORM),
         NTK(2, 0.5, activation=["gelu", "erf"], weight_var=[3, 0.5], bias_var=[0, 0.2, 0]),
         NTK(2, activation=["erf", "gelu"]),
         NTK(3, 0.5, activation="erf", weight_var=0.3, bias_var=[0, 0.2, 0, 0]),  # −R is singular

@@ -96,6 +96,7 @@ def test_rows_of_very_different_scale(kernel, rows, ridge):
         (NTK(2, beta=1), LINE),
         (NTK(2, beta=1).normalized(), LINE),
         (NTK(2, layer_norm=True, norm_eps=0.5), LINE),
+        (NTK(2, layer_norm=True, norm_eps=0, residual=True), LINE[LINE[:, 0] != 0]),
         (NTK(2, layer_norm=True, norm_eps=0), LINE[LINE[:, 0] != 0]),
         ((NNGP(2) + 1) ** 2, LINE),
         (NTK(2, activation="erf"), MIRRORED),

@@ -27,7 +27,7 @@ class Layer(NamedTuple):
     activation: Nonlinearity
     weight_var: float
     bias_var: float = 0.0
-    skip: float = 0.0  # 1 with a skip connection
+    skip: float = 0.0  # 1 with a skip connection, or any multiple after `normalisation.folded`
     gain: float = 1.0
     bias_gain: float = 1.0
     beta_gain: float = 1.0

@@ -45,7 +45,7 @@ def compose(
     for layer, origin in track(list(zip(network.layers, origins, strict=False)), "layers"):
         change = change_of(layer, origin, rise)
         branch = rise.times(origin.factor) + (change @ rise.derivative()).integral()
-        rise = (branch + rise if layer.skip else branch).tidy()
+        rise = (branch + rise.times(layer.skip) if layer.skip else branch).tidy()
         factor = layer.skip + origin.factor
         if network.is_ntk:
             trained = branch if layer.gain == 1 else branch.times(layer.gain)

@@ -17,7 +17,7 @@ NODES = 64  # of a series, and so its number of terms
 BITS = 320  # after the point
 _NOISY_BITS = 40  # a term that has no more bits than this is rounding, and is set to 0
 _LARGEST_ERROR = 1 << 1000  # larger ones are cut to this, which is still a float
-_PLACE_BITS = 400  # after the point, with which any place that is used is a whole number
+_PLACE_BITS = 400  # below the width of a cell, with which any place in it is a whole number
 
 
 class _Transform(NamedTuple):
@@ -80,7 +80,8 @@ class Series(NamedTuple):
 
     def _at(self, places: list[float]) -> Any:
         """Return its values, by Clenshaw's recurrence b_k = 2t·b_{k+1} − b_{k+2} + c_k."""
-        low, high, *x = (int(math.ldexp(x, _PLACE_BITS)) for x in (self.low, self.high, *places))
+        point = _PLACE_BITS - math.frexp(self.high - self.low)[1]
+        low, high, *x = (int(math.ldexp(x, point)) for x in (self.low, self.high, *places))
         t = ((2 * np.array(x, object) - (low + high)) << BITS) // (high - low)
         current = later = 0 * t
         for k in range(int(max(self.degree, 0)), 0, -1):

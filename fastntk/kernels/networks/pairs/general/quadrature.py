@@ -43,7 +43,8 @@ _KEPT_BITS = 58  # at which a cell's series ends
 _LEAST_NORM = 1e-165  # is not 0, but its square is
 _PANEL = 1.7  # the width of a panel, over the distance of φ's nearest singularity
 _RESOLVED_BLURS = 4  # standard deviations of a smoothing that one panel resolves, whatever φ is
-AROUND_KINKS = np.array([-9.0, -4.5, 0.0, 4.5, 9.0])  # breaks, in those standard deviations
+_SPREAD = 9.0  # of those, past which a smoothing carries nothing
+AROUND_KINKS = np.linspace(-_SPREAD, _SPREAD, 5)  # breaks, in those standard deviations
 VALUE, DERIVATIVE = range(2)  # the orders of φ and φ′ in the cells
 
 
@@ -180,18 +181,20 @@ def summaries(integrand: Integrand, roots: Floats) -> Floats:
 def _room(integrand: Integrand, factor: float, start: float, blur: float) -> float:
     """Return how far past `start` one panel resolves φ(factor·U), smoothed over a width `blur`.
 
-    Each cell ahead lets the panel come up to its own edge, or be as wide as that cell allows.
+    Each cell ahead lets the panel come up to its own edge, or be as wide as that cell allows. The
+    smoothing carries what a cell holds some way past both of its edges.
     """
     edges = integrand.cells.edges
+    direction = 1 if factor > 0 else -1
     x = factor * start
-    is_rising = factor > 0
-    cell = np.searchsorted(edges, x) - 1
+    spread = _SPREAD * blur
+    cell = min(max(np.searchsorted(edges, x - direction * spread) - 1, 0), len(edges) - 2)
     to_cell = 0.0
     room = np.inf
     while 0 <= cell < len(edges) - 1 and to_cell < room:
         room = min(room, max(to_cell, integrand.widths[cell], _RESOLVED_BLURS * blur))
-        to_cell = abs(edges[cell + 1 if is_rising else cell] - x)
-        cell += 1 if is_rising else -1
+        to_cell = direction * (edges[cell + (direction > 0)] - x) - spread
+        cell += direction
     return float(room / abs(factor))
 
 

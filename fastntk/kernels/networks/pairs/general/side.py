@@ -143,7 +143,7 @@ class GeneralSide:
     def _follow(self, roots: Floats, exact_roots: dict[int, Floats]) -> Floats:
         """Take the rows through the layers, some of them with given σ, and set the attributes.
 
-        Return the most that any layer has made of each row's roundings, or 0 if its σ ends at 0.
+        Return the most that any layer has made of each row's roundings, or 0 if its Σ ends at 0.
         Every layer adds one, in quadrature, and multiplies the earlier ones by the derivative of
         log σ_k by log σ_{k−1}.
         """
@@ -174,4 +174,4 @@ class GeneralSide:
                 magnification = 1 + magnification * derivative**2
                 largest_magnification = np.maximum(largest_magnification, magnification)
         self.diagonal = tangent if network.is_ntk else roots**2
-        return np.where(roots > 0, np.sqrt(largest_magnification), 0.0)
+        return np.where(roots**2 > 0, np.sqrt(largest_magnification), 0.0)
