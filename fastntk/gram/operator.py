@@ -51,8 +51,18 @@ class GramOperator:
     @cached
     def diagonal(self) -> Floats:
         """K(x, x) at each row. A row at which it underflows is refused, so a zero is a true one."""
-        points, _ = read(self.rows)
+        points = read(self.rows)[0] if self.kernel.stationary else self._points
         return self.kernel._checked_diagonal(points, np.dtype(np.float64))
+
+    def beside(self, new_rows: Any) -> Floats:
+        """Return the kernel between new rows and these, with what it has already made of these."""
+        if self.kernel.stationary:  # which centres the two sets of rows together
+            return np.asarray(self.kernel.gram(new_rows, self.rows))
+        points, _ = read(new_rows)
+        self.kernel._checked_diagonal(points, np.dtype(np.float64))
+        values = np.empty((len(points), len(self)))
+        matrix.fill(values, points, self._points, self.kernel._entries(points, self._points, None))
+        return values
 
     def block(self, down: Integers, across: Integers | None = None) -> Floats:
         """Return the rows `down` of Θ, in the columns `across` or else in all of them."""

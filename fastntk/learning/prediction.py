@@ -38,7 +38,7 @@ class Predictor:
         # With the outputs of all times side by side, one product serves them all.
         weights = self._solver.weights(times).swapaxes(0, 1).reshape(count, columns)
         for band in threads.spans(0, new_count, _BAND // max(count, columns) + 1):
-            values = self._operator.kernel.gram(new_rows[band], self._operator.rows) @ weights
+            values = self._operator.beside(new_rows[band]) @ weights
             predictions[:, band] = values.reshape(len(values), len(times), outputs).swapaxes(0, 1)
 
         if self._training_rows is not None and predictions.size:

@@ -7,7 +7,7 @@ the heap from about 16,000 rows.
 
 The errors of the method do not depend on the scale of each row, so the condition that counts is
 that of C scaled to a unit diagonal (Higham, Accuracy and Stability of Numerical Algorithms,
-section 10.1).
+section 10.1). That matrix is called S.
 
 Bands are in Fortran's order, and so are right-hand sides, which are stored transposed. Any range of
 columns is then contiguous, and BLAS works on it in place.
@@ -35,21 +35,51 @@ def memory(count: int) -> int:
     return 4 * count * (count + min(count, BAND))
 
 
-def _rows_of(band: Floats) -> slice:
+def rows_of(band: Floats) -> slice:
     """Return the rows of the matrix that a band holds, which are also its square's columns."""
     height, width = band.shape
     return slice(width - height, width)
 
 
-def _add_shift(band: Floats, shift: Any) -> None:
-    """Add to a band its part of a multiple of I, or of a symmetric COO array."""
-    rows = _rows_of(band)
-    if is_sparse(shift):
-        is_inside = (shift.row >= rows.start) & (shift.row < rows.stop) & (shift.col <= shift.row)
-        band[shift.row[is_inside] - rows.start, shift.col[is_inside]] += shift.data[is_inside]
-    else:
-        diagonal = np.einsum("ii->i", band[:, rows])  # a view that can be written to
-        diagonal += shift
+def add_shift(bands: list[Floats], shift: Any) -> None:
+    """Add to a matrix a multiple of I, given as that number, or a symmetric COO array."""
+    for band in bands:
+        rows = rows_of(band)
+        if is_sparse(shift):
+            is_inside = (shift.row >= rows.start) & (shift.row < rows.stop)
+            is_inside &= shift.col <= shift.row
+            band[shift.row[is_inside] - rows.start, shift.col[is_inside]] += shift.data[is_inside]
+        else:
+            diagonal = np.einsum("ii->i", band[:, rows])  # a view that can be written to
+            diagonal += shift
+
+
+def diagonal_roots(bands: list[Floats]) -> Floats:
+    """Return the roots of a matrix's diagonal, as a column."""
+    diagonal = np.concatenate([np.empty(0), *(band[:, rows_of(band)].diagonal() for band in bands)])
+    return np.sqrt(np.maximum(diagonal, 0))[:, None]
+
+
+def _routine(name: str, band: Floats) -> Any:
+    """Return a routine of BLAS, for a band's type of float."""
+    from scipy import linalg
+
+    return linalg.get_blas_funcs(name, dtype=band.dtype)
+
+
+def product(bands: list[Floats], columns: Floats) -> Floats:
+    """Return a symmetric matrix times some columns."""
+    from scipy.linalg import blas
+
+    total = np.zeros_like(columns)
+    for band in bands:
+        rows = rows_of(band)
+        total[rows] += blas.dsymm(1, band[:, rows], columns[rows], lower=True)
+        if rows.start:
+            earlier = slice(rows.start)
+            total[rows] += blas.dgemm(1, band[:, earlier], columns[earlier])
+            total[earlier] += blas.dgemm(1, band[:, earlier], columns[rows], trans_a=True)
+    return total
 
 
 def _substitute(transposed: Floats, band: Floats, first: int = 0) -> None:
@@ -60,60 +90,69 @@ def _substitute(transposed: Floats, band: Floats, first: int = 0) -> None:
 
         x_j = (b_jᵀ − Σ_{k<j} x_k L_jkᵀ) L_jj⁻ᵀ.
     """
-    from scipy.linalg import blas
-
-    rows = _rows_of(band)
+    gemm = _routine("gemm", band)
+    trsm = _routine("trsm", band)
+    rows = rows_of(band)
     block = transposed[:, rows]
     if first < rows.start:
         known = slice(first, rows.start)
-        blas.dgemm(
-            -1, transposed[:, known], band[:, known], 1, block, trans_b=True, overwrite_c=True
-        )
-    blas.dtrsm(1, band[:, rows], block, side=1, lower=True, trans_a=1, overwrite_b=True)
+        gemm(-1, transposed[:, known], band[:, known], 1, block, trans_b=True, overwrite_c=True)
+    trsm(1, band[:, rows], block, side=1, lower=True, trans_a=1, overwrite_b=True)
 
 
-def _factorise(bands: list[Floats]) -> bool:
-    """Turn C into L in place, and say whether it is positive definite.
+def _factorise(band: Floats, bands_above: list[Floats]) -> bool:
+    """Turn a band of C into one of L in place, and say whether C is positive definite so far.
 
     The blocks left of the diagonal come from forward substitution. Block by block,
 
         L_ij = (C_ij − Σ_{k<j} L_ik L_jkᵀ) L_jj⁻ᵀ        L_ii L_iiᵀ = C_ii − Σ_{k<i} L_ik L_ikᵀ.
     """
-    from scipy.linalg import blas, lapack
+    from scipy import linalg
 
-    for i, band in enumerate(bands):
-        for band_above in bands[:i]:
-            _substitute(band, band_above)
-        rows = _rows_of(band)
-        square = band[:, rows]
-        if rows.start:
-            blas.dsyrk(-1, band[:, : rows.start], 1, square, lower=True, overwrite_c=True)
-        _, has_failed = lapack.dpotrf(square, lower=True, overwrite_a=True, clean=True)
-        if has_failed:
-            return False
-    return True
+    syrk = _routine("syrk", band)
+    potrf = linalg.get_lapack_funcs("potrf", dtype=band.dtype)
+    for band_above in bands_above:
+        _substitute(band, band_above)
+    rows = rows_of(band)
+    square = band[:, rows]
+    if rows.start:
+        syrk(-1, band[:, : rows.start], 1, square, lower=True, overwrite_c=True)
+    _, has_failed = potrf(square, lower=True, overwrite_a=True, clean=True)
+    return not has_failed
 
 
 class Cholesky:
-    """The factor of C = G + shift, made in the memory of the `lower_bands` of a Gram matrix G.
+    """The factor of C, made in the memory of its bands, and in their type of float.
 
-    The shift is a number, which stands for that multiple of I, or a symmetric COO array. If C is
-    not positive definite in float64, then `exists` is False, and nothing else may be used.
+    If C is not positive definite in that type, or its pivots show a condition number past `worst`,
+    then `exists` is False, and nothing else may be used.
     """
 
-    def __init__(self, bands: list[Floats], shift: Any) -> None:
+    def __init__(self, bands: list[Floats], worst: float = math.inf) -> None:
         self._bands = bands
         self._count = sum(map(len, bands))
-        self._roots = np.empty((self._count, 1))  # of C's diagonal
-        for band in bands:
-            _add_shift(band, shift)
-            rows = _rows_of(band)
-            self._roots[rows, 0] = np.sqrt(np.maximum(band[:, rows].diagonal(), 0))
-        self.exists = _factorise(bands)
+        self._roots = diagonal_roots(bands)
+        self._column_sums = np.zeros(self._count)  # of the factor of S
+        self.exists = all(self._add_band(i, worst) for i in range(len(bands)))
+
+    def _add_band(self, i: int, worst: float) -> bool:
+        band = self._bands[i]
+        if not _factorise(band, self._bands[:i]):
+            return False
+        rows = rows_of(band)
+        over_roots = 1 / self._roots[rows, 0]
+        self._column_sums[: rows.stop] += _routine("gemv", band)(1, band, over_roots, trans=True)
+        least_pivot = (band[:, rows].diagonal() * over_roots).min()
+        return bool(self.largest_eigenvalue / worst <= least_pivot**2)
+
+    @property
+    def largest_eigenvalue(self) -> float:
+        """A bound from below on that of S, by 1 and by Rayleigh's quotient of a vector of ones."""
+        return max(float(np.mean(self._column_sums**2)), 1.0)
 
     def solve(self, columns: Floats) -> Floats:
         """Return C⁻¹·columns."""
-        transposed = np.array(columns.T, order="F")
+        transposed = np.array(columns.T, self._bands[0].dtype if self._bands else float, order="F")
         self._forward(transposed)
         self._backward(transposed)
         return transposed.T
@@ -121,20 +160,20 @@ class Cholesky:
     def _forward(self, transposed: Floats, first: int = 0) -> None:
         """Turn bᵀ into (L⁻¹b)ᵀ, where b is zero above the row `first`."""
         for band in self._bands:
-            if _rows_of(band).stop > first:
+            if rows_of(band).stop > first:
                 _substitute(transposed, band, first)
 
     def _backward(self, transposed: Floats) -> None:
         """Turn bᵀ into (L⁻ᵀb)ᵀ. Each block is solved, and then taken from those before it."""
-        from scipy.linalg import blas
-
         for band in reversed(self._bands):
-            rows = _rows_of(band)
+            gemm = _routine("gemm", band)
+            trsm = _routine("trsm", band)
+            rows = rows_of(band)
             block = transposed[:, rows]
-            blas.dtrsm(1, band[:, rows], block, side=1, lower=True, overwrite_b=True)
+            trsm(1, band[:, rows], block, side=1, lower=True, overwrite_b=True)
             if rows.start:
                 earlier = slice(rows.start)
-                blas.dgemm(-1, block, band[:, earlier], 1, transposed[:, earlier], overwrite_c=True)
+                gemm(-1, block, band[:, earlier], 1, transposed[:, earlier], overwrite_c=True)
 
     def inverse_diagonal(self, outer: Any = None) -> Floats:
         """Return the diagonal of B·C⁻¹·Bᵀ, for a dense or sparse B = `outer`, or else for B = I.
@@ -162,21 +201,12 @@ class Cholesky:
 
     @cached
     def condition(self) -> float:
-        """An estimate from below of the condition number of S, which is C with a unit diagonal."""
+        """An estimate from below of the condition number of S."""
         if not self._count:
             return 1.0
-        largest = self._largest_eigenvalue()
         with np.errstate(all="ignore"):
-            estimate = largest * self._norm_of_inverse()
+            estimate = self.largest_eigenvalue * self._norm_of_inverse()
         return estimate if math.isfinite(estimate) else math.inf
-
-    def _largest_eigenvalue(self) -> float:
-        """Bound that of S from below, by 1 and by Rayleigh's quotient of a vector of ones."""
-        column_sums = np.zeros(self._count)  # of the factor of S
-        for band in self._bands:
-            rows = _rows_of(band)
-            column_sums[: rows.stop] += np.einsum("i,ij->j", 1 / self._roots[rows, 0], band)
-        return max(float(np.mean(column_sums**2)), 1.0)
 
     def _norm_of_inverse(self) -> float:
         """Bound ‖S⁻¹‖ from below, by inverse iteration from a random vector."""

@@ -8,6 +8,9 @@ values from those to all rows, M = AᵀA, and ȳ = M⁻¹Aᵀy. The matrix that 
 If every row is kept, then A = M = I, and C = Θ + ridge·I.
 """
 
+import functools
+from typing import Any
+
 import numpy as np
 
 from fastntk._arguments import checks
@@ -15,6 +18,13 @@ from fastntk._runtime.types import Floats
 from fastntk.gram.operator import GramOperator
 from fastntk.learning.solvers import cholesky
 from fastntk.learning.solvers.reduction import Reduction
+from fastntk.learning.solvers.refinement import Refined
+
+
+def _bands(operator: GramOperator, shift: Any) -> list[Floats]:
+    bands = operator.lower_bands(cholesky.BAND)
+    cholesky.add_shift(bands, shift)
+    return bands
 
 
 class RidgeRegression:
@@ -25,8 +35,8 @@ class RidgeRegression:
         self.ridge = ridge
         factor_bytes = cholesky.memory(len(reduction.kept))
         checks.memory(factor_bytes, "the Gram matrix's factor", "use fewer rows")
-        bands = operator.restricted(reduction.kept).lower_bands(cholesky.BAND)
-        self.factor = cholesky.Cholesky(bands, reduction.shift(ridge))
+        kept_operator = operator.restricted(reduction.kept)
+        self.factor = Refined(functools.partial(_bands, kept_operator, reduction.shift(ridge)))
 
     def _kept_weights(self, labels: Floats) -> Floats:
         """Return C⁻¹ȳ."""

@@ -44,6 +44,22 @@ class Pairs(NamedTuple):
     columns: Selection  # of the right side
     tile: Tile | None  # which the gaps came from, or None if they came from cosines
 
+    @property
+    def width(self) -> int:
+        """The number of columns, before they are filled up."""
+        return len(_indices(self.columns))
+
+    def row_indices(self) -> Integers:
+        return _indices(self.rows)
+
+    def filled_column_indices(self) -> Integers:
+        """Return an index for each column of the gaps. The last true one fills them up."""
+        return _indices(self.columns).take(np.arange(self.gaps.shape[1]), mode="clip")
+
+
+def _indices(chosen: Selection) -> Integers:
+    return np.arange(chosen.start, chosen.stop) if isinstance(chosen, slice) else chosen
+
 
 class Side(Protocol):
     diagonal: Floats  # K(x, x) for each row

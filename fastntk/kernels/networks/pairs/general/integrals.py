@@ -19,7 +19,7 @@ from fastntk.kernels.networks.pairs.general.activated import Activated
 from fastntk.kernels.networks.pairs.general.bands import Band
 from fastntk.kernels.networks.pairs.general.columns import ABOVE, BELOW, ROOT, SLOPE, Near
 
-_KEPT_TERMS = 1 << 25  # for one side in all layers; more are computed anew for each tile
+_KEPT_TERMS = 1 << 24  # for one side in all layers; more are computed anew for each tile
 _PAIRS_A_PIECE = 250  # from so many, a table pays for each of its pieces within a call or two
 _BATCH = 32  # pairs by quadrature in one compiled call
 

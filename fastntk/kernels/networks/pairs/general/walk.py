@@ -17,7 +17,7 @@ from fastntk.gram.pairs import sines
 from fastntk.gram.tile import LANES, Tile
 from fastntk.kernels.networks.layers import network
 from fastntk.kernels.networks.layers.network import Input
-from fastntk.kernels.networks.pairs.driver import Pairs, Selection
+from fastntk.kernels.networks.pairs.driver import Pairs
 from fastntk.kernels.networks.pairs.general import step
 from fastntk.kernels.networks.pairs.general.columns import ABOVE, BELOW, OUTCOME, SLOPE
 from fastntk.kernels.networks.pairs.general.integrals import Integrals
@@ -144,10 +144,6 @@ def _write_constants(
     np.copyto(outcomes, [1 - cosines, 1 + cosines, slopes], where=is_constant)
 
 
-def _indices(chosen: Selection) -> Integers:
-    return np.arange(chosen.start, chosen.stop) if isinstance(chosen, slice) else chosen
-
-
 class GeneralWalk:
     """The entries between two sides, in a matrix of about `pair_count` distinct pairs."""
 
@@ -179,10 +175,9 @@ class GeneralWalk:
 
     def entries(self, pairs: Pairs) -> Floats:
         entries = pairs.gaps
-        rows = _indices(pairs.rows)
-        true_columns = _indices(pairs.columns)
-        width = len(true_columns)
-        columns = true_columns.take(np.arange(entries.shape[1]), mode="clip")
+        rows = pairs.row_indices()
+        columns = pairs.filled_column_indices()
+        width = pairs.width
         is_symmetric = pairs.tile is not None and pairs.tile.is_diagonal()
 
         chords = np.empty((2, *entries.shape))

@@ -11,13 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastntk._runtime.types import Floats
+from fastntk._runtime.types import Floats, Integers
+from fastntk.gram import dense
 from fastntk.kernels.networks.activations.smooth import Smooth, Tabled
 
-_MOST_TERMS = 800  # more would take as long as the mixture's closed forms
+MOST_TERMS = 2048
 _DECAY = 20.5  # the pole·√(j/q) from which on g_j² is negligible
 _SPARE_TERMS = 8  # for small variances, where that law has not set in
-_GRANULE = 16  # counts are multiples of this, so that few rules are ever made
+# The numbers of terms that have a rule. Past the last, the mixture's closed forms are quicker.
+_COUNTS = np.array([16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, MOST_TERMS, 0])
 _REACH = 9.0  # at which the normal density, and its Fourier transform, have fallen to 1e-18
 _SPARE_FREQUENCY = 9  # for that of φ′ itself
 _SPARE_REACH = 4  # for the growth of the polynomials
@@ -34,13 +36,27 @@ class _Rule(NamedTuple):
 def count(activation: Smooth, variance: float) -> int:
     """Return how many terms of one parity reach 1e-15, or 0 if the mixture is quicker.
 
-    The g_j² fall like exp(−2·pole·√(j/q)), times a power.
+    The g_j fall like exp(−pole·√(j/q)), times a power.
     """
     if not isinstance(activation, Tabled):
         return 0
-    last_order = variance * (_DECAY / activation.pole) ** 2
-    terms = _GRANULE * math.ceil((last_order / 2 + _SPARE_TERMS) / _GRANULE)
-    return terms if terms <= _MOST_TERMS else 0
+    return int(_rounded_up(variance * (_DECAY / activation.pole) ** 2 / 2))
+
+
+def _rounded_up(terms: Any) -> Any:
+    return _COUNTS[_COUNTS[:-1].searchsorted(terms + _SPARE_TERMS)]
+
+
+def counts(activation: Tabled, variances: Floats, most: int) -> Integers:
+    """Return how many terms rows need beside any row whose own `count` is at most `most`.
+
+    A product of two g_j falls by the sum of their rates, so one wide row costs the others little.
+    """
+    with np.errstate(divide="ignore"):
+        own_rates = activation.pole / _DECAY * np.sqrt(2 / variances)  # 1/√count
+    least_rate = 1 / math.sqrt(most - _SPARE_TERMS)
+    needed = np.minimum((2 / (own_rates + least_rate)) ** 2, most - _SPARE_TERMS)
+    return np.asarray(_rounded_up(needed))
 
 
 @functools.cache
@@ -58,16 +74,22 @@ def _rule(terms: int, parity: int) -> _Rule:
     return _Rule(z, weights, weights * np.array(polynomials[parity : 2 * terms : 2]))
 
 
-def coefficients(activation: Tabled, variances: Any, terms: int) -> Any:
-    """Return a row of E φ and a row for each g_j, with a column for each real or complex variance.
+def _sums(values: Any, weights: Floats) -> Any:
+    """Return values·weightsᵀ, for real or complex values. BLAS would start threads of its own."""
+    if np.iscomplexobj(values):
+        return _sums(values.real.copy(), weights) + 1j * _sums(values.imag.copy(), weights)
+    sums = np.empty((len(values), len(weights)))
+    dense.products(values, weights, sums)
+    return sums
 
-    The sums go by `einsum`, as BLAS would start threads of its own.
-    """
+
+def coefficients(activation: Tabled, variances: Any, terms: int) -> Any:
+    """Return a row for each real or complex variance, with E φ and then so many g_j."""
     rule = _rule(terms, 1 if activation.linear else 0)
-    x = np.outer(rule.nodes, np.sqrt(variances))
+    x = np.outer(np.sqrt(variances), rule.nodes)
     if activation.linear:
         even_part = activation.value(np, x) - activation.linear * x
-        means = np.einsum("k,kn->n", rule.of_mean, even_part)
+        means = np.einsum("k,nk->n", rule.of_mean, even_part)
     else:
         means = np.full_like(variances, activation.mixture.constant)
-    return np.vstack([means, np.einsum("jk,kn->jn", rule.of_terms, activation.derivative(x))])
+    return np.column_stack([means, _sums(activation.derivative(x), rule.of_terms)])

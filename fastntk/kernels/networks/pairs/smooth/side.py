@@ -67,6 +67,7 @@ class SmoothSide:
     def __init__(self, plan: SmoothPlan, lengths: Lengths) -> None:
         self.plan = plan
         self.lengths = lengths
+        self.term_table: dict[Any, Any] = {}  # the last one that a walk made, under its key
         noisy = self.variances_in(plan.noisy_layers)
         check_rows(lengths.name, (noisy.real <= limits.SMOOTH_VARIANCE).all(axis=0))
         self.variances = noisy.real.copy()

@@ -17,14 +17,19 @@ estimates of the errors that result. See "Smooth activations" in docs/methods.md
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from fastntk._numerics.tiny import NOT_ZERO
-from fastntk._runtime.jit import inline
+from fastntk._runtime.jit import inline, unsigned
 from fastntk._runtime.simd import choose, fma, like, load, sqrt
 from fastntk.gram.tile import LANES
 from fastntk.kernels.networks.activations import mixture
 from fastntk.kernels.networks.activations.mixture import Mixture
 from fastntk.kernels.networks.layers import network
 from fastntk.kernels.networks.layers.network import LayerValues
+from fastntk.kernels.networks.pairs.smooth.hermite import MOST_TERMS
+
+_OVER_ORDERS = 1 / np.maximum(np.arange(2 * MOST_TERMS + 1), 1)  # as a division would set the pace
 
 
 class Pair(NamedTuple):
@@ -55,27 +60,24 @@ class Terms(NamedTuple):
     In a layer that has a Hermite series, term 0 is E φ, and term n is the nth g_j of the parity.
     """
 
-    of_rows: Any  # [row, term]
-    of_columns: Any  # [term, column]
-    row: int
-    column: int  # the first of LANES
-    first: int  # the layer's term 0
-    length: int  # its number of terms
+    of_row: Any  # a flat array
+    row_start: int  # of term 0 in it
+    of_columns: Any  # [term, lane], for LANES columns
+    column_start: int
+    length: int  # the number of terms
 
 
 @inline
 def term(terms: Terms, n: int) -> tuple[Any, Any]:
     """Return term n of each of the two rows."""
-    index = terms.first + n
-    width = terms.of_columns.shape[1]
-    of_columns = load(terms.of_columns, index * width + terms.column, LANES)
-    return terms.of_rows[terms.row, index], of_columns
+    of_columns = load(terms.of_columns, (terms.column_start + n) * LANES, LANES)
+    return load(terms.of_row, terms.row_start + n, 1), of_columns
 
 
 @inline
 def over_order(linear: float, n: int) -> float:
     """Return 1/(j + 1), for the g_j that is term n."""
-    return 1 / (2 * n if linear else 2 * n - 1)
+    return float(_OVER_ORDERS[unsigned(2 * n if linear else 2 * n - 1)])
 
 
 @inline

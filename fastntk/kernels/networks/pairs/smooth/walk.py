@@ -5,63 +5,82 @@ a correlation near ±1 past the bound; the sides' doubts tell. Such a *delicate*
 `near_step`, and the few entries that even that leaves in doubt go by `precise`.
 """
 
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastntk._arguments import limits
 from fastntk._numerics.tiny import COMPLEX_STEP
-from fastntk._runtime.jit import inline, jit
-from fastntk._runtime.simd import like, load, store
+from fastntk._runtime.jit import helper, inline, jit, unsigned
+from fastntk._runtime.simd import load, store
 from fastntk._runtime.types import Floats, Integers
-from fastntk.gram.tile import LANES, filled
+from fastntk.gram.tile import LANES
 from fastntk.kernels.networks.activations import mixture
 from fastntk.kernels.networks.activations.mixture import Mixture
-from fastntk.kernels.networks.activations.smooth import Tabled
 from fastntk.kernels.networks.layers.variation import Variation
-from fastntk.kernels.networks.pairs.driver import Pairs, Selection
+from fastntk.kernels.networks.pairs.driver import Pairs
 from fastntk.kernels.networks.pairs.smooth import hermite, near_step, precise, step
 from fastntk.kernels.networks.pairs.smooth.side import TRUSTED, SmoothSide
 from fastntk.kernels.networks.pairs.smooth.step import Terms, Variances
+from fastntk.kernels.networks.pairs.smooth.terms import TermTable, term_counts, term_table
 
-_CACHED_TERMS = 1 << 22  # so many terms are computed once, and more are computed for each tile
+_KEPT_TERMS = 1 << 24  # for one side; more are computed for each tile
 _NEGLIGIBLE = 1e-290  # a doubt that does not count, even in an entry of 0
 
 # The work on one pair in one layer.
 _COST_OF_CLOSED_FORM = 5  # nanoseconds
-_TERMS_A_NANOSECOND = 5
+_TERMS_A_NANOSECOND = 20
 _COST_OF_COMPLEX = 5  # over the cost of `step` in real numbers
 _COST_OF_NEAR_STEP = 3  # likewise
 
 
 class _Edge(NamedTuple):
-    """The rows of a tile, or its columns, as the loops take them.
-
-    For the rows, the first index of each array is the row. For the columns, the last is the column,
-    and it is filled up to a multiple of LANES.
-    """
+    """The rows of a tile, or its columns filled up to LANES, as the loops take them."""
 
     lengths: Any
-    variances: Any  # in each layer
-    terms: Any  # of all layers
+    variances: Any  # [layer, row]
+    terms: Any  # as in `TermTable`
+    starts: Integers
+    counts: Integers
 
 
 @inline
 def _variances(rows: _Edge, i: int, columns: _Edge, j: int, k: int) -> Variances:
     width = len(columns.lengths)
-    return Variances(rows.variances[i, k], load(columns.variances, k * width + j, LANES))
+    return Variances(rows.variances[k, i], load(columns.variances, k * width + j, LANES))
 
 
-@inline
-def _has_series(starts: Integers, k: int) -> bool:
-    return bool(starts[k + 1] - starts[k] > 1)
+class _Strip(NamedTuple):
+    """The terms of LANES columns, side by side. Zeros follow those of a column that has fewer."""
+
+    terms: Any  # [term, lane]
+    starts: Integers  # of each layer, and the end of the last
+
+
+@helper
+def _strip(columns: _Edge, j: int) -> _Strip:
+    depth = len(columns.counts)
+    starts = np.zeros(depth + 1, np.int64)
+    for k in range(depth):
+        most = 0
+        for lane in range(LANES):
+            most = max(most, columns.counts[k, j + lane])
+        starts[k + 1] = starts[k] + most
+    terms = np.zeros((starts[depth], LANES), columns.terms.dtype)
+    for k in range(depth):
+        for lane in range(LANES):
+            first = columns.starts[k, j + lane]
+            for n in range(columns.counts[k, j + lane]):
+                terms[unsigned(starts[k] + n), lane] = columns.terms[unsigned(first + n)]
+    return _Strip(terms, starts)
 
 
 # The loops call this only in the branches that read terms. Numba counts the references to each
 # array that a step is handed, and for erf or GELU that would take as long as the step itself.
 @inline
-def _terms(rows: _Edge, i: int, columns: _Edge, j: int, starts: Integers, k: int) -> Terms:
-    return Terms(rows.terms, columns.terms, i, j, starts[k], starts[k + 1] - starts[k])
+def _terms(rows: _Edge, i: int, strip: _Strip, k: int) -> Terms:
+    length = min(rows.counts[k, i], strip.starts[k + 1] - strip.starts[k])
+    return Terms(rows.terms, rows.starts[k, i], strip.terms, strip.starts[k], length)
 
 
 @jit
@@ -69,23 +88,23 @@ def _walk(
     mix: Mixture,
     linear: float,
     layers: Any,
-    starts: Integers,
     rows: _Edge,
     columns: _Edge,
     with_tangent: bool,
     gaps: Any,
 ) -> None:
-    """Turn a tile of signed gaps into entries. The terms of variance k begin at starts[k]."""
+    """Turn a tile of signed gaps into entries."""
     height, width = gaps.shape
     for j in range(0, width, LANES):
         y = load(columns.lengths, j, LANES)
+        strip = _strip(columns, j)
         for i in range(height):
             pair = step.start(layers[0], rows.lengths[i], y, load(gaps, i * width + j, LANES))
             for k in range(len(layers) - 1):
                 before = _variances(rows, i, columns, j, k)
                 after = _variances(rows, i, columns, j, k + 1)
-                if _has_series(starts, k):
-                    terms = _terms(rows, i, columns, j, starts, k)
+                if rows.counts[k, i] > 1:
+                    terms = _terms(rows, i, strip, k)
                     product, slope = step.series_moments(linear, terms, before, pair)
                 else:
                     p, q = before
@@ -99,7 +118,6 @@ def _near_walk(
     mix: Mixture,
     linear: float,
     layers: Any,
-    starts: Integers,
     rows: _Edge,
     columns: _Edge,
     with_tangent: bool,
@@ -110,6 +128,7 @@ def _near_walk(
     doubts = np.empty(gaps.shape)
     for j in range(0, width, LANES):
         y = load(columns.lengths, j, LANES)
+        strip = _strip(columns, j)
         for i in range(height):
             state = near_step.start(layers[0], rows.lengths[i], y, load(gaps, i * width + j, LANES))
             for k in range(len(layers) - 1):
@@ -117,11 +136,11 @@ def _near_walk(
                 before = _variances(rows, i, columns, j, k)
                 after = _variances(rows, i, columns, j, k + 1)
                 pair = state.pair
-                if _has_series(starts, k):
-                    terms = _terms(rows, i, columns, j, starts, k)
+                if rows.counts[k, i] > 1:
+                    terms = _terms(rows, i, strip, k)
                     activated = near_step.by_series(mix, linear, layer, terms, before, after, pair)
                 elif linear:
-                    excesses = step.term(_terms(rows, i, columns, j, starts, k), 0)
+                    excesses = step.term(_terms(rows, i, strip, k), 0)
                     activated = near_step.by_excess(mix, linear, layer, excesses, before, pair)
                 else:
                     activated = near_step.by_steps(mix, layer, before, after, pair)
@@ -133,23 +152,12 @@ def _near_walk(
     return doubts
 
 
-@jit
-def _excesses(mix: Mixture, variances: Floats) -> Floats:
-    """Return E[φ²] less ReLU's, for ramps or gates at a multiple of LANES of variances."""
-    excesses = np.empty(len(variances))
-    for j in range(0, len(variances), LANES):
-        q = load(variances, j, LANES)
-        excess, _ = mixture.excesses(mix, q, q, q, like(q, 0.0))
-        store(excesses, j, excess)
-    return excesses
-
-
 class _Operand(NamedTuple):
     """A side in the numbers of a walk, which are complex for a derivative."""
 
     lengths: Floats
     variances: Any  # [layer, row]
-    terms: Any  # [term, row], or None if they are too many to keep
+    terms: TermTable | None  # or None if they are too many to keep
 
 
 class SmoothWalk:
@@ -168,16 +176,10 @@ class SmoothWalk:
         is_safe = left.is_within(self._most_error) and right.is_within(self._most_error)
         self._is_delicate = not is_safe and not self._is_derivative
 
-        # A layer has a mean and a series, or else the one excess that `near_step` may need.
         largest = np.maximum(left.variances.max(axis=1), right.variances.max(axis=1))
-        self._counts = [hermite.count(plan.activation, q) for q in largest[:-1].tolist()]
-        self._has_excesses = self._is_delicate and plan.activation.linear != 0
-        sizes = [count + 1 if count else int(self._has_excesses) for count in self._counts]
-        self._starts = np.cumsum([0, *sizes])
-
-        keeps_terms = sum(sizes) * (len(left.diagonal) + len(right.diagonal)) < _CACHED_TERMS
-        self._of_left = self._operand(left, keeps_terms)
-        self._of_right = self._of_left if right is left else self._operand(right, keeps_terms)
+        self._counts = tuple([hermite.count(plan.activation, q) for q in largest[:-1].tolist()])
+        self._of_left = self._operand(left)
+        self._of_right = self._of_left if right is left else self._operand(right)
         self.cost = self._cost()
 
     def _cost(self) -> float:
@@ -187,35 +189,34 @@ class SmoothWalk:
             return _COST_OF_COMPLEX * plain
         return _COST_OF_NEAR_STEP * plain if self._is_delicate else plain
 
-    def _operand(self, side: SmoothSide, keeps_terms: bool) -> _Operand:
+    def _operand(self, side: SmoothSide) -> _Operand:
         variances: Any = side.variances
         if self._is_derivative:  # the side's own real parts may be more exact
             variances = variances + 1j * side.variances_in(self._layers).imag
-        terms = self._terms(variances) if keeps_terms else None
-        return _Operand(side.lengths.high, variances, terms)
+        # A side keeps its last table, which serves a fitted model's next prediction.
+        key = self._counts, self._is_delicate
+        table = None if self._is_derivative else side.term_table.get(key)
+        if table is None and term_counts(self._plan, side.variances[:-1], *key).sum() < _KEPT_TERMS:
+            table = term_table(self._plan, variances, *key)
+            if not self._is_derivative:
+                side.term_table = {key: table}
+        return _Operand(side.lengths.high, variances, table)
 
-    def _terms(self, variances: Any) -> Any:
-        """Return the terms of all layers, [term, row], for rows that have these variances."""
-        terms = [variances[:0]]
-        for q, count in zip(variances[:-1], self._counts, strict=True):
-            if count:
-                terms.append(hermite.coefficients(cast(Tabled, self._plan.activation), q, count))
-            elif self._has_excesses:
-                terms.append(_excesses(self._plan.mixture, filled(q))[: len(q)])
-        return np.vstack(terms)
-
-    def _arrays(self, operand: _Operand, chosen: Selection) -> list[Any]:
-        """Return the fields of an `_Edge` for some rows of a side, with the row as last index."""
-        variances = operand.variances[:, chosen]
-        terms = self._terms(variances) if operand.terms is None else operand.terms[:, chosen]
-        return [operand.lengths[chosen].astype(variances.dtype), variances, terms]
+    def _edge(self, operand: _Operand, chosen: Integers) -> _Edge:
+        variances = operand.variances.take(chosen, axis=1)
+        lengths = operand.lengths[chosen].astype(variances.dtype)
+        if operand.terms is None:
+            table = term_table(self._plan, variances, self._counts, self._is_delicate)
+            return _Edge(lengths, variances, *table)
+        terms, starts, counts = operand.terms
+        return _Edge(lengths, variances, terms, starts.take(chosen, 1), counts.take(chosen, 1))
 
     def entries(self, pairs: Pairs) -> Floats:
-        rows = _Edge(*[array.T.copy() for array in self._arrays(self._of_left, pairs.rows)])
-        columns = _Edge(*[filled(array) for array in self._arrays(self._of_right, pairs.columns)])
+        rows = self._edge(self._of_left, pairs.row_indices())
+        columns = self._edge(self._of_right, pairs.filled_column_indices())
         values = pairs.gaps.astype(rows.lengths.dtype)
         plan = self._plan
-        network = plan.mixture, plan.activation.linear, self._layers, self._starts
+        network = plan.mixture, plan.activation.linear, self._layers
         if self._is_delicate:
             doubts = _near_walk(*network, rows, columns, plan.network.is_ntk, values)
             self._mend(pairs, doubts, values)
@@ -228,8 +229,8 @@ class SmoothWalk:
         """Give equal rows the diagonal's value, and compute the doubtful entries again."""
         left = self._left
         right = self._right
-        rows = np.r_[pairs.rows]
-        columns = np.r_[pairs.columns]
+        rows = pairs.row_indices()
+        columns = pairs.filled_column_indices()[: pairs.width]
         gaps = pairs.gaps[:, : len(columns)]
 
         x = left.lengths.high[rows, None]
