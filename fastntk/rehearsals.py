@@ -17,6 +17,7 @@ from fastntk.kernels.base import Kernel
 from fastntk.kernels.exp_power import ExpPower, Laplace
 from fastntk.kernels.matern import Matern
 from fastntk.kernels.networks import NNGP, NTK
+from fastntk.learning.solvers import refinement
 
 
 def _rows(count: int = 20) -> Floats:
@@ -72,7 +73,9 @@ def _smooth_matrices() -> None:
 
 
 def _general_matrices() -> None:
-    _matrices(NTK(1, activation="elu"))
+    mixed = NTK(4, activation=("elu", "hard_tanh", "sin", "relu"))
+    _matrices(mixed)
+    mixed.gram(_rows(2))  # too few for tables
     NNGP(1, activation="step").gram(np.eye(2))
     NNGP(1, activation="relu2")(np.linspace(-1, 1, 1000))
 
@@ -95,12 +98,14 @@ def _relu_matrices() -> None:
     _matrices(NTK(2, bias_var=0.1), "bias_var")
     NTK(1).gram(_rows(200))
     GramOperator(NTK(1), _rows(200)).product(np.ones((200, 5)))
+    refinement.rounded(np.ones((2, 2), order="F"), np.ones(2))  # as a fit of many rows does
 
 
 def _general_tables() -> None:
     _orders(NTK(2, activation="elu", bias_var=0.1))
     _spectra(NTK(1, 1, activation="relu6", input_var=9), degree=10)
     NTK(1, activation="relu6", input_var=0.01).taylor(3)
+    NTK(1, activation="mish").taylor(100)
 
 
 def _smooth_tables() -> None:

@@ -32,6 +32,8 @@ _UNIT_SLACK = 1e-6  # how far from 1 the length of a row on the sphere may be, a
 LOG_LARGEST = math.log(1e308)
 LOG_SAFE = 690.0  # while |log K(1)| is below this, the values have all their digits
 
+_FEW_DEGREES = 64  # that the shortest table and its jets can give
+
 
 class Family(GramKernel):
     """A new family sets `word` and writes `_expand` and `_values`."""
@@ -187,7 +189,8 @@ class Family(GramKernel):
 
     def _spectrum(self, dim: int, last: int) -> record.Spectrum:
         """Return the eigenvalues up to a last degree, with what they leave of the trace."""
-        if self._expansion.has_tail:
+        spares_dear_tail = self._expansion.by_table and last < _FEW_DEGREES
+        if self._expansion.has_tail and not spares_dear_tail:
             spectrum = record.condensed(self._expansion, dim, last)
         elif last <= limits.DEGREE:
             spectrum = record.listed(dim, np.arange(last + 1.0), self._log_eigenvalues(dim, last))

@@ -208,7 +208,10 @@ def _polynomial(nu: float, is_derivative: bool) -> Floats:
     terms = [Fraction(math.comb(p, k) * 2**k, math.perm(2 * p, k)) for k in range(p + 1)]
     if is_derivative:
         of_slope = [k * term for k, term in enumerate(terms)][1:]
-        terms = [Fraction(0), *(a - b for a, b in zip(terms, [*of_slope, 0], strict=True))]
+        terms = [
+            Fraction(0),
+            *(a - b for a, b in zip(terms, [*of_slope, Fraction(0)], strict=True)),
+        ]
     return np.array([0] * (_POWERS - len(terms)) + terms[::-1], float)
 
 

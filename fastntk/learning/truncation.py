@@ -29,6 +29,7 @@ _LARGEST_LOG = 1e6  # of κ; float64 keeps too few digits of a larger one
 _LEAST_SLACK = 1e-290  # n − Σ m L²; a smaller one has lost digits to underflow
 _SQUARES_ERROR = 3e-11  # the relative error of Σ m λ² over all degrees
 _LISTED = 63  # the degrees up to here are cheap, and a spectrum begins with each of them in turn
+_FEW = 24  # degrees, which are tried first where they fall faster than any power
 _GROWTH = 4  # of the last degree, from one try to the next
 _GUESS_MARGIN = 4  # by which the first guess aims below the negligible error
 _LADDER = np.unique(np.geomspace(1, limits.ORDER, 400).round())  # degrees for the first guess
@@ -59,7 +60,7 @@ def solve(spectra: Spectra, n: Floats, log_ridge: float) -> Truncated:
             return truncated
         if last == highest:
             break
-        last = min(_GROWTH * last, highest)
+        last = min(_LISTED if last == _FEW else _GROWTH * last, highest)
     raise ValueError(
         f"samples = {n.max():g} needs degrees past {max(last, 0):,} at dim = {spectra.dim}, but "
         f"{reason}; use fewer samples, or a larger ridge"
@@ -85,7 +86,7 @@ def _first_guess(spectra: Spectra, n: float) -> int:
     degree by which there are n harmonics.
     """
     if spectra.exponent is None:
-        return _LISTED
+        return _FEW
     log_harmonics = multiplicity.log_monomials(spectra.dim, _LADDER) + math.log(2)
     reached = _LADDER[log_harmonics.searchsorted(math.log(n))]
     power = spectra.dim - 1 - 4 * (spectra.exponent + 1)

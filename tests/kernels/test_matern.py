@@ -44,7 +44,7 @@ def test_three_halves_is_a_relu_process():
     assert compare(NNGP(3), Matern(1.5)).relation == "equal"
 
 
-@pytest.mark.parametrize("nu", [0.8, 1.5, 2.5])
+@pytest.mark.parametrize("nu", [0.5, 0.8, 1.5, 2.5, 3.5, 4.5])
 def test_scikit_learn(nu):
     x = np.random.default_rng(0).normal(size=(30, 4))
     ours = fastntk.sklearn.Matern(nu, 0.7)(x, eval_gradient=True)

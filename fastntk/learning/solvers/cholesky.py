@@ -57,7 +57,7 @@ def add_shift(bands: list[Floats], shift: Any) -> None:
 def diagonal_roots(bands: list[Floats]) -> Floats:
     """Return the roots of a matrix's diagonal, as a column."""
     diagonal = np.concatenate([np.empty(0), *(band[:, rows_of(band)].diagonal() for band in bands)])
-    return np.sqrt(np.maximum(diagonal, 0))[:, None]
+    return np.asarray(np.sqrt(np.maximum(diagonal, 0))[:, None])
 
 
 def _routine(name: str, band: Floats) -> Any:

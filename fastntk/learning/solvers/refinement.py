@@ -35,15 +35,15 @@ def _round(columns: Floats, of_columns: Floats, of_rows: Floats, out: Any) -> No
             out[j, i] = columns[j, i] * of_columns[j] * of_rows[i] + _FLOOR
 
 
-def _rounded(band: Floats, factors: Floats) -> Any:
+def rounded(band: Floats, factors: Floats) -> Any:
     """Return a band in float32, with its rows and columns multiplied by factors."""
-    rounded = np.empty(band.shape, np.float32, order="F")
+    rough = np.empty(band.shape, np.float32, order="F")
 
     def write(span: slice) -> None:
-        _round(band.T[span], factors[span], factors[rows_of(band)], rounded.T[span])
+        _round(band.T[span], factors[span], factors[rows_of(band)], rough.T[span])
 
     threads.for_each(write, threads.spans(0, band.shape[1], _COLUMNS))
-    return rounded
+    return rough
 
 
 def _norms(columns: Floats) -> Floats:
@@ -58,7 +58,7 @@ class _Rough:
         self._bands = bands
         self._roots = roots
         factors = 1 / roots[:, 0]
-        self.factor = Cholesky([_rounded(band, factors) for band in bands], _WORST)
+        self.factor = Cholesky([rounded(band, factors) for band in bands], _WORST)
 
     def solve(self, columns: Floats) -> Floats | None:
         """Return C⁻¹·columns, or None if the steps would not pay, or do not reach it."""

@@ -311,10 +311,13 @@ def test_cholesky_across_the_ends_of_bands(count, way, monkeypatch):
 
 def test_lapack_sees_no_more_than_a_band(monkeypatch):
     """Its threaded Cholesky corrupts the heap on large matrices, and `dsyevd` overflows."""
-    sizes, dpotrf = [], linalg.lapack.dpotrf
-    monkeypatch.setattr(
-        linalg.lapack, "dpotrf", lambda a, **flags: sizes.append(len(a)) or dpotrf(a, **flags)
-    )
+    sizes = []
+
+    def potrf(a, **flags):
+        sizes.append(len(a))
+        return linalg.lapack.dpotrf(a, **flags)
+
+    monkeypatch.setattr(linalg, "get_lapack_funcs", lambda *_, **__: potrf)
     rows = RANDOM.standard_normal((cholesky.BAND + 300, 8))
     predicted = fit(NTK(3, bias_var=0.1), rows, rows[:, 0]).predict(rows[::50])
     np.testing.assert_allclose(predicted, rows[::50, 0], atol=1e-9)

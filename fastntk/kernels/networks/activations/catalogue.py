@@ -18,6 +18,13 @@ def _elu(x: Big, m: Any, alpha: float = 1) -> Big:
     return x if x > 0 else alpha * m.expm1(x)
 
 
+def _mish(x: Big, m: Any) -> Big:
+    """Return x·tanh(log(1 + e^x)), with one exponential in place of three such functions."""
+    power = m.exp(x)
+    excess = power * (power + 2)  # (1 + e^x)² − 1
+    return x * excess / (excess + 2)
+
+
 def _gelu_tanh(x: Big, m: Any) -> Big:
     """Return Hendrycks and Gimpel's approximation to GELU (2016), with an exact 0.044715."""
     return x * (1 + m.tanh(m.sqrt(2 / m.pi) * (x + 44715 * x**3 / 10**6))) / 2
@@ -40,6 +47,6 @@ BY_NAME: dict[str, Nonlinearity] = {
     "hard_tanh": General(lambda x, m: min(max(x, -1), 1), kinks=[-1, 1]),
     "relu6": General(lambda x, m: min(max(x, 0), 6), kinks=[0, 6]),
     "sin": Sine(lambda x, m: m.sin(x), law=Entire),
-    "mish": General(lambda x, m: x * m.tanh(m.log1p(m.exp(x))), law=Stretched),
+    "mish": General(_mish, law=Stretched),
     "gelu_tanh": General(_gelu_tanh, law=Stretched),
 }

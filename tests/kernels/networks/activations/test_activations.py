@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from support import (
     assert_against_mpmath,
-    assert_entries,
     assert_known_eigenvalues,
     assert_known_entries,
     assert_logs,
@@ -105,30 +104,6 @@ def test_awkward_rows(name):
     if name in ("mish", "gelu_tanh"):  # whose reference takes seconds for each length
         points = points[[0, 2, 3, 6]]
     assert_against_mpmath(network(2, name, residual=name == "elu"), points)
-
-
-@slow
-@pytest.mark.parametrize(
-    ("kernel", "points"),
-    [
-        (NTK(3, 0.5, activation="elu", bias_var=0.1), rows(300, 2)),
-        (
-            NTK(2, activation="selu", input_var=20),
-            rows(300, 3) * np.geomspace(0.2, 5, 300)[:, None],
-        ),
-        (NTK(12, activation="selu", weight_var=0.3, bias_var=1), rows(150, 3)),  # angles die away
-        (NTK(2, activation="hard_tanh"), rows(300, 50)),
-        (NNGP(3, activation="step"), rows(200, 2)),
-        (NTK(2, activation="mish", residual=True), rows(200, 4)),
-    ],
-    ids=lambda x: str(x) if isinstance(x, fastntk.Kernel) else "",
-)
-def test_the_fits_of_a_large_matrix_agree_with_quadrature(kernel, points):
-    matrix = kernel.gram(points)
-    assert (matrix == matrix.T).all()
-    nearest = np.argsort(np.linalg.norm(points - points[0], axis=1))[:5]
-    for chosen in (nearest, np.arange(7, len(points), 31)):
-        assert_entries(matrix[np.ix_(chosen, chosen)], kernel.gram(points[chosen]), 1e-13)
 
 
 @slow

@@ -17,7 +17,7 @@ from fastntk._numerics import multiprecision
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Big
-from fastntk.kernels.networks.activations.examination import reach, rules
+from fastntk.kernels.networks.activations.examination import limbs, reach, rules
 from fastntk.kernels.networks.activations.examination.faults import RangeError
 from fastntk.kernels.networks.activations.examination.rules import Rule
 from fastntk.kernels.networks.activations.examination.shape import Shape
@@ -25,15 +25,13 @@ from fastntk.kernels.networks.activations.examination.shape import Shape
 BITS = 128  # of the means, as a variance may be within a float's rounding of an unstable point
 _GUARD = 16  # bits, for the roundings in a long sum
 _BITS_A_NODE = 5  # that Gauss's rule gains, on a panel that holds half a radian for each node
-_RESCALED = 16  # steps of the recurrence between two changes of its unit
 
 PATIENCE = 100.0  # seconds, for the coefficients of one layer
 _QUICK = 1.0  # seconds; if the trapezoid rule takes no more, panels are not considered
 
 # The model of the time, for each node
-_STEP_SECONDS = 2e-7  # for a step of the recurrence, apart from its product
-_BIT_SECONDS = 1e-9  # for each bit in a product with a short node
-_SHORT_BITS = 300  # a long node costs as much again for each so many bits that it has
+_PRODUCT_SECONDS = 1.5e-10  # for a product of two limbs, in a step of the recurrence
+_SHORT_PRODUCTS = 4  # for each limb, with a short node; a long one adds half of its own limbs
 _VALUE_SECONDS = 5e-5  # for a value of φ at a low precision
 _DEAR_BITS = 700  # the precision at which that has doubled
 _PRODUCT_POWER = 1.6  # of the number of bits, in the time of Karatsuba's multiplication
@@ -129,9 +127,10 @@ class _Option(NamedTuple):
 
 
 def _seconds(nodes: float, count: int, bits: int, has_short_nodes: bool) -> float:
-    for_product = _BIT_SECONDS * bits * (1 if has_short_nodes else bits / _SHORT_BITS)
+    limb_count = bits / limbs.BITS
+    products = limb_count * (_SHORT_PRODUCTS + (0 if has_short_nodes else limb_count / 2))
     for_value = _VALUE_SECONDS * (1 + math.pow(bits / _DEAR_BITS, _PRODUCT_POWER))
-    return nodes * (count * (_STEP_SECONDS + for_product) + for_value)
+    return nodes * (count * products * _PRODUCT_SECONDS + for_value)
 
 
 def _by_trapezoid(shape: Shape, q: Big, count: int, bits: int, usual: float, end: float) -> _Option:
@@ -187,29 +186,21 @@ def _recurrence(
 ) -> Squares:
     """Return h_j² until they lack only a `negligible` amount of their `total`.
 
-    `weighted` is ψ times the weights. The sum of that times He_j is √j!·h_j, and its terms follow
-    He_{j+1} = z·He_j − j·He_{j−1}. They grow like √j!, so their unit is raised from time to time.
+    `weighted` is ψ times the weights. The sum of that times He_j is √j!·h_j.
     """
     unit = big.mag(total) // 2 - big.prec
-    z = np.array(rule.nodes, object)
-    current = np.array([int(big.ldexp(term, -unit)) for term in weighted], object)
-    earlier = 0 * current
-    scale = big.ldexp(1, 2 * unit)  # turns the square of the sum into h_j²
+    weights = [int(big.ldexp(term, -unit)) for term in weighted]
+    sums = limbs.hermite_sums(rule, weights, big.prec + _GUARD)
+    factorial = big.one
     remainder = total
     split_squares = []
-    for j in track(range(count), "Hermite coefficients"):
-        square = big.mpf(current.sum()) ** 2 * scale
+    for j, (whole, shift) in zip(track(range(count), "Hermite coefficients"), sums, strict=False):
+        square = big.ldexp(whole * whole, 2 * (unit + shift)) / factorial
         split_squares.append(big.frexp(square))
         remainder -= square
         if remainder < negligible:
             break
-        earlier, current = current, (z * current >> rule.point) - j * earlier
-        scale /= j + 1
-        if (j + 1) % _RESCALED == 0:
-            shift = max((2 * unit - big.mag(scale)) // 2, 0)
-            earlier = earlier >> shift
-            current = current >> shift
-            scale = big.ldexp(scale, 2 * shift)
+        factorial *= j + 1
     mantissa, exponent = np.array(split_squares, float).T
     return Squares(Scaled.of(mantissa, exponent), max(remainder, negligible))
 

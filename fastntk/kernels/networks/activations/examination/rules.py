@@ -1,9 +1,9 @@
 """Quadrature rules for the standard normal distribution, to any number of bits.
 
 Their nodes are whole numbers over a power of two, so that the recurrence of the Hermite polynomials
-can run in Python's integers. Gauss–Legendre panels take kinks and narrow features. The trapezoid
-rule needs far fewer nodes for a function that is analytic in a wide strip (Trefethen and Weideman,
-SIAM Review 56, 2014).
+can run on `limbs`. Gauss–Legendre panels take kinks and narrow features. The trapezoid rule needs
+far fewer nodes for a function that is analytic in a wide strip (Trefethen and Weideman, SIAM
+Review 56, 2014).
 """
 
 import functools

@@ -128,7 +128,8 @@ class Band:
         summaries, series = self.skeleton
         terms = np.empty((len(summaries), mehler.SHORT))
         mehler.write_terms(self.integrand, summaries, terms)
-        return np.einsum("aj,ak->jk", terms / gains(summaries)[:, None], series, order="C")
+        over_gains = terms / gains(summaries)[:, None]
+        return np.ascontiguousarray(np.einsum("aj,ak->jk", over_gains, series))
 
     @cached
     def skeleton(self) -> Skeleton | None:

@@ -296,10 +296,11 @@ def _write(
         outcomes[BELOW, i, j] = below
         outcomes[ABOVE, i, j] = above
         outcomes[SLOPE, i, j] = near.sign * slope / x[i, SLOPE_NORM] / y[j, SLOPE_NORM]
+        # An error of a rounding squared in a gap is one of a rounding in its angle.
         is_doubtful[n] = not (
             slope_size <= _MOST_CANCELLED * slope_norms
-            and aligned[_BELOW_SIZE, n] + fall_size <= _MOST_CANCELLED * below
-            and aligned[_ABOVE_SIZE, n] + fall_size <= _MOST_CANCELLED * above
+            and aligned[_BELOW_SIZE, n] + fall_size <= _MOST_CANCELLED * below + _ROUNDING
+            and aligned[_ABOVE_SIZE, n] + fall_size <= _MOST_CANCELLED * above + _ROUNDING
         )
     return is_doubtful
 

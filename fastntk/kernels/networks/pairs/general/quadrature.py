@@ -188,7 +188,7 @@ def _room(integrand: Integrand, factor: float, start: float, blur: float) -> flo
     direction = 1 if factor > 0 else -1
     x = factor * start
     spread = _SPREAD * blur
-    cell = min(max(np.searchsorted(edges, x - direction * spread) - 1, 0), len(edges) - 2)
+    cell = min(max(int(np.searchsorted(edges, x - direction * spread)) - 1, 0), len(edges) - 2)
     to_cell = 0.0
     room = np.inf
     while 0 <= cell < len(edges) - 1 and to_cell < room:

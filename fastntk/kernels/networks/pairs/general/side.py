@@ -148,14 +148,14 @@ class GeneralSide:
         log σ_k by log σ_{k−1}.
         """
         network = self.network
+        norm_eps = network.norm_eps
         square_beta = network.beta**2
         tangent = network.input_tangent(self.lengths.high**2, square_beta)
         magnification = np.ones(len(roots))  # its square
         largest_magnification = magnification
         self.stages = []
         for k, layer in enumerate(network.layers):
-            is_normalised = network.norm_eps is not None
-            scales = _normalising_factors(roots, network.norm_eps) if is_normalised else 1.0
+            scales = 1.0 if norm_eps is None else _normalising_factors(roots, norm_eps)
             scaled_roots = roots * scales
             check_rows(self.lengths.name, scaled_roots**2 <= limits.SMOOTH_VARIANCE)
 
@@ -169,7 +169,7 @@ class GeneralSide:
             moments = factors.norm**2, factors.slope_norm**2
             tangent = advance(layer, moments, 0, tangent, square_beta).tangent
 
-            if not is_normalised:  # or else no error grows
+            if norm_eps is None:  # or else no error grows
                 derivative = parts.skipped**2 + parts.activated**2 * activated.summaries[:, POWER]
                 magnification = 1 + magnification * derivative**2
                 largest_magnification = np.maximum(largest_magnification, magnification)

@@ -107,7 +107,7 @@ def _pieces(samples: Samples) -> tuple[Floats, Floats] | None:
     """Return the pieces' ends and their series, or None if D is too rough for a table."""
     at_zero = samples.at(np.zeros(1))[..., 0]
     ends = [mehler.near_chord(mehler.SHORT)]
-    pieces = []
+    pieces: list[Floats] = []
     while len(ends) <= _MOST_PIECES:
         last = _series(samples, 0.0, ends[-1])
         # A feature may be so narrow that only the value at 0 shows it.

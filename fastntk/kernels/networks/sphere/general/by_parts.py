@@ -24,7 +24,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastntk._runtime import threads
-from fastntk._runtime.jit import helper, inline, jit, jit_sums
+from fastntk._runtime.cached import cached
+from fastntk._runtime.jit import helper, inline, jit, jit_sums, unsigned
 from fastntk._runtime.simd import fma, load, repeat, store
 from fastntk._runtime.types import Floats, Integers
 from fastntk.kernels.networks.activations.examination import panels
@@ -86,6 +87,8 @@ class Plan(NamedTuple):
     kinks: Floats  # the places a
     kink_factors: Floats  # [kink, k, m], what multiplies γ·e_{m−1−k}
     edge_jumps: Floats  # the jump of φ itself at each edge of the cells
+    roots: Floats  # √m, for the recurrence of e_m
+    over_roots: Floats  # 1/√(m + 1), likewise
     reach: float  # of the inner rule, in ξ
     band: float  # the highest frequency in ξ that the inner rule must resolve
 
@@ -175,12 +178,11 @@ def _add_kinks(plan: Plan, anchor: float, offset: float, at_kink: Floats, h: Flo
         current = panels.density(z)
         for k in range(len(h)):
             at_kink[k] = current
-            following = (z * current - math.sqrt(k) * earlier) / math.sqrt(k + 1)
+            following = (z * current - plan.roots[k] * earlier) * plan.over_roots[k]
             earlier, current = current, following
         for k in range(plan.kink_factors.shape[1]):
-            factors = plan.kink_factors[kink, k]
-            for m in range(k + 1, len(h)):
-                h[m] += factors[m] * at_kink[m - 1 - k]
+            for m in range(unsigned(k + 1), unsigned(len(h))):
+                h[m] += plan.kink_factors[kink, k, m] * at_kink[m - unsigned(k + 1)]
 
 
 @helper
@@ -335,7 +337,7 @@ class ByParts:
         ratios = np.where(k < derivatives, width / np.sqrt(np.maximum(m - k, 1)), 0.0)
         return np.asarray(jumps[:, :count, None] * (ratios.cumprod(axis=0) / width / width))
 
-    @property
+    @cached
     def _edge_jumps(self) -> Floats:
         """The jump of φ at each edge of the cells."""
         edges = self._cells.edges
@@ -376,6 +378,8 @@ class ByParts:
             kinks=kinks,
             kink_factors=self._kink_factors(width, derivatives),
             edge_jumps=self._edge_jumps,
+            roots=np.sqrt(np.arange(count)),
+            over_roots=1 / np.sqrt(np.arange(1, count + 1)),
             reach=reach,
             band=NORMAL_BAND * reach + frequency,
         )

@@ -33,6 +33,7 @@ from fastntk.kernels.networks.sphere.general.digits import NO_FLOOR, Estimate, F
 from fastntk.kernels.networks.sphere.general.dual_jets import DualJets
 from fastntk.kernels.networks.sphere.general.far_features import FarFeature
 from fastntk.kernels.networks.sphere.general.far_kinks import FarKinks
+from fastntk.kernels.networks.sphere.general.sweep import Sweep
 from fastntk.series import jets, shift
 
 MOST_SQUARES = 1 << 17  # the most h_j of a smooth activation that are listed
@@ -290,6 +291,10 @@ class Dual:
         return dual_jets.local(at_gaps.at(indices), self.variance, below, above)
 
     @cached
+    def _sweep(self) -> Sweep:
+        return Sweep(self._floats, self.variance)
+
+    @cached
     def _squares_for_jets(self) -> Floats | None:
         """All the h_j² that count in any jet, or None if they are too many.
 
@@ -314,7 +319,7 @@ class Dual:
         """Return `count` terms at each gap, from the h_j² if they can be listed."""
         squares = self._squares_for_jets
         if squares is None:
-            return dual_jets.by_quadrature(self._floats, self.variance, gaps, count)
+            return self._sweep.jets(gaps, count)
         j = np.arange(float(len(squares)))
         t = -np.log1p(-np.minimum(gaps, _LARGEST_GAP))  # c = e^−t
         deficits = np.array([-np.expm1(-j * rate) @ squares for rate in t])
@@ -334,8 +339,8 @@ class Dual:
         return bool((past_line[part] < _DROWNED * past_line[1 - part]).any())
 
     @memoised
-    def _floats_of_part(self, part: int) -> ByParts:
-        return ByParts(self.shape.part(part), math.sqrt(self.variance))
+    def _sweep_of_part(self, part: int) -> Sweep:
+        return Sweep(ByParts(self.shape.part(part), math.sqrt(self.variance)), self.variance)
 
     def _jets_of_part(self, gaps: Floats, count: int, part: int) -> DualJets:
         """Return jets that are 0 but for the terms of one part."""
@@ -343,7 +348,7 @@ class Dual:
         if self.shape.degrees[part] == -math.inf:
             return alone
         if self._is_drowned(part):
-            source = dual_jets.by_quadrature(self._floats_of_part(part), self.variance, gaps, count)
+            source = self._sweep_of_part(part).jets(gaps, count)
         else:
             source = self._jets(gaps, count)
         alone.terms[part] = source.terms[part]

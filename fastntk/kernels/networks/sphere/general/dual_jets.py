@@ -11,7 +11,6 @@ import numpy as np
 
 from fastntk._runtime.types import Floats, Integers
 from fastntk.kernels.networks.layers.deficits import Local
-from fastntk.kernels.networks.sphere.general.by_parts import ByParts
 
 
 class DualJets(NamedTuple):
@@ -27,13 +26,6 @@ class DualJets(NamedTuple):
     def at(self, indices: Integers) -> "DualJets":
         """Return the jets at some of the gaps."""
         return DualJets(self.deficits[indices], self.terms[..., indices])
-
-
-def by_quadrature(floats: ByParts, variance: float, gaps: Floats, count: int) -> DualJets:
-    """Return `count` terms at each gap, from one double integral for each."""
-    series = [floats.series(1 - gap, gap, count) for gap in gaps.tolist()]
-    deficits = np.array([one.deficit for one in series]) * gaps * variance
-    return DualJets(deficits, np.stack([one.terms for one in series], axis=-1))
 
 
 def gaps_of(below: Floats, above: Floats) -> Floats:

@@ -29,6 +29,7 @@ from fastntk.kernels.networks.sphere.general.dual import Dual
 from fastntk.kernels.networks.sphere.general.dual_jets import DualJets
 from fastntk.kernels.networks.sphere.general.far_kinks import FarKinks
 from fastntk.kernels.networks.sphere.general.sphere import Sphere
+from fastntk.kernels.networks.sphere.general.sweep import Sweep
 from fastntk.series.jets import Jets
 from fastntk.spectrum import rodrigues, tabled
 
@@ -86,7 +87,7 @@ class _MagnifiedDual:
         central_count = self._central_count
         deficits, terms = DualJets.zeros(max(count, central_count), gaps)
         if central_count:
-            central = dual_jets.by_quadrature(self._central_floats, variance, gaps, central_count)
+            central = Sweep(self._central_floats, variance).jets(gaps, central_count)
             deficits = central.deficits
             terms[:, :central_count] = central.terms
         if count > central_count:
