@@ -225,13 +225,25 @@ def laplace_by_scikit_learn(points):
     return np.exp(np.negative(distances, out=distances), out=distances)
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2))
-def _jax_by_quadrature(points, depth, activation, weight_var, bias_var):
+# The activations that neural-tangents has no closed form for.
+BY_QUADRATURE = {
+    name: getattr(jax.nn, name)
+    for name in ("tanh", "sigmoid", "silu", "softplus", "elu", "selu", "hard_tanh", "relu6", "mish")
+} | {
+    "relu2": lambda x: jax.nn.relu(x) ** 2,
+    "gelu_tanh": jax.nn.gelu,
+    "softsign": jax.nn.soft_sign,
+}
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _jax_by_quadrature(points, activations, weight_vars, bias_var):
     nodes, weights = np.polynomial.hermite_e.hermegauss(25)
-    weights, function = weights / weights.sum(), getattr(jax.nn, activation)
-    both = function, jnp.vectorize(jax.grad(function))
+    weights = weights / weights.sum()
     tangent = covariance = points @ points.T + bias_var
-    for _ in range(depth):
+    for activation, weight_var in zip(activations, weight_vars, strict=True):
+        function = BY_QUADRATURE.get(activation, jax.nn.relu)
+        both = function, jnp.vectorize(jax.grad(function))
         roots = jnp.sqrt(jnp.diag(covariance))
         along = covariance / roots[:, None]
         across = jnp.sqrt(jnp.maximum(roots**2 - along**2, 0))

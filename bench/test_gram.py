@@ -5,6 +5,9 @@ import peers
 import pytest
 
 from fastntk import NTK, Laplace
+from fastntk._runtime import allowance
+from fastntk.gram import matrix
+from fastntk.gram.tile import LANES
 
 
 def points(dim, count=4000):
@@ -67,3 +70,18 @@ def test_memory(race, rows, offset):
     idle, peak = race.peak(f"{data}; k = fastntk.NTK(3, 0.1); k.gram(x[:200])", "k.gram(x)")
     extra = (peak - idle - 8 * 4000 * 4000) / 1e6
     race.record(f"peak memory beyond the result, {rows} rows", extra, " MB")
+
+
+@pytest.mark.parametrize("keywords", [{}, {"bias_var": 0.1}, {"activation": "elu"}], ids=str)
+def test_the_share_that_holds_the_gil(race, keywords, monkeypatch):
+    """A tile's Python takes as long at any size, so tiles of little work bound it from above."""
+    kernel = NTK(3, **keywords)
+    x = np.random.default_rng(0).standard_normal((4608, 30)) / 30**0.5
+    out = np.empty((len(x), len(x)))
+    few = len(x) // matrix._SIDE * LANES  # rows, which make as many tiles
+    with allowance.fixed(1):
+        whole = race.best(lambda: kernel.gram(x, out=out))
+        monkeypatch.setattr(matrix, "_SIDE", LANES)
+        of_python = race.best(lambda: kernel.gram(x[:few]), "small tiles")
+    measure = f"`{kernel!r}` on {len(x):,} rows: the share of its time that holds the GIL, at most"
+    race.record(measure, 100 * of_python / whole, "%")

@@ -40,7 +40,7 @@ def test_a_formula(race):
     race.alone("the same to order 1e6", lambda: Formula(deep_step).taylor(10**6))
 
 
-@pytest.mark.parametrize(("nu", "rows"), [(1.5, 4000), (0.8, 4000), (1.5, 200)])
+@pytest.mark.parametrize(("nu", "rows"), [(1.5, 4000), (0.8, 4000), (1.5, 200), (0.8, 200)])
 def test_matern(race, nu, rows):
     def ours():
         matern._profile.cache_clear()
@@ -49,7 +49,7 @@ def test_matern(race, nu, rows):
     x = np.random.default_rng(0).standard_normal((rows, 64)) / 8
     assert abs(Matern(nu).gram(x[:99]) - theirs.Matern(nu=nu)(x[:99])).max() < 1e-12
     race.faster(
-        f"Matérn's Gram matrix, ν = {nu}, {rows:,} × 64, against scikit-learn's",
+        f"a new Matérn kernel's Gram matrix, ν = {nu}, {rows:,} × 64, against scikit-learn's",
         ours,
         lambda: theirs.Matern(nu=nu)(x),
     )

@@ -48,11 +48,11 @@ def test_fifty_thousand_rows(race, tmp_path):
 
 
 def test_a_large_factorisation(race):
-    setup = "x = numpy.random.default_rng(0).standard_normal((24_000, 8)); k = fastntk.NTK(3, 0.1)"
+    setup = "x = numpy.random.default_rng(0).standard_normal((20_000, 8)); k = fastntk.NTK(3, 0.1)"
     work, peaks = "fastntk.fit(k, x, x[:, 0], 1e-3).predict(x[:2])", []
     duration = race.once(lambda: peaks.extend(race.peak(setup, work)))
-    race.alone("fit on 24,000 × 8 by Cholesky's method", duration)
-    race.record("its peak memory, over the matrix's", (peaks[1] - peaks[0]) / 8 / 24_000**2, "×")
+    race.alone("fit on 20,000 × 8 by Cholesky's method", duration)
+    race.record("its peak memory, over the matrix's", (peaks[1] - peaks[0]) / 8 / 20_000**2, "×")
 
 
 def test_many_outputs_by_tiles(race):

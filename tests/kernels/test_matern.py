@@ -50,4 +50,15 @@ def test_scikit_learn(nu):
     ours = fastntk.sklearn.Matern(nu, 0.7)(x, eval_gradient=True)
     matrix, gradient = theirs.Matern(0.7, nu=nu)(x, eval_gradient=True)
     assert abs(ours[0] - matrix).max() < 1e-12
-    assert abs(ours[1] - gradient).max() < (1e-4 if nu == 0.8 else 1e-12)  # theirs is a difference
+    assert abs(ours[1] - gradient).max() < (
+        1e-12 if nu in (0.5, 1.5, 2.5) else 1e-4
+    )  # theirs is a difference
+
+
+@pytest.mark.parametrize("nu", [0.5, 1.5, 2.5, 3.5])
+def test_the_polynomials_meet_the_integrals_of_a_neighbouring_nu(nu):
+    x = np.append(0, np.geomspace(1e-8, 200, 40))[:, None]
+    closed = fastntk.sklearn.Matern(nu, 0.7)(x, eval_gradient=True)
+    fitted = fastntk.sklearn.Matern(np.nextafter(nu, 9), 0.7)(x, eval_gradient=True)
+    for values, exact in zip(closed, fitted, strict=True):
+        np.testing.assert_allclose(values, exact, rtol=1e-11, atol=1e-300)
