@@ -26,6 +26,7 @@ from fastntk.spectrum import interpolation, remainders
 
 DEGREE = 30  # the last one checked, unless another is asked for
 DIGITS = 18  # of the reference's coefficients
+_REPEATS = 6  # of some rows, which makes a job large enough for the methods that need tables
 FEWER_DIGITS = 15  # of its eigenvalues and Gram entries
 
 _DENSE = 1023  # every order up to here is checked
@@ -246,11 +247,12 @@ def _fits_in(dtype: Any, exact: list[list[Big]]) -> bool:
 
 
 def check_gram(kernel: Kernel, points: Any) -> list[Check]:
-    """Check `gram(X)`, and `gram(X, Y)` for an equal Y; also in float32, and sparse."""
+    """Check `gram(X)`, and `gram(X, Y)` for a Y that repeats X; also in float32, and sparse."""
     exact = reference.gram(kernel, points, FEWER_DIGITS)
     if not _fits_in(np.float64, exact):
         return []
-    by_kind = {"Gram entries": [kernel.gram(points), kernel.gram(points, points.copy())]}
+    repeated = kernel.gram(points, np.tile(points, (_REPEATS, 1)))[:, : len(points)]
+    by_kind = {"Gram entries": [kernel.gram(points), repeated]}
     if _fits_in(np.float32, exact):
         by_kind["float32 Gram entries"] = [kernel.gram(points, dtype=np.float32)]
     sparse = importlib.import_module("scipy.sparse").csr_array(points)

@@ -40,9 +40,9 @@ def by_quadrature_alone(kernel, points, monkeypatch):
         for i, j in np.ndindex(len(rows), width):
             below, above = chords[:, i, j]
             outcomes[:, i, j] = quadrature.outcomes(
-                left.bands[left.band_indices[rows[i]]].integrand,
+                left.brackets[left.bracket_indices[rows[i]]].integrand,
                 left.summaries[rows[i]][None, None],
-                right.bands[right.band_indices[columns[j]]].integrand,
+                right.brackets[right.bracket_indices[columns[j]]].integrand,
                 right.summaries[columns[j]][None],
                 np.array([min(below, above)]),
                 1.0 if below < above else -1.0,
@@ -65,7 +65,7 @@ def without_quadrature(monkeypatch):
     ("kernel", "points"),
     [
         (NTK(3, 0.5, activation="elu", bias_var=0.1), rows(2)),
-        (NTK(2, activation="selu", input_var=20), rows(3, spread=1.5)),  # three bands
+        (NTK(2, activation="selu", input_var=20), rows(3, spread=1.5)),  # three brackets
         (NTK(12, activation="selu", weight_var=0.3, bias_var=1), rows(3)),  # angles die away
         (NTK(3, activation="relu2"), rows(2, spread=0.2)),
         (NTK(2, activation="mish", residual=True), rows(4)),

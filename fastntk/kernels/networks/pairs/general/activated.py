@@ -6,14 +6,14 @@ from fastntk._runtime import threads
 from fastntk._runtime.cached import memoised
 from fastntk._runtime.types import Floats, Integers
 from fastntk.kernels.networks.activations.base import Nonlinearity
-from fastntk.kernels.networks.pairs.general import bands, closed_forms
+from fastntk.kernels.networks.pairs.general import brackets, closed_forms
 from fastntk.kernels.networks.pairs.general.columns import SUMMARY
 
 _BATCH = 128  # rows in one compiled call, which takes under a millisecond
 
 
 class Activated:
-    """The `summaries` of rows that have some σ. Without closed forms they also have their bands."""
+    """The `summaries` of rows that have some σ. Without closed forms, also their brackets."""
 
     def __init__(self, activation: Nonlinearity, roots: Floats) -> None:
         self.activation = activation
@@ -23,23 +23,23 @@ class Activated:
             return
 
         distinct, self.copies = np.unique(roots, return_inverse=True)
-        self.bands, self._band_of_distinct = bands.holding(activation.shape, distinct)
-        self.band_indices = self._band_of_distinct[self.copies]
+        self.brackets, self._bracket_of_distinct = brackets.holding(activation.shape, distinct)
+        self.bracket_indices = self._bracket_of_distinct[self.copies]
         self._of_distinct = np.empty((len(distinct), SUMMARY))
 
-        def summarise(batch: tuple[bands.Band, slice]) -> None:
-            band, span = batch
-            self._of_distinct[span] = band.summaries(distinct[span])
+        def summarise(batch: tuple[brackets.Bracket, slice]) -> None:
+            bracket, span = batch
+            self._of_distinct[span] = bracket.summaries(distinct[span])
 
-        threads.for_each(summarise, self._batches(self._band_of_distinct))
+        threads.for_each(summarise, self._batches(self._bracket_of_distinct))
         self.summaries = self._of_distinct[self.copies]
 
-    def _batches(self, band_indices: Integers) -> list[tuple[bands.Band, slice]]:
-        """Cut some ascending band indices into short spans that have one band each."""
-        starts = band_indices.searchsorted(np.arange(len(self.bands) + 1)).tolist()
+    def _batches(self, bracket_indices: Integers) -> list[tuple[brackets.Bracket, slice]]:
+        """Cut some ascending bracket indices into short spans that have one bracket each."""
+        starts = bracket_indices.searchsorted(np.arange(len(self.brackets) + 1)).tolist()
         return [
-            (band, span)
-            for index, band in enumerate(self.bands)
+            (bracket, span)
+            for index, bracket in enumerate(self.brackets)
             for span in threads.spans(starts[index], starts[index + 1], _BATCH)
         ]
 
@@ -52,11 +52,11 @@ class Activated:
         summaries = self._of_distinct[distinct]
         terms = np.empty((len(distinct), count))
 
-        def write(batch: tuple[bands.Band, slice]) -> None:
-            band, span = batch
-            band.write_terms(summaries[span], terms[span])
+        def write(batch: tuple[brackets.Bracket, slice]) -> None:
+            bracket, span = batch
+            bracket.write_terms(summaries[span], terms[span])
 
-        threads.for_each(write, self._batches(self._band_of_distinct[distinct]))
+        threads.for_each(write, self._batches(self._bracket_of_distinct[distinct]))
         return terms
 
     @memoised

@@ -16,7 +16,7 @@ from fastntk.kernels.networks.pairs.general import (
     tiny_angles,
 )
 from fastntk.kernels.networks.pairs.general.activated import Activated
-from fastntk.kernels.networks.pairs.general.bands import Band
+from fastntk.kernels.networks.pairs.general.brackets import Bracket
 from fastntk.kernels.networks.pairs.general.columns import ABOVE, BELOW, ROOT, SLOPE, Near
 
 _KEPT_TERMS = 1 << 24  # for one side in all layers; more are computed anew for each tile
@@ -65,9 +65,9 @@ def _list_near(
     return places, shorter, acute, obtuse
 
 
-def _pieces(band: Band) -> float:
-    """Return about how many pieces a band's tables have."""
-    return max(math.log(band.high, 3), 1)
+def _pieces(bracket: Bracket) -> float:
+    """Return about how many pieces a bracket's tables have."""
+    return max(math.log(bracket.high, 3), 1)
 
 
 class Integrals:
@@ -84,18 +84,20 @@ class Integrals:
         self._right = right
         self._shape = left.activation.shape
         self._has_jumps = has_jumps
-        self._tables: dict[tuple[Band, Band, float], tables.Table | None] = {}
+        self._tables: dict[tuple[Bracket, Bracket, float], tables.Table | None] = {}
 
-        all_bands = {*left.bands, *right.bands}
+        all_brackets = {*left.brackets, *right.brackets}
         self._lines = None
-        self._tabled: set[Band] = set()
-        if all(band.is_straight for band in all_bands):
+        self._tabled: set[Bracket] = set()
+        if all(bracket.is_straight for bracket in all_brackets):
             self._lines = price.lines_of(self._shape)
             largest = max(side.summaries[:, ROOT].max() for side in (left, right))
             needs_quadrature = not price.is_complete(self._lines, largest)
         else:
-            paying = [band for band in all_bands if job_size >= _PAIRS_A_PIECE * _pieces(band)]
-            self._tabled = {band for band in paying if band.skeleton}
+            paying = [
+                bracket for bracket in all_brackets if job_size >= _PAIRS_A_PIECE * _pieces(bracket)
+            ]
+            self._tabled = {bracket for bracket in paying if bracket.skeleton}
             needs_quadrature = not self._tabled
         self._count = mehler.LONG if needs_quadrature else mehler.SHORT
         self._kept_terms = {
@@ -134,37 +136,37 @@ class Integrals:
             near = Near(i[span], j[span], shorter[span], sign)
             if self._has_jumps:
                 is_tiny = near.chords < tiny_angles.LARGEST
-                for first, second, tiny in self._by_bands(rows, columns, near.only(is_tiny)):
+                for first, second, tiny in self._by_brackets(rows, columns, near.only(is_tiny)):
                     self._turn(first, x, second, y, tiny, outcomes)
                 near = near.only(~is_tiny)
             if self._lines is not None and len(near.i):
                 near = price.write(self._lines, x, y, near, outcomes)
-            for first, second, share in self._by_bands(rows, columns, near):
+            for first, second, share in self._by_brackets(rows, columns, near):
                 table = self._table(first, second, sign)
                 if table is None:
                     _integrate(first, x, second, y, share, outcomes)
                 else:
                     lookup.write(table, first, x, second, y, share, outcomes)
 
-    def _by_bands(
+    def _by_brackets(
         self, rows: Integers, columns: Integers, near: Near
-    ) -> list[tuple[Band, Band, Near]]:
-        """Sort some pairs by the band of their row and that of their column."""
+    ) -> list[tuple[Bracket, Bracket, Near]]:
+        """Sort some pairs by the bracket of their row and that of their column."""
         left = self._left
         right = self._right
         if not len(near.i):
             return []
-        if len(left.bands) == len(right.bands) == 1:
-            return [(left.bands[0], right.bands[0], near)]
-        of_rows = left.band_indices[rows] * len(right.bands)
-        keys = of_rows[near.i] + right.band_indices[columns][near.j]
+        if len(left.brackets) == len(right.brackets) == 1:
+            return [(left.brackets[0], right.brackets[0], near)]
+        of_rows = left.bracket_indices[rows] * len(right.brackets)
+        keys = of_rows[near.i] + right.bracket_indices[columns][near.j]
         groups = []
         for key in np.flatnonzero(np.bincount(keys)).tolist():
-            first, second = divmod(key, len(right.bands))
-            groups.append((left.bands[first], right.bands[second], near.only(keys == key)))
+            first, second = divmod(key, len(right.brackets))
+            groups.append((left.brackets[first], right.brackets[second], near.only(keys == key)))
         return groups
 
-    def _table(self, first: Band, second: Band, sign: float) -> tables.Table | None:
+    def _table(self, first: Bracket, second: Bracket, sign: float) -> tables.Table | None:
         if not (first in self._tabled and second in self._tabled):
             return None
         key = first, second, sign
@@ -173,7 +175,7 @@ class Integrals:
         return self._tables[key]
 
     def _turn(
-        self, first: Band, x: Floats, second: Band, y: Floats, near: Near, outcomes: Floats
+        self, first: Bracket, x: Floats, second: Bracket, y: Floats, near: Near, outcomes: Floats
     ) -> None:
         """Integrate the pairs of the smallest angles at no angle, and then turn them."""
         _integrate(first, x, second, y, near._replace(chords=np.zeros(len(near.i))), outcomes)
@@ -186,7 +188,7 @@ class Integrals:
 
 
 def _integrate(
-    first: Band, x: Floats, second: Band, y: Floats, near: Near, outcomes: Floats
+    first: Bracket, x: Floats, second: Bracket, y: Floats, near: Near, outcomes: Floats
 ) -> None:
     """Write some outcomes by quadrature, pair by pair."""
 

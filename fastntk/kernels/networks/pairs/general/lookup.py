@@ -16,7 +16,7 @@ from fastntk._runtime.simd import fma, lane_sum, load, repeat, store
 from fastntk._runtime.types import Floats
 from fastntk.gram import dense
 from fastntk.gram.tile import LANES, padded
-from fastntk.kernels.networks.pairs.general.bands import Band
+from fastntk.kernels.networks.pairs.general.brackets import Bracket
 from fastntk.kernels.networks.pairs.general.columns import ABOVE, BELOW, ROOT, SLOPE, Near, gain
 from fastntk.kernels.networks.pairs.general.tables import POWERS, Table
 
@@ -111,15 +111,21 @@ def _write(
         outcomes[SLOPE, i, j] = slope
 
 
-def _vectors(band: Band, matrix: Floats, summaries: Floats) -> Floats:
-    """Return the vector of each summary. Those of other bands are finite, and mean nothing."""
+def _vectors(bracket: Bracket, matrix: Floats, summaries: Floats) -> Floats:
+    """Return the vector of each summary. Those of other brackets are finite, and mean nothing."""
     vectors = np.empty((len(summaries), len(matrix)))
-    dense.products(band.polynomials(summaries[:, ROOT], matrix.shape[1]), matrix, vectors)
+    dense.products(bracket.polynomials(summaries[:, ROOT], matrix.shape[1]), matrix, vectors)
     return vectors
 
 
 def write(
-    table: Table, first: Band, x: Floats, second: Band, y: Floats, near: Near, outcomes: Floats
+    table: Table,
+    first: Bracket,
+    x: Floats,
+    second: Bracket,
+    y: Floats,
+    near: Near,
+    outcomes: Floats,
 ) -> None:
     """Write some outcomes of a tile, whose rows and columns have the summaries x and y."""
     x_vectors = _vectors(first, table.of_rows, x)

@@ -21,7 +21,7 @@ from fastntk.gram import dense
 from fastntk.gram.tile import LANES, filled
 from fastntk.kernels.networks.activations.examination import panels, rules
 from fastntk.kernels.networks.activations.examination.panels import NORMAL_BAND, ORDER
-from fastntk.kernels.networks.pairs.general.bands import Band, Skeleton, normal_rule
+from fastntk.kernels.networks.pairs.general.brackets import Bracket, Skeleton, normal_rule
 from fastntk.kernels.networks.pairs.general.quadrature import AROUND_KINKS, DERIVATIVE
 
 _THIRD = ORDER // 3  # of a panel, which is one vector
@@ -84,22 +84,22 @@ class _Cells(NamedTuple):
     series: Floats  # [cell, term, σ], filled up to whole LANES
 
 
-def _first_edges(band: Band, reach: float) -> Floats:
-    """Return the edges to start from. A band that has a range of σ has no narrow features."""
-    if band.low == band.high:
-        return np.union1d(band.ends(), [-reach, reach])
-    of_function = abs(band.integrand.cells.edges)
-    innermost = of_function[of_function > 0].min() / band.high
+def _first_edges(bracket: Bracket, reach: float) -> Floats:
+    """Return the edges to start from. A bracket that has a range of σ has no narrow features."""
+    if bracket.low == bracket.high:
+        return np.union1d(bracket.ends(), [-reach, reach])
+    of_function = abs(bracket.integrand.cells.edges)
+    innermost = of_function[of_function > 0].min() / bracket.high
     octaves = 2.0 ** np.arange(math.floor(math.log2(innermost)), math.log2(reach) - 1)
     return np.concatenate([[-reach], -octaves[::-1], [0.0], octaves, [reach]])
 
 
-def _cells(band: Band, skeleton: Skeleton, reach: float) -> _Cells | None:
+def _cells(bracket: Bracket, skeleton: Skeleton, reach: float) -> _Cells | None:
     """Halve cells until all the series have converged, or else return None."""
-    edges = _first_edges(band, reach)
+    edges = _first_edges(bracket, reach)
     for _ in range(_MOST_HALVINGS):
         z, weights = panels.rule(edges)
-        slopes = band.values(skeleton.summaries, z)[:, DERIVATIVE]
+        slopes = bracket.values(skeleton.summaries, z)[:, DERIVATIVE]
         series = _FIT.series(slopes.reshape(len(slopes), -1, ORDER))
         probabilities = (weights * panels.normal(z, 1.0)).reshape(-1, ORDER).sum(axis=1)
         errors = abs(series[..., -_LAST_TERMS:]).max(axis=(0, 2)) * np.sqrt(probabilities)
@@ -110,9 +110,9 @@ def _cells(band: Band, skeleton: Skeleton, reach: float) -> _Cells | None:
 
 
 class Samples:
-    """The samples of two bands, at cosines of one sign. Take none unless they `are_resolved`."""
+    """The samples of two brackets, at cosines of one sign. Take none unless they `are_resolved`."""
 
-    def __init__(self, first: Band, second: Band, sign: float) -> None:
+    def __init__(self, first: Bracket, second: Bracket, sign: float) -> None:
         assert first.skeleton
         assert second.skeleton
         self.first = first

@@ -1,7 +1,7 @@
-"""Tables of E[φ′φ′] at near angles, for the σ of two bands. `lookup` reads them.
+"""Tables of E[φ′φ′] at near angles, for the σ of two brackets. `lookup` reads them.
 
 Let x be a pair's shorter chord, so that |cos θ| = 1 − x², and let D(x) be its outcome's slope. That
-is bilinear in the coordinates of `bands`. So its `samples` at each two σ of the
+is bilinear in the coordinates of `brackets`. So its `samples` at each two σ of the
 skeletons are fitted by a polynomial on each of a few *pieces* of x, which shrink toward 0.
 
 What a table holds is the integral I(x) = ∫ 2x·D dx from 0, as one polynomial then gives both. On
@@ -17,7 +17,7 @@ from fastntk._numerics import chebyshev
 from fastntk._runtime.types import Floats
 from fastntk.gram.tile import padded
 from fastntk.kernels.networks.pairs.general import mehler
-from fastntk.kernels.networks.pairs.general.bands import Band, Skeleton
+from fastntk.kernels.networks.pairs.general.brackets import Bracket, Skeleton
 from fastntk.kernels.networks.pairs.general.quadrature import VALUE
 from fastntk.kernels.networks.pairs.general.samples import Samples
 
@@ -36,10 +36,10 @@ _AT_LEFT_END = (-1.0) ** np.arange(_POINTS)  # Chebyshev's polynomials there
 
 
 class Table(NamedTuple):
-    """The two matrices take `Band.polynomials` to a row's or a column's vector.
+    """The two matrices take `Bracket.polynomials` to a row's or a column's vector.
 
     Such a vector has the coordinates, filled up to whole LANES. After them it has φ̂(σz), or for the
-    columns φ̂(±σz), in orthonormal axes that the two bands share.
+    columns φ̂(±σz), in orthonormal axes that the two brackets share.
     """
 
     ends: Floats  # of the pieces, descending to 0
@@ -122,9 +122,11 @@ def _pieces(samples: Samples) -> tuple[Floats, Floats] | None:
 
 
 @functools.lru_cache(maxsize=128)
-def table_for(first: Band, second: Band, sign: float) -> Table | None:
-    """Return the table of two bands that have skeletons, or None if D is too rough for one."""
-    if first.high < second.high:  # the inner integrals are the dear ones, and fewer in a lower band
+def table_for(first: Bracket, second: Bracket, sign: float) -> Table | None:
+    """Return the table of two brackets that have skeletons, or None if D is too rough for one."""
+    if (
+        first.high < second.high
+    ):  # the inner integrals are the dear ones, and fewer in a lower bracket
         table = table_for(second, first, sign)
         return table and table.transposed()
     samples = Samples(first, second, sign)

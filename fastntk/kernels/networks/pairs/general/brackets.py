@@ -1,9 +1,9 @@
-"""An activation, prepared for a *band* of standard deviations.
+"""An activation, prepared for a *bracket* of standard deviations.
 
-Bands have fixed ends, so that they outlast a call and serve any network of their activation.
+Brackets have fixed ends, so that they outlast a call and serve any network of their activation.
 
-If φ is smooth but for a kink at 0, the functions z ↦ φ(σz) of one band span only some thirty
-dimensions, to float64's accuracy. So each is a combination of those at a few σ_a, the band's
+If φ is smooth but for a kink at 0, the functions z ↦ φ(σz) of one bracket span only some thirty
+dimensions, to float64's accuracy. So each is a combination of those at a few σ_a, the bracket's
 *skeleton*:
 
     φ̂(σz) = Σ_a u_a(σ)·φ̂(σ_a·z),
@@ -31,8 +31,8 @@ from fastntk.kernels.networks.activations.examination.shape import Shape
 from fastntk.kernels.networks.pairs.general import mehler, quadrature
 from fastntk.kernels.networks.pairs.general.columns import NORM, ROOT, SLOPE_NORM, gains
 
-_OCTAVES = 4  # of a band, so that the one from 1/4 to 4 holds most standardised data
-_ONE_VALUE = 2.0**-48  # a band of this relative width holds rows that were normalised in float64
+_OCTAVES = 4  # of a bracket, so that the one from 1/4 to 4 holds most standardised data
+_ONE_VALUE = 2.0**-48  # a bracket of this relative width holds rows that were normalised in float64
 
 _POINTS = 96  # Chebyshev's points in log σ, from which the skeleton is chosen
 _POINT_BITS = 52  # to which they are rounded
@@ -44,7 +44,7 @@ _PANEL = 2.0  # the widest, in standard deviations
 
 class Skeleton(NamedTuple):
     summaries: Floats  # of the σ_a
-    series: Floats  # [a, term]: each coordinate, as a series in `Band.polynomials`
+    series: Floats  # [a, term]: each coordinate, as a series in `Bracket.polynomials`
 
 
 @jit
@@ -68,7 +68,7 @@ def normal_rule(ends: Floats) -> tuple[Floats, Floats]:
     return z, weights * panels.normal(z, 1.0)
 
 
-class Band:
+class Bracket:
     """An activation at the σ from `low` to `high`."""
 
     def __init__(self, shape: Shape, low: float, high: float) -> None:
@@ -81,7 +81,7 @@ class Band:
         return quadrature.summaries(self.integrand, roots)
 
     def polynomials(self, roots: Floats, count: int) -> Floats:
-        """Return a row of Chebyshev's polynomials for each σ, in log σ over the band."""
+        """Return a row of Chebyshev's polynomials for each σ, in log σ over the bracket."""
         return _polynomials(roots.clip(self.low, self.high), self.low, self.high, count)
 
     @property
@@ -162,26 +162,26 @@ class Band:
         return Skeleton(summaries[order[:rank]], fit.series(coordinates)[:, :terms].copy())
 
 
-_band = functools.lru_cache(maxsize=128)(Band)
+_bracket = functools.lru_cache(maxsize=128)(Bracket)
 
 
-def _holding(shape: Shape, index: int, roots: Floats) -> Band:
-    """Return the band of that index, or a narrower one that serves these σ better."""
+def _holding(shape: Shape, index: int, roots: Floats) -> Bracket:
+    """Return the bracket of that index, or a narrower one that serves these σ better."""
     least = float(roots.min())
     most = float(roots.max())
     middle = 2.0 ** (_OCTAVES * index)
     try:
-        band = _band(shape, middle / 2 ** (_OCTAVES / 2), middle * 2 ** (_OCTAVES / 2))
-    except RangeError:  # φ may have Gaussian means at these σ, and none at the band's end
-        return _band(shape, least, most)
-    if shape.kinks.any() and not band.is_straight and most - least <= _ONE_VALUE * most:
-        return _band(shape, least, least)  # which has a skeleton, wherever the kinks are
-    return band
+        bracket = _bracket(shape, middle / 2 ** (_OCTAVES / 2), middle * 2 ** (_OCTAVES / 2))
+    except RangeError:  # φ may have Gaussian means at these σ, and none at the bracket's end
+        return _bracket(shape, least, most)
+    if shape.kinks.any() and not bracket.is_straight and most - least <= _ONE_VALUE * most:
+        return _bracket(shape, least, least)  # which has a skeleton, wherever the kinks are
+    return bracket
 
 
-def holding(shape: Shape, roots: Floats) -> tuple[list[Band], Integers]:
-    """Return the bands that hold some σ, and the index among them of each σ's band."""
+def holding(shape: Shape, roots: Floats) -> tuple[list[Bracket], Integers]:
+    """Return the brackets that hold some σ, and the index among them of each σ's bracket."""
     indices = np.floor(np.log2(roots) / _OCTAVES + 0.5).astype(np.int64)
     distinct, members = np.unique(indices, return_inverse=True)
-    bands = [_holding(shape, index, roots[indices == index]) for index in distinct.tolist()]
-    return bands, members
+    brackets = [_holding(shape, index, roots[indices == index]) for index in distinct.tolist()]
+    return brackets, members
