@@ -83,7 +83,7 @@ print(before, allowance.threads())"""
 def test_blas_keeps_to_a_limit_that_it_does_not_know_of(monkeypatch):
     seen, factorise = [], cholesky._factorise
     monkeypatch.setattr(
-        cholesky, "_factorise", lambda x: seen.append(blas_threads()) or factorise(x)
+        cholesky, "_factorise", lambda *x: seen.append(blas_threads()) or factorise(*x)
     )
     monkeypatch.setattr(numba, "threading_layer", lambda: "workqueue")
     monkeypatch.setattr(numba, "get_num_threads", lambda: 1)

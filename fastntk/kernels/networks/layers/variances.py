@@ -35,8 +35,8 @@ def check_rows(name: str, fits: Flags) -> None:
     if not fits.all():
         raise ValueError(
             f"{name} must have rows whose variance stays below {limits.SMOOTH_VARIANCE:.0e} in "
-            f"every layer, but row {fits.argmin()} does not; use shorter rows, or a smaller "
-            "weight_var"
+            f"every layer, but row {fits.argmin()} does not; use shorter rows, a smaller "
+            "weight_var, or layer_norm=True"
         )
 
 

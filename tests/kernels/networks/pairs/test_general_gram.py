@@ -137,6 +137,26 @@ def test_a_smooth_feature_at_a_large_variance():
     assert of_slopes[0, 1] / (root * root * cosine) == pytest.approx(exact, rel=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("activation", "root"),
+    [
+        (Activation(lambda x, m: x / (1 + x**20) ** (m.one / 20)), 1e-8),
+        (Activation(lambda x, m: min(x, 1000) + m.exp(-((x - 250) ** 2)), kinks=[1000]), 1),
+    ],
+)
+def test_a_function_that_is_straight_only_near_zero(activation, root):
+    points = root * rows(2, spread=0)
+    kernel = NTK(1, activation=activation, weight_var=1)
+    for chosen in (points, points[:HARD]):
+        assert_entries(kernel.gram(chosen), 2 * chosen @ chosen.T, 1e-14)
+
+
+def test_a_wave_at_a_large_variance():
+    x, y = 70 * np.array([[1, 0], [1 - 2.0**-14, 2.0**-7]])
+    kernel = NNGP(1, activation=Activation(lambda x, m: m.cos(x)), weight_var=1)
+    assert kernel.gram([x, y])[0, 1] == pytest.approx(np.exp(-(x - y) @ (x - y) / 2) / 2, rel=1e-12)
+
+
 def test_tables_belong_to_the_activation(monkeypatch):
     points = rows(3, spread=0.2)
     NTK(2, activation="elu", bias_var=0.1).gram(points)

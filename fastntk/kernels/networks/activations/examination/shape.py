@@ -116,6 +116,11 @@ class Shape:
         """Whether the highest derivative that the cells hold vanishes in all the first cells."""
         return not any(cell.series[-1].any() for cell in self._first_cells)
 
+    @cached
+    def is_piecewise_linear(self) -> bool:
+        """Whether φ has no jump, and its second derivative vanishes in all the first cells."""
+        return self.jump is None and not any(cell.series[2].any() for cell in self._first_cells)
+
     def strip(self, needed: float, furthest: float) -> float:
         """Return how far off the real axis φ is analytic, within ±needed and toward ±furthest."""
         within = self._proxy.covering(_FINEST, needed)

@@ -32,6 +32,7 @@ from fastntk.kernels.networks.pairs.general import mehler, quadrature
 from fastntk.kernels.networks.pairs.general.columns import NORM, ROOT, SLOPE_NORM, gains
 
 _OCTAVES = 4  # of a bracket, so that the one from 1/4 to 4 holds most standardised data
+_MANY_CELLS = 64  # more than a function has that settles far from 0
 _ONE_VALUE = 2.0**-48  # a bracket of this relative width holds rows that were normalised in float64
 
 _POINTS = 96  # Chebyshev's points in log σ, from which the skeleton is chosen
@@ -84,10 +85,10 @@ class Bracket:
         """Return a row of Chebyshev's polynomials for each σ, in log σ over the bracket."""
         return _polynomials(roots.clip(self.low, self.high), self.low, self.high, count)
 
-    @property
+    @cached
     def is_straight(self) -> bool:
-        """Whether φ is continuous, and made of straight lines."""
-        return self.shape.jump is None and not self.integrand.cells.lengths[:, 2].any()
+        """Whether φ is continuous and made of straight lines, also as far as these σ reach."""
+        return self.shape.is_piecewise_linear and not self.integrand.cells.lengths[:, 2].any()
 
     def ends(self) -> Floats:
         """Return ends of panels in z, symmetric about 0, that resolve φ(σz) at all of these σ."""
@@ -169,9 +170,13 @@ def _holding(shape: Shape, index: int, roots: Floats) -> Bracket:
     """Return the bracket of that index, or a narrower one that serves these σ better."""
     least = float(roots.min())
     most = float(roots.max())
-    middle = 2.0 ** (_OCTAVES * index)
+    low = 2.0 ** (_OCTAVES * (index - 0.5))
     try:
-        bracket = _bracket(shape, middle / 2 ** (_OCTAVES / 2), middle * 2 ** (_OCTAVES / 2))
+        if shape.function.is_own and index > 0:  # a wave would take long to examine much further
+            bracket = _bracket(shape, low, 2.0 ** math.ceil(math.log2(most)))
+            if len(bracket.integrand.cells.edges) > _MANY_CELLS:
+                return bracket
+        bracket = _bracket(shape, low, low * 2**_OCTAVES)
     except RangeError:  # φ may have Gaussian means at these σ, and none at the bracket's end
         return _bracket(shape, least, most)
     if shape.kinks.any() and not bracket.is_straight and most - least <= _ONE_VALUE * most:

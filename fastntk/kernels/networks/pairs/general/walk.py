@@ -207,6 +207,6 @@ class GeneralWalk:
         entries[:, width:] = 0.0
         if is_symmetric:
             mirror(entries)
-        if math.isnan(entries.max()):
-            raise ArithmeticError("a Gram entry has come out as NaN; please report this call")
+        if not math.isfinite(entries.max()):
+            raise ArithmeticError("a Gram entry is not finite; please report this call")
         return entries

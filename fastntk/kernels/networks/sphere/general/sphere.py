@@ -48,7 +48,8 @@ def _check_variance(variance: float, layer: int) -> None:
         remedy = "smaller"
     raise ValueError(
         f"the variance must stay {limit} for this activation, but reaches {variance:.3g} in "
-        f"layer {layer}; use a {remedy} weight_var, bias_var or input_var, or fewer layers"
+        f"layer {layer}; use a {remedy} weight_var, bias_var or input_var, fewer layers, or "
+        "layer_norm=True"
     )
 
 
