@@ -105,7 +105,7 @@ def _general_tables() -> None:
     _orders(NTK(2, activation="elu", bias_var=0.1))
     _spectra(NTK(1, 1, activation="relu6", input_var=9), degree=10)
     NTK(1, activation="relu6", input_var=0.01).taylor(3)
-    NTK(1, activation="mish").taylor(100)
+    NTK(1, activation="mish", input_var=0.1).taylor(100)
 
 
 def _smooth_tables() -> None:
