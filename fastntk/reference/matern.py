@@ -117,8 +117,7 @@ class MaternModel(StationaryModel):
     def earliest_seam(self) -> int:
         """Return the peak of n^−(ν+1)·exp(−ν/(σ²n)), which a_n follows if σ is small."""
         nu = local.exact(self.nu)
-        peak: int = math.ceil(nu / (nu + 1) / local.exact(self.sigma) ** 2)
-        return peak
+        return 1 + int(nu / (nu + 1) / local.exact(self.sigma) ** 2)
 
     def head(self, order: int, bits: int) -> list[Big]:
         big = context(digits_of(bits) + 10)
