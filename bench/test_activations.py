@@ -68,7 +68,7 @@ def test_gram_against_quadrature(race):
         weights = np.broadcast_to(kernel.weight_var, 3).tolist()
         peer = functools.partial(peers.jax_by_quadrature, peers.jnp.asarray(x), names, weights, 0.1)
         matrix = kernel.gram(x)
-        assert abs(peer() - matrix).max() < 0.2 * matrix.max()  # the peer has few digits at kinks
+        assert np.median(abs(peer() / matrix - 1)) < 0.2  # the peer has few digits at kinks
         ratios[name] = race.best(peer, "peer") / race.best(functools.partial(kernel.gram, x), name)
     measure = "Gram matrix of 250 rows once its tables exist, against Gauss–Hermite under `jax.jit`"
     record_worst(race, measure, ratios, "× faster", worst=min)

@@ -100,7 +100,7 @@ def test_the_grid(race):
 
     durations = np.array(list(times.values()))
     race.record(f"the median time of {len(times)} cells", 1e3 * np.median(durations), " ms")
-    race.record(f"those that take over {SLOW:g} s", np.count_nonzero(durations > SLOW), "")
+    race.record(f"those that take over {SLOW:g} s", int((durations > SLOW).sum()), "")
     race.record("those that are refused", len(refused), "", "; ".join(refused))
     for words in sorted(times, key=times.get, reverse=True)[:WORST]:
         race.alone(words, times[words])

@@ -26,7 +26,7 @@ MATRICES = {
         lambda: peers.jax_closed(ON_DEVICE, 3, "erf", 2.0, 0.1),
     ),
     "Laplace, against scikit-learn": (Laplace, lambda: peers.laplace_by_scikit_learn(X)),
-    "Matérn 3/2, with its polynomials kept from an earlier call, against scikit-learn": (
+    "Matérn 3/2, against scikit-learn": (
         lambda: Matern(1.5),
         lambda: kernels.Matern(nu=1.5)(X),
     ),

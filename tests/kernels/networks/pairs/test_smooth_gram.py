@@ -156,6 +156,18 @@ def test_near_pairs_in_networks_that_magnify_them(kernel):
     assert_entries(kernel.gram(points), by_the_plain_recursion(kernel, points))
 
 
+@pytest.mark.parametrize("name", ["tanh", "silu"])
+def test_rows_that_need_few_terms_many_and_too_many(name):
+    draws = np.random.default_rng(2)
+    points = draws.standard_normal((60, 3)) * np.geomspace(1e-3, 1.5, 60)[:, None]
+    points[17] = [12, 0, 1]
+    points[40] = [3, 3, 0]
+    kernel = NTK(2, activation=name, bias_var=1e-4)
+    chosen = np.r_[0:60:6, 17, 40, 59]
+    exact = by_the_plain_recursion(kernel, points[chosen])
+    assert_entries(kernel.gram(points)[np.ix_(chosen, chosen)], exact, 1e-13)
+
+
 def test_too_many_pairs_for_mpmath_are_refused(monkeypatch):
     monkeypatch.setattr(precise, "_MOST_IN_MPMATH", 100)  # which one pair in 60 layers is within
     kernel = NNGP(60, activation="erf", weight_var=30)

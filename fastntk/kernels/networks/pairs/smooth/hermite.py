@@ -20,6 +20,7 @@ _DECAY = 20.5  # the pole·√(j/q) from which on g_j² is negligible
 _SPARE_TERMS = 8  # for small variances, where that law has not set in
 # The numbers of terms that have a rule. Past the last, the mixture's closed forms are quicker.
 _COUNTS = np.array([16, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536, MOST_TERMS, 0])
+_LEFT_OUT = 0.05  # the share of rows that may be too wide; each takes 15 others to the mixture
 _REACH = 9.0  # at which the normal density, and its Fourier transform, have fallen to 1e-18
 _SPARE_FREQUENCY = 9  # for that of φ′ itself
 _SPARE_REACH = 4  # for the growth of the polynomials
@@ -33,14 +34,23 @@ class _Rule(NamedTuple):
     of_terms: Floats  # a row of weights for each g_j
 
 
-def count(activation: Smooth, variance: float) -> int:
-    """Return how many terms of one parity reach 1e-15, or 0 if the mixture is quicker.
+def count(activation: Smooth, variances: Floats, may_leave_out: bool) -> int:
+    """Return how many terms of one parity reach 1e-15 in a layer, or 0 if the mixture is quicker.
 
-    The g_j fall like exp(−pole·√(j/q)), times a power.
+    That is so if a row is too wide for any rule, unless a few such rows may be left to the mixture.
     """
     if not isinstance(activation, Tabled):
         return 0
-    return int(_rounded_up(variance * (_DECAY / activation.pole) ** 2 / 2))
+    own_counts = _own_counts(activation, variances)
+    too_wide = np.count_nonzero(own_counts == 0)
+    if too_wide > may_leave_out * _LEFT_OUT * len(variances):
+        return 0
+    return int(own_counts.max())
+
+
+def _own_counts(activation: Tabled, variances: Floats) -> Any:
+    """Return what rows need beside their like, as the g_j fall like exp(−pole·√(j/q))."""
+    return _rounded_up(variances * ((_DECAY / activation.pole) ** 2 / 2))
 
 
 def _rounded_up(terms: Any) -> Any:
@@ -48,7 +58,7 @@ def _rounded_up(terms: Any) -> Any:
 
 
 def counts(activation: Tabled, variances: Floats, most: int) -> Integers:
-    """Return how many terms rows need beside any row whose own `count` is at most `most`.
+    """Return how many terms rows need in a layer whose `count` is `most`, or 0 if too many.
 
     A product of two g_j falls by the sum of their rates, so one wide row costs the others little.
     """
@@ -56,7 +66,7 @@ def counts(activation: Tabled, variances: Floats, most: int) -> Integers:
         own_rates = activation.pole / _DECAY * np.sqrt(2 / variances)  # 1/√count
     least_rate = 1 / math.sqrt(most - _SPARE_TERMS)
     needed = np.minimum((2 / (own_rates + least_rate)) ** 2, most - _SPARE_TERMS)
-    return np.asarray(_rounded_up(needed))
+    return np.where(_own_counts(activation, variances), _rounded_up(needed), 0)
 
 
 @functools.cache

@@ -50,7 +50,8 @@ def term_counts(
         elif is_delicate:
             counts[k] = 1 + count
         else:
-            counts[k] = 1 + hermite.counts(cast(Tabled, plan.activation), variances[k], count)
+            of_rows = hermite.counts(cast(Tabled, plan.activation), variances[k], count)
+            counts[k] = of_rows + (of_rows > 0)
     return counts
 
 

@@ -51,7 +51,10 @@ def _variances(rows: _Edge, i: int, columns: _Edge, j: int, k: int) -> Variances
 
 
 class _Strip(NamedTuple):
-    """The terms of LANES columns, side by side. Zeros follow those of a column that has fewer."""
+    """The terms of LANES columns, side by side. Zeros follow those of a column that has fewer.
+
+    In a layer in which one of the columns has no terms, none has.
+    """
 
     terms: Any  # [term, lane]
     starts: Integers  # of each layer, and the end of the last
@@ -62,24 +65,30 @@ def _strip(columns: _Edge, j: int) -> _Strip:
     depth = len(columns.counts)
     starts = np.zeros(depth + 1, np.int64)
     for k in range(depth):
-        most = 0
+        least = most = columns.counts[k, j]
         for lane in range(LANES):
+            least = min(least, columns.counts[k, j + lane])
             most = max(most, columns.counts[k, j + lane])
-        starts[k + 1] = starts[k] + most
+        starts[k + 1] = starts[k] + (most if least else 0)
     terms = np.zeros((starts[depth], LANES), columns.terms.dtype)
     for k in range(depth):
         for lane in range(LANES):
             first = columns.starts[k, j + lane]
-            for n in range(columns.counts[k, j + lane]):
+            for n in range(min(columns.counts[k, j + lane], starts[k + 1] - starts[k])):
                 terms[unsigned(starts[k] + n), lane] = columns.terms[unsigned(first + n)]
     return _Strip(terms, starts)
+
+
+@inline
+def _length(rows: _Edge, i: int, strip: _Strip, k: int) -> int:
+    return int(min(rows.counts[k, i], strip.starts[k + 1] - strip.starts[k]))
 
 
 # The loops call this only in the branches that read terms. Numba counts the references to each
 # array that a step is handed, and for erf or GELU that would take as long as the step itself.
 @inline
 def _terms(rows: _Edge, i: int, strip: _Strip, k: int) -> Terms:
-    length = min(rows.counts[k, i], strip.starts[k + 1] - strip.starts[k])
+    length = _length(rows, i, strip, k)
     return Terms(rows.terms, rows.starts[k, i], strip.terms, strip.starts[k], length)
 
 
@@ -103,7 +112,7 @@ def _walk(
             for k in range(len(layers) - 1):
                 before = _variances(rows, i, columns, j, k)
                 after = _variances(rows, i, columns, j, k + 1)
-                if rows.counts[k, i] > 1:
+                if _length(rows, i, strip, k) > 1:
                     terms = _terms(rows, i, strip, k)
                     product, slope = step.series_moments(linear, terms, before, pair)
                 else:
@@ -136,7 +145,7 @@ def _near_walk(
                 before = _variances(rows, i, columns, j, k)
                 after = _variances(rows, i, columns, j, k + 1)
                 pair = state.pair
-                if rows.counts[k, i] > 1:
+                if _length(rows, i, strip, k) > 1:
                     terms = _terms(rows, i, strip, k)
                     activated = near_step.by_series(mix, linear, layer, terms, before, after, pair)
                 elif linear:
@@ -176,8 +185,9 @@ class SmoothWalk:
         is_safe = left.is_within(self._most_error) and right.is_within(self._most_error)
         self._is_delicate = not is_safe and not self._is_derivative
 
-        largest = np.maximum(left.variances.max(axis=1), right.variances.max(axis=1))
-        self._counts = tuple([hermite.count(plan.activation, q) for q in largest[:-1].tolist()])
+        variances = np.hstack([left.variances, right.variances])[:-1]
+        counts = [hermite.count(plan.activation, q, not self._is_delicate) for q in variances]
+        self._counts = tuple(counts)
         self._of_left = self._operand(left)
         self._of_right = self._of_left if right is left else self._operand(right)
         self.cost = self._cost()
