@@ -62,16 +62,22 @@ def test_one_new_row(race):
 def test_gram_against_quadrature(race):
     x = CANCER[:250]
     ratios = {}
+    errors = {}
     for name in [*peers.BY_QUADRATURE, "mixture"]:
         kernel = network(name)
         names = networks.MIXTURE if name == "mixture" else (name,) * 3
         weights = np.broadcast_to(kernel.weight_var, 3).tolist()
         peer = functools.partial(peers.jax_by_quadrature, peers.jnp.asarray(x), names, weights, 0.1)
         matrix = kernel.gram(x)
-        assert np.median(abs(peer() / matrix - 1)) < 0.2  # the peer has few digits at kinks
+        errors[name] = float(np.median(abs(peer() / matrix - 1)))
         ratios[name] = race.best(peer, "peer") / race.best(functools.partial(kernel.gram, x), name)
     measure = "Gram matrix of 250 rows once its tables exist, against Gauss–Hermite under `jax.jit`"
     record_worst(race, measure, ratios, "× faster", worst=min)
+    assert errors["softplus"] < 1e-9  # where quadrature is good, the two give the same kernel
+    percents = {name: 100 * error for name, error in errors.items() if error > 1e-3}
+    record_worst(
+        race, "that peer's median error, which is large where there are kinks", percents, "%"
+    )
 
 
 @pytest.mark.parametrize("count", [500, 3000])
