@@ -4,6 +4,7 @@
 `jit`              A function that Python calls. Each operation is rounded as it is written.
 `jit_sums`         The same, but sums may be reordered and fused, so that they vectorise.
 `inline`           A short function that only compiled code calls.
+`uncounted`        The same, for a short loop over arrays that it only borrows.
 `helper`           A long function that only compiled code calls.
 `jit_or_helper`    A `helper` that Python calls too, though seldom.
 `when_compiled`    A Python function that compiled code replaces by another.
@@ -82,6 +83,14 @@ def jit_sums(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a function that only compiled code calls, into the body of each caller."""
     return cast(Function, numba.njit(**_INLINE_OPTIONS)(function))
+
+
+def uncounted(function: Function) -> Function:
+    """Compile `inline`, with no counting of references. It must make no array, and return none.
+
+    Numba leaves that counting in around a loop, where it can take as long as a short one.
+    """
+    return cast(Function, numba.njit(**_INLINE_OPTIONS, _nrt=False)(function))
 
 
 def helper(function: Function) -> Function:

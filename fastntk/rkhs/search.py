@@ -142,6 +142,7 @@ class Ratio(ABC):
         lower_neighbour = np.minimum(padded[:-2], padded[2:])
         peaks = np.flatnonzero((y >= higher_neighbour) & (y > -np.inf))
         highest = best.log
+        highest_ceiling = -math.inf  # of the peaks that are not narrowed down
         for i in peaks[np.argsort(-y[peaks])].tolist():
             # Between samples, a smooth peak rises by less than it falls to the lower neighbour.
             ceiling = 2 * y[i] - lower_neighbour[i]
@@ -150,8 +151,11 @@ class Ratio(ABC):
                 if peak.log > best.log + self.noise:
                     best = peak
                 highest = max(highest, peak.log)
-            else:  # the ceiling has the samples' errors in it, which `rounded_up` adds anyway
-                highest = max(highest, y[i], ceiling - self._error_at(x[i]))
+            else:
+                highest = max(highest, y[i])
+                highest_ceiling = max(highest_ceiling, ceiling)
+        # A ceiling has the samples' errors in it, which `rounded_up` adds anyway.
+        highest = max(highest, highest_ceiling - self._error_at(best.log_place))
         return best._replace(log=float(highest))
 
     def _narrow(self, lower: float, upper: float, sign: int, parity: int) -> Bound:

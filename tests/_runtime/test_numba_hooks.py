@@ -8,6 +8,7 @@ import pickle
 import pkgutil
 
 import numba
+import numpy as np
 import pytest
 
 BY_FILE = {
@@ -142,3 +143,12 @@ def test_an_intrinsic_with_prefer_literal_sees_a_constant_argument():
         return numba.int64(width), generate
 
     assert numba.njit(lambda: doubled(4))() == 8
+
+
+def test_the_option__nrt_turns_off_the_counting_of_references():
+    def first(x):
+        return x[0]
+
+    assert numba.njit(first, _nrt=False)(np.ones(1)) == 1
+    with pytest.raises(Exception, match="NRT"):  # which shows that the option is heeded
+        numba.njit(lambda: [1.0], _nrt=False)()

@@ -21,7 +21,7 @@ import numpy as np
 
 from fastntk._numerics.chebyshev import economised, horner
 from fastntk._numerics.precise_arrays import Arithmetic, of_mpmath
-from fastntk._runtime.jit import inline, jit
+from fastntk._runtime.jit import inline, jit, uncounted
 from fastntk._runtime.simd import like, sqrt
 from fastntk._runtime.types import Big, Floats
 
@@ -125,7 +125,7 @@ def _root(p: Any, q: Any, s: float, t: float, determinant: Any) -> Any:
     return sqrt(determinant + (p * t + s * (q + t)))
 
 
-@inline
+@uncounted
 def _sums(mix: Mixture, p: Any, q: Any, covariance: Any, determinant: Any, is_excess: bool) -> Any:
     """Return the weighted sums over all pairs of widths. For excesses, π is left out of A."""
     product = slope = like(covariance, 0.0)
@@ -151,7 +151,7 @@ def _sums(mix: Mixture, p: Any, q: Any, covariance: Any, determinant: Any, is_ex
     return product * (0.5 / math.pi), slope * (0.5 / math.pi)
 
 
-@inline
+@uncounted
 def moments(mix: Mixture, p: Any, q: Any, covariance: Any, determinant: Any) -> tuple[Any, Any]:
     """Return E[φ(f) φ(g)] and E[φ′(f) φ′(g)], for real and complex numbers and vectors.
 
@@ -161,7 +161,7 @@ def moments(mix: Mixture, p: Any, q: Any, covariance: Any, determinant: Any) -> 
     return product + mix.constant**2, slope
 
 
-@inline
+@uncounted
 def excesses(mix: Mixture, p: Any, q: Any, covariance: Any, determinant: Any) -> tuple[Any, Any]:
     """Return E[φφ] − Σ/2 and E[φ′φ′] − 1/2, for ramps or gates at Σ ≥ 0.
 

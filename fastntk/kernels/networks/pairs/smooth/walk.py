@@ -107,12 +107,13 @@ def _walk(
     for j in range(0, width, LANES):
         y = load(columns.lengths, j, LANES)
         strip = _strip(columns, j)
+        has_terms = len(strip.terms) > 0  # erf and GELU have none
         for i in range(height):
             pair = step.start(layers[0], rows.lengths[i], y, load(gaps, i * width + j, LANES))
             for k in range(len(layers) - 1):
                 before = _variances(rows, i, columns, j, k)
                 after = _variances(rows, i, columns, j, k + 1)
-                if _length(rows, i, strip, k) > 1:
+                if has_terms and _length(rows, i, strip, k) > 1:
                     terms = _terms(rows, i, strip, k)
                     product, slope = step.series_moments(linear, terms, before, pair)
                 else:
@@ -138,6 +139,7 @@ def _near_walk(
     for j in range(0, width, LANES):
         y = load(columns.lengths, j, LANES)
         strip = _strip(columns, j)
+        has_terms = len(strip.terms) > 0  # erf and GELU have none
         for i in range(height):
             state = near_step.start(layers[0], rows.lengths[i], y, load(gaps, i * width + j, LANES))
             for k in range(len(layers) - 1):
@@ -145,7 +147,7 @@ def _near_walk(
                 before = _variances(rows, i, columns, j, k)
                 after = _variances(rows, i, columns, j, k + 1)
                 pair = state.pair
-                if _length(rows, i, strip, k) > 1:
+                if has_terms and _length(rows, i, strip, k) > 1:
                     terms = _terms(rows, i, strip, k)
                     activated = near_step.by_series(mix, linear, layer, terms, before, after, pair)
                 elif linear:
