@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastntk import reference
+from fastntk._arguments import limits
 from fastntk._runtime import allowance
 from fastntk._runtime.types import Floats
 from fastntk.campaign import rows
@@ -18,6 +19,7 @@ from fastntk.campaign.chance import Random
 from fastntk.kernels.base import Kernel
 from fastntk.learning.model import fit
 from fastntk.reference import regression
+from fastntk.reference.tools import context
 from fastntk.validation import Check, summarise
 
 _NEW_ROWS = 2  # that are predicted besides the training rows
@@ -29,6 +31,7 @@ _ENTRY_BOUND = 1e-12  # of the Gram entries, which the condition number magnifie
 _LEAST_BOUND = 1e-9  # what the quicker methods may lose where the system is benign
 _GREATEST_BOUND = 1e-3  # what a system that is not refused may lose
 _ORDINARY_CONDITION = 1e9  # up to this condition number a refusal is a fault
+_SPARE_DIGITS = 20  # that the eigenvalues of a Gram matrix in mpmath may lose
 
 
 class _Task(NamedTuple):
@@ -53,7 +56,7 @@ def check(kernel: Kernel, draws: Random) -> Iterator[Check]:
             predictions = model.predict(task.rows, times)
             loo_error = model.loo_error
     except ValueError:
-        if condition < _ORDINARY_CONDITION:
+        if condition < _ORDINARY_CONDITION and not _has_faint_direction(kernel, task):
             raise
         return
     yield _check_predictions(predictions, exact, times, _bound(condition))
@@ -63,6 +66,19 @@ def check(kernel: Kernel, draws: Random) -> Iterator[Check]:
     bound = 10 * _bound(max(condition, math.sqrt(hardest)))
     error = loo_error / exact.loo_error() - 1
     yield summarise("leave-one-out errors", [error], bound, [task.ridge])
+
+
+def _has_faint_direction(kernel: Kernel, task: _Task) -> bool:
+    """Say whether a system is ill-conditioned by an eigenvalue that the reference takes for 0."""
+    if task.ridge:
+        return False
+    digits = limits.REFERENCE_DIGITS
+    big = context(digits)
+    gram = big.matrix(reference.gram(kernel, task.rows[:-_NEW_ROWS], digits))
+    scales = big.diag([1 / big.sqrt(gram[i, i] or 1) for i in range(gram.rows)])
+    eigenvalues = big.eigsy(scales * gram * scales, eigvals_only=True)
+    noise = big.mpf(10) ** (_SPARE_DIGITS - digits)
+    return any(noise < eigenvalue < 1 / _ORDINARY_CONDITION for eigenvalue in eigenvalues)
 
 
 def _is_affordable(kernel: Kernel) -> bool:

@@ -237,6 +237,13 @@ def test_a_wrong_fit_is_found(monkeypatch):
     assert not any(verdicts()[::2])
 
 
+@pytest.mark.parametrize(("beta", "is_faint"), [(1e-88, True), (0, False), (1, False)])
+def test_a_refusal_for_a_direction_that_the_reference_cannot_see_is_no_fault(beta, is_faint):
+    line = np.array([[1.0], [2.0], [0.5], [3.0], [4.0]])
+    task = fits._Task(line, np.ones(3), ridge=0, time=1.0)
+    assert fits._has_faint_direction(fastntk.NTK(1, beta), task) == is_faint
+
+
 def test_hard_activations_are_drawn_over_the_range_of_variances():
     kernels = [activations.network(Draws(str(seed))) for seed in range(40)]
     variances = [kernel.input_var for kernel in kernels]
