@@ -18,6 +18,7 @@ import itertools
 from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
+from fastntk._runtime.jit import inline
 from fastntk.kernels.networks.activations.base import Nonlinearity
 
 
@@ -128,3 +129,6 @@ def advance(
         covariance * layer.skip + (value_moment * w + b),
         (of_weights + of_biases) + (derivative_moment * w + layer.skip) * tangent,
     )
+
+
+compiled_advance = inline(advance)

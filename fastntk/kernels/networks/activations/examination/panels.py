@@ -19,9 +19,8 @@ from fastntk.kernels.networks.activations.examination.cells import Cells
 ORDER = 24  # nodes of a panel
 RADIANS = 32.0  # that a panel resolves to eps
 NORMAL_BAND = 0.6  # times its reach, the band of a normal density in radians a standard deviation
-_RULE_BITS = 128  # from which the nodes and weights are rounded; NumPy's are a few roundings off
-NODES, WEIGHTS = (np.array(x / 2**_RULE_BITS, float) for x in rules.legendre(ORDER, _RULE_BITS))
-_LANES = ORDER // 3  # a panel is three vectors, whose recurrences hide each other's latency
+NODES, WEIGHTS = rules.legendre_in_floats(ORDER)
+THIRD = ORDER // 3  # a panel is three vectors, whose recurrences hide each other's latency
 
 # The rows that `lay` fills
 Z = 0  # each node, in standard deviations
@@ -51,17 +50,17 @@ def clenshaw(cells: Cells, cell: int, order: int, places: Floats, at: int, out: 
     With b_k = 2t·b_{k+1} − b_{k+2} + c_k, the series Σ c_k·T_k(t) is t·b_1 − b_2 + c_0.
     """
     c = cells.series[cell, order]
-    twice_t1 = load(places, at, _LANES) * 2.0
-    twice_t2 = load(places, at + _LANES, _LANES) * 2.0
-    twice_t3 = load(places, at + 2 * _LANES, _LANES) * 2.0
-    b1 = b2 = b3 = later1 = later2 = later3 = repeat(0.0, _LANES)
+    twice_t1 = load(places, at, THIRD) * 2.0
+    twice_t2 = load(places, at + THIRD, THIRD) * 2.0
+    twice_t3 = load(places, at + 2 * THIRD, THIRD) * 2.0
+    b1 = b2 = b3 = later1 = later2 = later3 = repeat(0.0, THIRD)
     for k in range(cells.lengths[cell, order] - 1, 0, -1):
         b1, later1 = fma(twice_t1, b1, c[k] - later1), b1
         b2, later2 = fma(twice_t2, b2, c[k] - later2), b2
         b3, later3 = fma(twice_t3, b3, c[k] - later3), b3
     store(out, at, fma(twice_t1 * 0.5, b1, c[0] - later1))
-    store(out, at + _LANES, fma(twice_t2 * 0.5, b2, c[0] - later2))
-    store(out, at + 2 * _LANES, fma(twice_t3 * 0.5, b3, c[0] - later3))
+    store(out, at + THIRD, fma(twice_t2 * 0.5, b2, c[0] - later2))
+    store(out, at + 2 * THIRD, fma(twice_t3 * 0.5, b3, c[0] - later3))
 
 
 @helper

@@ -17,6 +17,7 @@ from fastntk._runtime.types import Big, Floats, Integers
 
 _GUESS_BITS = 60  # to which a node in floats is scaled
 _SURE_BITS = 40  # of those that are right, which each step of Newton's iteration doubles
+_ROUNDED_FROM = 128  # the bits of a rule from which one in floats is taken
 _STEP_BITS = 16  # that a trapezoid rule's step has
 
 
@@ -49,6 +50,12 @@ def legendre(count: int, bits: int) -> tuple[Any, Any]:
         slope = count * (earlier - (x * value >> bits)) * one // sine_square
         x = x - value * one // slope
     return x, (2 * one**4) // (sine_square * slope * slope)
+
+
+def legendre_in_floats(count: int) -> tuple[Floats, Floats]:
+    """Return the same nodes and weights, correctly rounded. NumPy's are a few roundings off."""
+    nodes, weights = legendre(count, _ROUNDED_FROM)
+    return np.array(nodes / 2**_ROUNDED_FROM, float), np.array(weights / 2**_ROUNDED_FROM, float)
 
 
 def split(edges: Floats, pieces: Integers) -> Floats:

@@ -28,7 +28,7 @@ from fastntk.gram import dense
 from fastntk.kernels.networks.activations.examination import panels
 from fastntk.kernels.networks.activations.examination.faults import RangeError
 from fastntk.kernels.networks.activations.examination.shape import Shape
-from fastntk.kernels.networks.pairs.general import mehler, quadrature
+from fastntk.kernels.networks.pairs.general import means, mehler
 from fastntk.kernels.networks.pairs.general.columns import NORM, ROOT, SLOPE_NORM, gains
 
 _OCTAVES = 4  # of a bracket, so that the one from 1/4 to 4 holds most standardised data
@@ -76,10 +76,10 @@ class Bracket:
         self.shape = shape
         self.low = low
         self.high = high
-        self.integrand = quadrature.integrand_for(shape, low, high)
+        self.integrand = means.integrand_for(shape, low, high)
 
     def summaries(self, roots: Floats) -> Floats:
-        return quadrature.summaries(self.integrand, roots)
+        return means.summaries(self.integrand, roots)
 
     def polynomials(self, roots: Floats, count: int) -> Floats:
         """Return a row of Chebyshev's polynomials for each σ, in log σ over the bracket."""
@@ -104,8 +104,8 @@ class Bracket:
         """Return φ̂(σz) and φ̂′(σz) as [summary, order, node], at the nodes of some panels."""
         cells = self.integrand.cells
         if z[-1] > self.integrand.reach:
-            cells = self.shape.cells(quadrature.NEAREST * self.low, self.high * z[-1])
-        values = quadrature.on_panels(cells, summaries[:, ROOT].copy(), z)
+            cells = self.shape.cells(means.NEAREST * self.low, self.high * z[-1])
+        values = means.on_panels(cells, summaries[:, ROOT].copy(), z)
         return np.asarray(values / summaries[:, [NORM, SLOPE_NORM], None])
 
     def sampled(self, summaries: Floats, ends: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from fastntk._numerics.chebyshev import horner
 from fastntk._numerics.elementary import exp, expm1
 from fastntk._runtime.jit import inline, jit
-from fastntk._runtime.simd import choose, load, store
+from fastntk._runtime.simd import Vector, choose, load, store
 from fastntk._runtime.types import Floats
 from fastntk.gram.tile import LANES
 from fastntk.kernels.networks.activations.base import Nonlinearity
@@ -97,6 +97,14 @@ class _OfSine:
         _write_sine(x, y.T.copy(), chords, outcomes)
 
 
+@inline
+def _shorter_chords(chords: Floats, size: int, at: int) -> tuple[Vector, Vector]:
+    """Return those of LANES pairs in a tile of some size, and a mask of the obtuse angles."""
+    below = load(chords, BELOW * size + at, LANES)
+    above = load(chords, ABOVE * size + at, LANES)
+    return choose(below - above, above, below), below - above
+
+
 @jit
 def _write_piecewise_linear(s: float, chords: Floats, outcomes: Floats) -> None:
     """Write a tile's outcomes for the left slope s, in the terms of `layers.piecewise.block`.
@@ -109,10 +117,7 @@ def _write_piecewise_linear(s: float, chords: Floats, outcomes: Floats) -> None:
     mirrored_kink = (1 + s) ** 2 / (1 + s * s)  # 2 − kink
     size = chords[BELOW].size
     for at in range(0, size, LANES):
-        below = load(chords, BELOW * size + at, LANES)
-        above = load(chords, ABOVE * size + at, LANES)
-        obtuse = below - above
-        chord = choose(obtuse, above, below)
+        chord, obtuse = _shorter_chords(chords, size, at)
         v = chord * chord
         drop = kink * chord * horner(ANGLE, v)
         excess = kink * v * chord * horner(EXCESS, v)
@@ -147,10 +152,7 @@ def _write_step(chords: Floats, outcomes: Floats) -> None:
     """Write a tile's outcomes, from c = 1 − θ/π."""
     size = chords[BELOW].size
     for at in range(0, size, LANES):
-        below = load(chords, BELOW * size + at, LANES)
-        above = load(chords, ABOVE * size + at, LANES)
-        obtuse = below - above
-        chord = choose(obtuse, above, below)
+        chord, obtuse = _shorter_chords(chords, size, at)
         angle = chord * horner(ANGLE, chord * chord)
         store(outcomes, BELOW * size + at, choose(obtuse, 1.0 - angle, angle))
         store(outcomes, ABOVE * size + at, choose(obtuse, 1.0 + angle, 2.0 - angle))

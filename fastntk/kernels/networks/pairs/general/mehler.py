@@ -18,8 +18,8 @@ from fastntk._runtime.simd import choose, fma, lane_sum, load, repeat, store
 from fastntk._runtime.types import Floats, Integers
 from fastntk.gram.tile import LANES
 from fastntk.kernels.networks.activations.examination import panels
-from fastntk.kernels.networks.activations.examination.panels import NORMAL_BAND, ORDER
-from fastntk.kernels.networks.pairs.general import quadrature
+from fastntk.kernels.networks.activations.examination.panels import NORMAL_BAND, ORDER, THIRD
+from fastntk.kernels.networks.pairs.general import means
 from fastntk.kernels.networks.pairs.general.columns import (
     ABOVE,
     BELOW,
@@ -30,12 +30,11 @@ from fastntk.kernels.networks.pairs.general.columns import (
     SLOPE,
     gain,
 )
-from fastntk.kernels.networks.pairs.general.quadrature import DERIVATIVE, Integrand
+from fastntk.kernels.networks.pairs.general.means import DERIVATIVE, Integrand
 
 SHORT = 160  # terms, which reach |cos θ| = 0.8; from there on `price` and `tables` are quicker
 LONG = 1024  # terms, which reach 0.966, where nothing but quadrature would follow
 
-_THIRD = ORDER // 3
 _NATS = 35.5  # by which |cos θ|^J must fall; e^−35.5 is two roundings
 _LEAST_GAIN = 1e-150  # stands for a smaller one, whose product with another would underflow
 
@@ -59,13 +58,13 @@ def _add_panel(
 
     A panel is three vectors, whose recurrences hide each other's latency.
     """
-    z1, z2, z3 = load(z, 0, _THIRD), load(z, _THIRD, _THIRD), load(z, 2 * _THIRD, _THIRD)
-    h1 = load(weighted, 0, _THIRD)
-    h2 = load(weighted, _THIRD, _THIRD)
-    h3 = load(weighted, 2 * _THIRD, _THIRD)
-    earlier1 = earlier2 = earlier3 = repeat(0.0, _THIRD)
+    z1, z2, z3 = load(z, 0, THIRD), load(z, THIRD, THIRD), load(z, 2 * THIRD, THIRD)
+    h1 = load(weighted, 0, THIRD)
+    h2 = load(weighted, THIRD, THIRD)
+    h3 = load(weighted, 2 * THIRD, THIRD)
+    earlier1 = earlier2 = earlier3 = repeat(0.0, THIRD)
     for j in range(len(over_roots)):
-        store(sums, j * _THIRD, load(sums, j * _THIRD, _THIRD) + (h1 + h2 + h3))
+        store(sums, j * THIRD, load(sums, j * THIRD, THIRD) + (h1 + h2 + h3))
         over_root = load(over_roots, j, 1)
         ratio = 0.0 - load(ratios, j, 1)
         earlier1, h1 = h1, fma(z1 * over_root, h1, earlier1 * ratio)
@@ -89,9 +88,9 @@ def write_terms(integrand: Integrand, summaries: Floats, terms: Floats) -> None:
     cells = integrand.cells
     reach = integrand.reach
     band = max(math.sqrt(count), NORMAL_BAND * reach)
-    nodes, homes, _, slopes = quadrature.workspace(integrand, band)
+    nodes, homes, _, slopes = means.workspace(integrand, band)
     places = nodes[panels.PLACE]
-    sums = np.empty((count, _THIRD))
+    sums = np.empty((count, THIRD))
     z = np.empty(ORDER)
     weighted = np.empty(ORDER)
     for i in range(len(summaries)):
@@ -113,7 +112,7 @@ def write_terms(integrand: Integrand, summaries: Floats, terms: Floats) -> None:
                 _add_panel(z, weighted, over_roots, ratios, sums)
         factor = root / summaries[i, NORM]
         for j in range(count):
-            terms[i, j] = lane_sum(load(sums, j * _THIRD, _THIRD)) * over_roots[j] * factor
+            terms[i, j] = lane_sum(load(sums, j * THIRD, THIRD)) * over_roots[j] * factor
 
 
 @inline

@@ -48,7 +48,7 @@ _LEAST_TANGENT = 1e-150  # stands for a τ of 0
 
 _THIN = 1.0  # a shorter interval of z is integrated by Gauss's rule, as its moments would cancel
 _GAUSS_POINTS = 8
-_NODES, _WEIGHTS = (np.array(x / 2**128, float) for x in rules.legendre(_GAUSS_POINTS, 128))
+_NODES, _WEIGHTS = rules.legendre_in_floats(_GAUSS_POINTS)
 
 _FARTHEST = 6.5  # y, past which e^−y² is below a rounding
 _POLE = 3.0  # μ₀ is nearly a polynomial in y/(y + _POLE)

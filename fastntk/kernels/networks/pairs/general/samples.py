@@ -20,11 +20,11 @@ from fastntk._runtime.types import Floats
 from fastntk.gram import dense
 from fastntk.gram.tile import LANES, filled
 from fastntk.kernels.networks.activations.examination import panels, rules
-from fastntk.kernels.networks.activations.examination.panels import NORMAL_BAND, ORDER
+from fastntk.kernels.networks.activations.examination.panels import NORMAL_BAND, ORDER, THIRD
 from fastntk.kernels.networks.pairs.general.brackets import Bracket, Skeleton, normal_rule
-from fastntk.kernels.networks.pairs.general.quadrature import AROUND_KINKS, DERIVATIVE
+from fastntk.kernels.networks.pairs.general.means import DERIVATIVE
+from fastntk.kernels.networks.pairs.general.quadrature import AROUND_KINKS
 
-_THIRD = ORDER // 3  # of a panel, which is one vector
 _LAST_TERMS = 2  # of a cell's series, which show whether it has converged
 _CONVERGED = 2e-16  # their size, times the root of the cell's probability
 _MOST_HALVINGS = 6
@@ -34,12 +34,12 @@ _FIT = chebyshev.Fit(panels.NODES, ORDER)
 @inline
 def _polynomial_means(places: Floats, weights: Floats, at: int, means: Floats) -> None:
     """Write Σ weight·T_k(place) over the panel that starts at an index."""
-    twice_t1 = load(places, at, _THIRD) * 2.0
-    twice_t2 = load(places, at + _THIRD, _THIRD) * 2.0
-    twice_t3 = load(places, at + 2 * _THIRD, _THIRD) * 2.0
-    p1 = load(weights, at, _THIRD)
-    p2 = load(weights, at + _THIRD, _THIRD)
-    p3 = load(weights, at + 2 * _THIRD, _THIRD)
+    twice_t1 = load(places, at, THIRD) * 2.0
+    twice_t2 = load(places, at + THIRD, THIRD) * 2.0
+    twice_t3 = load(places, at + 2 * THIRD, THIRD) * 2.0
+    p1 = load(weights, at, THIRD)
+    p2 = load(weights, at + THIRD, THIRD)
+    p3 = load(weights, at + 2 * THIRD, THIRD)
     earlier1 = p1 * twice_t1 * 0.5  # as T_{−1} = T_1
     earlier2 = p2 * twice_t2 * 0.5
     earlier3 = p3 * twice_t3 * 0.5

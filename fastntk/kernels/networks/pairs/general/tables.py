@@ -18,7 +18,7 @@ from fastntk._runtime.types import Floats
 from fastntk.gram.tile import padded
 from fastntk.kernels.networks.pairs.general import mehler
 from fastntk.kernels.networks.pairs.general.brackets import Bracket, Skeleton
-from fastntk.kernels.networks.pairs.general.quadrature import VALUE
+from fastntk.kernels.networks.pairs.general.means import VALUE
 from fastntk.kernels.networks.pairs.general.samples import Samples
 
 POWERS = 32  # of a piece's polynomial, which are one vector

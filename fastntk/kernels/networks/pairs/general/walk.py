@@ -15,8 +15,7 @@ from fastntk._runtime.types import Floats, Integers, named
 from fastntk.gram.matrix import mirror
 from fastntk.gram.pairs import sines
 from fastntk.gram.tile import LANES, Tile
-from fastntk.kernels.networks.layers import network
-from fastntk.kernels.networks.layers.network import Input
+from fastntk.kernels.networks.layers.network import Input, compiled_advance
 from fastntk.kernels.networks.pairs.driver import Pairs
 from fastntk.kernels.networks.pairs.general import step
 from fastntk.kernels.networks.pairs.general.columns import ABOVE, BELOW, OUTCOME, SLOPE
@@ -27,8 +26,6 @@ from fastntk.kernels.networks.pairs.general.step import Gaps, InputRow, Parts
 _COST_OF_LAYER = 10.0  # nanoseconds for a pair, set low to keep the tiles large
 _BLURRED = 1e-12  # the chord below which a tile's gap has lost digits
 _PARALLEL = 1e-20  # and that below which it is only rounding
-
-_advance = inline(network.advance)
 
 
 @inline
@@ -80,7 +77,9 @@ def _start(
             store(chords, BELOW * size + at, below)
             store(chords, ABOVE * size + at, above)
             product = x.length * y.length * (choose(signed_gap, 1.0, -1.0) - signed_gap)
-            covariance, tangent = _advance(layers[0], (product, 0.0), 0.0, 0.0, square_beta, 1.0)
+            covariance, tangent = compiled_advance(
+                layers[0], (product, 0.0), 0.0, 0.0, square_beta, 1.0
+            )
             store(entries, at, tangent if is_ntk else covariance)
 
 
@@ -121,7 +120,7 @@ def _through_dense(
             product = x.norm * y.norm * ((activated.above - activated.below) * 0.5)
             slope = x.slope_norm * y.slope_norm * load(outcomes, SLOPE * size + at, LANES)
             entry = load(entries, at, LANES)
-            covariance, tangent = _advance(
+            covariance, tangent = compiled_advance(
                 layers[k], (product, slope), entry, entry, square_beta, 1.0
             )
             store(entries, at, tangent if is_ntk else covariance)

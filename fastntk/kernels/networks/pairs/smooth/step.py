@@ -25,8 +25,7 @@ from fastntk._runtime.simd import choose, fma, like, load, sqrt
 from fastntk.gram.tile import LANES
 from fastntk.kernels.networks.activations import mixture
 from fastntk.kernels.networks.activations.mixture import Mixture
-from fastntk.kernels.networks.layers import network
-from fastntk.kernels.networks.layers.network import LayerValues
+from fastntk.kernels.networks.layers.network import LayerValues, compiled_advance
 from fastntk.kernels.networks.pairs.smooth.hermite import MOST_TERMS
 
 _OVER_ORDERS = 1 / np.maximum(np.arange(2 * MOST_TERMS + 1), 1)  # as a division would set the pace
@@ -85,13 +84,12 @@ def magnitude(x: Any) -> Any:
     return choose(x, x, 0.0 - x)
 
 
-_advance = inline(network.advance)
-
-
 @inline
 def through_dense(layer: Any, moments: Any, covariance: Any, tangent: Any) -> LayerValues:
     """Return Σ and N after a layer of `plan`, whose unit of N may differ from the one before."""
-    return _advance(layer, moments, covariance, tangent * layer.damping, layer.source, layer.signal)
+    return compiled_advance(
+        layer, moments, covariance, tangent * layer.damping, layer.source, layer.signal
+    )
 
 
 @inline
