@@ -19,6 +19,7 @@ from fastntk.kernels.networks.activations.piecewise import PiecewiseLinear
 Keywords: TypeAlias = dict[str, Any]  # for the constructor of NNGP or NTK
 
 _AFFORDABLE_DIGITS = 400  # of the growth over all layers, which the reference has to carry
+_DEEPEST_FROZEN = 12  # the reference takes such a network layer by layer
 _LARGEST_SMOOTH_BETA = 1e6  # unless every activation is piecewise linear
 
 
@@ -38,7 +39,16 @@ def draw_ntk(draws: Random) -> Kernel:
     usual = draws.log_uniform(0.01, 100)
     extreme = draws.log_uniform(1 / largest, largest)
     beta = draws.weighted((2, 0), (1, 1), (5, usual), (2, extreme))
+    if 0 < untrained.depth <= _DEEPEST_FROZEN and draws.happens(0.15):
+        return NTK(beta=beta and usual, trainable=_trainable(draws, untrained.depth), **keywords)
     return NTK(beta=beta, **keywords)
+
+
+def _trainable(draws: Random, depth: int) -> list[bool]:
+    """Draw which layers are trained, of which there is at least one."""
+    flags = [draws.happens(0.4) for _ in range(depth + 1)]
+    flags[draws.choice(range(depth + 1))] = True
+    return flags
 
 
 def _network(draws: Random) -> Keywords:

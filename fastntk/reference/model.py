@@ -47,6 +47,10 @@ class Model(ABC):
         """Say whether the eigenvalue of degree n is exactly zero, as are then a_n, a_{n+2}, …."""
         return False
 
+    def lacks(self, n: int) -> bool:
+        """Say whether a_n is exactly zero, which it may be though a later one is not."""
+        return self.vanishes(n)
+
     def endless_parities(self) -> list[int]:
         """Return the parities whose coefficients never end."""
         return [parity for parity in range(2) if not self.vanishes(ENDLESS + parity)]

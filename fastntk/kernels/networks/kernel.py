@@ -35,6 +35,8 @@ from fastntk.kernels.registry import frozen
 _VARIANCES = Real(limits.VARIANCE_MIN, limits.VARIANCE_MAX, tuned=(1e-5, 1e5))
 _BIAS_VARIANCES = Real(limits.BIAS_VAR_MIN, limits.VARIANCE_MAX, tuned=(1e-5, 1e5), or_zero=True)
 _EPSILONS = Real(limits.BIAS_VAR_MIN, limits.VARIANCE_MAX, or_zero=True)
+_LEAST_BETA = 1e-15  # these two have the squares at which a bias variance's range ends
+_LARGEST_BETA = 1e6
 _NORM_EPS = 1e-5  # the default, which is PyTorch's
 _LOG_HARMLESS = math.log(1e8)  # of a magnification that leaves a rounding far below 1e-6
 # Of a central difference, in a parameter's logarithm. Near the cube root of float64's rounding,
@@ -71,7 +73,7 @@ class _Network(Kernel):
         super().__post_init__()
         fields = self.__dict__  # through which a frozen kernel can still be written
         for name in stack.LISTED:
-            if type(fields[name]) is tuple:
+            if type(fields.get(name)) is tuple:
                 fields[name] = stack.checked_list(name, fields[name], self.depth)
         fields["_activations"] = stack.activations(self.activation, self.slope)
         fields["slope"] = stack.slopes(self._activations, self.slope)
@@ -103,7 +105,7 @@ class _Network(Kernel):
             )
 
     def _check_continuity(self) -> None:
-        if not (self._tangent and self.depth):
+        if not (self._tangent and self.depth) or stack.trains_last_layer_only(self._trainable):
             return
         for activation in self._activations:
             x = activation.jump()
@@ -121,6 +123,10 @@ class _Network(Kernel):
                 f"of 1 is unstable for {text(self.activation)}, and more layers magnify the "
                 "default's own rounding past 1e-6 of K(1); give a weight_var yourself"
             )
+
+    @property
+    def _trainable(self) -> Any:
+        return self.__dict__.get("trainable", True)
 
     @property
     def _default_weight(self) -> Numbers:
@@ -219,7 +225,8 @@ class _Network(Kernel):
 
     def _engine_differentiates(self, direction: Direction, left: Rows, right: Rows) -> bool:
         """Say whether the engine has this derivative. It moves all layers alike, at gains of 1."""
-        if direction.entry is not None or self.parameterization != "ntk":
+        has_unit_gains = self.parameterization == "ntk" and self._trainable is True
+        if direction.entry is not None or not has_unit_gains:
             return False
         return self._pairs.has_derivatives(left) and self._pairs.has_derivatives(right)
 
@@ -303,6 +310,9 @@ class NTK(_Network):
         the B in N_k becomes width·E[φφ], plus 1 if the layer has a random bias, and N₀ likewise.
     width : int, or a list of `depth`
         That of the hidden layers, for "standard" only.
+    trainable : list of `depth` + 1 bools
+        Which dense layers are trained, the input layer's first. A frozen one adds neither its B
+        nor its β² to N_k, so the kernels of single trained layers add up to the whole.
 
     Examples
     --------
@@ -313,10 +323,23 @@ class NTK(_Network):
     """
 
     beta: Annotated[float, Real(-limits.BETA, limits.BETA, tuned=(1e-5, 1e5))] = 0.0
+    _: KW_ONLY
+    trainable: Annotated[bool | tuple[bool, ...], Each(Flag())] = True
 
     word = "ntk"
     _tangent = True
     reference = "fastntk.reference.networks:tangent_kernel"
+
+    def _check_combination(self) -> None:
+        super()._check_combination()
+        if self.trainable is False:
+            raise ValueError("trainable must be True for at least one layer, or the NTK is 0")
+        has_usable_beta = not self.beta or _LEAST_BETA <= abs(self.beta) <= _LARGEST_BETA
+        if stack.trains_last_layer_only(self.trainable) and not has_usable_beta:
+            raise ValueError(
+                f"beta must be 0 or {checks.span(_LEAST_BETA, _LARGEST_BETA)} in size if only the "
+                "last layer is trained; there it is a constant, so add beta**2 to the kernel"
+            )
 
     def nngp(self) -> "NNGP":
         """Return the covariance of the same network before training, in which β plays no part.
@@ -326,7 +349,8 @@ class NTK(_Network):
         >>> fastntk.NTK(3, beta=1, bias_var=0.1).nngp()
         NNGP(depth=3, bias_var=0.1)
         """
-        shared = {name: value for name, value in self.parameters().items() if name != "beta"}
+        shared = self.parameters()
+        del shared["beta"], shared["trainable"]
         return NNGP(**shared)
 
 
@@ -334,7 +358,8 @@ class NTK(_Network):
 class NNGP(_Network):
     """The Gaussian process kernel Σ_depth of the same network.
 
-    It takes the parameters of `NTK` but `beta`. By default it is κ₁ iterated `depth` times.
+    It takes the parameters of `NTK` but `beta` and `trainable`. By default it is κ₁ iterated
+    `depth` times.
 
     Examples
     --------

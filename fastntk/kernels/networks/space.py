@@ -114,15 +114,17 @@ def _advance(network: Network, layer: Layer, form: _Form, before: LayerValues) -
     dense = space.union(_expectation(form, covariance), _constants_if(layer.bias_var))
     inherited = space.product(_expectation(form.derivative(), covariance), tangent)
     skipped = before if layer.skip else LayerValues(_NOTHING, _NOTHING)
+    trained = space.union(dense, _constants_if(network.beta)) if layer.gain else _NOTHING
     return LayerValues(
         covariance=space.union(dense, skipped.covariance),
-        tangent=space.union(dense, _constants_if(network.beta), inherited, skipped.tangent),
+        tangent=space.union(trained, inherited, skipped.tangent),
     )
 
 
 def _through_layers(network: Network) -> Space:
     first = space.union(LINEAR, _constants_if(network.input_bias_var))
-    functions = LayerValues(first, space.union(first, _constants_if(network.beta)))
+    trained = space.union(first, _constants_if(network.beta)) if network.input.gain else _NOTHING
+    functions = LayerValues(first, trained)
     for layer, length in network.runs:
         form = _form(layer.activation)
         for _ in range(length):

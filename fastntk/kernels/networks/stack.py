@@ -22,7 +22,7 @@ Named = str | Activation  # an activation, as users give it
 Nonlinearities = tuple[Nonlinearity, ...]  # one for each layer, or a single one for all layers
 Dense = TypeVar("Dense", Input, Layer)
 
-LISTED = ("activation", "slope", "weight_var", "bias_var", "width")
+LISTED = ("activation", "slope", "weight_var", "bias_var", "width", "trainable")
 
 
 class _Activations(Choice):
@@ -61,8 +61,8 @@ def joined(entries: Sequence[Any]) -> Any:
 
 
 def length(name: str, depth: int) -> int:
-    """Return the length of a parameter's list. The input layer has a bias too."""
-    return depth + 1 if name == "bias_var" else depth
+    """Return the length of a parameter's list. The input layer has a bias too, and is trained."""
+    return depth + 1 if name in ("bias_var", "trainable") else depth
 
 
 def checked_list(name: str, entries: tuple[Any, ...], depth: int) -> Any:
@@ -154,25 +154,58 @@ def _in_standard_parameterization(layer: Dense, fan_in: int) -> Dense:
     return layer._replace(gain=fan_in / layer.weight_var, bias_gain=bias_gain)
 
 
+def _frozen(layer: Dense) -> Dense:
+    """Return a layer that is not trained, and so adds nothing of its own to N."""
+    return layer._replace(gain=0.0, bias_gain=0.0, beta_gain=0.0)
+
+
+def _of_hidden_layers(parameter: Any) -> Any:
+    """Return a parameter without the input layer's entry, which comes first in a list."""
+    return parameter[1:] if type(parameter) is tuple else parameter
+
+
 def _hidden_runs(
     nonlinearities: Nonlinearities, parameters: Mapping[str, Any], is_standard: bool
 ) -> tuple[Run, ...]:
     """Return the hidden layers, of which there must be at least one."""
-    biases = parameters["bias_var"]
     choices = _by_layer(
         nonlinearities if len(nonlinearities) > 1 else nonlinearities[0],
         parameters["weight_var"],
-        biases[1:] if type(biases) is tuple else biases,
+        _of_hidden_layers(parameters["bias_var"]),
         parameters["width"] if is_standard else None,
+        _of_hidden_layers(parameters.get("trainable", True)),
     )
     skip = float(parameters["residual"])
     layers = []
-    for activation, weight_var, bias_var, width in choices:
+    for activation, weight_var, bias_var, width, is_trained in choices:
         layer = Layer(activation, weight_var, bias_var, skip)
-        layers.append(_in_standard_parameterization(layer, width) if is_standard else layer)
+        if is_standard:
+            layer = _in_standard_parameterization(layer, width)
+        layers.append(layer if is_trained else _frozen(layer))
     if len(layers) == 1:  # which stands for all
         return (Run(layers[0], parameters["depth"]),)
     return runs_of(layers)
+
+
+def trains_last_layer_only(trainable: Any) -> bool:
+    return type(trainable) is tuple and not any(trainable[:-1])
+
+
+def _as_process(network: Network) -> Network:
+    """Return the network whose Σ is the N of one in which only the last layer is trained.
+
+    That N is t·E[φφ] + τ. It has no factor E[φ′φ′], and so the smoothness of an NNGP.
+    """
+    *earlier, last = network.layers
+    readout = Layer(
+        last.activation,
+        weight_var=last.gain * last.weight_var,
+        bias_var=last.bias_gain * last.bias_var + network.beta**2,
+    )
+    thawed = {"gain": 1.0, "bias_gain": 1.0, "beta_gain": 1.0}
+    layers = [*(layer._replace(**thawed) for layer in earlier), readout]
+    first = network.input._replace(**thawed)
+    return Network(first, runs_of(layers), is_ntk=False, norm_eps=network.norm_eps)
 
 
 def network(
@@ -184,9 +217,13 @@ def network(
     first = Input(parameters["input_var"], listed(parameters["bias_var"])[0])
     if is_standard:
         first = _in_standard_parameterization(first, 1)  # x·y is a sum over the inputs already
+    trainable = parameters.get("trainable", True)
+    if not listed(trainable)[0]:
+        first = _frozen(first)
     beta = abs(parameters.get("beta", 0.0))
     if not parameters["depth"]:
         return Network(first, (), tangent, beta)
     runs = _hidden_runs(nonlinearities, parameters, is_standard)
     norm_eps = parameters["norm_eps"] if parameters["layer_norm"] else None
-    return Network(first, runs, tangent, beta, norm_eps)
+    whole = Network(first, runs, tangent, beta, norm_eps)
+    return _as_process(whole) if trains_last_layer_only(trainable) else whole

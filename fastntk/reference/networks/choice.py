@@ -48,14 +48,16 @@ def tangent_kernel(
     norm_eps: float,
     parameterization: str,
     width: Any,
+    trainable: Any = True,
     is_tangent: bool = True,
 ) -> Model:
     """Return the model of an `NTK`, or of an `NNGP` unless `is_tangent`."""
     is_standard = parameterization == "standard"
     input_bias_var, *bias_vars = _per_layer(bias_var, depth + 1)
+    is_input_trained, *are_trained = _per_layer(trainable, depth + 1)
     has_equal_layers = not any(
         isinstance(parameter, tuple)
-        for parameter in (activation, slope, weight_var, bias_var, residual)
+        for parameter in (activation, slope, weight_var, bias_var, residual, trainable)
     )
     is_piecewise = activation in _SLOPES or not depth
     if has_equal_layers and is_piecewise and not (layer_norm or is_standard):
@@ -80,6 +82,7 @@ def tangent_kernel(
         bias_vars,
         _per_layer(residual, depth),
         _per_layer(width, depth),
+        are_trained,
     )
     return LayeredNetwork(
         layers=tuple(layers),
@@ -89,6 +92,7 @@ def tangent_kernel(
         is_tangent=is_tangent,
         is_standard=is_standard,
         norm_eps=norm_eps if layer_norm else None,
+        is_input_trained=is_input_trained,
     )
 
 

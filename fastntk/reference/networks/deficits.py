@@ -6,7 +6,8 @@ of N, and those of the activation's means, V and S, a layer is
 
     M ← w·V + (r + w·E[φ′²])·M + w·S·(N(1) − M)        D ← r·D + w·V.
 
-In the standard parameterization, the first term of M has the layer's width in place of w.
+In the standard parameterization, the first term of M has the layer's width in place of w. A frozen
+layer lacks that term.
 """
 
 import math
@@ -30,6 +31,7 @@ class RectifiedLayer(NamedTuple):
     bias_var: float
     residual: bool
     width: int | None = None  # in the standard parameterization
+    is_trained: bool = True
 
 
 class _Kernel(NamedTuple):
@@ -56,6 +58,7 @@ class RectifiedNetwork:
     is_tangent: bool
     is_standard: bool = False
     norm_eps: float | None = None  # of layer normalisation
+    is_input_trained: bool = True
 
     def _walk(self, gap: Series, start: Start) -> _Kernel:
         """Return the kernel, given 1 − u as a series and where the input's correlation starts."""
@@ -64,8 +67,10 @@ class RectifiedNetwork:
         sigma = _Kernel(big.mpf(self.input_var) + self.input_bias_var, gap * self.input_var)
         ntk = _Kernel(big.one + bool(self.input_bias_var), gap) if self.is_standard else sigma
         ntk = _Kernel(ntk.top + beta_squared, ntk.deficit)
+        if not self.is_input_trained:
+            ntk = ntk.times(big.zero)
 
-        for rectifier, weight_var, b, r, width in track(self.layers, "mpmath"):
+        for rectifier, weight_var, b, r, width, is_trained in track(self.layers, "mpmath"):
             w = big.mpf(weight_var)
             entering = sigma
             w_of_slopes = w  # times the factor that normalisation puts on the earlier N
@@ -80,9 +85,12 @@ class RectifiedNetwork:
                 trained = branch
                 if width:
                     trained = _Kernel(width * means.square + bool(b), means.deficit * width)
+                trained = _Kernel(trained.top + beta_squared, trained.deficit)
+                if not is_trained:
+                    trained = trained.times(big.zero)
                 carried = ntk.times(r + w_of_slopes * means.square_slope)
                 bent = means.slope_deficit * (ntk.deficit - ntk.top) * -w_of_slopes
-                top = trained.top + carried.top + beta_squared
+                top = trained.top + carried.top
                 ntk = _Kernel(top, trained.deficit + carried.deficit + bent)
             sigma = _Kernel(sigma.top + branch.top, sigma.deficit + branch.deficit) if r else branch
 
@@ -93,8 +101,13 @@ class RectifiedNetwork:
     def singularities(self) -> Singularities:
         if not self.layers:
             return Singularities()
-        smoothness = min(layer.rectifier.smoothness for layer in self.layers)
-        first_exponent = smoothness if self.is_tangent else smoothness + 1
+        # E[φ′φ′] is one power rougher than E[φφ], and counts only where it has an N to multiply.
+        has_tangent = self.is_tangent and self.is_input_trained
+        exponents = []
+        for layer in self.layers:
+            exponents.append(layer.rectifier.smoothness + (not has_tangent))
+            has_tangent |= self.is_tangent and layer.is_trained
+        first_exponent = min(exponents)
         # At u = −R the input layer's correlation is −1.
         radius = 1 + 2 * local.exact(self.input_bias_var) / local.exact(self.input_var)
         return Singularities(frozenset([first_exponent]), radius)
@@ -120,7 +133,7 @@ class RectifiedNetwork:
         }
 
     def coefficients(self, orders: list[int], bits: int) -> list[Big]:
-        """Return a_n at ascending orders, none of which vanishes, from the series in u."""
+        """Return a_n at ascending orders, none of which is zero, from the series in u."""
         if not orders:
             return []
         length = max(orders[-1] + 1, 2)
@@ -149,7 +162,7 @@ class NetworkModel(Model):
         return self.rectified().local(big, point, extent)
 
     def head(self, order: int, bits: int) -> list[Big]:
-        orders = [n for n in range(order + 1) if not self.vanishes(n)]
+        orders = [n for n in range(order + 1) if not self.lacks(n)]
         by_order = dict(zip(orders, self.rectified().coefficients(orders, bits), strict=True))
         zero = context_of_bits(bits).zero
         return [by_order.get(n, zero) for n in range(order + 1)]

@@ -8,7 +8,8 @@ weight and bias variances w and b, and r = 1 if it has a skip connection,
     Σ ← r·Σ + w·E[φ(f) φ(g)] + b.
 
 The last Σ is the NNGP kernel, and the last N the tangent kernel. In the standard parameterization
-the layer's own weights add width·E[φ(f) φ(g)] to N, and its biases add 1.
+the layer's own weights add width·E[φ(f) φ(g)] to N, and its biases add 1. A frozen layer adds
+neither its own terms nor β².
 """
 
 import functools
@@ -25,6 +26,7 @@ from fastntk.reference.networks.activation import Activation
 from fastntk.reference.networks.deficits import NetworkModel, RectifiedLayer, RectifiedNetwork
 from fastntk.reference.networks.hermite import BySeries
 from fastntk.reference.networks.smooth import ClosedForm
+from fastntk.reference.networks.support import FOLLOWED, Support
 from fastntk.reference.tools import context
 
 _ORDERS_PER_NODE = 12  # parabolas keep close, as branch points may lie off the axis near −R
@@ -39,6 +41,7 @@ class Layer(NamedTuple):
     bias_var: float
     residual: bool
     width: int | None  # in the standard parameterization
+    is_trained: bool
 
 
 class _Kernels(NamedTuple):
@@ -67,6 +70,7 @@ class LayeredNetwork(NetworkModel):
     is_tangent: bool
     is_standard: bool
     norm_eps: float | None  # of layer normalisation, or None if there is none
+    is_input_trained: bool
 
     # The recursion
 
@@ -81,7 +85,7 @@ class LayeredNetwork(NetworkModel):
     def _variances(self, big: Any, xx: Big) -> list[Big]:
         """Return the variance that enters each layer, at a row whose squared length is xx."""
         variances = [self.input_var * xx + self.input_bias_var]
-        for activation, w, b, r, _ in self.layers[:-1]:
+        for activation, w, b, r, *_ in self.layers[:-1]:
             q = variances[-1] * self._normalising_factor(variances[-1])
             variances.append(r * variances[-1] + (w * activation.mean_square(big, q) + b))
         return variances
@@ -89,7 +93,7 @@ class LayeredNetwork(NetworkModel):
     def _input_kernels(self, big: Any, xy: Big) -> _Kernels:
         sigma = self.input_var * xy + self.input_bias_var
         trained = xy + bool(self.input_bias_var) if self.is_standard else sigma
-        return _Kernels(sigma, trained + big.mpf(self.beta) ** 2)
+        return _Kernels(sigma, (trained + big.mpf(self.beta) ** 2) * self.is_input_trained)
 
     def _normalised(self, big: Any, kernels: _Kernels, p: Big, q: Big) -> tuple[_Kernels, Big, Big]:
         """Return the kernels and the two variances after layer normalisation, if there is any."""
@@ -107,11 +111,12 @@ class LayeredNetwork(NetworkModel):
 
         The activation gets the `entering` kernels, which may be normalised. The skip does not.
         """
-        _, w, b, r, width = layer
+        _, w, b, r, width, is_trained = layer
         of_values, of_slopes = means
         branch = w * of_values + b
         trained = width * of_values + bool(b) if width else branch
-        ntk = trained + r * kernels.ntk + w * of_slopes * entering.ntk + big.mpf(self.beta) ** 2
+        own = (trained + big.mpf(self.beta) ** 2) * is_trained
+        ntk = own + r * kernels.ntk + w * of_slopes * entering.ntk
         return _Kernels(r * kernels.sigma + branch, ntk)
 
     def _recursion(self, big: Any, xy: Big, xx: Big, yy: Big) -> Big:
@@ -175,34 +180,30 @@ class LayeredNetwork(NetworkModel):
                     extra -= math.log10(max(1 - b / q, 1e-24)) / 2
         return extra
 
-    def _vanishes_in_one_layer(self, n: int) -> bool:
-        """Say whether a_n is zero for a single layer, whose input has no bias.
-
-        The activation gives a_n its n-th Hermite coefficient, and by way of β the next one too.
-        """
-        (layer,) = self.layers
-        if n == 0 and (layer.bias_var or self.beta):
-            return False
-        if n == 1 and layer.residual:
-            return False
-        hermite_orders = [n, n + 1] if self.beta else [n]
-        return all(j > layer.activation.degrees[j % 2] for j in hermite_orders)
+    @cached
+    def _support(self) -> Support:
+        """The first orders whose coefficients are not 0, from the recursion on sets of orders."""
+        constant = Support.of(0)
+        nothing = Support.of()
+        sigma = Support.of(1) + (constant if self.input_bias_var else nothing)
+        of_beta = constant if self.beta else nothing
+        ntk = sigma + of_beta if self.is_input_trained else nothing
+        for layer in self.layers:
+            even, odd = layer.activation.degrees
+            skip = constant if layer.residual else nothing
+            branch = sigma.inside(even, odd) + (constant if layer.bias_var else nothing)
+            own = branch + of_beta if layer.is_trained else nothing
+            ntk = own + (skip + sigma.inside(odd - 1, even - 1)) * ntk
+            sigma = skip * sigma + branch
+        return ntk if self.is_tangent else sigma
 
     def vanishes(self, n: int) -> bool:
+        return all(self.lacks(m) for m in range(n, n + FOLLOWED + 1, 2))
+
+    def lacks(self, n: int) -> bool:
         degrees = [layer.activation.degrees for layer in self.layers]
-        if n > math.prod(max(*pair, 1) for pair in degrees):  # a polynomial of polynomials
-            return True
-        if self.input_bias_var:
-            return False
-        if len(self.layers) == 1:
-            return self._vanishes_in_one_layer(n)
-        if self.beta:
-            return False
-        if n % 2:  # the kernel is even if its first layer is
-            return degrees[0].odd < 0 and not self.layers[0].residual
-        # It is odd if every layer is. The last layer's bias adds only a constant.
-        biased = self.layers[:-1] if n else self.layers
-        return all(pair.even < 0 for pair in degrees) and not any(x.bias_var for x in biased)
+        is_past_polynomial = n > math.prod(max(*pair, 1) for pair in degrees)
+        return is_past_polynomial or n not in self._support
 
     # The coefficients
 
@@ -260,7 +261,7 @@ class LayeredNetwork(NetworkModel):
 
         may_rise = any(layer.activation.has_far_features for layer in self.layers)
         return contours.Function(
-            value, self.vanishes, self._guess_loss, self._left_radius, may_rise
+            value, self.lacks, self._guess_loss, self._left_radius, may_rise
         )
 
     def taylor(self, order: int, digits: int) -> list[Big]:
@@ -284,10 +285,10 @@ class LayeredNetwork(NetworkModel):
 
     def rectified(self) -> RectifiedNetwork:
         layers = []
-        for activation, w, b, r, width in self.layers:
+        for activation, w, b, r, width, is_trained in self.layers:
             if activation.rectifier is None:
                 raise NoSeries(_why_no_series(activation))
-            layers.append(RectifiedLayer(activation.rectifier, w, b, r, width))
+            layers.append(RectifiedLayer(activation.rectifier, w, b, r, width, is_trained))
         return RectifiedNetwork(
             tuple(layers),
             self.input_var,
@@ -296,4 +297,5 @@ class LayeredNetwork(NetworkModel):
             self.is_tangent,
             self.is_standard,
             self.norm_eps,
+            self.is_input_trained,
         )

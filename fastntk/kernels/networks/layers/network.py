@@ -10,8 +10,8 @@ a layer's variances w and b, and (f, g) Gaussian with the covariance Σ_{k−1},
 The *moments* E[φφ] and E[φ′φ′] are short for E[φ(f) φ(g)] and E[φ′(f) φ′(g)]. What training the
 layer's own parameters adds is t = gain·w and τ = bias_gain·b + beta_gain·β². Here β scales biases
 that are trained but start at zero, so it enters N alone. The three *gains* are 1 by default. The
-standard parameterization changes the first two, and `normalisation.folded` may change all three.
-In names, `covariance` is Σ and `tangent` is N.
+standard parameterization changes the first two, and `normalisation.folded` the third. In a frozen
+layer all three are 0. In names, `covariance` is Σ and `tangent` is N.
 """
 
 import itertools

@@ -35,7 +35,7 @@ def folded(network: Network) -> Network:
             weight_var=float(factor * layer.weight_var),
             bias_var=float(factor * layer.bias_var),
             skip=float(factor * skip),
-            beta_gain=float(factor),
+            beta_gain=float(factor * layer.beta_gain),
         )
         variance = variance * layer.skip + mean_square * layer.weight_var + layer.bias_var
         mean_square = following.activation.mean_square(big, variance)

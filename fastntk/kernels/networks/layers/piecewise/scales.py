@@ -123,7 +123,7 @@ def _fill_input(record: Any, first: Input, sources: Sources) -> _AtOne:
     variance = plus(w, b)
     tangent = plus(times(gain, w), constant)
     weight = times(gain, variance)
-    s = weight.exponent if sources.signal else tangent.exponent
+    s = weight.exponent if weight.high else tangent.exponent
 
     record.retained = _ratio(w, variance)
     record.fresh = _ratio(b, variance)
@@ -160,9 +160,12 @@ def _fill_hidden(
     record.scale = _ratio(first_variance, earlier)
     record.root = shifted(root_mantissa, -halvings)
 
-    # The drop adds about root·N_{k−1}(1) to the shortfall, whose unit grows to hold that.
+    # The drop adds about root·N_{k−1}(1) to the shortfall, whose unit grows to hold that. After
+    # frozen layers there is no N yet, and the layer's own weights set the unit.
     earlier_z = before.tangent.exponent
     s = max(before.shortfall_exponent, earlier_z - halvings)
+    if not before.tangent.high:
+        s = terms.weight.exponent
     record.keep = shifted(1.0, before.shortfall_exponent - s)
     record.weight = _in_unit(terms.weight, s)
     record.ceiling = root_mantissa * _in_unit(before.tangent, s + halvings)

@@ -60,14 +60,14 @@ def _tangent_beside_zero(network: Network, blocks: Blocks, weight_factor: Big) -
     N ← β² + d·N, with d = skip + w E[φ′φ′] = growth·(1 − kink/2). A run sums a geometric series.
     """
     big = multiprecision.precise()
-    total = big.mpf(1)  # N/β²
+    total = big.mpf(network.input.beta_gain)  # N/β²
     for (layer, length), block in zip(network.runs, blocks_in(blocks), strict=True):
         growth = big.mpf(block.growth) + block.growth_low
         kink = big.mpf(block.kink) + block.kink_low
         through_weights = growth * (1 - kink / 2) - layer.skip
         d = layer.skip + through_weights * weight_factor
         geometric_sum = length if d == 1 else big.powm1(d, length) / (d - 1)
-        total = total * d**length + geometric_sum
+        total = total * d**length + geometric_sum * layer.beta_gain
     return total * big.mpf(network.beta) ** 2
 
 

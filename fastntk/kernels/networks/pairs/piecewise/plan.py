@@ -31,7 +31,7 @@ _MOVING_FIELDS = [
     "earlier_biases",
     "earlier_sources",
     "bias",  # b
-    "source",  # m = b·max(bias_gain/Γ, 1) + β²/Γ
+    "source",  # m = b·max(bias_gain/Γ, 1) + beta_gain·β²/Γ
     "share",
     "kink",
 ]
@@ -106,8 +106,8 @@ def _add_layer(
     `amplitude` is √input_var, and `of_beta` is β²/Γ.
     """
     bias = dense.bias_var * (1 + bias_step)
-    source = bias * max(dense.bias_gain / largest_gain, 1) + of_beta
-    constant = bias * dense.bias_gain / largest_gain + of_beta  # τ/Γ
+    source = bias * max(dense.bias_gain / largest_gain, 1) + dense.beta_gain * of_beta
+    constant = bias * dense.bias_gain / largest_gain + dense.beta_gain * of_beta  # τ/Γ
     over_unit = np.exp(-totals.log_unit.total) * (1 - totals.log_unit.error)
     log_shrinkage = totals.log_shrinkage
     root_of_shrinkage = np.exp(log_shrinkage.total / 2) * (1 + log_shrinkage.error / 2)

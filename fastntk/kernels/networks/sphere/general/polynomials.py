@@ -64,7 +64,7 @@ def degrees(network: Network, of_activation: Callable[[Shape], Degrees]) -> Degr
     """Return bounds on the kernel's degrees, given a function that tells each activation's."""
     beta = _constant(network.beta)
     covariance = _sum(_constant(network.input_bias_var), _LINE)
-    tangent = _sum(covariance, beta)
+    tangent = _sum(covariance, beta) if network.input.gain else _ZERO
     layers: Any = network.layers
     for layer in layers:
         even, odd = of_activation(layer.activation.shape)
@@ -72,6 +72,7 @@ def degrees(network: Network, of_activation: Callable[[Shape], Degrees]) -> Degr
         skip = _constant(layer.skip)
         branch = _sum(_composed((even, odd), covariance), _constant(layer.bias_var))
         factor = _sum(_composed(derivative, covariance), skip)
-        tangent = _sum(branch, beta, _product(factor, tangent))
+        trained = _sum(branch, beta) if layer.gain else _ZERO
+        tangent = _sum(trained, _product(factor, tangent))
         covariance = _sum(branch, _product(skip, covariance))
     return tangent if network.is_ntk else covariance

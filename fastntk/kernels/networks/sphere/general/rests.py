@@ -74,7 +74,8 @@ def _log_truncated_kernel(sphere: Sphere, polynomials: list[Squares]) -> Floats:
     log_tangent = np.log(network.input_tangent(radii, source))
     for (layer, dual), squares in zip(sphere.layers, polynomials, strict=True):
         _, constant = advance(layer, (0, 0), 0, 0, source)  # τ
-        log_bias, log_skip, log_constant = np.log([layer.bias_var, layer.skip, constant])
+        log_bias, log_skip = np.log([layer.bias_var, layer.skip])
+        log_gain, log_constant = np.log([layer.gain, constant])
 
         j = np.arange(float(len(squares.terms)))
         log_cosine = log_covariance - math.log(dual.variance)
@@ -82,7 +83,7 @@ def _log_truncated_kernel(sphere: Sphere, polynomials: list[Squares]) -> Floats:
         log_product = np.logaddexp.reduce(log_terms, axis=1)  # w·E[φφ]
         log_slope = np.logaddexp.reduce(log_terms + np.log(j), axis=1) - log_covariance  # w·E[φ′φ′]
 
-        log_trained = np.logaddexp(log_product + math.log(layer.gain), log_constant)
+        log_trained = np.logaddexp(log_product + log_gain, log_constant)
         log_tangent = np.logaddexp(log_trained, np.logaddexp(log_slope, log_skip) + log_tangent)
         log_branch = np.logaddexp(log_product, log_bias)
         log_covariance = np.logaddexp(log_skip + log_covariance, log_branch)

@@ -52,7 +52,8 @@ def is_symmetric(network: Network, depth: int, first: Block) -> bool:
 
 def split(network: Network, blocks: Floats, symmetric: bool) -> Parts:
     """Return the kernel's parts, with their plans."""
-    if symmetric and network.runs and (network.beta or _bias_constant(network)):
+    has_constant = network.beta * network.input.beta_gain or _bias_constant(network)
+    if symmetric and network.runs and has_constant:
         return _even_and_odd(network, blocks)
     plan = scales.plan_for(network, blocks)
     mantissa = float(plan.unit.mantissa)

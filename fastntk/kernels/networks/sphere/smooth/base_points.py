@@ -23,6 +23,7 @@ from fastntk.kernels.networks.layers.variances import exact_orbit
 from fastntk.kernels.networks.sphere.base_point import BasePoint, State
 
 _LINEAR = 2.0**-200  # a variance below which a layer is linear, so that the unit does not matter
+_FAINTEST = 1e-200  # N(1) over Σ(1)
 _LIFT = 100  # octaves by which such a variance is raised at a time
 _HUGE = 500  # N(1) is carried so many octaves lower whenever it passes 2^_HUGE
 _MOST_MAGNIFIED = 4.0  # the factor on the variances' rounding errors up to which floats will do
@@ -175,6 +176,15 @@ def _check_variance(variance: float, layer: int) -> None:
         )
 
 
+def _check_tangent(at_one: State, had_tangent: bool, layer: int) -> None:
+    """Refuse an N that frozen layers have shrunk until it is about to underflow."""
+    if had_tangent and not at_one.tangent > _FAINTEST * at_one.covariance:
+        raise ValueError(
+            f"the frozen layers up to layer {layer} pass on less than {_FAINTEST:.0e} of the "
+            "gradient; train a later layer, or use fewer layers or a larger weight_var"
+        )
+
+
 def _walk_layers(network: Network, exact_variances: list[float] | None) -> BasePoints | None:
     """Return the base points. Without exact variances, return None if floats will not do."""
     walk = _Walk(network)
@@ -189,7 +199,9 @@ def _walk_layers(network: Network, exact_variances: list[float] | None) -> BaseP
         points_at_one.append(at_one)
         if k == len(layers):
             break
+        had_tangent = network.is_ntk and not layer.gain and walk.at_one.tangent > 0
         walk.advance(layer, means)
+        _check_tangent(walk.at_one, had_tangent, k + 1)
         if exact_variances is None:
             if walk.magnification > _MOST_MAGNIFIED:
                 return None

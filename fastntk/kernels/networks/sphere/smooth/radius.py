@@ -145,6 +145,29 @@ def _hand_on(later: list[_LayerMap], covariance: Big) -> tuple[Big, list[AtRadiu
     return factor, layers
 
 
+def _through_branch(big: Any, network: Network, maps: list[_LayerMap], covariance: Big) -> Big:
+    """Return the derivative of the last N by the Σ that leaves the singular layer, at a value.
+
+    No N may enter that layer, which is the first of the `maps`. The later ones are smooth there, so
+    a difference quotient has far more digits than are needed.
+    """
+    singular, *later = maps
+    square_beta = big.mpf(network.beta) ** 2
+    skipped = singular.layer.skip * singular.size * big.sign(covariance - singular.layer.bias_var)
+
+    def last_tangent(sigma: Big) -> Big:
+        product = (sigma - skipped - singular.layer.bias_var) / singular.layer.weight_var
+        _, tangent = advance(singular.layer, (product, 0), 0, 0, square_beta)
+        for layer_map in later:
+            rho = sigma / layer_map.size
+            moments = layer_map.moments(rho / big.sqrt(1 - rho * rho))
+            sigma, tangent = advance(layer_map.layer, moments, sigma, tangent, square_beta)
+        return tangent
+
+    step = big.ldexp(singular.largest_output, -_BITS // 2)
+    return (last_tangent(covariance + step) - last_tangent(covariance)) / step
+
+
 def _is_singular_on_the_left(network: Network, earlier: list[_LayerMap], singular: Any) -> bool:
     """Say whether the singular layer has ρ = −1 at u = −R, as the Σ that enters it is odd."""
     if network.input_bias_var or any(layer_map.layer.bias_var for layer_map in earlier):
@@ -191,13 +214,21 @@ def singularity(network: Network) -> Singularity:
     nu, height = singular.layer.activation.singularity(singular.size)
     kappa = derivative / singular.size
     strength = singular.layer.weight_var * height / (2 * big.pi * (2 * kappa) ** nu * big.gamma(nu))
-    without_beta = strength * (state.tangent if network.is_ntk else derivative)
-    of_beta = strength * state.of_beta * big.mpf(network.beta) ** 2
-
-    right, later_layers = _hand_on(later, singular.largest_output)
-    left = 0
+    ends = [singular.largest_output]  # the Σ that leaves the singular layer, at R and at −R
     if _is_singular_on_the_left(network, earlier, singular.layer):
-        left, _ = _hand_on(later, 2 * singular.layer.bias_var - singular.largest_output)
+        ends.append(2 * singular.layer.bias_var - singular.largest_output)
+    _, later_layers = _hand_on(later, singular.largest_output)
+
+    # After frozen layers there is no N for the singular factor to multiply, as in an NNGP.
+    has_tangent = network.is_ntk and bool(state.tangent)
+    without_beta = strength * (state.tangent if has_tangent else derivative)
+    of_beta = strength * state.of_beta * big.mpf(network.beta) ** 2
+    if network.is_ntk and not has_tangent:
+        factors = [_through_branch(big, network, maps[index:], end) for end in ends]
+    else:
+        factors = [_hand_on(later, end)[0] for end in ends]
+    right = factors[0]
+    left = sum(factors[1:])
 
     # The term without β has the parity of the activation's curved part, and β's has the other.
     same_parity = without_beta * (right + left) + of_beta * (right - left)
@@ -206,7 +237,7 @@ def singularity(network: Network) -> Singularity:
         constants = same_parity, other_parity
     else:
         constants = other_parity, same_parity
-    exponent = nu - (1 if network.is_ntk else 2)
+    exponent = nu - (1 if has_tangent else 2)
     settled = _settled(big, network, kappa)
     even, odd = (Geometric(multiprecision.scaled(c), exponent, radius, settled) for c in constants)
     return Singularity(radius, layers + later_layers, (even, odd))
