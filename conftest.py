@@ -1,5 +1,7 @@
 """Names that the examples in docstrings use."""
 
+import importlib.util
+
 import mpmath
 import numpy
 import pytest
@@ -7,6 +9,8 @@ import pytest
 import fastntk
 
 collect_ignore = ["tests/geometric.py", "tests/intersection.py"]  # an import registers a family
+if not importlib.util.find_spec("torch"):
+    collect_ignore += ["fastntk/torch", "tests/torch"]
 
 
 @pytest.fixture(autouse=True)

@@ -38,6 +38,7 @@ SECTIONS = [
     "gram",
     "small",
     "training",
+    "models",
     "campaign",
 ]
 PACKAGES = [
@@ -50,6 +51,7 @@ PACKAGES = [
     "jax",
     "scikit-learn",
     "scikit-ntk",
+    "torch",
 ]
 SUMMARY = {  # the start of a measure's name, and what the summary calls it
     "`NTK(4, 1)`, order 100,": "100 coefficients, against python-flint",

@@ -65,7 +65,7 @@ __all__ = [
 ]
 
 # Names are imported on first use, so that `fastntk --help` does not wait for Numba.
-_SUBMODULES = ("campaign", "extend", "paper", "plots", "proof", "reference", "sklearn")
+_SUBMODULES = ("campaign", "extend", "paper", "plots", "proof", "reference", "sklearn", "torch")
 _HOMES = {
     "Activation": "kernels.networks.activations.own",
     "AsymptoticSeries": "asymptotic",
@@ -114,5 +114,5 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    need_extras = {"proof", "sklearn"}  # even to be imported
+    need_extras = {"proof", "sklearn", "torch"}  # even to be imported
     return sorted({*__all__, *_SUBMODULES} - need_extras)

@@ -101,6 +101,12 @@ def _relu_matrices() -> None:
     refinement.rounded(np.ones((2, 2), order="F"), np.ones(2))  # as a fit of many rows does
 
 
+def _gradients() -> None:
+    rows = _rows()
+    kernel = NTK(2, activation=("erf", "relu")) + Laplace() + fastntk.Polynomial([1, 1])
+    fastntk.fit(kernel, rows, rows[:, 0], ridge=1).gradient(rows[-2:])
+
+
 def _general_tables() -> None:
     _orders(NTK(2, activation="elu", bias_var=0.1))
     _spectra(NTK(1, 1, activation="relu6", input_var=9), degree=10)
@@ -138,6 +144,7 @@ ALL = (
     _relu_matrices,
     _exponential_powers,
     _general_tables,
+    _gradients,
     _smooth_tables,
     _other_families,
 )

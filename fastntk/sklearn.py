@@ -1,12 +1,15 @@
-"""The kernels for scikit-learn, with their gradients. They need the `sklearn` extra.
+"""Estimators and kernels for scikit-learn. They need the `sklearn` extra.
 
-They serve `GaussianProcessRegressor` and `GaussianProcessClassifier`, and as the `kernel` of `SVC`
-and `KernelRidge`, which call them once for a whole matrix. As everywhere in scikit-learn, gradients
-are with respect to the logarithms of the hyperparameters, and bounds of "fixed" hold one still. A
-parameter of 0 has no logarithm and stays fixed, so start it above 0 to tune it. One that is given
-by keyword only, such as `weight_var`, is tuned if you give it a value or bounds, and is None
-otherwise. Each entry of a list is tuned by itself, unless one of them is 0, and may have bounds of
-its own. Every class also takes `normalized=True`.
+`Regressor` and `Classifier` are `fit` as an estimator, and take any kernel.
+
+The kernels here have gradients in their parameters. They serve `GaussianProcessRegressor` and
+`GaussianProcessClassifier`, and as the `kernel` of `SVC` and `KernelRidge`, which call them once
+for a whole matrix. As everywhere in scikit-learn, gradients are with respect to the logarithms of
+the hyperparameters, and bounds of "fixed" hold one still. A parameter of 0 has no logarithm and
+stays fixed, so start it above 0 to tune it. One that is given by keyword only, such as
+`weight_var`, is tuned if you give it a value or bounds, and is None otherwise. Each entry of a list
+is tuned by itself, unless one of them is 0, and may have bounds of its own. Every class also takes
+`normalized=True`.
 
 Examples
 --------
@@ -26,6 +29,7 @@ import numpy as np
 from fastntk._arguments import checks, parameters
 from fastntk._runtime import extras
 from fastntk._runtime.types import Floats
+from fastntk.estimators import Classifier, Regressor
 from fastntk.gram.direction import Direction
 from fastntk.kernels import registry
 from fastntk.kernels.base import Kernel
@@ -286,11 +290,11 @@ def _adapter(family: type[GramKernel]) -> Any:
 def __getattr__(name: str) -> Any:
     """There is a class for each family in the registry, under the same name."""
     if name == "__all__":
-        return registry.names()
+        return __dir__()
     if name not in registry.names():
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return _adapter(registry.by_name(name))
 
 
 def __dir__() -> list[str]:
-    return registry.names()
+    return [Classifier.__name__, Regressor.__name__, *registry.names()]

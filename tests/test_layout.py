@@ -3,7 +3,7 @@
 import ast
 import collections
 import graphlib
-import importlib
+import importlib.util
 import itertools
 import re
 
@@ -17,7 +17,8 @@ from fastntk.kernels import registry
 
 LAYERS = [
     "cli",
-    "campaign extend plots rehearsals sklearn tables",
+    "campaign extend plots rehearsals sklearn tables torch",
+    "estimators",
     "paper proof",
     "asymptotic learning rkhs validation",
     "reference",
@@ -87,7 +88,16 @@ def test_only_campaigns_and_the_paper_name_a_family():
         for module, name in imports()
         if name[:2] == ["fastntk", "kernels"] and name[2] in homes
     }
-    assert users == {"__init__", "campaign", "kernels", "paper", "plots", "proof", "rehearsals"}
+    assert users == {
+        "__init__",
+        "campaign",
+        "kernels",
+        "paper",
+        "plots",
+        "proof",
+        "rehearsals",
+        "torch",
+    }
     for module, tree in MODULES.items():
         if module[0] in ("cli", "campaign", "coefficients", "gram", "rkhs", "spectrum", "tables"):
             spoken = {getattr(node, "attr", getattr(node, "value", 0)) for node in ast.walk(tree)}
@@ -162,7 +172,8 @@ def test_what_is_never_compiled_is_not_seen_by_compiled_code():
 
 def defined(part):
     for module in MODULES:
-        if module[0] == part and part != "__main__":
+        is_importable = part != "torch" or importlib.util.find_spec("torch")
+        if module[0] == part and part != "__main__" and is_importable:
             name = ".".join(["fastntk", *module]).removesuffix(".__init__")
             values = vars(importlib.import_module(name)).values()
             yield from (x for x in values if getattr(x, "__module__", None) == name)

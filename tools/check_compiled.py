@@ -25,7 +25,8 @@ ROOT = Path(__file__).resolve().parent.parent
 def never_compiled():
     """Yield a complaint for each compiled function that has no file in the cache."""
     for module in pkgutil.walk_packages(fastntk.__path__, "fastntk."):
-        if module.name.split(".")[1] + ".py" in cache.NEVER_COMPILED:
+        part = module.name.split(".")[1]
+        if {part, f"{part}.py"} & set(cache.NEVER_COMPILED):
             continue
         for name, value in vars(importlib.import_module(module.name)).items():
             if isinstance(getattr(value, "_cache", None), cache.Cache):

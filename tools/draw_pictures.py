@@ -17,6 +17,9 @@ EXAMPLES = {
     "phase_diagram.py": "phases.png",
     "activation_spectra.py": "activations.png",
     "learn_alike.py": "alike.png",
+    "train_in_pytorch.py": "pytorch.png",
+    "distil_digits.py": "distilled.png",
+    "choose_labels.py": "labels.png",
 }
 
 

@@ -36,6 +36,7 @@ NEVER_COMPILED = (
     "asymptotic.py",
     "campaign",
     "cli",
+    "estimators.py",
     "extend.py",
     "paper.py",
     "plots",
@@ -45,6 +46,7 @@ NEVER_COMPILED = (
     "rkhs",
     "sklearn.py",
     "tables",
+    "torch",
     "validation.py",
 )
 

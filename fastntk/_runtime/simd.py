@@ -180,6 +180,54 @@ def store(_: Any, array: _Type, index: _Type, vector: _Type) -> Any:
     return types.void(array, types.intp, vector), generate
 
 
+def _field_address(
+    context: Any,
+    builder: Builder,
+    array_type: _Type,
+    array: Value,
+    index: Value,
+    field: int,
+    width: int,
+) -> Value:
+    """Return the address that is so many rows of the last axis past a flat index."""
+    shape = context.make_array(array_type)(context, builder, array).shape
+    row_length = builder.extract_value(shape, array_type.ndim - 1)
+    offset = builder.add(index, builder.mul(row_length, row_length.type(field)))
+    return _address(context, builder, array_type, array, offset, width)
+
+
+@_primitive
+def load_fields(_: Any, array: _Type, index: _Type, count: _Type, width: _Type) -> Any:
+    """Return a tuple of `count` real vectors: that at a flat index, and those in the rows below."""
+    vector = _vector_type_in(array, _constant_width(width))
+    vectors = types.UniTuple(vector, _constant_width(count))
+
+    def generate(context: Any, builder: Builder, signature: Any, arguments: Any) -> Value:
+        addresses = [
+            _field_address(context, builder, array, *arguments[:2], field, vector.width)
+            for field in range(vectors.count)
+        ]
+        loaded = [builder.load(address, align=_ALIGNMENT) for address in addresses]
+        return context.make_tuple(builder, vectors, loaded)
+
+    return vectors(array, types.intp, count, width), generate
+
+
+@_primitive
+def store_fields(_: Any, array: _Type, index: _Type, vectors: _Type) -> Any:
+    """Write a tuple of real vectors of one width, as `load_fields` reads it."""
+    vector = _vector_type_in(array, vectors[0].width)
+    if any(field != vector for field in vectors):
+        raise errors.TypingError(f"a {vectors} cannot be stored in {array}")
+
+    def generate(context: Any, builder: Builder, signature: Any, arguments: Any) -> None:
+        for field, value in enumerate(cgutils.unpack_tuple(builder, arguments[2])):
+            address = _field_address(context, builder, array, *arguments[:2], field, vector.width)
+            builder.store(value, address, align=_ALIGNMENT)
+
+    return types.void(array, types.intp, vectors), generate
+
+
 # Making vectors, and taking them apart.
 
 

@@ -24,7 +24,7 @@ from fastntk.gram.tile import LANES, Tile, padded
 
 _SIDE = 192  # of a tile; its products and its entries then stay near the L2 cache
 _TILE_COST = 1 << 26  # nanoseconds for one tile, at most, so that Ctrl-C is heard
-_COLUMNS_A_NANOSECOND = 16  # in an inner product
+COLUMNS_A_NANOSECOND = 16  # in an inner product
 _BAND_TILES = 1024  # between steps of the progress bar, at most
 _BAND_COST = 16 * _TILE_COST  # the same in nanoseconds
 _STRIPS_A_THREAD = 4  # partial products in hand at a time
@@ -101,7 +101,7 @@ def mirror(square: Floats) -> None:
 def _entry_cost(left: Rows, right: Rows, entries: Entries) -> float:
     """Return the nanoseconds for an entry, with its inner product."""
     if left.dense and right.dense:
-        return entries.cost + left.width / _COLUMNS_A_NANOSECOND
+        return entries.cost + left.width / COLUMNS_A_NANOSECOND
     return entries.cost
 
 
@@ -125,6 +125,13 @@ def _spans(rows: Rows, others: Rows, side: int) -> list[slice]:
     return rows.spans(_even_length(len(rows), side * side // breadth))
 
 
+def tile_spans(left: Rows, right: Rows, entry_cost: float) -> tuple[list[slice], list[slice]]:
+    """Return the rows and the columns of a matrix's tiles."""
+    side = _side(entry_cost)
+    down = _spans(left, right, side)
+    return down, down if right is left else _spans(right, left, side)
+
+
 def fill(out: Any, left: Rows, right: Rows, entries: Entries) -> None:
     """Write the entries of all pairs of rows, computed in float64 and rounded once."""
     target = np.asarray(out)  # a plain view, as slicing a memmap is slow
@@ -142,10 +149,8 @@ def fill(out: Any, left: Rows, right: Rows, entries: Entries) -> None:
             target[rows, columns] = values[:, : tile.width]
 
     entry_cost = _entry_cost(left, right, entries)
-    side = _side(entry_cost)
-    down = _spans(left, right, side)
-    across = down if is_symmetric else _spans(right, left, side)
-    tiles_in_band = min(_BAND_TILES, _BAND_COST / (entry_cost * side * side))
+    down, across = tile_spans(left, right, entry_cost)
+    tiles_in_band = min(_BAND_TILES, _BAND_COST / (entry_cost * _side(entry_cost) ** 2))
     band_height = int(tiles_in_band / max(len(across), 1)) + 1
     for band in track(threads.spans(0, len(down), band_height), "rows"):
         span_pairs = [

@@ -1,6 +1,6 @@
 """A kernel's values at points, as something that can be added, multiplied and normalised.
 
-A *surface* is the three functions by which a kernel gives values. Surfaces combine tile by tile, so
+A *surface* is the four functions by which a kernel gives values. Surfaces combine tile by tile, so
 a sum or a product of kernels never holds a whole matrix for each part.
 """
 
@@ -12,7 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastntk._runtime.types import Flags, Floats
+from fastntk.gram import gradient
 from fastntk.gram.direction import Direction
+from fastntk.gram.gradient import GradientEntries, Gradients
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
@@ -26,10 +28,15 @@ class Surface(NamedTuple):
     values: Callable[[Floats], Floats]  # at cosines, which it may overwrite
     diagonal: Callable[[Rows], Floats]
     entries: Callable[[Rows, Rows, Direction | None], Entries]
+    gradients: Callable[[Rows, Rows], GradientEntries]
 
 
-def _combined(parts: Sequence[Surface], combine: Callable[[Iterable[Floats]], Floats]) -> Surface:
-    """Return the surface whose arrays are `combine` of the parts' arrays."""
+def _combined(
+    parts: Sequence[Surface],
+    combine: Callable[[Iterable[Floats]], Floats],
+    combine_gradients: Callable[[Iterable[Gradients]], Gradients],
+) -> Surface:
+    """Return the surface whose arrays are `combine` of the parts' arrays, and so for gradients."""
 
     def quietly(arrays: Iterable[Floats]) -> Floats:
         with np.errstate(over="ignore", under="ignore", invalid="ignore"):
@@ -49,7 +56,15 @@ def _combined(parts: Sequence[Surface], combine: Callable[[Iterable[Floats]], Fl
 
         return Entries(of, cost=sum(part.cost for part in of_parts))
 
-    return Surface(values, diagonal, entries)
+    def gradients(left: Rows, right: Rows) -> GradientEntries:
+        of_parts = [part.gradients(left, right) for part in parts]
+
+        def of(tile: Tile) -> Gradients:
+            return combine_gradients(part.of(tile) for part in of_parts)
+
+        return GradientEntries(of, cost=sum(part.cost for part in of_parts))
+
+    return Surface(values, diagonal, entries, gradients)
 
 
 def weighted(parts: Sequence[Surface], weights: Sequence[float]) -> Surface:
@@ -59,7 +74,10 @@ def weighted(parts: Sequence[Surface], weights: Sequence[float]) -> Surface:
         result: Floats = functools.reduce(operator.iadd, map(operator.mul, arrays, weights))
         return result
 
-    return _combined(parts, total)
+    def total_gradient(of_parts: Iterable[Gradients]) -> Gradients:
+        return functools.reduce(Gradients.plus, map(Gradients.times, of_parts, weights))
+
+    return _combined(parts, total, total_gradient)
 
 
 def multiplied(parts: Sequence[Surface], powers: Sequence[int]) -> Surface:
@@ -69,7 +87,10 @@ def multiplied(parts: Sequence[Surface], powers: Sequence[int]) -> Surface:
         result: Floats = functools.reduce(operator.imul, map(operator.pow, arrays, powers))
         return result
 
-    return _combined(parts, product)
+    def product_rule(of_parts: Iterable[Gradients]) -> Gradients:
+        return functools.reduce(Gradients.product, map(Gradients.power, of_parts, powers))
+
+    return _combined(parts, product, product_rule)
 
 
 def normalised(kernel: Surface, may_vanish: Callable[[Rows], Flags]) -> Surface:
@@ -113,4 +134,18 @@ def normalised(kernel: Surface, may_vanish: Callable[[Rows], Flags]) -> Surface:
 
         return Entries(of, plain.cost + 2)
 
-    return Surface(kernel.values, diagonal, entries)
+    def gradients(left: Rows, right: Rows) -> GradientEntries:
+        plain = kernel.gradients(left, right)
+        left_factors = inverse_roots(left)
+        right_factors = inverse_roots(right)
+        # The slopes of log √K(x, x) along x
+        slopes = gradient.on_diagonal(left, kernel.gradients(left, left)) * left_factors**2
+
+        def of(tile: Tile) -> Gradients:
+            factors = left_factors[tile.rows, None] * tile.across(right_factors)
+            scaled = plain.of(tile).times(factors)
+            return scaled._replace(radial=scaled.radial - scaled.values * slopes[tile.rows, None])
+
+        return GradientEntries(of, plain.cost + 4)
+
+    return Surface(kernel.values, diagonal, entries, gradients)

@@ -109,7 +109,7 @@ class Family(GramKernel):
         return np.asarray(points.norm == 0)
 
     def _surface(self) -> surface.Surface:
-        return surface.Surface(self._values, self._diagonal, self._entries)
+        return surface.Surface(self._values, self._diagonal, self._entries, self._gradients)
 
     def _over_trace(self) -> surface.Surface:
         """Return K/K(1). A family whose K(1) may leave float64's range has a way of its own."""

@@ -17,6 +17,7 @@ from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Flags, Floats
 from fastntk.gram import space, surface
 from fastntk.gram.direction import Direction
+from fastntk.gram.gradient import GradientEntries
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.kernels.gram_kernel import GramKernel
@@ -85,6 +86,9 @@ class Composite(GramKernel):
 
     def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries:
         return self._surface().entries(left, right, direction)
+
+    def _gradients(self, left: Rows, right: Rows) -> GradientEntries:
+        return self._surface().gradients(left, right)
 
     def parameters(self) -> dict[str, Any]:
         return self.__getstate__()

@@ -15,8 +15,9 @@ from numpy.typing import DTypeLike
 
 from fastntk._arguments import checks
 from fastntk._runtime.types import Flags, Floats
-from fastntk.gram import blockwise, lazy, matrix, rows, space, surface
+from fastntk.gram import blockwise, gradient, lazy, matrix, rows, space, surface
 from fastntk.gram.direction import Direction
+from fastntk.gram.gradient import GradientEntries
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.kernels.frozen_value import FrozenValue
@@ -71,6 +72,13 @@ class GramKernel(FrozenValue):
             return blockwise.entries(self._block, left, right)
         return self._by_differences(direction).entries(left, right, None)
 
+    def _gradients(self, left: Rows, right: Rows) -> GradientEntries:
+        """Return how to compute the gradients in the first row; see `gram.gradient`."""
+        raise ValueError(
+            f"{self!r} has no gradient in its inputs; fully connected networks, ExpPower, Laplace, "
+            "Matern and Polynomial have, and so have their sums, products and normalisations"
+        )
+
     def _by_differences(self, direction: Direction) -> surface.Surface:
         """Return the derivative as a difference of second order, within the parameter's range."""
         ahead = self._moved_or_none(direction, _LOG_STEP)
@@ -124,7 +132,7 @@ class GramKernel(FrozenValue):
 
     def _surface(self) -> surface.Surface:
         """Return the kernel's values in the form that sums and products combine."""
-        return surface.Surface(self.__call__, self._diagonal, self._entries)
+        return surface.Surface(self.__call__, self._diagonal, self._entries, self._gradients)
 
     def _normalised(self) -> surface.Surface:
         return surface.normalised(self._surface(), self._may_vanish)
@@ -190,6 +198,20 @@ class GramKernel(FrozenValue):
         if result.size:
             matrix.fill(result, left, right, self._entries(left, right, direction))
         return result
+
+    def _check_gradients(self) -> None:
+        """Refuse a kernel that has no gradient, before any work is done."""
+        points = rows.named("X", np.empty((0, 1)))
+        self._gradients(points, points)
+
+    def _gradient_sums(self, X: Any, Y: Any, weights: gradient.Weights, sets: int) -> Floats:
+        """Return Σ_j w_ij·∇ₓK(x_i, y_j) for so many sets of weights, as [set, i, coordinate]."""
+        left, right = rows.read(X, Y, centre=self.stationary)
+        self._checked_diagonal(left, _FLOAT64)
+        self._checked_diagonal(right, _FLOAT64)
+        with np.errstate(all="ignore"):
+            entries = self._gradients(left, right)
+        return gradient.weighted_sums(left, right, entries, weights, sets)
 
     def _finite_diagonal(self, points: Rows, dtype: np.dtype[Any]) -> Floats:
         """Return K(x, x), or refuse a row at which it overflows."""
@@ -280,11 +302,12 @@ class GramKernel(FrozenValue):
 
 
 def check_gram_kernel(name: str, value: object) -> GramKernel:
+    """Return a kernel, or the one that a kernel of `fastntk.sklearn` stands for."""
     if isinstance(value, GramKernel):
         return value
-    is_adapter = isinstance(getattr(value, "kernel", None), GramKernel)
-    hint = " from fastntk.sklearn; pass its .kernel" if is_adapter else ""
+    if hasattr(value, "family") and isinstance(inner := getattr(value, "kernel", None), GramKernel):
+        return inner
     raise TypeError(
         f"{name} must be a kernel, such as fastntk.NTK(depth=2) or fastntk.Laplace(), "
-        f"not {checks.shown(value)}{hint}"
+        f"not {checks.shown(value)}"
     )

@@ -31,11 +31,13 @@ from fastntk._runtime.jit import helper, inline, jit
 from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
 from fastntk.coefficients.laws import Law, Power
+from fastntk.gram import gradient
 from fastntk.gram.direction import Direction
+from fastntk.gram.gradient import GradientEntries, Gradients
 from fastntk.gram.matrix import Entries
 from fastntk.gram.profile import Profile
 from fastntk.gram.rows import Rows
-from fastntk.gram.tile import gaps_of
+from fastntk.gram.tile import Tile, gaps_of
 from fastntk.kernels.base import Kernel
 from fastntk.kernels.registry import frozen
 
@@ -278,11 +280,11 @@ class Matern(Kernel):
     def _near_zero(self, distances: Floats, is_derivative: bool) -> Floats:
         """Return the kernel, or its derivative by log σ, at distances too small for a profile.
 
-        There 1 − K = Γ(1 − ν)/Γ(1 + ν)·(x/2)^2ν, which is above eps only for a small ν.
+        There 1 − K = Γ(1 − ν)/Γ(1 + ν)·(x/2)^2ν, which counts only for a ν below 1.
         """
         nu = self.nu
         complement = np.zeros(len(distances))
-        if nu < 0.5:
+        if nu < 1:
             factor = math.gamma(1 - nu) / math.gamma(1 + nu) * (nu / 2 / self.sigma**2) ** nu
             complement = factor * distances ** (2 * nu)
         return 2 * nu * complement if is_derivative else 1 - complement
@@ -315,3 +317,11 @@ class Matern(Kernel):
     def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries:
         is_derivative = direction is not None  # σ is the only parameter that is tuned
         return Entries(lambda tile: self._at(tile.distances(), is_derivative), cost=16)
+
+    def _gradients(self, left: Rows, right: Rows) -> GradientEntries:
+        def on_tile(tile: Tile) -> Gradients:
+            distances = tile.distances()
+            values = self._at(distances, is_derivative=False)
+            return gradient.of_distance(values, self._at(distances, is_derivative=True), distances)
+
+        return GradientEntries(on_tile, cost=32)

@@ -3,7 +3,7 @@
 The algebra writes a constant as a multiple of the polynomial `ONE`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from fastntk.coefficients.interface import seam_from
 from fastntk.coefficients.laws import Finite, Law
 from fastntk.gram import pairs, space
 from fastntk.gram.direction import Direction
+from fastntk.gram.gradient import GradientEntries, Gradients
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
@@ -125,8 +126,8 @@ class Polynomial(Kernel):
     def _space(self) -> space.Space:
         return space.union(space.monomials(n) for n, term in enumerate(self.coefficients) if term)
 
-    def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries:
-        """There is no direction to differentiate in, as no parameter is tuned.
+    def _inner_products(self, left: Rows, right: Rows) -> Callable[[Tile], Floats]:
+        """Return what gives x·y on a tile, as one vector.
 
         A tile's inner products are those of the stored rows, so x·y is that times the two rows'
         scales. For a high power it is their cosine, which is right to a rounding near ±1, times
@@ -143,9 +144,33 @@ class Polynomial(Kernel):
             unscaled = tile.cosines() if self._has_high_power else tile.products
             with np.errstate(over="ignore", under="ignore", invalid="ignore"):
                 products = unscaled * left_factors[tile.rows, None] * tile.across(right_factors)
-            return self._values(products.ravel()).reshape(tile.shape)
+            return np.asarray(products.ravel())
+
+        return of
+
+    def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries:
+        """There is no direction to differentiate in, as no parameter is tuned."""
+        inner_products = self._inner_products(left, right)
+
+        def of(tile: Tile) -> Floats:
+            return self._values(inner_products(tile)).reshape(tile.shape)
 
         return Entries(of, cost=2 + len(self.coefficients) / 4)
+
+    def _gradients(self, left: Rows, right: Rows) -> GradientEntries:
+        """The gradient is P′(x·y)·y, and y is ‖y‖ times x̂·cos θ + (ŷ − x̂·cos θ)."""
+        inner_products = self._inner_products(left, right)
+        derivative = np.polynomial.polynomial.polyder(self.coefficients)
+
+        def of(tile: Tile) -> Gradients:
+            products = inner_products(tile)
+            values = self._values(products.copy()).reshape(tile.shape)
+            if len(self.coefficients) == 1:
+                return Gradients(values)
+            across = _horner(derivative, products).reshape(tile.shape) * tile.across(right.norm)
+            return Gradients(values, radial=across * tile.cosines(), across=across)
+
+        return GradientEntries(of, cost=8 + len(self.coefficients) / 2)
 
 
 ONE = Polynomial([1])

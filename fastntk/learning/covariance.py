@@ -17,13 +17,16 @@ import numpy as np
 
 from fastntk._arguments import checks
 from fastntk._runtime import threads
+from fastntk._runtime.progress import track
 from fastntk._runtime.types import Floats
+from fastntk.gram.operator import GramOperator
 from fastntk.kernels.gram_kernel import GramKernel
 from fastntk.learning.solvers import Solver
 from fastntk.learning.solvers.interface import WeightMap
 
 _BAND = 1 << 20  # entries of a working array
 _WORKING_ARRAYS = 10  # that a solver holds at once, at most
+_VARIANCE_WIDTH = 512  # the least of a band of variances, which is all the memory that they take
 _LEAST_WIDTH = 64  # of a band; narrower products wait for memory
 
 
@@ -65,6 +68,34 @@ def matrices(solver: Solver, prior: GramKernel | None, new_rows: Any, times: Flo
         H += K_XZ
         _subtract(covariance, [(W, H), (H, W)])
     return covariances
+
+
+def variances(solver: Solver, prior: GramKernel | None, new_rows: Any, times: Floats) -> Floats:
+    """Return the diagonals of `matrices`, from a band of new rows at a time."""
+    operator = solver.operator
+    count = len(operator)
+    new_count = new_rows.shape[0]
+    band_entries = min(max(_BAND, _VARIANCE_WIDTH * count), new_count * count)
+    entries = len(times) * new_count + _WORKING_ARRAYS * band_entries
+    checks.memory(8 * (entries + count**2 * bool(prior)), "the variance", "use fewer rows or times")
+    variances = np.empty((len(times), new_count))
+    if not variances.size:
+        return variances
+
+    of_prior = operator if prior is None else GramOperator(prior, operator.rows)
+    K_XX = None if prior is None else of_prior.whole()
+    bands = threads.spans(0, new_count, max(_BAND // count, _VARIANCE_WIDTH))
+    for time, at_time in zip(times.tolist(), variances, strict=True):  # which keeps its factor
+        for band in track(bands, "rows"):
+            rows = new_rows[band]
+            theta_XZ = operator.beside(rows).T
+            if K_XX is None:
+                explained = solver.quadratic_forms(theta_XZ, 2 * time)
+            else:
+                W = solver.weight_map()(theta_XZ, time)
+                explained = np.einsum("ij,ij->j", W, 2 * of_prior.beside(rows).T - K_XX @ W)
+            at_time[band] = GramOperator(of_prior.kernel, rows).diagonal - explained
+    return np.maximum(variances, 0, out=variances)
 
 
 def _check_memory(count: int, new_count: int, time_count: int, has_prior: bool) -> None:

@@ -1,5 +1,6 @@
 """Users' training data, checked once for all that learns from it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -59,3 +60,17 @@ def labels(y: Any, count: int, X: Any = None) -> Floats:
     if not is_in_range.all():
         raise ValueError(f"y must be finite and below 1e150, but row {is_in_range.argmin()} is not")
     return values
+
+
+def ridges(ridge: Any) -> Floats | None:
+    """Return a ridge or a list of them as a vector, or None for "auto"."""
+    if isinstance(ridge, str):
+        if ridge.strip().lower() == "auto":
+            return None
+        raise ValueError(f'ridge must be a number, a list of numbers or "auto", not {ridge!r}')
+    if not isinstance(ridge, Iterable) or getattr(ridge, "ndim", 1) == 0:
+        return np.array([checks.amount("ridge", ridge)])
+    values = [checks.amount("each entry of ridge", entry) for entry in ridge]
+    if not values:
+        raise ValueError('ridge must be a number, a list of at least one number, or "auto"')
+    return np.array(values)

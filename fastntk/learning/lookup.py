@@ -33,6 +33,11 @@ def _stacked(upper: Any, lower: Any) -> Any:
     return sparse.csr_array(sparse.vstack([sparse.csr_array(upper), sparse.csr_array(lower)]))
 
 
+def distinct_count(rows: Any) -> int:
+    """Return how many rows differ by more than rounding."""
+    return len(np.unique(Coincidences(rows).equal_but_for_rounding()))
+
+
 class RowIndex:
     """Some dense or CSR rows, among which others can be looked up."""
 

@@ -6,7 +6,7 @@ A model checks the user's arguments and shapes the results. All that it computes
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,21 @@ from fastntk._runtime.types import Floats
 from fastntk.gram import labels, lazy, rows
 from fastntk.gram.operator import DaskOperator, GramOperator
 from fastntk.kernels.gram_kernel import GramKernel, check_gram_kernel
-from fastntk.learning import covariance, inputs, solvers
+from fastntk.learning import covariance, inputs, lookup, prediction, solvers
 from fastntk.learning.prediction import Predictor
 
 # The attributes that a pickle holds, beside the solver's `state`. These names are a stored format.
-_STORED = ("kernel", "ridge", "_rows", "_header", "_labels", "_units", "_columns")
+_STORED = (
+    "kernel",
+    "ridge",
+    "ridges",
+    "_compared",
+    "_rows",
+    "_header",
+    "_labels",
+    "_units",
+    "_columns",
+)
 
 
 class Model:
@@ -35,13 +45,15 @@ class Model:
     ----------
     kernel : GramKernel
     ridge : float
+        The one of `ridges` that has the least of the `loo_errors`.
+    ridges : ndarray
+        Those that were given, or that "auto" stood for.
     steps : int or None
         The steps that conjugate gradients took, or None if the Gram matrix is factorised.
     """
 
-    def __init__(self, kernel: GramKernel, X: Any, y: Any, ridge: float) -> None:
+    def __init__(self, kernel: GramKernel, X: Any, y: Any, ridges: Floats | None) -> None:
         self.kernel = kernel
-        self.ridge = ridge
         self._rows = inputs.points("X", X)
         self._header = labels.header(X)
         self._labels = inputs.labels(y, self._rows.shape[0], self._header)
@@ -54,27 +66,70 @@ class Model:
 
         operator = GramOperator(kernel, self._rows)
         operator.check_rows()
-        if lazy.is_lazy(X):
+        self.ridges = solvers.automatic_ridges(operator) if ridges is None else ridges
+        self.ridge = float(self.ridges[0])
+        self._compared: Floats | None = None  # the errors of several ridges
+        if len(self.ridges) > 1:
+            with allowance.for_blas():
+                errors = solvers.left_out_errors(operator, self.ridges, self._columns, self._units)
+            self._compared = errors
+            self.ridge = float(self.ridges[errors.argmin()])
+        elif lazy.is_lazy(X):
             operator = DaskOperator(kernel, self._rows, kernel.gram(X))
-        self._solver = solvers.choose(operator, ridge, self._columns)
+        self._solver = solvers.choose(operator, self.ridge, self._columns)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the factorisations, which are far larger than the data."""
         return {name: getattr(self, name) for name in _STORED} | self._solver.state()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = {"_units": 1.0} | state  # release 0.3.0 did not scale the labels
+        # Release 0.3.0 had one ridge, and did not scale the labels.
+        state = {"_units": 1.0, "ridges": np.array([state["ridge"]]), "_compared": None} | state
         for name in _STORED:
             setattr(self, name, state[name])
         operator = GramOperator(self.kernel, self._rows)
         self._solver = solvers.restore(operator, self.ridge, self._columns, state)
 
     def __repr__(self) -> str:
-        return f"<Model of {self.kernel!r} on {len(self._labels):,} rows, ridge = {self.ridge:g}>"
+        size = f"{len(self._labels):,} rows"
+        with contextlib.suppress(MemoryError):
+            if self.rank < len(self._labels) and self.rank < lookup.distinct_count(self._rows):
+                size += f" of rank {self.rank:,}"
+        return f"<Model of {self.kernel!r} on {size}, ridge = {self.ridge:g}>"
 
     @property
     def steps(self) -> int | None:
         return self._solver.steps
+
+    @cached
+    def rank(self) -> int:
+        """The rank of the Gram matrix, which is how many independent labels the model can fit.
+
+        It comes from the kernel's form, and not from the size of any eigenvalue.
+
+        Examples
+        --------
+        >>> x = numpy.linspace(-3, 3, 50)[:, None]
+        >>> fastntk.fit(fastntk.NTK(3), x, numpy.sin(x))  # without biases, it has two slopes
+        <Model of NTK(depth=3, beta=0.0) on 50 rows of rank 2, ridge = 0>
+        """
+        with allowance.for_blas():
+            return self._solver.reductions.rank()
+
+    @cached
+    def weights(self) -> Floats:
+        """α = (K + ridge·I)⁻¹y, shaped like y. The predictions at time = inf are gram(Z, X) @ α.
+
+        With no ridge and a singular K, it is the shortest solution of least squares.
+        """
+        with allowance.for_blas():
+            return np.asarray(self._solver.alpha() * self._units).reshape(self._labels.shape)
+
+    @cached
+    def log_marginal_likelihood(self) -> float:
+        """log p(y) over all outputs, for a Gaussian process with noise of the variance `ridge`."""
+        with allowance.for_blas():
+            return self._solver.log_density(self._columns * self._units)
 
     def predict(self, Z: Any, time: ArrayLike = math.inf) -> Floats:
         """Return the predictions at the rows of Z, after training for some time.
@@ -123,18 +178,68 @@ class Model:
         array([[1., 2.],
                [2., 4.]])
         """
+        return self._spread(covariance.matrices, Z, time, prior)
+
+    def variance(
+        self, Z: Any, time: ArrayLike = math.inf, prior: GramKernel | None = None
+    ) -> Floats:
+        """Return the diagonal of `covariance` alone, for any number of rows in bounded memory.
+
+        Examples
+        --------
+        >>> model = fastntk.fit(fastntk.Laplace(), [[0.0], [1.0]], [3.0, 5.0])
+        >>> model.variance([[1.0], [2.0], [50.0]]).round(6)
+        array([0.      , 0.864665, 1.      ])
+        """
+        return self._spread(covariance.variances, Z, time, prior)
+
+    def _spread(
+        self, compute: Callable[..., Floats], Z: Any, time: ArrayLike, prior: GramKernel | None
+    ) -> Floats:
+        """Check the arguments of a covariance or a variance, and give it the shape of the times."""
         new_rows = self._checked_rows(Z)
         times = checks.reals("time", time, 0, math.inf)
         kernels = [self.kernel]
         if prior is not None:
-            kernels.append(check_gram_kernel("prior", prior))
+            prior = check_gram_kernel("prior", prior)
+            kernels.append(prior)
         with allowance.for_blas(), _naming_bad_rows(new_rows, *kernels):
-            matrices = covariance.matrices(self._solver, prior, new_rows, times.ravel())
-        return matrices.reshape(*times.shape, *matrices.shape[1:])
+            by_time = compute(self._solver, prior, new_rows, times.ravel())
+        return by_time.reshape(*times.shape, *by_time.shape[1:])
+
+    def gradient(self, Z: Any, time: ArrayLike = math.inf) -> Floats:
+        """Return the gradients of the predictions in the rows of Z.
+
+        The result is shaped like that of `predict`, with one more axis for the columns of Z. Where
+        a prediction has a cusp, as a ReLU NTK's has at each training row, the gradient is its mean
+        over the directions around that point.
+
+        Examples
+        --------
+        >>> x = numpy.linspace(-3, 3, 30)[:, None]
+        >>> model = fastntk.fit(fastntk.NTK(2, activation="erf", bias_var=1), x, numpy.sin(x[:, 0]))
+        >>> model.gradient([[0.0], [1.0]]).round(3)  # cos 1 = 0.540
+        array([[1.  ],
+               [0.54]])
+        """
+        new_rows = self._checked_rows(Z)
+        times = checks.reals("time", time, 0, math.inf)
+        with allowance.for_blas(), _naming_bad_rows(new_rows, self.kernel):
+            gradients = prediction.gradients(self.kernel, self._solver, new_rows, times.ravel())
+        gradients *= np.reshape(self._units, (-1, 1))
+        outputs = self._labels.shape[1:]
+        return gradients.reshape(*times.shape, new_rows.shape[0], *outputs, self._rows.shape[1])
+
+    @property
+    def loo_errors(self) -> Floats:
+        """The `loo_error` at each of the `ridges`, or inf at one that is too small to be solved."""
+        return np.array([self.loo_error]) if self._compared is None else self._compared
 
     @cached
     def loo_error(self) -> float:
         """The mean squared error at time = inf of each row, under the fit to all the others."""
+        if self._compared is not None:
+            return float(self._compared.min())
         with allowance.for_blas():
             residuals = self._solver.left_out_residuals() * self._units
         return float(np.mean(residuals**2))
@@ -167,7 +272,7 @@ def _naming_bad_rows(new_rows: Any, *kernels: GramKernel) -> Iterator[None]:
         raise
 
 
-def fit(kernel: GramKernel, X: Any, y: Any, ridge: float = 0) -> Model:
+def fit(kernel: GramKernel, X: Any, y: Any, ridge: ArrayLike | str = 0) -> Model:
     """Return what training on some data does, at any time.
 
     The Gram matrix is factorised when a result is first asked for. If it would take over half of
@@ -176,16 +281,19 @@ def fit(kernel: GramKernel, X: Any, y: Any, ridge: float = 0) -> Model:
     Parameters
     ----------
     kernel : GramKernel
+        Or a kernel of `fastntk.sklearn`.
     X : array_like
         Whatever `gram` takes.
     y : array_like
         A label for each row, or a row of several outputs.
-    ridge : float
-        At time = inf the weights solve (K + ridge·I)α = y, so this is scikit-learn's `alpha`.
+    ridge : float, a list of floats, or "auto"
+        At time = inf the weights solve (K + ridge·I)α = y, so this is scikit-learn's `alpha`. Of a
+        list, the one with the least leave-one-out error is taken. "auto" stands for 49 ridges over
+        twelve decades, in the kernel's own scale.
 
     Examples
     --------
     >>> fastntk.fit(fastntk.Laplace(), [[0.0], [1.0]], [3.0, 5.0]).predict([[1.0]]).round(6)
     array([5.])
     """
-    return Model(check_gram_kernel("kernel", kernel), X, y, checks.amount("ridge", ridge))
+    return Model(check_gram_kernel("kernel", kernel), X, y, inputs.ridges(ridge))

@@ -13,6 +13,7 @@ from fastntk._arguments import checks
 from fastntk._runtime import threads
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
+from fastntk.kernels.gram_kernel import GramKernel
 from fastntk.learning.lookup import RowIndex
 from fastntk.learning.solvers import Solver, conditioning
 
@@ -54,6 +55,21 @@ class Predictor:
         if not conditioning.is_graded(self._operator.diagonal):
             return None
         return RowIndex(self._operator.rows)
+
+
+def gradients(kernel: GramKernel, solver: Solver, new_rows: Any, times: Floats) -> Floats:
+    """Return the predictions' gradients by time, new row, output and coordinate."""
+    count, outputs = solver.labels.shape
+    shape = len(times), outputs, new_rows.shape[0], solver.operator.rows.shape[1]
+    if 0 in shape:
+        return np.empty(shape).swapaxes(1, 2)
+    sets = solver.weights(times).swapaxes(1, 2).reshape(-1, 1, count)
+
+    def weights(rows: slice, columns: slice) -> Floats:
+        return sets[:, :, columns]
+
+    sums = kernel._gradient_sums(new_rows, solver.operator.rows, weights, len(sets))
+    return sums.reshape(shape).swapaxes(1, 2)
 
 
 def _check_memory(new_count: int, count: int, columns: int) -> None:

@@ -10,7 +10,9 @@ from fastntk._arguments import checks, exact, limits
 from fastntk._arguments.parameters import Real
 from fastntk._numerics import elementary
 from fastntk._runtime.types import Floats
+from fastntk.gram import gradient
 from fastntk.gram.direction import Direction
+from fastntk.gram.gradient import GradientEntries, Gradients
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import Tile
@@ -91,6 +93,16 @@ class ExpPower(Kernel):
             return self._derivative(tile.distances(), direction.parameter)
 
         return Entries(on_tile, cost=16)
+
+    def _gradients(self, left: Rows, right: Rows) -> GradientEntries:
+        def on_tile(tile: Tile) -> Gradients:
+            distances = tile.distances()
+            powers = np.minimum(distances**self.gamma / self.sigma, _VANISHED)
+            values = powers.copy()
+            elementary.exponentials(values.reshape(-1), -1.0)
+            return gradient.of_distance(values, self.gamma * powers * values, distances)
+
+        return GradientEntries(on_tile, cost=24)
 
 
 @frozen

@@ -4,6 +4,8 @@ They hold and check the parameters, and compute nothing. `stack` turns the param
 `Network`, and `engines` chooses the code that gives its coefficients and its Gram entries.
 """
 
+import functools
+import itertools
 import math
 from dataclasses import KW_ONLY
 from typing import Annotated, Any, ClassVar
@@ -18,12 +20,14 @@ from fastntk._runtime.types import Floats
 from fastntk.coefficients import Coefficients
 from fastntk.gram import surface
 from fastntk.gram.direction import Direction
+from fastntk.gram.gradient import GradientEntries
 from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows
 from fastntk.gram.space import Space
 from fastntk.gram.surface import Surface
 from fastntk.kernels.base import Kernel
 from fastntk.kernels.networks import foreign, space, stack
+from fastntk.kernels.networks.activations import catalogue
 from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.activations.own import Activation
 from fastntk.kernels.networks.engines.choice import Engine, Gram, engine_for, engine_for_rows
@@ -211,6 +215,20 @@ class _Network(Kernel):
             return self._pairs.entries(left, right, variation)
         return self._central_difference(direction).entries(left, right, None)
 
+    def _gradients(self, left: Rows, right: Rows, unit: int = 0) -> GradientEntries:
+        """Return the gradients of the kernel over 4^unit."""
+        from fastntk.kernels.networks.pairs.gradient import plan, walk
+
+        names = zip(itertools.cycle(stack.listed(self.activation)), self._activations, strict=False)
+        for name, activation in names:
+            if self.depth and not plan.has_gradients(activation):
+                allowed = [name for name, x in catalogue.BY_NAME.items() if plan.has_gradients(x)]
+                raise ValueError(
+                    f"activation {text(name)} has no gradient in the inputs; those that have one "
+                    f"are {', '.join(allowed)}"
+                )
+        return walk.gradients(self._network, unit, left, right)
+
     def _variation(self, direction: Direction | None) -> Variation | None:
         """Return a direction in the engines' terms, or refuse one that a network does not have."""
         if direction is None:
@@ -247,22 +265,24 @@ class _Network(Kernel):
             values[direction.entry] *= factor
         moved = tuple(values.tolist()) if values.ndim else float(values)
         network = stack.network(self._activations, self._tangent, self.__dict__ | {name: moved})
-        return self._as_surface(engine_for_rows(network, engine_for(network)).gram(0))
+        return self._as_surface(engine_for_rows(network, engine_for(network)), unit=0)
 
-    def _as_surface(self, gram: Gram) -> Surface:
-        """Return an engine's entries as the algebra takes them, with a `Direction`."""
+    def _as_surface(self, engine: Engine, unit: int) -> Surface:
+        """Return an engine's entries over 4^unit as the algebra takes them, with a `Direction`."""
+        gram = engine.gram(unit)
 
         def entries(left: Rows, right: Rows, direction: Direction | None) -> Entries:
             return gram.entries(left, right, self._variation(direction))
 
-        return Surface(gram.values, gram.diagonal, entries)
+        gradients = functools.partial(self._gradients, unit=unit)
+        return Surface(gram.values, gram.diagonal, entries, gradients)
 
     def _over_trace(self) -> Surface:
         unit = self._row_engine.unit_near(self._top)
         if not unit:
             return super()._over_trace()
         top = Scaled(self._top.mantissa, self._top.exponent - 2 * unit)  # K(1)/4^unit
-        in_unit = self._as_surface(self._row_engine.gram(unit))
+        in_unit = self._as_surface(self._row_engine, unit)
         return surface.weighted([in_unit], [1 / float(top.value())])
 
 

@@ -182,7 +182,7 @@ class Cholesky:
         """
         diagonal = np.zeros(self._count if outer is None else outer.shape[0])
         working_bytes = _WORKING_COPIES * 8 * _WIDTH * self._count
-        checks.memory(working_bytes, "the leave-one-out error", "use fewer rows")
+        checks.memory(working_bytes, "the inverse's diagonal", "use fewer rows")
         for span in threads.spans(0, len(diagonal), _WIDTH):
             transposed = self._copied_rows(outer, span)
             used_columns = np.flatnonzero(transposed.any(axis=0))
@@ -198,6 +198,12 @@ class Cholesky:
         if is_sparse(outer):
             return np.asarray(outer[span].toarray("F"))
         return np.array(outer[span], order="F")
+
+    def log_determinant(self) -> float:
+        """Return log det C."""
+        return 2 * math.fsum(
+            np.log(band[:, rows_of(band)].diagonal()).sum() for band in self._bands
+        )
 
     @cached
     def condition(self) -> float:

@@ -22,7 +22,6 @@ from fastntk.gram.operator import GramOperator
 from fastntk.learning.solvers import conditioning, eigenvectors, resolvent
 from fastntk.learning.solvers.eigenvectors import Eigenvectors
 from fastntk.learning.solvers.interface import Solver, WeightMap
-from fastntk.learning.solvers.reduction import Reductions
 from fastntk.learning.solvers.ridge import RidgeRegression
 
 _INSTANT = 1e-290  # a duration so short that it leaves the weights at zero
@@ -50,7 +49,6 @@ class Direct(Solver):
 
     def __init__(self, operator: GramOperator, ridge: float, labels: Floats) -> None:
         super().__init__(operator, ridge, labels)
-        self._reductions = Reductions(operator)
         self._shifted: RidgeRegression | None = None  # the last one that `resolvent` needed
 
     def weights(self, times: Floats) -> Floats:
@@ -76,6 +74,17 @@ class Direct(Solver):
             return np.asarray(self._trained(labels, np.array([time]), _Wanted.ALPHA)[0])
 
         return alpha
+
+    def alpha(self) -> Floats:
+        return self._converged_for(self.labels).alpha(self.labels)
+
+    def quadratic_forms(self, columns: Floats, time: float) -> Floats:
+        if time == math.inf:  # where half of a solution is enough
+            return self._converged_for(columns).quadratic_forms(columns)
+        return np.asarray(np.einsum("ij,ij->j", columns, self.weight_map()(columns, time)))
+
+    def log_density(self, labels: Floats) -> float:
+        return self._converged_for(labels).log_density(labels)
 
     @cached
     def _final_weights(self) -> Floats:
@@ -111,7 +120,7 @@ class Direct(Solver):
             return is_harmless
 
         # Longer durations would magnify the rounding of the eigenvalues that are really 0.
-        reduction = self._reductions.quickest()
+        reduction = self.reductions.quickest()
         if reduction.conflict(labels):
             return is_harmless
         nullity = len(labels) - len(reduction.kept)
@@ -129,7 +138,7 @@ class Direct(Solver):
         for shift in np.unique(shifts).tolist():
             group = chosen[shifts == shift]
             regression = self._shifted_by(shift, longest=durations[group].max())
-            self._reductions.check_labels(regression.reduction, regression.ridge, labels)
+            self.reductions.check_labels(regression.reduction, regression.ridge, labels)
             stand_ins = resolvent.equivalent_labels(
                 regression.solve, shift, labels, durations[group]
             )
@@ -149,7 +158,7 @@ class Direct(Solver):
 
     def _converged_for(self, labels: Floats) -> RidgeRegression:
         """Return the regression at t = ∞, unless these labels need a direction that it dropped."""
-        self._reductions.check_labels(self._converged.reduction, self.ridge, labels)
+        self.reductions.check_labels(self._converged.reduction, self.ridge, labels)
         return self._converged
 
     def _shifted_by(self, shift: float, longest: float) -> RidgeRegression:
@@ -177,7 +186,7 @@ class Direct(Solver):
     def _first_solvable(self, ridge: float) -> RidgeRegression | None:
         """Return the regression by the first reduction that leaves a tolerable condition."""
         is_safe = conditioning.is_safe(self.operator, ridge)
-        for reduction in self._reductions.worth_trying(ridge):
+        for reduction in self.reductions.worth_trying(ridge):
             regression = RidgeRegression(self.operator, reduction, ridge)
             if regression.factor.exists and (
                 is_safe or regression.factor.condition <= conditioning.WORST

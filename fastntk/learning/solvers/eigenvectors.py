@@ -16,7 +16,7 @@ import math
 
 import numpy as np
 
-from fastntk._runtime import machine
+from fastntk._runtime import machine, threads
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Flags, Floats
 from fastntk.gram.operator import GramOperator
@@ -24,13 +24,14 @@ from fastntk.learning.solvers.conditioning import HARMLESS, WORST
 
 MOST_ROWS = 10_000  # more take far longer than resolvents, and `dsyevd` overflows at 32,767
 _BYTES_PER_ENTRY = 32  # three matrices in `dsyevd`, and one to spare
+_BAND = 512  # rows of the eigenvectors that are squared at a time
 _SLACK = 1e3  # the bound of a Gram entry, over the rounding of a float and a few steps
 _TINY = 1e-290  # stands for λ + ridge = 0, at which the gain is τ
 
 
-def are_affordable(count: int) -> bool:
+def are_affordable(count: int, most_rows: int = MOST_ROWS) -> bool:
     """Say whether there is the time and the memory for the eigenvectors of so many rows."""
-    return count <= MOST_ROWS and machine.has_room(_BYTES_PER_ENTRY * count**2)
+    return count <= most_rows and machine.has_room(_BYTES_PER_ENTRY * count**2)
 
 
 class Eigenvectors:
@@ -53,6 +54,14 @@ class Eigenvectors:
         """Return Θα, with a leading axis for the durations."""
         gains = self._gains(durations, nullity) * self._values[nullity:, None]
         return self._filtered(labels, gains, nullity)
+
+    def at_ridges(self, labels: Floats, ridges: Floats, nullity: int) -> tuple[Floats, Floats]:
+        """Return S·labels and the diagonal of S = (Θ + ridge·I)⁻¹, with a first axis of ridges."""
+        gains = 1 / (self._values[nullity:, None] + ridges)
+        diagonals = np.empty((len(labels), len(ridges)))
+        for band in threads.spans(0, len(labels), _BAND):
+            diagonals[band] = self._vectors[band, nullity:] ** 2 @ gains
+        return self._filtered(labels, gains, nullity), diagonals.T
 
     def _gains(self, durations: Floats, nullity: int) -> Floats:
         """Return the gains, with a row for each eigenvalue and a column for each duration."""

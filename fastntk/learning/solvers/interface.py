@@ -12,8 +12,10 @@ import abc
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
 from fastntk.gram.operator import GramOperator
+from fastntk.learning.solvers.reduction import Reductions
 
 WeightMap: TypeAlias = Callable[[Floats, float], Floats]  # from any labels and a time to α
 
@@ -53,6 +55,22 @@ class Solver(abc.ABC):
     @abc.abstractmethod
     def weight_map(self) -> WeightMap:
         """Return the function that gives α for any other labels, which a covariance needs."""
+
+    @abc.abstractmethod
+    def alpha(self) -> Floats:
+        """Return α at t = ∞. With no ridge it is the shortest solution of least squares."""
+
+    @abc.abstractmethod
+    def quadratic_forms(self, columns: Floats, time: float) -> Floats:
+        """Return kᵀα for each column k of Θ_XZ, where α has the labels k."""
+
+    @abc.abstractmethod
+    def log_density(self, labels: Floats) -> float:
+        """Return the logarithm of the density of N(0, Θ̃), summed over some columns of labels."""
+
+    @cached
+    def reductions(self) -> Reductions:
+        return Reductions(self.operator)
 
     def state(self) -> dict[str, Any]:
         """Return what a pickle keeps for `restore`, which is never a factorisation.

@@ -24,6 +24,7 @@ class Solution(NamedTuple):
     weights: Floats  # which are 0 at dependent rows
     fitted: Floats | None  # the predictions at the rows, which a pickle of release 0.3.0 lacks
     steps: int
+    alpha: Floats  # which differs from the weights only if some rows are dependent
 
 
 class Iterative(Solver):
@@ -48,15 +49,26 @@ class Iterative(Solver):
     def weight_map(self) -> WeightMap:
         raise _needs_the_matrix("the covariance")
 
+    def alpha(self) -> Floats:
+        return self._solution.alpha
+
+    def quadratic_forms(self, columns: Floats, time: float) -> Floats:
+        raise _needs_the_matrix("the variance")
+
+    def log_density(self, labels: Floats) -> float:
+        raise _needs_the_matrix("log_marginal_likelihood")
+
     def state(self) -> dict[str, Any]:
-        weights, fitted, steps = self._solution
-        return {"steps": steps, "_weights": weights, "_fitted": fitted}
+        weights, fitted, steps, alpha = self._solution
+        return {"steps": steps, "_weights": weights, "_fitted": fitted, "_alpha": alpha}
 
     @classmethod
     def from_state(
         cls, operator: GramOperator, ridge: float, labels: Floats, state: Mapping[str, Any]
     ) -> "Iterative":
-        solution = Solution(state["_weights"], state.get("_fitted"), state["steps"])
+        weights = state["_weights"]
+        alpha = state.get("_alpha", weights)
+        solution = Solution(weights, state.get("_fitted"), state["steps"], alpha)
         return cls(operator, ridge, labels, solution)
 
     @cached
@@ -105,7 +117,8 @@ def _solve_reduced(
 ) -> Solution | None:
     """Solve (G + ridge·M⁻¹)·w = ȳ, in the unknowns w·√diagonal."""
     if not len(reduction.kept):
-        return Solution(weights=np.zeros_like(labels), fitted=np.zeros_like(labels), steps=0)
+        zeros = np.zeros_like(labels)
+        return Solution(zeros, zeros, steps=0, alpha=reduction.alpha(zeros[:0], labels, ridge))
     G = operator.restricted(reduction.kept)
     ridges = ridge * reduction.inverse_diagonal()
     roots = np.sqrt(G.diagonal + ridges)[:, None]
@@ -129,4 +142,5 @@ def _solve_reduced(
     weights = np.zeros_like(labels)
     weights[reduction.kept] = converged.x * units / roots
     kept_fitted = reduced_labels - ridge * reduction.inverse_product(weights[reduction.kept])
-    return Solution(weights, reduction.extended(kept_fitted), converged.steps)
+    alpha = reduction.alpha(weights[reduction.kept], labels, ridge)
+    return Solution(weights, reduction.extended(kept_fitted), converged.steps, alpha)

@@ -66,6 +66,31 @@ class Reduction:
         """Return the diagonal of P."""
         return np.zeros(len(self.kept))
 
+    def log_determinant(self) -> float:
+        """Return log det M."""
+        return 0.0
+
+    def alpha(self, kept_weights: Floats, labels: Floats, ridge: float) -> Floats:
+        """Return (Θ + ridge·I)⁻¹y, given (G + ridge·M⁻¹)⁻¹ȳ. With no ridge it is Θ⁺y."""
+        alpha = self.extended(self.inverse_product(kept_weights))
+        return alpha + self.unfitted(labels) / ridge if ridge else alpha
+
+    def left_out_residuals(
+        self, labels: Floats, ridge: float, solution: Floats, inverse_diagonal: Floats
+    ) -> Floats:
+        """Return each row's residual under the fit to all the others.
+
+        Let S = B (G + ridge·M⁻¹)⁻¹ Bᵀ for B = A M⁻¹. This takes S·y and the diagonal of S. The
+        residuals of the whole fit are R·y, for R = P + ridge·S, and leaving row i out divides its
+        residual by R_ii. Where P_ii = 0 the ridge cancels, so 1 stands for it, and a ridge of 0 is
+        no obstacle.
+        """
+        projection_diagonal = self.unfitted_diagonal()
+        ridges = np.where(projection_diagonal > 0, ridge, 1.0)
+        residuals = self.unfitted(labels) + ridges[:, None] * solution
+        residual_diagonal = projection_diagonal + ridges * inverse_diagonal
+        return np.asarray(residuals / residual_diagonal[:, None])
+
     def conflict(self, labels: Floats) -> str | None:
         """Return why the labels need a direction that was taken for rounding, if they do."""
         return None
@@ -125,6 +150,15 @@ class _WithDependentRows(Reduction):
         diagonal[self.kept] = _row_sums(self._T_squared * self._sparse_inverse)
         diagonal[self._dependent] = 1 - _row_sums(self._T * (self._T @ self._inverse))
         return diagonal
+
+    def log_determinant(self) -> float:
+        from scipy import sparse
+        from scipy.sparse.linalg import splu
+
+        if not len(self.kept):
+            return 0.0
+        M = sparse.csc_matrix(self._T_squared + sparse.identity(len(self.kept)))
+        return float(np.log(abs(splu(M).U.diagonal())).sum())
 
     def conflict(self, labels: Floats) -> str | None:
         sizes = abs(labels).max(axis=0)
@@ -190,6 +224,10 @@ class Reductions:
     def quickest(self) -> Reduction:
         """Return the reduction by the cheapest search."""
         return self._by(dependencies.SEARCHES[0])
+
+    def rank(self) -> int:
+        """Return the rank of Θ, as far as the kernel's form shows it in exact arithmetic."""
+        return len(self._by(dependencies.Search()).kept)
 
     def worth_trying(self, ridge: float) -> Iterator[Reduction]:
         """Yield different reductions, the likeliest to give a well-conditioned system first."""

@@ -135,3 +135,6 @@ class Refined:
 
     def inverse_diagonal(self, outer: Any = None) -> Floats:
         return self._in_float64().inverse_diagonal(outer)
+
+    def log_determinant(self) -> float:
+        return self._in_float64().log_determinant()

@@ -9,6 +9,7 @@ If every row is kept, then A = M = I, and C = Θ + ridge·I.
 """
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -62,16 +63,36 @@ class RidgeRegression:
             return least_squares
         return least_squares - self.ridge * self.solve(labels)
 
-    def left_out_residuals(self, labels: Floats) -> Floats:
-        """Return each row's residual under the fit to all the others.
+    def alpha(self, labels: Floats) -> Floats:
+        """Return all of (Θ + ridge·I)⁻¹y, with the part that no prediction depends on."""
+        return self.reduction.alpha(self._kept_weights(labels), labels, self.ridge)
 
-        The residuals of the whole fit are R·y = P·y + ridge·α, where P projects on what no function
-        can fit, R = P + ridge·B C⁻¹ Bᵀ and B = A M⁻¹. Leaving row i out divides its residual by
-        R_ii. Where P_ii = 0 the ridge cancels, so 1 stands for it, and a ridge of 0 is no obstacle.
+    def left_out_residuals(self, labels: Floats) -> Floats:
+        """Return each row's residual under the fit to all the others."""
+        diagonal = self.factor.inverse_diagonal(self.reduction.weights_matrix())
+        return self.reduction.left_out_residuals(labels, self.ridge, self.solve(labels), diagonal)
+
+    def quadratic_forms(self, columns: Floats) -> Floats:
+        """Return kᵀ(Θ + ridge·I)⁻¹k for each column k of a function's values, as ‖L⁻¹k̄‖²."""
+        return self.factor.inverse_diagonal(self.reduction.reduced_labels(columns).T)
+
+    def log_density(self, labels: Floats) -> float:
+        """Return the logarithm of the density of N(0, Θ + ridge·I), summed over the columns.
+
+        With d dependent rows, det(Θ + ridge·I) = ridge^d·det M·det C.
         """
-        projection_diagonal = self.reduction.unfitted_diagonal()
-        ridges = np.where(projection_diagonal > 0, self.ridge, 1.0)
-        inverse_diagonal = self.factor.inverse_diagonal(self.reduction.weights_matrix())
-        residuals = self.reduction.unfitted(labels) + ridges[:, None] * self.solve(labels)
-        residual_diagonal = projection_diagonal + ridges * inverse_diagonal
-        return np.asarray(residuals / residual_diagonal[:, None])
+        reduction = self.reduction
+        count, outputs = labels.shape
+        dependent_count = count - len(reduction.kept)
+        if dependent_count and not self.ridge:
+            raise ValueError(
+                f"log_marginal_likelihood needs a ridge above 0 here, as the {count:,} rows have "
+                f"only the rank {len(reduction.kept):,}, and labels without noise have no density"
+            )
+        log_determinant = self.factor.log_determinant() + reduction.log_determinant()
+        with np.errstate(over="ignore"):
+            misfit = np.sum(reduction.reduced_labels(labels) * self._kept_weights(labels))
+            if dependent_count:
+                log_determinant += dependent_count * math.log(self.ridge)
+                misfit += np.sum(reduction.unfitted(labels) ** 2) / self.ridge
+        return float(-(misfit + outputs * (log_determinant + count * math.log(math.tau))) / 2)

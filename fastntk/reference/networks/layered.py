@@ -260,9 +260,7 @@ class LayeredNetwork(NetworkModel):
             return big.convert(self._recursion(enough, big.convert(radius) * z, 1, 1))
 
         may_rise = any(layer.activation.has_far_features for layer in self.layers)
-        return contours.Function(
-            value, self.lacks, self._guess_loss, self._left_radius, may_rise
-        )
+        return contours.Function(value, self.lacks, self._guess_loss, self._left_radius, may_rise)
 
     def taylor(self, order: int, digits: int) -> list[Big]:
         radius = self._inner_radius()

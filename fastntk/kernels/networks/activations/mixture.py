@@ -64,10 +64,12 @@ class Mixture(NamedTuple):
         product, slope = ((term * weights).sum(axis=0) / (2 * lib.pi) for term in terms)
         return product + self.constant**2, slope
 
-    def diagonal_moments(self, big: Any, q: Big) -> tuple[Big, Big]:
-        """Return E[φ²] and E[φ′²] in an mpmath context."""
-        variances = np.array([q], object)
-        product, slope = self.precise_moments(of_mpmath(big), variances, variances, variances)
+    def moments_in(self, big: Any, p: Big, q: Big, covariance: Big) -> tuple[Big, Big]:
+        """Return E[φφ] and E[φ′φ′] in an mpmath context."""
+        of_p = np.array([p], object)
+        of_q = of_p if q == p else np.array([q], object)
+        covariances = np.array([covariance], object)
+        product, slope = self.precise_moments(of_mpmath(big), of_p, of_q, covariances)
         return product[0], slope[0]
 
 
@@ -170,6 +172,81 @@ def excesses(mix: Mixture, p: Any, q: Any, covariance: Any, determinant: Any) ->
     """
     product, slope = _sums(mix, p, q, covariance, determinant, True)
     return product, slope
+
+
+class WithRates(NamedTuple):
+    """The two moments and their derivatives. A *rate* is that by log √p, at a fixed correlation."""
+
+    product: Any  # E[φφ]
+    slope: Any  # E[φ′φ′]
+    product_rate: Any
+    slope_rate: Any
+    bend: Any  # the derivative of E[φ′φ′] by Σ
+
+
+@inline
+def _template_rates(
+    template: int,
+    p: Any,
+    q: Any,
+    s: float,
+    t: float,
+    covariance: Any,
+    determinant: Any,
+    root: Any,
+    turned: Any,
+) -> tuple[Any, Any, Any]:
+    """Return the last three of `WithRates` for `template_moments`, whose A is `turned`.
+
+    With T = Σ/root, the angle has the rate T·s/P, and log T the rate sQ/root². The logarithm of the
+    root has 1 less that. By Σ, the angle has the derivative 1/root, and the root −T.
+    """
+    over_root = 1.0 / root
+    over_P = 1.0 / (p + s)
+    tangent = covariance * over_root
+    angle_rate = tangent * (s * over_P)
+    root_rate = (determinant + p * t) * over_root * over_root
+    if template == STEP:
+        return 4.0 * angle_rate, -4.0 * over_root * root_rate, 4.0 * tangent * over_root * over_root
+    if template == RAMP:
+        return covariance * turned + root * (p * over_P), angle_rate, over_root
+
+    over_Q = 1.0 / (q + t)
+    of_widths = s * t * over_root * over_root
+    tangent_rate = s * (q + t) * over_root * over_root
+    of_root = root * p * q * (root_rate + 2.0 * s * over_P)
+    of_tangent = s * t * covariance * tangent * (1.0 + tangent_rate - 2.0 * p * over_P)
+    product_rate = covariance * (turned + angle_rate) + (of_root + of_tangent) * over_P * over_Q
+    bracket = s * over_P + t * over_Q + of_widths
+    bracket_rate = -2.0 * (p * s * over_P * over_P + of_widths * root_rate)
+    slope_rate = angle_rate + tangent * (tangent_rate * bracket + bracket_rate)
+    square = tangent * tangent
+    bend = over_root * (1.0 + (1.0 + square) * bracket + 2.0 * square * of_widths)
+    return product_rate, slope_rate, bend
+
+
+@uncounted
+def with_rates(mix: Mixture, p: Any, q: Any, covariance: Any, determinant: Any) -> WithRates:
+    """Return what `moments` does, and the derivatives that a gradient in the inputs needs."""
+    product = slope = product_rate = slope_rate = bend = like(covariance, 0.0)
+    for a in range(len(mix.square_widths)):
+        s = mix.square_widths[a]
+        for b in range(len(mix.square_widths)):
+            t = mix.square_widths[b]
+            weight = mix.weights[a] * mix.weights[b] * (0.5 / math.pi)
+            root = _root(p, q, s, t, determinant)
+            angle = _angle(covariance, root)
+            terms = _template_moments(
+                mix.template, p, q, s, t, covariance, root, angle, math.pi / 2
+            )
+            turned = angle + math.pi / 2
+            rates = _template_rates(mix.template, p, q, s, t, covariance, determinant, root, turned)
+            product += weight * terms[0]
+            slope += weight * terms[1]
+            product_rate += weight * rates[0]
+            slope_rate += weight * rates[1]
+            bend += weight * rates[2]
+    return WithRates(product + mix.constant**2, slope, product_rate, slope_rate, bend)
 
 
 @inline

@@ -40,7 +40,7 @@ class Smooth(Nonlinearity):
         """φ as a mixture of templates, whose moments are right to eps at any variance."""
 
     def diagonal_moments(self, big: Any, q: Big) -> tuple[Big, Big]:
-        return self.mixture.diagonal_moments(big, q)
+        return self.mixture.moments_in(big, q, q, q)
 
 
 class Tabled(Smooth):

@@ -105,9 +105,9 @@ def _shorter_chords(chords: Floats, size: int, at: int) -> tuple[Vector, Vector]
     return choose(below - above, above, below), below - above
 
 
-@jit
-def _write_piecewise_linear(s: float, chords: Floats, outcomes: Floats) -> None:
-    """Write a tile's outcomes for the left slope s, in the terms of `layers.piecewise.block`.
+@inline
+def piecewise_linear(s: float, chord: Vector, obtuse: Vector) -> tuple[Vector, Vector, Vector]:
+    """Return the outcome for the left slope s, in the terms of `layers.piecewise.block`.
 
     for cos θ ≥ 0:    c = 1 − v + kink·bulge                 slope = 1 − kink·angle
     for cos θ < 0:    c = (kink − 1)·(1 − v) + kink·bulge    slope = 1 − kink + kink·angle.
@@ -115,15 +115,23 @@ def _write_piecewise_linear(s: float, chords: Floats, outcomes: Floats) -> None:
     kink = (1 - s) ** 2 / (1 + s * s)
     line = 2 * s / (1 + s * s)  # 1 − kink
     mirrored_kink = (1 + s) ** 2 / (1 + s * s)  # 2 − kink
+    v = chord * chord
+    drop = kink * chord * horner(ANGLE, v)
+    excess = kink * v * chord * horner(EXCESS, v)
+    below = choose(obtuse, mirrored_kink - line * v, v) - excess
+    above = choose(obtuse, kink + line * v, 2.0 - v) + excess
+    return below, above, choose(obtuse, line + drop, 1.0 - drop)
+
+
+@jit
+def _write_piecewise_linear(s: float, chords: Floats, outcomes: Floats) -> None:
     size = chords[BELOW].size
     for at in range(0, size, LANES):
         chord, obtuse = _shorter_chords(chords, size, at)
-        v = chord * chord
-        drop = kink * chord * horner(ANGLE, v)
-        excess = kink * v * chord * horner(EXCESS, v)
-        store(outcomes, BELOW * size + at, choose(obtuse, mirrored_kink - line * v, v) - excess)
-        store(outcomes, ABOVE * size + at, choose(obtuse, kink + line * v, 2.0 - v) + excess)
-        store(outcomes, SLOPE * size + at, choose(obtuse, line + drop, 1.0 - drop))
+        below, above, slope = piecewise_linear(s, chord, obtuse)
+        store(outcomes, BELOW * size + at, below)
+        store(outcomes, ABOVE * size + at, above)
+        store(outcomes, SLOPE * size + at, slope)
 
 
 class _OfPiecewiseLinear:

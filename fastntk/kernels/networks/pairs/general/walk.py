@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fastntk._runtime.jit import inline, jit
-from fastntk._runtime.simd import choose, load, sqrt, store
+from fastntk._runtime.jit import jit
+from fastntk._runtime.simd import choose, load, load_fields, sqrt, store
 from fastntk._runtime.types import Floats, Integers, named
 from fastntk.gram.matrix import mirror
 from fastntk.gram.pairs import sines
@@ -23,28 +23,10 @@ from fastntk.kernels.networks.pairs.general.integrals import Integrals
 from fastntk.kernels.networks.pairs.general.side import Constants, Factors, GeneralSide
 from fastntk.kernels.networks.pairs.general.step import Gaps, InputRow, Parts
 
+_FIELDS = 5  # of an `InputRow`, and of `Factors`
 _COST_OF_LAYER = 10.0  # nanoseconds for a pair, set low to keep the tiles large
 _BLURRED = 1e-12  # the chord below which a tile's gap has lost digits
 _PARALLEL = 1e-20  # and that below which it is only rounding
-
-
-@inline
-def _of_row(fields: Floats, i: int) -> Any:
-    """Return the five fields of one row."""
-    return fields[0, i], fields[1, i], fields[2, i], fields[3, i], fields[4, i]
-
-
-@inline
-def _of_columns(fields: Floats, j: int) -> Any:
-    """Return the five fields of LANES columns."""
-    width = fields.shape[1]
-    return (
-        load(fields, j, LANES),
-        load(fields, width + j, LANES),
-        load(fields, 2 * width + j, LANES),
-        load(fields, 3 * width + j, LANES),
-        load(fields, 4 * width + j, LANES),
-    )
 
 
 @jit
@@ -68,10 +50,10 @@ def _start(
     height, width = entries.shape
     size = entries.size
     for i in range(height):
-        x = InputRow(*_of_row(rows, i))
+        x = InputRow(*load_fields(rows, i, _FIELDS, 1))
         for j in range(0, width, LANES):
             at = i * width + j
-            y = InputRow(*_of_columns(columns, j))
+            y = InputRow(*load_fields(columns, j, _FIELDS, LANES))
             signed_gap = load(entries, at, LANES)
             below, above = step.start(x, y, signed_gap, load(chords, BELOW * size + at, LANES))
             store(chords, BELOW * size + at, below)
@@ -99,10 +81,10 @@ def _through_dense(
     height, width = entries.shape
     size = entries.size
     for i in range(height):
-        x = Factors(*_of_row(rows, i))
+        x = Factors(*load_fields(rows, i, _FIELDS, 1))
         for j in range(0, width, LANES):
             at = i * width + j
-            y = Factors(*_of_columns(columns, j))
+            y = Factors(*load_fields(columns, j, _FIELDS, LANES))
             activated = Gaps(
                 load(outcomes, BELOW * size + at, LANES), load(outcomes, ABOVE * size + at, LANES)
             )

@@ -1,0 +1,185 @@
+"""A module as a *chain*: a list of layers, of which each takes the output of the one before.
+
+`torch.fx` records what `forward` does. A call of a function becomes the module that does the same,
+so that the readers need know only modules. Whatever is not plainly a link of a chain is refused.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from fastntk.torch import activations
+from fastntk.torch.library import nn, torch
+
+F = nn.functional
+
+
+class Link(NamedTuple):
+    """One layer of a chain."""
+
+    name: str
+    kind: type  # the class of PyTorch's whose `forward` it has
+    layer: Any
+
+    def refusal(self, reason: str) -> ValueError:
+        kind = getattr(self.layer, "name", self.kind.__name__)
+        return _refusal(f"layer {self.name!r} ({kind})", reason)
+
+
+class Reshape(nn.Module):  # type: ignore[misc,name-defined]
+    """Stands for any change of shape but a flattening of each row."""
+
+
+def _refusal(what: str, reason: str) -> ValueError:
+    return ValueError(
+        f"{what} has no counterpart in fastntk's kernels, as {reason}; fastntk.torch.empirical "
+        "gives the kernel of any finite network"
+    )
+
+
+def _reshape(*sizes: Any, shape: Any = None) -> Any:
+    """Return the layer for `view` or `reshape`. A size that `forward` computes is a node."""
+    if shape is not None or (len(sizes) == 1 and isinstance(sizes[0], tuple | list)):
+        sizes = shape or sizes[0]
+    keeps_rows = len(sizes) == 2 and (sizes[0] == -1 or _is_row_count(sizes[0]))
+    return nn.Flatten() if keeps_rows else Reshape()
+
+
+def _is_row_count(size: Any) -> bool:
+    """Say whether a node is x.size(0), x.shape[0] or x.size()[0]."""
+    if not isinstance(size, torch.fx.Node):
+        return False
+    axes = [*size.args[1:], *size.kwargs.values()]
+    return size.target in ("size", operator.getitem) and axes == [0]
+
+
+def _dropout(p: float = 0.5, training: bool = True, inplace: bool = False) -> Any:
+    return nn.Dropout(p).train(training)
+
+
+def _layer_norm(
+    normalized_shape: Any, weight: Any = None, bias: Any = None, eps: Any = 1e-5
+) -> Any:
+    return nn.LayerNorm(normalized_shape, eps, elementwise_affine=False)
+
+
+_DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.AlphaDropout)
+_KINDS = (nn.Linear, nn.LayerNorm, nn.Flatten, nn.Identity, *_DROPOUTS, *activations.BY_CLASS)
+
+# What makes a layer from the other arguments of a function, or of a tensor's method, by its name.
+_BY_NAME: dict[str, Callable[..., Any]] = {
+    **{kind.__name__.lower(): kind for kind in activations.BY_CLASS},
+    **{name: functools.partial(activations.Named, name) for name in ("abs", "erf", "sin")},
+    "leaky_relu": nn.LeakyReLU,
+    "dropout": _dropout,
+    "layer_norm": _layer_norm,
+    "flatten": lambda start_dim=0, end_dim=-1: nn.Flatten(start_dim, end_dim),
+    "view": _reshape,
+    "reshape": _reshape,
+    "squeeze": lambda *_, **__: Reshape(),
+    "unsqueeze": lambda *_, **__: Reshape(),
+    "contiguous": nn.Identity,
+    "clone": nn.Identity,
+}
+del _BY_NAME["rrelu"]  # whose function has other arguments than its module
+_NAMES = {
+    function: name
+    for home in (torch, F, torch.special, operator)
+    for name in _BY_NAME
+    for spelling in (name, f"{name}_")  # the second works in place
+    if callable(function := getattr(home, spelling, None))
+}
+
+
+def _kind_of(layer: Any) -> type:
+    """Return the known class that has a layer's `forward`, as a subclass may only initialise."""
+    for kind in _KINDS:
+        if isinstance(layer, kind) and type(layer).forward is kind.forward:
+            return kind
+    return type(layer)
+
+
+class _Tracer(torch.fx.Tracer):  # type: ignore[misc,name-defined]
+    def is_leaf_module(self, layer: Any, name: str) -> bool:
+        return _kind_of(layer) in _KINDS or bool(super().is_leaf_module(layer, name))
+
+
+def _check_untouched(module: Any) -> None:
+    """Refuse whatever can change a layer's output behind the trace's back."""
+    for name, layer in module.named_modules():
+        if layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer):
+            link = Link(name or "self", type(layer), None)
+            raise link.refusal("it has a hook, or a `forward` that is not its class's")
+
+
+def _link_of(module: Any, node: Any) -> Link:
+    if node.op == "call_module":
+        layer = module.get_submodule(node.target)
+        return Link(node.target, _kind_of(layer), layer)
+    name = node.target.removesuffix("_") if node.op == "call_method" else _NAMES.get(node.target)
+    if name not in _BY_NAME:
+        raise _refusal(_place_of(node), "it is none of the functions that are known")
+    keywords = {key: value for key, value in node.kwargs.items() if key != "input"}
+    layer = _BY_NAME[name](*node.args[1:], **keywords)
+    return Link(node.name, _kind_of(layer), layer)
+
+
+def _place_of(node: Any) -> str:
+    """Return the words for an operation, with the layer in whose `forward` it stands."""
+    if node.op == "call_module":
+        return f"layer {node.target!r}"
+    owners = list(node.meta.get("nn_module_stack", ()))
+    owner = f"layer {owners[-1]!r}" if owners else "the module"
+    return f"`{getattr(node.target, '__name__', node.target)}` in the forward of {owner}"
+
+
+def _asks_for_size(node: Any) -> bool:
+    is_attribute = node.target is getattr and node.args[1] == "shape"
+    return is_attribute or (node.op == "call_method" and node.target == "size")
+
+
+def _traced(module: Any) -> Iterator[Link]:
+    tracer = _Tracer()
+    if tracer.is_leaf_module(module, ""):
+        yield Link("self", _kind_of(module), module)
+        return
+    try:
+        graph = tracer.trace(module)
+    except Exception as error:  # which is whatever the user's `forward` makes of a symbol
+        raise _refusal(type(module).__name__, f"its forward cannot be traced ({error})") from error
+
+    current, *nodes, output = graph.nodes
+    sizes = set()  # the nodes that hold a size, and not a tensor
+    for node in nodes:
+        inputs = node.all_input_nodes
+        tensors = [source for source in inputs if source not in sizes]
+        if node.op in ("placeholder", "get_attr"):  # whose user is refused
+            continue
+        if _asks_for_size(node) or (inputs and not tensors):
+            sizes.add(node)
+            continue
+        if tensors != [current]:
+            reason = "it takes more than the output of the layer before, as a skip connection does"
+            raise _refusal(_place_of(node), reason)
+        link = _link_of(module, node)
+        if len(inputs) > 1 and link.kind not in (nn.Flatten, Reshape):
+            raise link.refusal("its arguments depend on the input's shape")
+        yield link
+        current = node
+    if output.args[0] is not current:
+        raise _refusal(type(module).__name__, "its forward does not return its last layer's output")
+
+
+def links(module: Any) -> list[Link]:
+    """Return a module's layers in order, without those that change nothing."""
+    _check_untouched(module)
+    chain = []
+    for link in _traced(module):
+        if link.kind in _DROPOUTS and link.layer.training and link.layer.p:
+            raise link.refusal("it drops units at random while it trains; call module.eval()")
+        if link.kind is not nn.Identity and link.kind not in _DROPOUTS:
+            chain.append(link)
+    while chain and chain[-1].kind in (nn.Flatten, Reshape):  # the outputs' shape does not count
+        chain.pop()
+    return chain
