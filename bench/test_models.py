@@ -52,7 +52,8 @@ def test_the_variance(race):
     )
     setup = (
         "z = numpy.random.default_rng(0).standard_normal((100_000, 16))\n"
-        "model = fastntk.fit(fastntk.NTK(3, 0.1), z[:2000], z[:2000, 0], 0.1); model.variance(z[:1])"
+        "model = fastntk.fit(fastntk.NTK(3, 0.1), z[:2000], z[:2000, 0], 0.1)\n"
+        "model.variance(z[:1])"
     )
     idle, peak = race.peak(setup, "model.variance(z)")
     race.record(
@@ -81,26 +82,28 @@ def plain_ntk(x, activation, depth, bias_var):
 
 
 @pytest.mark.parametrize(
-    ("count", "activation", "dtype"),
+    ("count", "activation", "bias_var", "dtype"),
     [
-        (1000, "relu", torch.float64),
-        (1000, "relu", torch.float32),
-        (1000, "erf", torch.float64),
-        (100, "relu", torch.float64),
+        (1000, "relu", 0, torch.float64),
+        (1000, "relu", 0.1, torch.float64),
+        (1000, "relu", 0, torch.float32),
+        (1000, "erf", 0.1, torch.float64),
+        (100, "relu", 0, torch.float64),
+        (4000, "relu", 0.1, torch.float32),
     ],
 )
-def test_gradients(race, count, activation, dtype):
+def test_gradients(race, count, activation, bias_var, dtype):
     x = torch.tensor(task(count, 64)[0] / 8, dtype=dtype, requires_grad=True)
     weights = torch.randn(count, count, dtype=dtype)
-    kernel = NTK(3, activation=activation, weight_var=2, bias_var=0.1)
+    kernel = NTK(3, activation=activation, weight_var=2, bias_var=bias_var)
 
     def ours():
         return torch.autograd.grad(fastntk.torch.gram(kernel, x), x, weights)[0]
 
     def peer():
-        return torch.autograd.grad(plain_ntk(x, activation, 3, 0.1), x, weights)[0]
+        return torch.autograd.grad(plain_ntk(x, activation, 3, bias_var), x, weights)[0]
 
     assert (ours() - peer()).norm() < 1e-2 * ours().norm()
     precision = str(dtype).removeprefix("torch.")
-    job = f"`torch.gram` forward and backward, {count:,} × 64 in {precision}, {activation}, depth 3"
-    race.faster(f"{job}, against autograd", ours, peer)
+    job = f"{count:,} × 64 in {precision}, depth 3, {activation}, `bias_var={bias_var}`"
+    race.faster(f"`torch.gram` forward and backward, {job}, against autograd", ours, peer)

@@ -20,11 +20,11 @@ from numpy.typing import ArrayLike
 
 from fastntk._arguments import checks
 from fastntk._numerics import double_double as dd
-from fastntk._numerics.chebyshev import horner
 from fastntk._numerics.quadrature import log_integrals
 from fastntk._numerics.scaled import Scaled
 from fastntk._runtime import threads
 from fastntk._runtime.jit import jit
+from fastntk._runtime.simd import fma
 from fastntk._runtime.types import Floats, Integers
 
 _SERIES_TERMS = 60  # each is at most about half the one before
@@ -96,8 +96,12 @@ def _log_zolotarev_integrand(
         for j in range(psi.shape[1]):
             phi = max(math.pi - psi[i, j], _SMALLEST_PHI)
             cube_over_sine = phi * phi * phi / math.sin(min(phi, psi[i, j]))
-            a_excess = cube_over_sine * horner(a_series, phi * phi)
-            b_excess = cube_over_sine * horner(b_series, phi * phi)
+            a_excess = b_excess = 0.0
+            for k in range(_EXCESS_TERMS):
+                a_excess = fma(a_excess, phi * phi, a_series[k])
+                b_excess = fma(b_excess, phi * phi, b_series[k])
+            a_excess *= cube_over_sine
+            b_excess *= cube_over_sine
             log_v = min(a_over_b * math.log1p(a_excess) + math.log1p(b_excess), _LARGEST_LOG_V)
             logs[i, j] = log_v - m[i] * math.expm1(log_v)
     return logs

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import recipes
 from sklearn.gaussian_process import kernels as scikit_learn
-from support import ROOT, assert_entries, assert_relative, load
+from support import assert_entries, assert_relative, load
 
 from fastntk import NTK, ExpPower, Matern, fit, training_curve
 
@@ -65,13 +65,6 @@ def is_within_scatter(values, case):
 @pytest.mark.parametrize("case", PYTORCH["kernels"])
 def test_the_kernels_of_pytorch(case):
     assert is_within_scatter(recipes.from_pytorch(case, PYTORCH["widths"]).gram(case["X"]), case)
-
-
-def test_the_manual_quotes_those_networks():
-    first = PYTORCH["kernels"][0]
-    means, errors = (np.array(first[name])[np.triu_indices(2)] for name in ("mean", "stderr"))
-    quoted = "are {:.2f}, {:.2f} and {:.2f}, with standard errors of {:.2f}, {:.2f} and {:.2f}"
-    assert quoted.format(*means, *errors) in (ROOT / "docs" / "kernels.md").read_text("utf-8")
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Write tests/data/pytorch_recipes.json: real networks, for each recipe in docs/kernels.md.
+"""Write tests/data/pytorch_recipes.json: real networks, for each recipe in docs/pytorch.md.
 
     pip install torch
     python tools/make_pytorch_recipes.py
@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 OUTPUT = Path(__file__).resolve().parent.parent / "tests" / "data" / "pytorch_recipes.json"
-MANUAL_ROWS = [[0.5, 0.25, -0.75, 0.125], [1.25, -0.5, 0.25, 0.75]]
+FEW_INPUTS = [[0.5, 0.25, -0.75, 0.125], [1.25, -0.5, 0.25, 0.75]]
 WIDTHS = [512, 256]
 INPUTS = 32  # enough for uniform weights to give Gaussian sums
 NETWORKS = 400
@@ -100,7 +100,7 @@ def main():
         "about": f"PyTorch {torch.__version__}, in float64",
         "widths": WIDTHS,
         "kernels": [
-            kernel_case(torch.tensor(MANUAL_ROWS)),
+            kernel_case(torch.tensor(FEW_INPUTS)),
             kernel_case(rows[:2] / 8, biases=["none", "random", "none"]),
             kernel_case(rows[:2] / 8, biases=["zero", "zero", "zero"]),
             kernel_case(rows[:2] / 8, biases=["zero", "random", "none"]),

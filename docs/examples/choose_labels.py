@@ -11,12 +11,12 @@ from matplotlib.figure import Figure
 import fastntk
 
 KERNEL = fastntk.NTK(3, activation="erf", bias_var=0.5)
-COUNTS = range(2, 61)
+COUNTS = range(2, 81)
 
 
 def main(path):
     random = np.random.default_rng(0)
-    pool = random.standard_normal((3000, 2))
+    pool = random.uniform(-2, 2, (3000, 2))
     labels = np.sin(2 * pool[:, 0]) + pool[:, 1]  # each is dear, and is looked at only once chosen
 
     def model_of(chosen):
@@ -39,7 +39,7 @@ def main(path):
     right.semilogy(COUNTS, by_variance, label="by the variance")
     right.semilogy(COUNTS, at_random, label="at random (the median of 11 runs)")
     right.set(xlabel="labels", ylabel="mean squared error over all points")
-    right.legend()
+    right.legend(loc="lower left")
     figure.savefig(path, dpi=110)
     return by_variance[-1], at_random[-1]
 

@@ -1,6 +1,6 @@
 """Distil 1,200 handwritten digits into ten images, by gradient descent through the kernel.
 
-The method is that of Nguyen, Chen and Lee, Dataset meta-learning from kernel ridge-regression, 2021.
+The method is from Nguyen, Chen and Lee, Dataset meta-learning from kernel ridge-regression, 2021.
 
 python docs/examples/distil_digits.py distilled.png
 """

@@ -13,18 +13,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from fastntk._runtime.cached import cached
-from fastntk._runtime.jit import inline
-from fastntk._runtime.simd import fma, like
 from fastntk._runtime.types import Floats
-
-
-@inline
-def horner(coefficients: Any, x: Any) -> Any:
-    """Return a polynomial, highest power first, at a real or complex number or vector."""
-    total = like(x, coefficients[0])
-    for k in range(1, len(coefficients)):
-        total = fma(total, x, coefficients[k])
-    return total
 
 
 def economised(series: Sequence[float], terms: int) -> tuple[float, ...]:

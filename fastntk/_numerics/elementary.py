@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from fastntk._numerics.chebyshev import horner
 from fastntk._runtime.jit import inline, jit
-from fastntk._runtime.simd import fma
+from fastntk._runtime.simd import fma, horner
 from fastntk._runtime.types import Floats
 
 LN2 = math.log(2)

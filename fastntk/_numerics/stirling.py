@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 
-from fastntk._numerics.chebyshev import horner
 from fastntk._runtime.jit import inline, jit
+from fastntk._runtime.simd import horner
 from fastntk._runtime.types import Floats
 
 LOG_TWO_PI = math.log(2 * math.pi)

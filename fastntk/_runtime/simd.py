@@ -121,6 +121,9 @@ def _primitive(definition: Callable[..., Any]) -> Any:
     return intrinsic(prefer_literal=True)(definition)
 
 
+_typed_intrinsic: Callable[[Callable[..., Any]], Any] = intrinsic  # for which no literal counts
+
+
 def _constant_width(width: _Type) -> int:
     if not isinstance(width, types.IntegerLiteral):
         raise errors.TypingError(f"the width of a vector must be a constant, and not any {width}")
@@ -204,7 +207,7 @@ def load_fields(_: Any, array: _Type, index: _Type, count: _Type, width: _Type) 
 
     def generate(context: Any, builder: Builder, signature: Any, arguments: Any) -> Value:
         addresses = [
-            _field_address(context, builder, array, *arguments[:2], field, vector.width)
+            _field_address(context, builder, array, arguments[0], arguments[1], field, vector.width)
             for field in range(vectors.count)
         ]
         loaded = [builder.load(address, align=_ALIGNMENT) for address in addresses]
@@ -221,8 +224,9 @@ def store_fields(_: Any, array: _Type, index: _Type, vectors: _Type) -> Any:
         raise errors.TypingError(f"a {vectors} cannot be stored in {array}")
 
     def generate(context: Any, builder: Builder, signature: Any, arguments: Any) -> None:
+        start = arguments[0], arguments[1]
         for field, value in enumerate(cgutils.unpack_tuple(builder, arguments[2])):
-            address = _field_address(context, builder, array, *arguments[:2], field, vector.width)
+            address = _field_address(context, builder, array, *start, field, vector.width)
             builder.store(value, address, align=_ALIGNMENT)
 
     return types.void(array, types.intp, vectors), generate
@@ -305,6 +309,29 @@ def times_i(_: Any, x: _Type) -> Any:
 def fma(_: Any, a: _Type, b: _Type, c: _Type) -> Any:
     """Return a·b + c. Real numbers are rounded just once, so every width gives the same bits."""
     return _lanewise(Lanes.fma, a, b, c)
+
+
+@_typed_intrinsic
+def horner(_: Any, coefficients: _Type, x: _Type) -> Any:
+    """Return a polynomial, given as a tuple with the highest power first, by Horner's rule.
+
+    Its steps are written out, as LLVM would keep a loop, and then could not overlap two of them.
+    """
+    number = _result_type(x)
+
+    def generate(context: Any, builder: Builder, signature: Any, arguments: Any) -> Value:
+        arithmetic = Lanes(builder)
+        point = _unpack(context, builder, arguments[1], x, to=number)
+        first, *others = (
+            _unpack(context, builder, value, coefficients.dtype, to=number)
+            for value in cgutils.unpack_tuple(builder, arguments[0])
+        )
+        total = arithmetic.like(point, first)
+        for coefficient in others:
+            total = arithmetic.fma(total, point, coefficient)
+        return _pack(context, builder, total, number)
+
+    return number(coefficients, x), generate
 
 
 @_primitive

@@ -44,11 +44,11 @@ def draw_ntk(draws: Random) -> Kernel:
     return NTK(beta=beta, **keywords)
 
 
-def _trainable(draws: Random, depth: int) -> list[bool]:
+def _trainable(draws: Random, depth: int) -> tuple[bool, ...]:
     """Draw which layers are trained, of which there is at least one."""
     flags = [draws.happens(0.4) for _ in range(depth + 1)]
     flags[draws.choice(range(depth + 1))] = True
-    return flags
+    return tuple(flags)
 
 
 def _network(draws: Random) -> Keywords:

@@ -20,7 +20,7 @@ import numpy as np
 
 from fastntk._arguments import checks
 from fastntk._runtime import threads
-from fastntk._runtime.jit import inline, jit
+from fastntk._runtime.jit import inline, jit, jit_sums
 from fastntk._runtime.progress import track
 from fastntk._runtime.simd import fma
 from fastntk._runtime.types import Floats
@@ -88,13 +88,14 @@ class _Block(NamedTuple):
 
     rows: Floats
     norms: Floats
+    inverses: Floats  # as in `Rows`
     units: Floats  # the rows over their norms, or zeros
 
 
 def _block(points: Rows, span: slice) -> _Block:
     rows = points.array(span)
     norms = points.norm[span]
-    return _Block(rows, norms, rows / np.where(norms > 0, norms, 1)[:, None])
+    return _Block(rows, norms, points.inverse[span], rows / np.where(norms > 0, norms, 1)[:, None])
 
 
 @inline
@@ -114,50 +115,62 @@ def _add_near(
         out[k] += across * (perpendicular / y.norms[j]) + toward * (y.rows[j, k] - x.rows[i, k])
 
 
+@jit_sums
+def _far_terms(
+    x: _Block,
+    i: int,
+    y: _Block,
+    products: Floats,
+    factors: Gradients,
+    weights: Floats,
+    of_y: Floats,
+) -> tuple[float, int]:
+    """Write one row's weighted factors of ŷ. Return that of x̂, and the count of its near pairs."""
+    of_x = 0.0
+    near_pairs = 0
+    for j in range(len(y.norms)):
+        cosine = products[i, j] * x.inverses[i] * y.inverses[j]
+        is_near = abs(cosine) > _NEAR
+        across = 0.0 if is_near else factors.across[i, j]
+        toward = 0.0 if is_near else factors.toward[i, j]
+        of_x += weights[j] * (factors.radial[i, j] - across * cosine - toward * x.norms[i])
+        of_y[i, j] = weights[j] * (across + toward * y.norms[j])
+        near_pairs += is_near
+    return of_x, near_pairs
+
+
 @jit
 def _split(
-    x: _Block, y: _Block, cosines: Floats, factors: Gradients, weights: Floats, out: Floats
+    x: _Block, y: _Block, products: Floats, factors: Gradients, weights: Floats, sums: Floats
 ) -> Floats:
-    """Return the weighted factors of ŷ, and write the other terms of the weighted sums."""
-    of_y = np.zeros(cosines.shape)
-    of_x = np.empty(len(y.norms))
-    for i in range(len(out)):
+    """Return the weighted factors of ŷ, and add all other terms to the sums."""
+    of_y = np.empty(products.shape)
+    of_y[:, len(y.norms) :] = 0
+    for i in range(len(sums)):
         row_weights = weights[min(i, len(weights) - 1)]
-        near_pairs = 0
-        for j in range(len(y.norms)):
-            is_near = abs(cosines[i, j]) > _NEAR
-            across = 0.0 if is_near else factors.across[i, j]
-            toward = 0.0 if is_near else factors.toward[i, j]
-            own = factors.radial[i, j] - across * cosines[i, j] - toward * x.norms[i]
-            of_x[j] = row_weights[j] * own
-            of_y[i, j] = row_weights[j] * (across + toward * y.norms[j])
-            near_pairs += is_near
-        total = of_x.sum()
-        for k in range(out.shape[1]):
-            out[i, k] = total * x.units[i, k]
+        of_x, near_pairs = _far_terms(x, i, y, products, factors, row_weights, of_y)
+        for k in range(sums.shape[1]):
+            sums[i, k] += of_x * x.units[i, k]
         for j in range(len(y.norms) if near_pairs else 0):
-            if abs(cosines[i, j]) > _NEAR:
+            if abs(products[i, j] * x.inverses[i] * y.inverses[j]) > _NEAR:
                 across = row_weights[j] * factors.across[i, j]
-                _add_near(x, i, y, j, across, row_weights[j] * factors.toward[i, j], out[i])
+                _add_near(x, i, y, j, across, row_weights[j] * factors.toward[i, j], sums[i])
     return of_y
 
 
-def _add_tile(tile: Tile, y: _Block, gradients: Gradients, weights: Floats, out: Floats) -> None:
+def _add_tile(
+    tile: Tile, x: _Block, y: _Block, gradients: Gradients, weights: Floats, out: Floats
+) -> None:
     """Add a tile's weighted gradients to the sums [set, row, coordinate]."""
-    x = _block(tile.left, tile.rows)
     zeros = np.zeros(tile.shape)
     factors = Gradients(*(part if np.ndim(part) else zeros for part in gradients))
-    cosines = tile.products * tile.left.inverse[tile.rows, None]
-    cosines *= tile.across(tile.right.inverse)
-
     width = x.rows.shape[1]
     y_transposed = filled(y.units.T)
-    along_x = np.empty(x.rows.shape)
     along_y = np.empty((tile.height, padded(width)))
     for of_set, sums in zip(weights, out, strict=True):
-        of_y = _split(x, y, cosines, factors, np.array(of_set, order="C"), along_x)
+        of_y = _split(x, y, tile.products, factors, np.require(of_set, float, ["C", "W"]), sums)
         dense.products(of_y, y_transposed, along_y)
-        sums += along_x + along_y[:, :width]
+        sums += along_y[:, :width]
 
 
 def weighted_sums(
@@ -170,17 +183,23 @@ def weighted_sums(
     if not (sums.size and len(right)):
         return sums
 
-    def add(columns: slice, y: _Block, rows: slice) -> None:
-        tile = Tile(left, rows, right, columns)
-        of_tile = weights(rows, columns)
-        was_finite = np.isfinite(sums[:, rows]).all()
+    def add(blocks: list[tuple[slice, _Block]], rows: slice) -> None:
+        x = _block(left, rows)
         with np.errstate(all="ignore"):
-            _add_tile(tile, y, entries.of(tile), of_tile, sums[:, rows])
-        if was_finite and not np.isfinite(sums[:, rows]).all() and np.isfinite(of_tile).all():
-            raise ValueError("the gradient leaves float64's range; bring the rows nearer to size 1")
+            for columns, y in blocks:
+                tile = Tile(left, rows, right, columns)
+                _add_tile(tile, x, y, entries.of(tile), weights(rows, columns), sums[:, rows])
 
     cost = entries.cost + sets * (_COST_OF_SUMS + left.width / matrix.COLUMNS_A_NANOSECOND)
     down, across = matrix.tile_spans(left, right, cost)
-    for columns in track(across, "rows"):  # in turn, so that the threads' order changes no bit
-        threads.for_each(functools.partial(add, columns, _block(right, columns)), down)
+    tiles_in_band = int(matrix.TILE_COST / (cost * down[0].stop * across[0].stop)) + 1
+    # Each row's sum is one thread's at a time, so that the threads' order changes no bit.
+    for band in track(threads.spans(0, len(across), tiles_in_band), "rows"):
+        blocks = [(columns, _block(right, columns)) for columns in across[band]]
+        threads.for_each(functools.partial(add, blocks), down)
+
+    if not np.isfinite(sums).all() and all(
+        np.isfinite(weights(rows, columns)).all() for rows in down for columns in across
+    ):
+        raise ValueError("the gradient leaves float64's range; bring the rows nearer to size 1")
     return sums

@@ -23,10 +23,10 @@ from fastntk.gram.rows import Rows
 from fastntk.gram.tile import LANES, Tile, padded
 
 _SIDE = 192  # of a tile; its products and its entries then stay near the L2 cache
-_TILE_COST = 1 << 26  # nanoseconds for one tile, at most, so that Ctrl-C is heard
+TILE_COST = 1 << 26  # nanoseconds for one tile, at most, so that Ctrl-C is heard
 COLUMNS_A_NANOSECOND = 16  # in an inner product
 _BAND_TILES = 1024  # between steps of the progress bar, at most
-_BAND_COST = 16 * _TILE_COST  # the same in nanoseconds
+_BAND_COST = 16 * TILE_COST  # the same in nanoseconds
 _STRIPS_A_THREAD = 4  # partial products in hand at a time
 _TYPES = (np.float64, np.float32)
 
@@ -107,7 +107,7 @@ def _entry_cost(left: Rows, right: Rows, entries: Entries) -> float:
 
 def _side(entry_cost: float) -> int:
     """Return the side of a square tile, which is a multiple of LANES."""
-    affordable = math.isqrt(int(_TILE_COST / entry_cost))
+    affordable = math.isqrt(int(TILE_COST / entry_cost))
     return min(_SIDE, max(affordable // LANES, 1) * LANES)
 
 

@@ -54,14 +54,19 @@ class GramOperator:
         points = read(self.rows)[0] if self.kernel.stationary else self._points
         return self.kernel._checked_diagonal(points, np.dtype(np.float64))
 
-    def beside(self, new_rows: Any) -> Floats:
-        """Return the kernel between new rows and these, with what it has already made of these."""
+    def beside(self, new_rows: Any, transposed: bool = False) -> Floats:
+        """Return the kernel between new rows and these, with what it has already made of these.
+
+        The result is in C's order, also if it is to be `transposed`.
+        """
+        sides = slice(None, None, -1 if transposed else 1)
         if self.kernel.stationary:  # which centres the two sets of rows together
-            return np.asarray(self.kernel.gram(new_rows, self.rows))
+            return np.asarray(self.kernel.gram(*[new_rows, self.rows][sides]))
         points, _ = read(new_rows)
         self.kernel._checked_diagonal(points, np.dtype(np.float64))
-        values = np.empty((len(points), len(self)))
-        matrix.fill(values, points, self._points, self.kernel._entries(points, self._points, None))
+        left, right = [points, self._points][sides]
+        values = np.empty((len(left), len(right)))
+        matrix.fill(values, left, right, self.kernel._entries(left, right, None))
         return values
 
     def block(self, down: Integers, across: Integers | None = None) -> Floats:

@@ -160,7 +160,7 @@ class Polynomial(Kernel):
     def _gradients(self, left: Rows, right: Rows) -> GradientEntries:
         """The gradient is P′(x·y)·y, and y is ‖y‖ times x̂·cos θ + (ŷ − x̂·cos θ)."""
         inner_products = self._inner_products(left, right)
-        derivative = np.polynomial.polynomial.polyder(self.coefficients)
+        derivative = np.array([n * term for n, term in enumerate(self.coefficients)][1:], float)
 
         def of(tile: Tile) -> Gradients:
             products = inner_products(tile)

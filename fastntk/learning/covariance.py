@@ -26,7 +26,9 @@ from fastntk.learning.solvers.interface import WeightMap
 
 _BAND = 1 << 20  # entries of a working array
 _WORKING_ARRAYS = 10  # that a solver holds at once, at most
-_VARIANCE_WIDTH = 512  # the least of a band of variances, which is all the memory that they take
+# Entries of Θ_XZ for a band of variances. After each band BLAS's threads spin beside ours for a
+# while, so the bands are few.
+_VARIANCE_BAND = 1 << 23
 _LEAST_WIDTH = 64  # of a band; narrower products wait for memory
 
 
@@ -75,7 +77,8 @@ def variances(solver: Solver, prior: GramKernel | None, new_rows: Any, times: Fl
     operator = solver.operator
     count = len(operator)
     new_count = new_rows.shape[0]
-    band_entries = min(max(_BAND, _VARIANCE_WIDTH * count), new_count * count)
+    width = _VARIANCE_BAND // count + 1
+    band_entries = min(width, new_count) * count
     entries = len(times) * new_count + _WORKING_ARRAYS * band_entries
     checks.memory(8 * (entries + count**2 * bool(prior)), "the variance", "use fewer rows or times")
     variances = np.empty((len(times), new_count))
@@ -84,11 +87,11 @@ def variances(solver: Solver, prior: GramKernel | None, new_rows: Any, times: Fl
 
     of_prior = operator if prior is None else GramOperator(prior, operator.rows)
     K_XX = None if prior is None else of_prior.whole()
-    bands = threads.spans(0, new_count, max(_BAND // count, _VARIANCE_WIDTH))
+    bands = threads.spans(0, new_count, width)
     for time, at_time in zip(times.tolist(), variances, strict=True):  # which keeps its factor
         for band in track(bands, "rows"):
             rows = new_rows[band]
-            theta_XZ = operator.beside(rows).T
+            theta_XZ = operator.beside(rows, transposed=True)
             if K_XX is None:
                 explained = solver.quadratic_forms(theta_XZ, 2 * time)
             else:

@@ -57,7 +57,7 @@ class Converted(NamedTuple):
     slope: float | None = None
 
 
-class Named(nn.Module):  # type: ignore[misc,name-defined]
+class Named(nn.Module):  # type: ignore[misc]
     """Stands for a function that has one of our names, and no module in PyTorch."""
 
     def __init__(self, name: str) -> None:

@@ -9,23 +9,31 @@ from fastntk._runtime.types import Floats
 from fastntk.kernels.gram_kernel import GramKernel, check_gram_kernel
 from fastntk.torch.library import torch
 
+# Work on whole matrices is left to NumPy. PyTorch's threads spin for a while after each operation
+# of theirs, and would take the cores from ours.
+_IN_NUMPY = {torch.float64: np.float64, torch.float32: np.float32}
+
 
 def _array(tensor: Any) -> Any:
-    return tensor.detach().to("cpu", torch.float64).numpy()
+    dtype = tensor.dtype if tensor.dtype in _IN_NUMPY else torch.float32
+    return tensor.detach().to("cpu", dtype).numpy()
 
 
 def _like(model: Any, array: Floats, what: str) -> Any:
     """Return an array as a tensor of another's type and device, unless it overflows that type."""
-    exact = torch.from_numpy(array)
-    tensor = exact.to(model.device, model.dtype)
-    is_narrower = tensor.element_size() < exact.element_size()
-    if is_narrower and not tensor.isfinite().all() and exact.isfinite().all():
+    largest = torch.finfo(model.dtype).max
+    is_narrower = largest < np.finfo(array.dtype).max
+    if is_narrower and largest < abs(array).max(initial=0) < np.inf:
         raise ValueError(f"{what} overflows {model.dtype}; use a wider type, or shorter rows")
-    return tensor
+    array = array.astype(_IN_NUMPY.get(model.dtype, np.float32), copy=False)
+    return torch.from_numpy(array).to(model.device, model.dtype)
 
 
-class _WeightedGradients(torch.autograd.Function):  # type: ignore[misc,name-defined]
-    """Σ_j weights[…, i, j]·∇ₓK(x_i, y_j). As a function of its own, it serves `torch.func` too."""
+class _WeightedGradients(torch.autograd.Function):  # type: ignore[misc]
+    """Σ_j weights[…, i, j]·∇ₓK(x_i, y_j). Without Y, each row is also the y of its column.
+
+    As a function of its own, this serves `torch.func` too.
+    """
 
     @staticmethod
     def forward(kernel: GramKernel, X: Any, Y: Any, weights: Any) -> Any:
@@ -33,9 +41,14 @@ class _WeightedGradients(torch.autograd.Function):  # type: ignore[misc,name-def
         sets = _array(weights).reshape(int(np.prod(outer)), height, width)
 
         def of_tile(rows: slice, columns: slice) -> Floats:
+            if Y is None:
+                mirrored = sets[:, columns, rows].swapaxes(1, 2)
+                return np.asarray(np.add(sets[:, rows, columns], mirrored, dtype=float, order="C"))
             return np.asarray(sets[:, rows, columns])
 
-        sums = kernel._gradient_sums(_array(X), None if Y is X else _array(Y), of_tile, len(sets))
+        sums = kernel._gradient_sums(
+            _array(X), None if Y is None else _array(Y), of_tile, len(sets)
+        )
         return _like(X, sums, "the gradient").reshape(*outer, *X.shape)
 
     @staticmethod
@@ -52,12 +65,12 @@ class _WeightedGradients(torch.autograd.Function):  # type: ignore[misc,name-def
         return _WeightedGradients.apply(kernel, X, Y, weights.movedim(axes[-1], 0)), 0
 
 
-class _Gram(torch.autograd.Function):  # type: ignore[misc,name-defined]
+class _Gram(torch.autograd.Function):  # type: ignore[misc]
     """The matrix. Its backward pass walks through the layers again, and so keeps only the rows."""
 
     @staticmethod
     def forward(kernel: GramKernel, X: Any, Y: Any) -> Any:
-        dtype = np.float64 if X.dtype == torch.float64 else np.float32
+        dtype = _IN_NUMPY.get(X.dtype, np.float32)
         matrix = kernel.gram(_array(X), None if Y is None else _array(Y), dtype=dtype)
         return _like(X, matrix, "the Gram matrix")
 
@@ -71,7 +84,7 @@ class _Gram(torch.autograd.Function):  # type: ignore[misc,name-defined]
         """K is symmetric, so its gradient in y is that in x with the two exchanged."""
         X, Y = ctx.saved_tensors
         if Y is None:
-            return None, _WeightedGradients.apply(ctx.kernel, X, X, weights + weights.mT), None
+            return None, _WeightedGradients.apply(ctx.kernel, X, None, weights), None
         _, needs_x, needs_y = ctx.needs_input_grad
         of_x = _WeightedGradients.apply(ctx.kernel, X, Y, weights) if needs_x else None
         of_y = _WeightedGradients.apply(ctx.kernel, Y, X, weights.mT) if needs_y else None

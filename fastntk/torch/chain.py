@@ -7,7 +7,7 @@ so that the readers need know only modules. Whatever is not plainly a link of a 
 import functools
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from fastntk.torch import activations
 from fastntk.torch.library import nn, torch
@@ -27,7 +27,7 @@ class Link(NamedTuple):
         return _refusal(f"layer {self.name!r} ({kind})", reason)
 
 
-class Reshape(nn.Module):  # type: ignore[misc,name-defined]
+class Reshape(nn.Module):  # type: ignore[misc]
     """Stands for any change of shape but a flattening of each row."""
 
 
@@ -94,13 +94,14 @@ _NAMES = {
 
 def _kind_of(layer: Any) -> type:
     """Return the known class that has a layer's `forward`, as a subclass may only initialise."""
+    kind: Any
     for kind in _KINDS:
-        if isinstance(layer, kind) and type(layer).forward is kind.forward:
-            return kind
+        if isinstance(layer, kind) and layer.forward.__func__ is kind.forward:
+            return cast(type, kind)
     return type(layer)
 
 
-class _Tracer(torch.fx.Tracer):  # type: ignore[misc,name-defined]
+class _Tracer(torch.fx.Tracer):  # type: ignore[misc]
     def is_leaf_module(self, layer: Any, name: str) -> bool:
         return _kind_of(layer) in _KINDS or bool(super().is_leaf_module(layer, name))
 
@@ -136,7 +137,7 @@ def _place_of(node: Any) -> str:
 
 def _asks_for_size(node: Any) -> bool:
     is_attribute = node.target is getattr and node.args[1] == "shape"
-    return is_attribute or (node.op == "call_method" and node.target == "size")
+    return bool(is_attribute or (node.op == "call_method" and node.target == "size"))
 
 
 def _traced(module: Any) -> Iterator[Link]:

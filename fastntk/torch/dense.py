@@ -3,7 +3,7 @@
 The chain is a `Linear`, and then *blocks*: a `LayerNorm` if any, an activation, and a `Linear`.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastntk._arguments import limits
 from fastntk.kernels.networks import NTK
@@ -105,16 +105,18 @@ def kernel(links: list[Link], init: str) -> NTK:
 
     bias_vars = [layer.bias_var for layer in layers]
     all_start_at_zero = all(bias_var == limits.BIAS_VAR_MIN for bias_var in bias_vars)
-    return NTK(
-        len(hidden),
-        beta=float(all_start_at_zero),
-        activation=tuple(activation.activation for activation in of_activations),
-        slope=tuple(slopes) if any(slope is not None for slope in slopes) else None,  # type: ignore[arg-type]
-        weight_var=tuple(layer.variance * layer.fan_in for layer in layers[1:]),
-        bias_var=0.0 if all_start_at_zero else tuple(bias_vars),
-        input_var=layers[0].variance,
-        parameterization="standard",
-        width=tuple(layer.fan_in for layer in layers[1:]),
-        trainable=tuple(layer.is_trained for layer in layers),
-        **({} if norm_eps is None else {"layer_norm": True, "norm_eps": norm_eps}),  # type: ignore[arg-type]
-    )
+    keywords: dict[str, Any] = {
+        "beta": float(all_start_at_zero),
+        "activation": [activation.activation for activation in of_activations],
+        "weight_var": [layer.variance * layer.fan_in for layer in layers[1:]],
+        "bias_var": 0.0 if all_start_at_zero else bias_vars,
+        "input_var": layers[0].variance,
+        "parameterization": "standard",
+        "width": [layer.fan_in for layer in layers[1:]],
+        "trainable": [layer.is_trained for layer in layers],
+    }
+    if any(slope is not None for slope in slopes):
+        keywords["slope"] = slopes
+    if norm_eps is not None:
+        keywords |= {"layer_norm": True, "norm_eps": norm_eps}
+    return NTK(len(hidden), **keywords)

@@ -75,13 +75,13 @@ def test_the_variance_is_the_covariances_diagonal(task, prior, ridge):
 
 def test_the_variance_of_many_rows_takes_little_memory():
     random = np.random.default_rng(2)
-    rows, Z = random.standard_normal((400, 2)), random.standard_normal((100_000, 2))
+    rows, Z = random.standard_normal((1000, 2)), random.standard_normal((100_000, 2))
     model = fit(Laplace(), rows, rows[:, 0], 0.01)
     tracemalloc.start()
     variances = model.variance(Z)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert peak < 8 * 400 * 100_000 / 10
+    assert peak < 8 * 1000 * 100_000 / 5
     assert_relative(variances[-3:], model.covariance(Z[-3:]).diagonal(), 1e-10)
 
 

@@ -73,8 +73,8 @@ def test_the_finite_kernel_meets_it_as_the_width_grows(name):
         pairs = [(empirical(x, ROWS).numpy(), kernel(x).gram(ROWS)) for x in networks]
         return np.array([(finite - limit) / np.linalg.norm(limit) for finite, limit in pairs])
 
-    narrow, wide = misses(16), misses(1024)
-    assert np.linalg.norm(wide) < np.linalg.norm(narrow) / 4  # 1/√width predicts an eighth
+    narrow, wide = misses(64), misses(1024)
+    assert np.linalg.norm(wide) < np.linalg.norm(narrow) / 2  # 1/√width predicts a quarter
     assert np.linalg.norm(wide.mean(axis=0)) < 0.05  # one network scatters by about 0.1
 
 

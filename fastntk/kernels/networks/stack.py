@@ -154,9 +154,9 @@ def _in_standard_parameterization(layer: Dense, fan_in: int) -> Dense:
     return layer._replace(gain=fan_in / layer.weight_var, bias_gain=bias_gain)
 
 
-def _frozen(layer: Dense) -> Dense:
-    """Return a layer that is not trained, and so adds nothing of its own to N."""
-    return layer._replace(gain=0.0, bias_gain=0.0, beta_gain=0.0)
+def _with_gains(layer: Dense, gain: float) -> Dense:
+    """Return a layer whose three gains are alike. At 0 it is frozen, and adds nothing to N."""
+    return layer._replace(gain=gain, bias_gain=gain, beta_gain=gain)
 
 
 def _of_hidden_layers(parameter: Any) -> Any:
@@ -181,7 +181,7 @@ def _hidden_runs(
         layer = Layer(activation, weight_var, bias_var, skip)
         if is_standard:
             layer = _in_standard_parameterization(layer, width)
-        layers.append(layer if is_trained else _frozen(layer))
+        layers.append(layer if is_trained else _with_gains(layer, 0.0))
     if len(layers) == 1:  # which stands for all
         return (Run(layers[0], parameters["depth"]),)
     return runs_of(layers)
@@ -202,9 +202,8 @@ def _as_process(network: Network) -> Network:
         weight_var=last.gain * last.weight_var,
         bias_var=last.bias_gain * last.bias_var + network.beta**2,
     )
-    thawed = {"gain": 1.0, "bias_gain": 1.0, "beta_gain": 1.0}
-    layers = [*(layer._replace(**thawed) for layer in earlier), readout]
-    first = network.input._replace(**thawed)
+    layers = [*(_with_gains(layer, 1.0) for layer in earlier), readout]
+    first = _with_gains(network.input, 1.0)
     return Network(first, runs_of(layers), is_ntk=False, norm_eps=network.norm_eps)
 
 
@@ -219,7 +218,7 @@ def network(
         first = _in_standard_parameterization(first, 1)  # x·y is a sum over the inputs already
     trainable = parameters.get("trainable", True)
     if not listed(trainable)[0]:
-        first = _frozen(first)
+        first = _with_gains(first, 0.0)
     beta = abs(parameters.get("beta", 0.0))
     if not parameters["depth"]:
         return Network(first, (), tangent, beta)

@@ -182,7 +182,7 @@ class Cholesky:
         """
         diagonal = np.zeros(self._count if outer is None else outer.shape[0])
         working_bytes = _WORKING_COPIES * 8 * _WIDTH * self._count
-        checks.memory(working_bytes, "the inverse's diagonal", "use fewer rows")
+        checks.memory(working_bytes, "the leave-one-out error", "use fewer rows")
         for span in threads.spans(0, len(diagonal), _WIDTH):
             transposed = self._copied_rows(outer, span)
             used_columns = np.flatnonzero(transposed.any(axis=0))
@@ -190,6 +190,12 @@ class Cholesky:
                 self._forward(transposed, first=used_columns[0])
                 diagonal[span] = np.einsum("ij,ij->i", transposed, transposed)
         return diagonal
+
+    def quadratic_forms(self, columns: Floats) -> Floats:
+        """Return bᵀC⁻¹b = ‖L⁻¹b‖² for each column b, which may be overwritten."""
+        transposed = np.asfortranarray(columns.T)
+        self._forward(transposed)
+        return np.asarray(np.einsum("ij,ij->i", transposed, transposed))
 
     def _copied_rows(self, outer: Any, span: slice) -> Floats:
         """Return some rows of a dense or sparse matrix, or of I for None, in Fortran's order."""

@@ -148,7 +148,7 @@ class Direct(Solver):
 
     @cached
     def _eigenvectors(self) -> Eigenvectors | None:
-        if not eigenvectors.are_affordable(len(self.operator)):
+        if not eigenvectors.are_affordable(len(self.operator), eigenvectors.MOST_ROWS):
             return None
         return Eigenvectors(self.operator, self.ridge)
 

@@ -29,7 +29,7 @@ _SLACK = 1e3  # the bound of a Gram entry, over the rounding of a float and a fe
 _TINY = 1e-290  # stands for λ + ridge = 0, at which the gain is τ
 
 
-def are_affordable(count: int, most_rows: int = MOST_ROWS) -> bool:
+def are_affordable(count: int, most_rows: int) -> bool:
     """Say whether there is the time and the memory for the eigenvectors of so many rows."""
     return count <= most_rows and machine.has_room(_BYTES_PER_ENTRY * count**2)
 

@@ -62,7 +62,7 @@ class Solver(abc.ABC):
 
     @abc.abstractmethod
     def quadratic_forms(self, columns: Floats, time: float) -> Floats:
-        """Return kᵀα for each column k of Θ_XZ, where α has the labels k."""
+        """Return kᵀα for each column k of Θ_XZ, where α has the labels k. It may overwrite k."""
 
     @abc.abstractmethod
     def log_density(self, labels: Floats) -> float:

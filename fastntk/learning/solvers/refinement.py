@@ -138,3 +138,6 @@ class Refined:
 
     def log_determinant(self) -> float:
         return self._in_float64().log_determinant()
+
+    def quadratic_forms(self, columns: Floats) -> Floats:
+        return self._in_float64().quadratic_forms(columns)

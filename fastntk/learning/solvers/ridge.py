@@ -73,8 +73,8 @@ class RidgeRegression:
         return self.reduction.left_out_residuals(labels, self.ridge, self.solve(labels), diagonal)
 
     def quadratic_forms(self, columns: Floats) -> Floats:
-        """Return kᵀ(Θ + ridge·I)⁻¹k for each column k of a function's values, as ‖L⁻¹k̄‖²."""
-        return self.factor.inverse_diagonal(self.reduction.reduced_labels(columns).T)
+        """Return kᵀ(Θ + ridge·I)⁻¹k for each column k of a function's values, which is k̄ᵀC⁻¹k̄."""
+        return self.factor.quadratic_forms(self.reduction.reduced_labels(columns))
 
     def log_density(self, labels: Floats) -> float:
         """Return the logarithm of the density of N(0, Θ + ridge·I), summed over the columns.

@@ -19,10 +19,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastntk._numerics.chebyshev import economised, horner
+from fastntk._numerics.chebyshev import economised
 from fastntk._numerics.precise_arrays import Arithmetic, of_mpmath
 from fastntk._runtime.jit import inline, jit, uncounted
-from fastntk._runtime.simd import like, sqrt
+from fastntk._runtime.simd import horner, like, sqrt
 from fastntk._runtime.types import Big, Floats
 
 STEP, RAMP, GATE = range(3)

@@ -30,10 +30,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastntk._numerics import double_double as dd
-from fastntk._numerics.chebyshev import economised, horner
+from fastntk._numerics.chebyshev import economised
 from fastntk._numerics.compensated import Compensated
 from fastntk._runtime.jit import helper, inline, jit
-from fastntk._runtime.simd import choose, sqrt
+from fastntk._runtime.simd import choose, horner, sqrt
 from fastntk._runtime.types import Floats
 from fastntk.kernels.networks.activations.piecewise import PiecewiseLinear
 from fastntk.kernels.networks.layers.network import Network

@@ -5,10 +5,9 @@ from typing import Protocol
 
 import numpy as np
 
-from fastntk._numerics.chebyshev import horner
 from fastntk._numerics.elementary import exp, expm1
 from fastntk._runtime.jit import inline, jit
-from fastntk._runtime.simd import Vector, choose, load, store
+from fastntk._runtime.simd import Vector, choose, horner, load, store
 from fastntk._runtime.types import Floats
 from fastntk.gram.tile import LANES
 from fastntk.kernels.networks.activations.base import Nonlinearity

@@ -22,10 +22,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastntk._numerics import chebyshev, multiprecision
-from fastntk._numerics.chebyshev import horner
 from fastntk._numerics.elementary import exp
 from fastntk._runtime.jit import helper, inline, jit
-from fastntk._runtime.simd import fma, lane_sum, load
+from fastntk._runtime.simd import fma, horner, lane_sum, load
 from fastntk._runtime.types import Flags, Floats
 from fastntk.kernels.networks.activations.examination import reach, rules
 from fastntk.kernels.networks.activations.examination.panels import density

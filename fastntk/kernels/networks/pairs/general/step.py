@@ -44,22 +44,30 @@ class InputRow(NamedTuple):
 
 
 @inline
-def start(x: InputRow, y: InputRow, signed_gap: Any, shorter_chord: Any) -> Chords:
-    """Return the chords after the input layer, given the rows' own gap and its root.
+def turned(
+    x: InputRow, y: InputRow, sine_of_difference: Any, signed_gap: Any, gap: Any, one: float
+) -> Gaps:
+    """Return the gaps after the input layer, in a unit in which 1 is `one`, as the rows' gap is.
 
     This is `advance` for the parts cos ψ and sin ψ. But its mismatch,
     sin²(ψ − ψ′)/(1 + cos(ψ − ψ′)), keeps all the digits of the difference of the lengths.
     """
     cosines = x.cosine * y.cosine
     sines = x.sine * y.sine
+    mismatch = sine_of_difference * sine_of_difference / (1.0 + cosines + sines)
+    other_gap = 2 * one - gap
+    below = mismatch + cosines * choose(signed_gap, gap, other_gap)
+    above = mismatch + cosines * choose(signed_gap, other_gap, gap) + sines * (2 * one)
+    return Gaps(below, above)
+
+
+@inline
+def start(x: InputRow, y: InputRow, signed_gap: Any, shorter_chord: Any) -> Chords:
+    """Return the chords after the input layer, given the rows' own gap and its root."""
     difference = (x.length - y.length) + (x.length_low - y.length_low)
     sine_of_difference = difference * x.per_length * y.sine * _LIFT
-    mismatch = sine_of_difference * sine_of_difference / (1.0 + cosines + sines)
-
-    shorter = (shorter_chord * _LIFT) * (shorter_chord * _LIFT)
-    longer = 2 * _LIFT**2 - shorter
-    below = mismatch + cosines * choose(signed_gap, shorter, longer)
-    above = mismatch + cosines * choose(signed_gap, longer, shorter) + sines * (2 * _LIFT**2)
+    gap = (shorter_chord * _LIFT) * (shorter_chord * _LIFT)
+    below, above = turned(x, y, sine_of_difference, signed_gap, gap, _LIFT**2)
     return Chords(sqrt(below) * (1 / _LIFT), sqrt(above) * (1 / _LIFT))
 
 

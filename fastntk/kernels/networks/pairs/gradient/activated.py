@@ -35,7 +35,7 @@ class Activated(NamedTuple):
     slope_rate: Any
     rounding: Any  # the error of the gaps, past their own relative one
     sharpness: Any  # the relative error of these results, for a unit of error in c
-    cusp: Any  # 1/√(1 − |c|) at a kink, and else 0
+    cusp: Any  # 1/√(1 − c²) at a kink, and else 0
 
 
 @inline
@@ -54,12 +54,10 @@ def kinked(left_slope: float, gaps: Gaps, are_alive: Any) -> Activated:
     near = choose(are_alive, choose(obtuse, gaps.above, gaps.below), 1.0)
     chord = sqrt(near)
     below, above, stretch = piecewise_linear(left_slope, chord, obtuse)
-    far_chord = sqrt(2.0 - near)
-    over_sine = 1.0 / (chord * far_chord + NOT_ZERO)
+    over_sine = 1.0 / (sqrt(near * (2.0 - near)) + NOT_ZERO)
     bend = choose(near * are_alive, over_sine * ((1 - left_slope) ** 2 / (2 * math.pi)), 0.0)
-    over_chord = over_sine * far_chord
-    cusp = choose(chord - ROUNDING, over_chord, 1 / ROUNDING)
-    sharpness = choose(chord - ROUNDING, over_chord * over_chord, 1 / ROUNDING**2)
+    cusp = choose(chord - ROUNDING, over_sine, 1 / ROUNDING)
+    sharpness = cusp * cusp
     zero = like(near, 0.0)
     slope = stretch * ((1 + left_slope**2) / 2)
     return Activated(Gaps(below, above), stretch, zero, slope, bend, zero, zero, sharpness, cusp)

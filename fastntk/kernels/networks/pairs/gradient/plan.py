@@ -62,7 +62,7 @@ def plan_for(network: Network, unit: int) -> GradientPlan:
     """Return the plan of a network's kernel over 4^unit."""
     square_widths: list[float] = []
     weights: list[float] = []
-    by_run = [(*network.input, *_Form())]
+    by_run: list[tuple[float, ...]] = [(*network.input, *_Form())]
     for layer, _ in network.runs:
         dense = [getattr(layer, field) for field in Input._fields]
         by_run.append((*dense, *_form(layer.activation, square_widths, weights)))

@@ -88,7 +88,7 @@ def start_row(first: Any, length: Any, is_nonzero: Any) -> Row:
 
 
 @inline
-def _input_row(first: Any, length: Any, length_low: Any) -> InputRow:
+def input_row(first: Any, length: Any, length_low: Any) -> InputRow:
     over_deviation = 1.0 / sqrt(first.weight_var * length * length + first.bias_var)
     per_length = sqrt(first.weight_var) * over_deviation
     sine = sqrt(first.bias_var) * over_deviation
@@ -96,32 +96,28 @@ def _input_row(first: Any, length: Any, length_low: Any) -> InputRow:
 
 
 @inline
-def start(
-    first: Any, x_length: Any, x_low: Any, y_length: Any, y_low: Any, signed_gap: Any
-) -> Pair:
+def start(first: Any, x: InputRow, y: InputRow, signed_gap: Any) -> Pair:
     """Return the pair after the input layer, whose bias turns each row by an angle ψ.
 
     There c = cos ψ cos ψ′ cos θ + sin ψ sin ψ′, and the rate of ψ is −sin ψ cos ψ.
     """
-    x = _input_row(first, x_length, x_low)
-    y = _input_row(first, y_length, y_low)
     gap = magnitude(signed_gap)
     is_oblique = choose(gap - PARALLEL**2 / 2, 1.0, 0.0)
     gap = gap * is_oblique
-    shorter = (y_length - x_length) + (y_low - x_low)  # by which x is
-    is_unlike = choose(magnitude(shorter) - PARALLEL * x_length, 1.0, is_oblique)
+    shorter = (y.length - x.length) + (y.length_low - x.length_low)  # by which x is
+    is_unlike = choose(magnitude(shorter) - PARALLEL * x.length, 1.0, is_oblique)
     is_apart = choose(signed_gap, is_unlike, 1.0)
-    below, above = values.start(x, y, signed_gap, sqrt(gap))
 
     to_one = choose(signed_gap, gap, 2.0 - gap)  # 1 − cos θ
     sine_of_difference = shorter * x.per_length * y.sine
+    below, above = values.turned(x, y, sine_of_difference, signed_gap, gap, 1.0)
     c_radial = x.sine * x.cosine * (sine_of_difference - x.sine * y.cosine * to_one)
-    size = first.of_product * x_length * y_length
+    size = first.of_product * x.length * y.length
     product = size * choose(signed_gap, 1.0 - gap, gap - 1.0)
     zero = like(gap, 0.0)
     return Pair(
-        below=below * below * is_apart,
-        above=above * above,
+        below=below * is_apart,
+        above=above,
         c_radial=c_radial * is_apart,
         c_angular=x.cosine * y.cosine * is_oblique,
         entry=product + first.constant,
@@ -160,7 +156,7 @@ def advance_row(layer: Any, norm_eps: float, row: Row, entering: Entering) -> tu
     through_weights = layer.weight_var * entering.norm * entering.norm
     variance = through_skip + through_weights + layer.bias_var + NOT_ZERO
     of_skip = through_skip / variance
-    of_weights = through_weights / variance
+    of_weights = through_weights / variance  # which is exactly 1 if it is all
     of_bias = layer.bias_var / variance
     growth = of_skip + of_weights * passed * entering.power  # of an error in log σ
     skipped = sqrt(of_skip)

@@ -1,16 +1,16 @@
 """The loop that takes a tile of pairs through the layers of `step`, and its results as gradients.
 
-It takes a strip of LANES columns at a time, and all the tile's rows through one layer before the
-next. The rows' own steps are repeated for each strip, which costs little and needs no memory that
-grows with the depth.
+It takes a block of LANES × LANES pairs at a time, whose states stay in the first cache, and all of
+them through one layer before the next. The rows' own steps are repeated for each block, which costs
+little and needs no memory that grows with the depth.
 """
 
 from typing import Any
 
 import numpy as np
 
-from fastntk._runtime.jit import helper, inline, jit
-from fastntk._runtime.simd import load, load_fields, store, store_fields
+from fastntk._runtime.jit import inline, jit, uncounted
+from fastntk._runtime.simd import choose, load, load_fields, store, store_fields
 from fastntk._runtime.types import Floats
 from fastntk.gram.gradient import GradientEntries, Gradients
 from fastntk.gram.rows import Rows
@@ -25,7 +25,8 @@ from fastntk.kernels.networks.pairs.gradient.plan import KINKED, GradientPlan, p
 from fastntk.kernels.networks.pairs.gradient.step import Pair, Row, Stage
 
 _HIGH, _LOW, _IS_NONZERO = range(3)  # the rows of an array of lengths
-_ENTRY, _RADIAL, _ANGULAR, _DOUBT = range(4)  # the results of `_walk`
+_DOWN = 0  # where the rows of a block start, in an array that has its columns too
+_ACROSS = LANES
 _ROW = len(Row._fields)
 _STAGE = len(Stage._fields)
 _PAIR = len(Pair._fields)
@@ -43,91 +44,90 @@ def _mixture(plan: GradientPlan, layer: Any) -> Mixture:
     return Mixture(int(layer.template), plan.square_widths[span], plan.weights[span], layer.offset)
 
 
-@helper
-def _advance_rows(plan: GradientPlan, k: int, rows: Floats, stages: Floats) -> None:
-    """Take rows [field, row] through layer k, and write their stages."""
-    layer = plan.layers[k]
-    mix = _mixture(plan, layer)
-    for i in range(0, rows.shape[1], LANES):
-        row = Row(*load_fields(rows, i, _ROW, LANES))
+@inline
+def _advance_rows(plan: GradientPlan, layer: Any, rows: Floats, stages: Floats) -> None:
+    """Take a block's rows and columns through a layer, and write their stages.
+
+    Both arrays have the axes [field, row or column].
+    """
+    for at in (_DOWN, _ACROSS):
+        row = Row(*load_fields(rows, at, _ROW, LANES))
         variance = row.variance * step.square_scale(plan.norm_eps, row)
         if layer.template == KINKED:
             entering = activated.kinked_row(layer.left_slope, variance)
         else:
-            entering = activated.smooth_row(mix, variance)
+            entering = activated.smooth_row(_mixture(plan, layer), variance)
         stage, row = step.advance_row(layer, plan.norm_eps, row, entering)
-        store_fields(stages, i, stage)
-        store_fields(rows, i, row)
+        store_fields(stages, at, stage)
+        store_fields(rows, at, row)
 
 
-@helper
-def _start_rows(first: Any, lengths: Floats, start: int, rows: Floats) -> None:
-    """Write rows [field, row] after the input layer, from the lengths at `start` on."""
-    for i in range(0, rows.shape[1], LANES):
-        length, _, is_nonzero = load_fields(lengths, start + i, 3, LANES)
-        store_fields(rows, i, step.start_row(first, length, is_nonzero))
-
-
-@helper
-def _advance_kinked(layer: Any, rows: Floats, columns: Floats, pairs: Floats) -> None:
-    """Take a strip's pairs [row, field, lane] through a layer, given the stages of both sides."""
-    y = Stage(*load_fields(columns, 0, _STAGE, LANES))
-    for i in range(len(pairs)):
-        x = Stage(*load_fields(rows, i, _STAGE, 1))
+@uncounted
+def _advance_kinked(layer: Any, stages: Floats, pairs: Floats, height: int) -> None:
+    """Take a block's pairs, which have the axes [row, field, column], through a layer."""
+    for i in range(height):
+        x = Stage(*load_fields(stages, _DOWN + i, _STAGE, 1))
+        y = Stage(*load_fields(stages, _ACROSS, _STAGE, LANES))
         pair = Pair(*load_fields(pairs, i * _PAIR * LANES, _PAIR, LANES))
         gaps = Gaps(pair.below, pair.above)
         outcome = activated.kinked(layer.left_slope, gaps, x.is_alive * y.is_alive)
         store_fields(pairs, i * _PAIR * LANES, step.advance(layer, x, y, pair, outcome))
 
 
-@helper
-def _advance_smooth(layer: Any, mix: Mixture, rows: Floats, columns: Floats, pairs: Floats) -> None:
+@uncounted
+def _advance_smooth(layer: Any, mix: Mixture, stages: Floats, pairs: Floats, height: int) -> None:
     """Do the same for a smooth activation."""
-    y = Stage(*load_fields(columns, 0, _STAGE, LANES))
-    of_y = Entering(y.variance, y.norm, y.power)
-    for i in range(len(pairs)):
-        x = Stage(*load_fields(rows, i, _STAGE, 1))
+    for i in range(height):
+        x = Stage(*load_fields(stages, _DOWN + i, _STAGE, 1))
+        y = Stage(*load_fields(stages, _ACROSS, _STAGE, LANES))
         pair = Pair(*load_fields(pairs, i * _PAIR * LANES, _PAIR, LANES))
         of_x = Entering(x.variance, x.norm, x.power)
+        of_y = Entering(y.variance, y.norm, y.power)
         outcome = activated.smooth(mix, of_x, of_y, Gaps(pair.below, pair.above))
         store_fields(pairs, i * _PAIR * LANES, step.advance(layer, x, y, pair, outcome))
 
 
 @jit
 def _walk(plan: GradientPlan, left: Floats, right: Floats, gaps: Floats) -> Floats:
-    """Return the results of a tile of signed gaps, given the lengths of its rows and columns."""
+    """Turn a tile of signed gaps into the factors `across`, given the lengths on either side.
+
+    Return the entries and the factors `radial`, of which those that are in doubt are NaN.
+    """
     height, width = gaps.shape
     first = plan.layers[0]
-    results = np.empty((4, height, width))
-    pairs = np.empty((height, _PAIR, LANES))
-    rows = np.empty((_ROW, left.shape[1]))
-    row_stages = np.empty((_STAGE, left.shape[1]))
-    columns = np.empty((_ROW, LANES))
-    column_stages = np.empty((_STAGE, LANES))
-    for j in range(0, width, LANES):
-        _start_rows(first, left, 0, rows)
-        _start_rows(first, right, j, columns)
-        y, y_low = load_fields(right, j, 2, LANES)
-        for i in range(height):
-            gap = load(gaps, i * width + j, LANES)
-            pair = step.start(first, left[_HIGH, i], left[_LOW, i], y, y_low, gap)
-            store_fields(pairs, i * _PAIR * LANES, pair)
-        for k in range(1, len(plan.layers)):
-            layer = plan.layers[k]
-            _advance_rows(plan, k, rows, row_stages)
-            _advance_rows(plan, k, columns, column_stages)
-            if layer.template == KINKED:
-                _advance_kinked(layer, row_stages, column_stages, pairs)
-            else:
-                _advance_smooth(layer, _mixture(plan, layer), row_stages, column_stages, pairs)
-        for i in range(height):
-            pair = Pair(*load_fields(pairs, i * _PAIR * LANES, _PAIR, LANES))
-            at = i * width + j
-            over_length = 1 / left[_HIGH, i]
-            store(results, _ENTRY * gaps.size + at, pair.entry)
-            store(results, _RADIAL * gaps.size + at, pair.radial * over_length)
-            store(results, _ANGULAR * gaps.size + at, pair.angular * over_length)
-            store(results, _DOUBT * gaps.size + at, pair.doubt)
+    results = np.empty((2, height, width))
+    pairs = np.empty((LANES, _PAIR, LANES))
+    rows = np.empty((_ROW, 2 * LANES))
+    stages = np.empty((_STAGE, 2 * LANES))
+    for top in range(0, height, LANES):
+        count = min(LANES, height - top)
+        x, _, x_is_nonzero = load_fields(left, top, 3, LANES)
+        for j in range(0, width, LANES):
+            y, y_low, y_is_nonzero = load_fields(right, j, 3, LANES)
+            store_fields(rows, _DOWN, step.start_row(first, x, x_is_nonzero))
+            store_fields(rows, _ACROSS, step.start_row(first, y, y_is_nonzero))
+            of_y = step.input_row(first, y, y_low)
+            for i in range(count):
+                of_x = step.input_row(first, left[_HIGH, top + i], left[_LOW, top + i])
+                gap = load(gaps, (top + i) * width + j, LANES)
+                store_fields(pairs, i * _PAIR * LANES, step.start(first, of_x, of_y, gap))
+
+            for k in range(1, len(plan.layers)):
+                layer = plan.layers[k]
+                _advance_rows(plan, layer, rows, stages)
+                if layer.template == KINKED:
+                    _advance_kinked(layer, stages, pairs, count)
+                else:
+                    _advance_smooth(layer, _mixture(plan, layer), stages, pairs, count)
+
+            for i in range(count):
+                pair = Pair(*load_fields(pairs, i * _PAIR * LANES, _PAIR, LANES))
+                at = (top + i) * width + j
+                over_length = 1 / left[_HIGH, top + i]
+                radial = choose(_TRUSTED - pair.doubt, pair.radial * over_length, np.nan)
+                store(results, at, pair.entry)
+                store(results, gaps.size + at, radial)
+                store(gaps, at, pair.angular * over_length)
     return results
 
 
@@ -154,14 +154,13 @@ def gradients(network: Network, unit: int, left: Rows, right: Rows) -> GradientE
     def of(tile: Tile) -> Gradients:
         x = _filled(left_lengths, tile.rows)
         y = _filled(right_lengths, tile.columns)
-        gaps = tile.gaps(_NEAR)
-        entries, radial, angular, doubts = _walk(plan, x, y, gaps)
-        if not doubts[:, : tile.width].max() <= _TRUSTED:
-            i, j = np.nonzero(~(doubts[:, : tile.width] <= _TRUSTED))
+        across = tile.gaps(_NEAR)
+        entries, radial = _walk(plan, x, y, across)
+        if np.isnan(radial.max()):
+            i, j = np.nonzero(np.isnan(radial[:, : tile.width]))
             precise.check_work(len(i) * closed_forms)
-            radial[i, j], angular[i, j] = precise.derivatives(
-                network, unit, x[:, i], y[:, j], gaps[i, j]
-            )
-        return Gradients(entries, radial=radial, across=angular)
+            gaps = tile.gaps(_NEAR)[i, j]
+            radial[i, j], across[i, j] = precise.derivatives(network, unit, x[:, i], y[:, j], gaps)
+        return Gradients(entries, radial, across)
 
     return GradientEntries(of, _COST_OF_GAP + _COST_OF_CLOSED_FORM * closed_forms)
