@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fastntk import reference
     from fastntk.asymptotic import AsymptoticSeries, asymptotic_series
     from fastntk.kernels.base import Kernel
+    from fastntk.kernels.convolutional import ConvNNGP, ConvNTK
     from fastntk.kernels.exp_power import ExpPower, Laplace
     from fastntk.kernels.formula import Formula
     from fastntk.kernels.gram_kernel import GramKernel
@@ -36,6 +37,8 @@ __all__ = [
     "AsymptoticSeries",
     "Asymptotics",
     "Comparison",
+    "ConvNNGP",
+    "ConvNTK",
     "DataCurve",
     "ExpPower",
     "Formula",
@@ -65,7 +68,17 @@ __all__ = [
 ]
 
 # Names are imported on first use, so that `fastntk --help` does not wait for Numba.
-_SUBMODULES = ("campaign", "extend", "paper", "plots", "proof", "reference", "sklearn", "torch")
+_SUBMODULES = (
+    "campaign",
+    "extend",
+    "layers",
+    "paper",
+    "plots",
+    "proof",
+    "reference",
+    "sklearn",
+    "torch",
+)
 _HOMES = {
     "Activation": "kernels.networks.activations.own",
     "AsymptoticSeries": "asymptotic",
@@ -76,6 +89,8 @@ _HOMES = {
     "edge_of_chaos": "kernels.networks.phases",
     "GramKernel": "kernels.gram_kernel",
     "Kernel": "kernels.base",
+    "ConvNNGP": "kernels.convolutional",
+    "ConvNTK": "kernels.convolutional",
     "Formula": "kernels.formula",
     "Polynomial": "kernels.polynomial",
     "LearningCurve": "learning.curve",

@@ -80,16 +80,21 @@ class _Estimator(base.BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
-    def _fit(self, X: Any, labels: Floats) -> Self:
+    def _checked_data(self, X: Any, y: Any, **rules: bool) -> Any:
         self.kernel_ = check_gram_kernel("kernel", self._kernel_or_default)
+        rows = self.kernel_._flattened("X", X)
+        return validation.validate_data(self, rows, y, accept_sparse="csr", **rules)
+
+    def _fit(self, X: Any, labels: Floats) -> Self:
         self.model_ = fit(self.kernel_, X, labels, self.ridge)
         self.ridge_ = self.model_.ridge
         self.dual_coef_ = self.model_.weights  # which solves, so that `fit` is what refuses
         return self
 
     def _checked_rows(self, X: Any) -> Any:
-        validation.check_is_fitted(self)
-        return validation.validate_data(self, X, accept_sparse="csr", reset=False)
+        validation.check_is_fitted(self, "model_")
+        rows = self.kernel_._flattened("X", X)
+        return validation.validate_data(self, rows, accept_sparse="csr", reset=False)
 
 
 class Regressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
@@ -126,9 +131,7 @@ class Regressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit a label or a row of labels for each row of X."""
-        X, y = validation.validate_data(
-            self, X, y, accept_sparse="csr", multi_output=True, y_numeric=True
-        )
+        X, y = self._checked_data(X, y, multi_output=True, y_numeric=True)
         return self._fit(X, y)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -158,7 +161,7 @@ class Classifier(base.ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit a class for each row of X, which may be a number or a text."""
-        X, y = validation.validate_data(self, X, y, accept_sparse="csr")
+        X, y = self._checked_data(X, y)
         multiclass.check_classification_targets(y)
         self.classes_, indices = np.unique(y, return_inverse=True)
         count = len(self.classes_)

@@ -26,6 +26,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+import fastntk
 from fastntk._arguments import checks, parameters
 from fastntk._runtime import extras
 from fastntk._runtime.types import Floats
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 else:
     base = extras.require("sklearn.gaussian_process.kernels", "sklearn")
 
+_ON_IMAGES = ("ConvNTK", "ConvNNGP")  # which have no word in the command
 _ROUNDING = 1e-12  # by which exp(log(bound)) may miss a bound
 
 
@@ -288,13 +290,15 @@ def _adapter(family: type[GramKernel]) -> Any:
 
 
 def __getattr__(name: str) -> Any:
-    """There is a class for each family in the registry, under the same name."""
+    """There is a class for each family in the registry, and for those on images, under its name."""
     if name == "__all__":
         return __dir__()
+    if name in _ON_IMAGES:
+        return _adapter(getattr(fastntk, name))
     if name not in registry.names():
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return _adapter(registry.by_name(name))
 
 
 def __dir__() -> list[str]:
-    return [Classifier.__name__, Regressor.__name__, *registry.names()]
+    return [Classifier.__name__, Regressor.__name__, *registry.names(), *_ON_IMAGES]

@@ -17,7 +17,7 @@ from fastntk.kernels import registry
 
 LAYERS = [
     "cli",
-    "campaign extend plots rehearsals sklearn tables torch",
+    "campaign extend layers plots rehearsals sklearn tables torch",
     "estimators",
     "paper proof",
     "asymptotic learning rkhs validation",

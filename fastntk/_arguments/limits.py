@@ -23,6 +23,11 @@ GENERAL_VARIANCE_MIN = 1e-100  # in any layer on the sphere, for an activation g
 KINKS = 32  # how many kinks an activation may have
 KINK = 1e6  # how far from 0 one may lie
 
+# Convolutional networks.
+CONVOLUTIONAL_LAYERS = 1000
+IMAGE_SIDE = 2**14  # pixels along an axis, or channels; a longer sum would round past the bound
+TAPS = 10**7  # a filter's size times its outputs, along one axis
+
 # Exponential power kernels, exp(−‖x − y‖^γ/σ).
 GAMMA_MIN = 1e-300
 SIGMA_MIN = 1e-300

@@ -126,7 +126,7 @@ class Each(Range):
     entry: Range
 
     def check(self, name: str, value: Any) -> Any:
-        if not _is_list(value):
+        if not is_list(value):
             return self.entry.check(name, value)
         entry_name = f"each entry of {name}"
         check_entry = self.entry.check
@@ -140,7 +140,7 @@ class Each(Range):
         return f"{self.entry}, or a list in brackets with one for each layer"
 
 
-def _is_list(value: object) -> bool:
+def is_list(value: object) -> bool:
     """Say whether a value has entries in some order, as a list, a generator or a vector has."""
     if isinstance(value, str | Set | Mapping) or not isinstance(value, Iterable):
         return False

@@ -38,6 +38,7 @@ NEVER_COMPILED = (
     "cli",
     "estimators.py",
     "extend.py",
+    "layers.py",
     "paper.py",
     "plots",
     "proof",

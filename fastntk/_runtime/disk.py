@@ -1,7 +1,8 @@
-"""Waiting until what was written would survive a loss of power."""
+"""Room on a disk, and waiting until what was written would survive a loss of power."""
 
 import errno
 import os
+import shutil
 from pathlib import Path
 from typing import BinaryIO
 
@@ -26,3 +27,28 @@ def sync_name(path: Path) -> None:
     except OSError as error:
         if error.errno not in _NOT_OFFERED:
             raise
+
+
+def check_room(size: int, folder: Path, remedy: str) -> None:
+    """Refuse a matrix that a disk has no room for, as its memory map would end the process."""
+    free = shutil.disk_usage(folder).free
+    if size > free:
+        raise OSError(
+            errno.ENOSPC,
+            f"the Gram matrix needs {size / 1e9:.3g} GB in {folder}, where {free / 1e9:.3g} GB are "
+            f"free; {remedy}",
+        )
+
+
+def lock(file: BinaryIO, what: str) -> None:
+    """Keep other processes from locking an open file, or refuse one that is locked already."""
+    import portalocker
+
+    try:
+        portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
+    except portalocker.AlreadyLocked:
+        raise ValueError(
+            f"{what} is in use by another run; wait for it, or name another file"
+        ) from None
+    except portalocker.LockException as error:
+        raise ValueError(f"{what} must be on a disk that can lock: {error}") from None

@@ -14,7 +14,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from queue import SimpleQueue
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from fastntk._runtime import allowance
 
@@ -24,7 +24,8 @@ Item = TypeVar("Item")
 def for_each(work: Callable[[Item], object], items: Iterable[Item], threaded: bool = True) -> None:
     """Call `work` on every item, on the calling thread and the pool's.
 
-    An error or Ctrl-C stops each thread after the item that it has in hand, so keep items short.
+    An error or Ctrl-C stops each thread after the item that it has in hand, so keep items short,
+    or call `leave_if_abandoned` within them.
     """
     queue = deque(items)
     limit = allowance.threads() if threaded and len(queue) > 1 else 1
@@ -35,6 +36,23 @@ def for_each(work: Callable[[Item], object], items: Iterable[Item], threaded: bo
     job = _Job(work, queue, limit)
     _pool.offer(job.assist, min(limit, len(queue)) - 1)
     job.lead()
+
+
+class _Abandoned(Exception):
+    """Ends an item of a job that another thread's error has ended."""
+
+
+class _ThisThread(threading.local):
+    jobs: tuple["_Job[Any]", ...] = ()  # whose items the thread is within, the outermost first
+
+
+_this_thread = _ThisThread()
+
+
+def leave_if_abandoned() -> None:
+    """Give up the item in hand, if an error or Ctrl-C has ended its job or one around that."""
+    if any(job.is_abandoned for job in _this_thread.jobs):
+        raise _Abandoned
 
 
 def spans(start: int, stop: int, size: int) -> list[slice]:
@@ -52,17 +70,27 @@ class _Job(Generic[Item]):
         self._assistants = 0  # that are at work
         self._assistant_left = threading.Condition()  # which also guards their count
         self._errors: list[BaseException] = []  # of the assistants, for the leader to raise
+        self._outer_jobs = _this_thread.jobs
+        self.is_abandoned = False
 
     def _drain(self) -> None:
+        own_jobs = _this_thread.jobs
         try:
+            _this_thread.jobs = (*self._outer_jobs, self)
             while True:
                 try:
                     item = self._items.popleft()  # which is atomic, so it needs no lock
                 except IndexError:
                     return
                 self._work(item)
+        except _Abandoned:
+            pass  # whoever has abandoned a job reports why
+        except BaseException:
+            self.is_abandoned = True
+            raise
         finally:
             self._items.clear()  # after an error, this stops the other threads
+            _this_thread.jobs = own_jobs
 
     def assist(self) -> None:
         """Work on a thread of the pool. An assistant that comes late finds no item, and leaves."""
@@ -82,10 +110,18 @@ class _Job(Generic[Item]):
         try:
             self._drain()
         finally:
-            with self._assistant_left:
-                self._assistant_left.wait_for(lambda: not self._assistants)
+            self._wait()
         if self._errors:
             raise self._errors[0]
+        leave_if_abandoned()  # as a job around this one may have cut its items short
+
+    def _wait(self) -> None:
+        try:
+            with self._assistant_left:
+                self._assistant_left.wait_for(lambda: not self._assistants)
+        except BaseException:
+            self.is_abandoned = True
+            raise
 
 
 class _Pool:

@@ -133,14 +133,7 @@ def _locked(path: Path) -> Iterator[BinaryIO]:
         raise ValueError(f"output {path} cannot be written: {error.strerror}") from None
     with file:
         file.seek(0)
-        try:
-            portalocker.lock(file, portalocker.LOCK_EX | portalocker.LOCK_NB)
-        except portalocker.AlreadyLocked:
-            raise ValueError(
-                f"output {path} is in use by another campaign; wait for it, or name another file"
-            ) from None
-        except portalocker.LockException as error:
-            raise ValueError(f"output {path} must be on a disk that can lock: {error}") from None
+        disk.lock(file, f"output {path}")
         _locked_descriptors.add(file.fileno())
         try:
             yield file

@@ -45,7 +45,7 @@ def _first_rounded_in_mixture(data: Any, floats: Floats) -> int | None:
     return None
 
 
-def _numbers(name: str, data: Any) -> Any:
+def checked_numbers(name: str, data: Any) -> Any:
     """Return an array of a real type, whose integers float64 does not round."""
     array = checks.numeric(name, data, booleans=True)
     were_floats = getattr(getattr(data, "dtype", None), "kind", "") == "f"
@@ -90,7 +90,7 @@ def _copy_of_table(name: str, table: Any) -> Floats:
     """Go by columns: as a whole, a table would be cast to one type, where dates are numbers."""
     matrix = empty(name, table.shape)
     for j, column in enumerate(_columns(table)):
-        matrix[:, j] = _numbers(name, column)
+        matrix[:, j] = checked_numbers(name, column)
     return matrix
 
 
@@ -99,12 +99,12 @@ def _copy_of_sparse(name: str, data: Any) -> Any:
     checks.numeric(name, np.empty(0, data.dtype), booleans=True)  # refuses its type
     matrix = sys.modules["scipy.sparse"].csr_array(data, copy=True)
     matrix.sum_duplicates()  # in the given type, as `toarray` does: True and True make True
-    _numbers(name, matrix.data)
+    checked_numbers(name, matrix.data)
     return matrix.astype(np.float64, copy=False)
 
 
 def _copy_of_array(name: str, data: Any) -> Floats:
-    array = _numbers(name, data)
+    array = checked_numbers(name, data)
     if array.shape == (0,):  # an empty list of rows
         array = array.reshape(0, 0)
     _check_axes(name, array.ndim)

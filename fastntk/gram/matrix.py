@@ -4,18 +4,19 @@ This is the one loop over tiles: a kernel only says how to fill one of them, as 
 to threads, and of a symmetric matrix only those in the lower half are computed.
 """
 
+import contextlib
 import functools
 import itertools
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastntk._arguments import checks
-from fastntk._runtime import allowance, threads
+from fastntk._runtime import allowance, progress, threads
 from fastntk._runtime.jit import jit
-from fastntk._runtime.progress import track
 from fastntk._runtime.simd import store
 from fastntk._runtime.types import Floats
 from fastntk.gram import dense
@@ -25,8 +26,10 @@ from fastntk.gram.tile import LANES, Tile, padded
 _SIDE = 192  # of a tile; its products and its entries then stay near the L2 cache
 TILE_COST = 1 << 26  # nanoseconds for one tile, at most, so that Ctrl-C is heard
 COLUMNS_A_NANOSECOND = 16  # in an inner product
-_BAND_TILES = 1024  # between steps of the progress bar, at most
-_BAND_COST = 16 * TILE_COST  # the same in nanoseconds
+_BATCH_TILES = 1024  # between steps of the progress bar, at most
+_BATCH_COST = 16 * TILE_COST  # the same in nanoseconds
+_LONG = 1e9  # nanoseconds for a matrix, below which a progress bar is not worth its import
+_BAR = "Gram matrix: {percentage:3.0f}%|{bar}| {elapsed} so far, {remaining} left"
 _STRIPS_A_THREAD = 4  # partial products in hand at a time
 _TYPES = (np.float64, np.float32)
 
@@ -36,6 +39,9 @@ class Entries(NamedTuple):
 
     of: Callable[[Tile], Floats]  # returns a C-ordered array, of the tile's shape
     cost: float  # of an entry, roughly, in nanoseconds
+    own_side: int | None = (
+        None  # of the tiles of a kernel that shares each among the threads itself
+    )
 
 
 def _checked_dtype(dtype: Any) -> np.dtype[Any]:
@@ -51,10 +57,12 @@ def _checked_dtype(dtype: Any) -> np.dtype[Any]:
 
 def result_type(out: Any, dtype: Any) -> np.dtype[Any]:
     """Return the type of the result, which `out` and `dtype` may each name."""
-    if out is None:
+    if out is None or isinstance(out, str | os.PathLike):
         return np.dtype(np.float64) if dtype is None else _checked_dtype(dtype)
     if not isinstance(out, np.ndarray):
-        raise TypeError(f"out must be a float64 or float32 array, not {type(out).__name__}")
+        raise TypeError(
+            f"out must be a float64 or float32 array, or a path, not {type(out).__name__}"
+        )
     if out.dtype not in _TYPES:
         raise TypeError(f"out must be a float64 or float32 array, not {out.dtype}")
     if dtype is not None and _checked_dtype(dtype) == np.float32 and out.dtype == np.float64:
@@ -66,7 +74,7 @@ def result(out: Any, dtype: np.dtype[Any], shape: tuple[int, int], inputs: tuple
     """Return the array to write into."""
     if out is None:
         height, width = shape
-        remedy = "pass a numpy.memmap as out=, or the rows as a Dask array"
+        remedy = "pass a file's path as out=, or the rows as a Dask array"
         checks.memory(dtype.itemsize * height * width, f"a {height} × {width} Gram matrix", remedy)
         return np.empty(shape, dtype)
     if out.shape != shape:
@@ -132,33 +140,65 @@ def tile_spans(left: Rows, right: Rows, entry_cost: float) -> tuple[list[slice],
     return down, down if right is left else _spans(right, left, side)
 
 
-def fill(out: Any, left: Rows, right: Rows, entries: Entries) -> None:
-    """Write the entries of all pairs of rows, computed in float64 and rounded once."""
-    target = np.asarray(out)  # a plain view, as slicing a memmap is slow
-    is_symmetric = right is left
+class Tiling:
+    """The tiles of a matrix, row by row. Their order depends on nothing but the rows and the cost."""
 
-    def write(span_pair: tuple[slice, slice]) -> None:
+    def __init__(self, left: Rows, right: Rows, entries: Entries) -> None:
+        self._left = left
+        self._right = right
+        self._entries = entries
+        self._is_symmetric = right is left
+        entry_cost = _entry_cost(left, right, entries)
+        if entries.own_side:
+            self._down = left.spans(entries.own_side)
+            self._across = right.spans(entries.own_side)
+            self._batch = 1
+        else:
+            self._down, self._across = tile_spans(left, right, entry_cost)
+            affordable = _BATCH_COST / (entry_cost * _side(entry_cost) ** 2)
+            self._batch = max(int(min(_BATCH_TILES, affordable)), 2 * allowance.threads())
+        self._is_long = entry_cost * len(left) * len(right) > _LONG
+
+    def __len__(self) -> int:
+        count = len(self._down)
+        return count * (count + 1) // 2 if self._is_symmetric else count * len(self._across)
+
+    def _spans(self) -> Iterator[tuple[slice, slice]]:
+        for i, rows in enumerate(self._down):
+            for columns in self._across[: i + 1] if self._is_symmetric else self._across:
+                yield rows, columns
+
+    def _write(self, target: Any, span_pair: tuple[slice, slice]) -> None:
         rows, columns = span_pair
-        tile = Tile(left, rows, right, columns)
-        values = entries.of(tile)
+        tile = Tile(self._left, rows, self._right, columns)
+        values = self._entries.of(tile)
         with np.errstate(under="ignore"):
             if tile.is_diagonal():
                 mirror(values)
-            elif is_symmetric:
+            elif self._is_symmetric:
                 target[columns, rows] = _transposed(values)[: tile.width, : tile.height]
             target[rows, columns] = values[:, : tile.width]
 
-    entry_cost = _entry_cost(left, right, entries)
-    down, across = tile_spans(left, right, entry_cost)
-    tiles_in_band = min(_BAND_TILES, _BAND_COST / (entry_cost * _side(entry_cost) ** 2))
-    band_height = int(tiles_in_band / max(len(across), 1)) + 1
-    for band in track(threads.spans(0, len(down), band_height), "rows"):
-        span_pairs = [
-            (down[i], columns)
-            for i in range(band.start, band.stop)
-            for columns in (across[: i + 1] if is_symmetric else across)
-        ]
-        threads.for_each(write, span_pairs)
+    def fill(self, out: Any, done: int = 0, report: Callable[[int], object] | None = None) -> None:
+        """Write the tiles after those that are done, and `report` how many are done as that grows."""
+        write = functools.partial(self._write, np.asarray(out))  # as slicing a memmap is slow
+        spans = itertools.islice(self._spans(), done, None)
+        with contextlib.ExitStack() as stack:
+            bar = (
+                stack.enter_context(progress.bar(len(self), _BAR, done)) if self._is_long else None
+            )
+            while batch := list(itertools.islice(spans, self._batch)):
+                threads.for_each(write, batch)
+                done += len(batch)
+                if report:
+                    report(done)
+                if bar is not None:
+                    bar.update(len(batch))
+
+
+def fill(out: Any, left: Rows, right: Rows, entries: Entries) -> None:
+    """Write the entries of all pairs of rows, computed in float64 and rounded once."""
+    Tiling(left, right, entries).fill(out)
 
 
 def lower_bands(points: Rows, entries: Entries, height: int) -> list[Floats]:

@@ -4,9 +4,10 @@ That is all that an iterative solver needs, and none of it takes the memory of t
 solver that factorises asks for the matrix in memory as well, either `whole` or as `lower_bands`.
 
 `GramOperator` computes a product from tiles that it does not keep, and `DaskOperator` leaves it to
-Dask. Both keep the rows themselves in this process.
+Dask. Both keep the rows themselves in this process. `kept` has an operator for costly kernels.
 """
 
+import itertools
 import sys
 from typing import Any, Protocol
 
@@ -21,6 +22,9 @@ from fastntk.gram.rows import Rows, read
 from fastntk.gram.space import Space
 
 
+_COSTLY = 500  # nanoseconds for an entry
+
+
 class Source(Protocol):
     """What an operator asks of a kernel."""
 
@@ -30,6 +34,8 @@ class Source(Protocol):
     def gram(self, X: Any, Y: Any = None, *, out: Any = None) -> Any: ...
 
     def _checked_diagonal(self, points: Rows, dtype: np.dtype[Any]) -> Floats: ...
+
+    def _check_rows(self, points: Rows, dtype: np.dtype[Any]) -> None: ...
 
     def _entries(self, left: Rows, right: Rows, direction: Direction | None) -> Entries: ...
 
@@ -63,7 +69,7 @@ class GramOperator:
         if self.kernel.stationary:  # which centres the two sets of rows together
             return np.asarray(self.kernel.gram(*[new_rows, self.rows][sides]))
         points, _ = read(new_rows)
-        self.kernel._checked_diagonal(points, np.dtype(np.float64))
+        self.kernel._check_rows(points, np.dtype(np.float64))
         left, right = [points, self._points][sides]
         values = np.empty((len(left), len(right)))
         matrix.fill(values, left, right, self.kernel._entries(left, right, None))
@@ -82,6 +88,10 @@ class GramOperator:
         """Return Θ in memory."""
         return np.asarray(self.kernel.gram(self.rows))
 
+    def fill(self, out: Any) -> None:
+        """Write Θ into an array."""
+        matrix.fill(out, self._points, self._points, self._entries)
+
     def lower_bands(self, height: int) -> list[Floats]:
         """Return the lower triangle of Θ in memory, as `matrix.lower_bands` cuts it."""
         if not len(self):
@@ -90,7 +100,13 @@ class GramOperator:
 
     def check_rows(self) -> None:
         """Refuse the rows that `gram` would, without waiting until the diagonal is needed."""
-        _ = self.diagonal
+        points = read(self.rows)[0] if self.kernel.stationary else self._points
+        self.kernel._check_rows(points, np.dtype(np.float64))
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether an entry takes far longer to compute than to read from a disk."""
+        return len(self) > 1 and self._entries.cost > _COSTLY
 
     @cached
     def trace(self) -> float:
@@ -104,9 +120,11 @@ class GramOperator:
 
     def restricted(self, kept: Integers) -> "GramOperator":
         """Return the operator of some of the rows, whose indices are in ascending order."""
-        if len(kept) == len(self):
-            return self
-        return GramOperator(self.kernel, self.rows[kept])
+        return self if len(kept) == len(self) else self.selected(kept)
+
+    def selected(self, indices: Integers) -> "GramOperator":
+        """Return the operator of some of the rows, in any order."""
+        return GramOperator(self.kernel, self.rows[indices])
 
     def local(self) -> "GramOperator":
         """Return an operator of the same matrix that keeps nothing alive outside this process."""
@@ -144,10 +162,16 @@ class DaskOperator(GramOperator):
         products = (self._lazy_matrix @ padded).compute()
         return np.asarray(products[self._indices])
 
-    def restricted(self, kept: Integers) -> GramOperator:
-        if len(kept) == len(self):
-            return self
-        return DaskOperator(self.kernel, self.rows[kept], self._lazy_matrix, self._indices[kept])
+    def selected(self, indices: Integers) -> GramOperator:
+        rows = self.rows[indices]
+        return DaskOperator(self.kernel, rows, self._lazy_matrix, self._indices[indices])
+
+    def fill(self, out: Any) -> None:
+        """Compute the lower half by bands of chunks, and mirror it. It must have all its rows."""
+        for start, stop in itertools.pairwise(np.cumsum([0, *self._lazy_matrix.chunks[0]])):
+            band = self._lazy_matrix[start:stop, :stop].compute()
+            out[:stop, start:stop] = band.T
+            out[start:stop, :stop] = band
 
     def local(self) -> GramOperator:
         return GramOperator(self.kernel, self.rows)

@@ -18,6 +18,7 @@ from fastntk._runtime.types import Floats, Integers
 from fastntk.gram.rows import Rows, Storage
 
 _ENTRIES_A_CALL = 1 << 26  # between returns to Python, so that Ctrl-C is heard
+_ENTRIES_AT_ONCE = 1 << 20  # of dense rows, which may have to be converted
 _PARTIAL_SUM = 4096  # terms, so that rounding errors do not pile up in long rows
 _UNDERFLOWING = 1e-280  # a smaller sum of squares may have lost terms
 _MAGNIFIED = 2.0**600  # by this the differences are then multiplied, which is exact
@@ -153,8 +154,11 @@ def _length_errors(rows: Storage, lengths: Floats) -> Floats:
 
 def norm_errors(points: Rows) -> Floats:
     """Return what rounding has left out of each row's norm."""
-    storage = points.storage(slice(0, len(points)))
-    return _length_errors(storage, points.length) * points.scale
+    errors = np.empty(len(points))
+    height = _ENTRIES_AT_ONCE // (points.width + 1) if points.dense else len(points)
+    for span in points.spans(height + 1):
+        errors[span] = _length_errors(points.storage(span), points.length[span])
+    return errors * points.scale
 
 
 @inline

@@ -1,5 +1,6 @@
 """Users' data as checked float64 rows: the input itself if that will do, and else one copy.
 
+A large array of integers or of narrower floats is not copied, but converted a block at a time.
 A row so long or so short that its inner products could leave float64's range is stored divided by
 a power of two, which changes none of its digits.
 """
@@ -12,12 +13,13 @@ import numpy as np
 from fastntk._runtime import threads
 from fastntk._runtime.types import Floats, Integers
 from fastntk.gram import labels
-from fastntk.gram.data import checked_copy, empty, is_sparse
+from fastntk.gram.data import checked_copy, checked_numbers, empty, is_sparse
 
 _SAFE = 2.0**400  # rows whose length is within this factor of 1 can be multiplied as they are
 _LARGEST = 1e300  # entry
 _BLOCK_ENTRIES = 1 << 17  # in hand at a time, where the work copies them
 _VIEWED_ENTRIES = 1 << 20  # the same where it does not
+_COPIED_ENTRIES = 1 << 23  # the most of an array that is converted at once
 _PLAIN_SUM = 1024  # squares; more are added by halves, to keep their digits
 
 
@@ -35,7 +37,7 @@ class Rows:
     """Row i of the data is scale[i]·matrix[i], less an origin that the caller chose."""
 
     name: str
-    matrix: Any  # a C-ordered ndarray, or a SciPy CSR array with sorted indices
+    matrix: Any  # an ndarray, or a SciPy CSR array with sorted indices
     length: Floats  # of each row of `matrix`
     inverse: Floats  # 1/length, and 0 for a row of zeros
     scale: Floats  # powers of two, nearly always 1
@@ -53,6 +55,10 @@ class Rows:
     def width(self) -> int:
         return int(self.matrix.shape[1])
 
+    def stored(self, span: slice) -> Floats:
+        """Return some dense rows of `matrix` as compiled code takes them, as a view if it can be."""
+        return _in_float64(self.matrix[span])
+
     def array(self, span: slice) -> Floats:
         """Return some rows as a new dense array, with their scales put back."""
         stored = self.matrix[span]
@@ -68,7 +74,7 @@ class Rows:
         """Return some rows in the form that compiled code takes."""
         if self.dense:
             nothing = np.empty(0, np.int64)
-            entries = self.matrix[span].ravel()
+            entries = self.stored(span).ravel()
             return Storage(entries, columns=nothing, starts=nothing, width=self.width)
         starts = self.matrix.indptr[span.start : span.stop + 1].astype(np.int64)
         stored = slice(starts[0], starts[-1])
@@ -80,6 +86,15 @@ class Rows:
         if self.dense:
             return threads.spans(0, len(self), most)
         return _blocks(self.matrix, most, _BLOCK_ENTRIES)
+
+
+def _is_ready(matrix: Any) -> bool:
+    return bool(matrix.dtype == np.float64 and matrix.flags.carray)
+
+
+def _in_float64(matrix: Any) -> Any:
+    is_kept = is_sparse(matrix) or _is_ready(matrix)
+    return matrix if is_kept else np.array(matrix, np.float64, order="C")
 
 
 def _blocks(matrix: Any, most_rows: int, most_entries: int) -> list[slice]:
@@ -143,7 +158,7 @@ def _measured(name: str, matrix: Any, may_overwrite: bool) -> Rows:
 
     def measure(span: slice) -> None:
         with np.errstate(all="ignore"):
-            length[span] = _lengths(matrix[span])
+            length[span] = _lengths(_in_float64(matrix[span]))
 
     most_entries = _VIEWED_ENTRIES if _is_narrow(matrix) else _BLOCK_ENTRIES
     threads.for_each(measure, _blocks(matrix, count, most_entries))
@@ -153,7 +168,7 @@ def _measured(name: str, matrix: Any, may_overwrite: bool) -> Rows:
             if not _stored_row(matrix, i).any():
                 continue
             if not may_overwrite:
-                matrix = matrix.copy()
+                matrix = matrix.astype(np.float64)
                 may_overwrite = True
             scale[i] = _rescale(name, i, _stored_row(matrix, i))
             length[i] = _lengths(matrix[i : i + 1])[0]
@@ -161,17 +176,24 @@ def _measured(name: str, matrix: Any, may_overwrite: bool) -> Rows:
         return Rows(name, matrix, length, inverse, scale, norm=length * scale)
 
 
-def _matrix(name: str, data: Any) -> Any:
-    """Return the data itself if compiled code can take it as it is, and else a checked copy."""
-    is_ready = type(data) is np.ndarray and data.dtype == np.float64 and data.ndim == 2
-    return data if is_ready and data.flags.carray else checked_copy(name, data)
+def _matrix(name: str, data: Any, may_keep: bool = True) -> Any:
+    """Return the data itself if it can be taken as it is, and else a checked copy."""
+    if type(data) is np.ndarray and data.ndim == 2 and _is_ready(data):
+        return data
+    if may_keep and isinstance(data, np.ndarray) and data.ndim == 2 and data.size > _COPIED_ENTRIES:
+        return checked_numbers(name, data)
+    return checked_copy(name, data)
+
+
+def _is_copy(matrix: Any, data: Any) -> bool:
+    return not (isinstance(data, np.ndarray) and np.may_share_memory(matrix, data))
 
 
 def named(name: str, data: Any) -> Rows:
     """Return the rows of one table, which errors will call by this name."""
     labels.check_rows(name, data)
     matrix = _matrix(name, data)
-    return _measured(name, matrix, may_overwrite=matrix is not data)
+    return _measured(name, matrix, may_overwrite=_is_copy(matrix, data))
 
 
 def _check_widths(x: Any, y: Any) -> None:
@@ -204,11 +226,11 @@ def read(x: Any, y: Any = None, centre: bool = False) -> tuple[Rows, Rows]:
     """
 
     def is_copy(matrix: Any) -> bool:
-        return matrix is not x and matrix is not y
+        return _is_copy(matrix, x) and _is_copy(matrix, y)
 
-    matrices = {"X": _matrix("X", x)}
+    matrices = {"X": _matrix("X", x, may_keep=not centre)}
     if y is not None and y is not x:
-        matrices["Y"] = _matrix("Y", y)
+        matrices["Y"] = _matrix("Y", y, may_keep=not centre)
         _check_widths(matrices["X"], matrices["Y"])
     labels.check(x, y)
     if centre and all(isinstance(m, np.ndarray) and len(m) for m in matrices.values()):

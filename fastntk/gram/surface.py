@@ -54,7 +54,8 @@ def _combined(
         def of(tile: Tile) -> Floats:
             return quietly(part.of(tile) for part in of_parts)
 
-        return Entries(of, cost=sum(part.cost for part in of_parts))
+        own_side = min(filter(None, (part.own_side for part in of_parts)), default=None)
+        return Entries(of, sum(part.cost for part in of_parts), own_side)
 
     def gradients(left: Rows, right: Rows) -> GradientEntries:
         of_parts = [part.gradients(left, right) for part in parts]
@@ -132,7 +133,7 @@ def normalised(kernel: Surface, may_vanish: Callable[[Rows], Flags]) -> Surface:
                 np.fill_diagonal(values, np.sign(left_factors[tile.rows]))
             return values
 
-        return Entries(of, plain.cost + 2)
+        return plain._replace(of=of, cost=plain.cost + 2)
 
     def gradients(left: Rows, right: Rows) -> GradientEntries:
         plain = kernel.gradients(left, right)

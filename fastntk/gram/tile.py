@@ -124,7 +124,7 @@ class Tile:
         """The inner products of the rows as they are stored, which is without their `scale`."""
         products = np.empty(self.shape)
         if self._is_dense() and not self.height <= LANES < self.width:
-            dense.products(self.left.matrix[self.rows], self.right.matrix[self.columns], products)
+            dense.products(self.left.stored(self.rows), self.right.stored(self.columns), products)
             return products
         products[:, : self.width] = self._unpadded_products()
         products[:, self.width :] = 0
@@ -135,7 +135,7 @@ class Tile:
             return sparse.products(self.left, self.rows, self.right, self.columns)
         # The second factor of a dense product is repacked, so the few rows take that part.
         transposed = np.empty((self.width, LANES))
-        dense.products(self.right.matrix[self.columns], self.left.matrix[self.rows], transposed)
+        dense.products(self.right.stored(self.columns), self.left.stored(self.rows), transposed)
         return transposed.T[: self.height]
 
     def _is_dense(self) -> bool:

@@ -60,8 +60,6 @@ class Sum(GramSum, _OfKernels):
 
     parts: tuple[Kernel, ...]
 
-    reference = "fastntk.reference.algebra:SumModel"
-
     def _expand(self) -> Coefficients:
         weights = [None if weight == 1 else Scaled.of(weight) for weight in self.weights]
         return SumCoefficients([part._expansion for part in self.parts], weights)
@@ -119,8 +117,6 @@ class Product(GramProduct, _OfKernels):
 
     parts: tuple[Kernel, ...]
 
-    reference = "fastntk.reference.algebra:ProductModel"
-
     def _expand(self) -> Coefficients:
         expansions = [part._expansion for part in self.parts]
         return self._multiplied(expansions, _product_expansion).source
@@ -148,8 +144,6 @@ class Normalized(GramNormalized, _OfKernels):  # type: ignore[misc]
     """K(x, y)/√(K(x, x) K(y, y)), which on the sphere is K(u)/K(1)."""
 
     kernel: Kernel
-
-    reference = "fastntk.reference.algebra:NormalizedModel"
 
     def _expand(self) -> Coefficients:
         return SumCoefficients([self.kernel._expansion], [Scaled.of(1.0) / self.kernel._trace()])

@@ -8,7 +8,6 @@ the values. Everything else here is a default that follows from those two, and m
 import functools
 import math
 from abc import abstractmethod
-from typing import Any, ClassVar
 
 import numpy as np
 
@@ -38,9 +37,6 @@ _FEW_DEGREES = 64  # that the shortest table and its jets can give
 class Family(GramKernel):
     """A new family sets `word` and writes `_expand` and `_values`."""
 
-    # What makes the family's mpmath model from its parameters, or "module:name" of that.
-    reference: ClassVar[Any] = None
-
     @abstractmethod
     def _expand(self) -> Coefficients:
         """Return the source of the Maclaurin coefficients."""
@@ -52,10 +48,6 @@ class Family(GramKernel):
     def _slopes(self, u: Floats, name: str) -> Floats:
         """Return the derivative of `_values` by the logarithm of a parameter that is tuned."""
         raise TypeError(f"{type(self).__name__} has no derivative by {name}")
-
-    def _model_arguments(self) -> dict[str, Any]:
-        """Return the arguments of `reference`, which gets a model in place of each kernel."""
-        return self.parameters()
 
     def _require(self, purpose: str) -> None:
         """Refuse "eigenvalues", "remainders" or a "comparison", if the bounds would not hold."""

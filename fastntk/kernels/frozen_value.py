@@ -30,6 +30,17 @@ def _in_floats(value: Any) -> Any:
     return value
 
 
+def _fingerprint(value: Any) -> str:
+    """Return a text for a field's value. A user's function has its samples beside it."""
+    if isinstance(value, tuple | list):
+        return f"({','.join(map(_fingerprint, value))})"
+    if isinstance(value, dict):
+        return _fingerprint(list(value.items()))
+    if isinstance(value, FrozenValue) or hasattr(value, "kinks"):
+        return type(value).__qualname__ + _fingerprint(value.__getstate__())
+    return getattr(value, "__qualname__", "function") if callable(value) else repr(value)
+
+
 class FrozenValue(ABC):
     word: ClassVar[str]  # the family's name in the command
     # Advice on the parameters of other libraries, by their `parameters.bare` names.
@@ -101,6 +112,10 @@ class FrozenValue(ABC):
     def _identity(self) -> tuple[Any, ...]:
         """Return what two equal kernels have in common."""
         return type(self), *self.__getstate__().values()
+
+    def _fingerprint(self) -> str:
+        """Return a text that is the same in every process, and that no other value has."""
+        return _fingerprint(self)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, FrozenValue) and self._identity() == other._identity()

@@ -81,6 +81,11 @@ class Composite(GramKernel):
     def stationary(self) -> bool:  # type: ignore[override]
         return all(part.stationary or part == ONE for part in self.parts)
 
+    def _flattened(self, name: str, data: Any) -> Any:
+        """Have each part check the data as it was given. Any that flattens it does so alike."""
+        by_part = [part._flattened(name, data) for part in self.parts]
+        return next((rows for rows in by_part if rows is not data), data)
+
     def _diagonal(self, points: Rows) -> Floats:
         return self._surface().diagonal(points)
 
@@ -110,6 +115,8 @@ class GramSum(Composite):
 
     parts: tuple[GramKernel, ...]
     weights: tuple[float, ...]
+
+    reference = "fastntk.reference.algebra:SumModel"
 
     @cached
     def _weight_by_part(self) -> dict[GramKernel, float]:
@@ -170,6 +177,8 @@ class GramProduct(Composite):
     parts: tuple[GramKernel, ...]
     powers: tuple[int, ...]
 
+    reference = "fastntk.reference.algebra:ProductModel"
+
     def _identity(self) -> tuple[Any, ...]:
         return GramProduct, frozenset(zip(self.parts, self.powers, strict=True))
 
@@ -210,6 +219,8 @@ class GramNormalized(Composite):
     """K(x, y)/√(K(x, x) K(y, y))."""
 
     kernel: GramKernel
+
+    reference = "fastntk.reference.algebra:NormalizedModel"
 
     @property
     def parts(self) -> tuple[GramKernel, ...]:  # type: ignore[override]

@@ -6,6 +6,7 @@ in `base`, adds the series and the spectra of a function of the cosine.
 
 import functools
 import math
+import os
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, ClassVar, Never, NoReturn, Self, TypeAlias, cast
@@ -15,7 +16,7 @@ from numpy.typing import DTypeLike
 
 from fastntk._arguments import checks
 from fastntk._runtime.types import Flags, Floats
-from fastntk.gram import blockwise, gradient, lazy, matrix, rows, space, surface
+from fastntk.gram import blockwise, gradient, lazy, matrix, resumable, rows, space, surface
 from fastntk.gram.direction import Direction
 from fastntk.gram.gradient import GradientEntries
 from fastntk.gram.matrix import Entries
@@ -55,6 +56,8 @@ class GramKernel(FrozenValue):
 
     stationary: ClassVar[bool] = False  # whether K(x, y) depends on x − y alone
     _overflow_remedy: ClassVar[str] = "smaller parameters"
+    # What makes the family's mpmath model from its parameters, or "module:name" of that.
+    reference: ClassVar[Any] = None
 
     # What a family says of itself.
 
@@ -126,6 +129,14 @@ class GramKernel(FrozenValue):
                 may_vanish[i] = not underflows(row)
         return may_vanish
 
+    def _flattened(self, name: str, data: Any) -> Any:
+        """Return a user's data with one point to a row. A kernel on images flattens those."""
+        return data
+
+    def _model_arguments(self) -> dict[str, Any]:
+        """Return the arguments of `reference`, which gets a model in place of each kernel."""
+        return self.parameters()
+
     def _space(self) -> space.Space:
         """Return the functions that the kernel can fit, or more."""
         return space.EVERYTHING
@@ -149,8 +160,9 @@ class GramKernel(FrozenValue):
         X, Y : array_like, DataFrame, SciPy sparse matrix or Dask array
             Points of R^d, one to a row. Without Y, the result is exactly symmetric. If either is a
             Dask array, so is the result, chunked like the rows, and nothing is computed yet.
-        out : ndarray, optional
-            A float64 or float32 array to write into, such as a memmap.
+        out : ndarray or path, optional
+            A float64 or float32 array to write into; or a .npy file, which is returned as a
+            read-only memmap. If that run is interrupted, the same call continues it.
         dtype : {float64, float32}, optional
             That of `out`, or else float64. Entries are computed in float64, and rounded once.
 
@@ -161,6 +173,8 @@ class GramKernel(FrozenValue):
                [0.63662, 8.     ]])
         """
         dtype = matrix.result_type(out, dtype)
+        Y = None if Y is None or Y is X else self._flattened("Y", Y)
+        X = self._flattened("X", X)
         if not (lazy.is_lazy(X) or lazy.is_lazy(Y)):
             return self._gram(X, Y, out, dtype, direction=None)
         if out is not None:
@@ -178,6 +192,7 @@ class GramKernel(FrozenValue):
         >>> fastntk.NTK(depth=1).diag([[1, 0], [0, 2]])
         array([2., 8.])
         """
+        X = self._flattened("X", X)
         if lazy.is_lazy(X):
             return lazy.diagonal(self.diag, X)
         return self._finite_diagonal(rows.named("X", X), _FLOAT64)
@@ -190,10 +205,14 @@ class GramKernel(FrozenValue):
         self, X: Any, Y: Any, out: Any, dtype: np.dtype[Any], direction: Direction | None
     ) -> Any:
         left, right = rows.read(X, Y, centre=self.stationary)
-        # No entry is larger than the diagonal's, so if those fit the type, all do.
-        self._checked_diagonal(left, dtype)
+        self._check_rows(left, dtype)
         if right is not left:
-            self._checked_diagonal(right, dtype)
+            self._check_rows(right, dtype)
+        if isinstance(out, str | os.PathLike):
+            if not (len(left) and len(right)):
+                raise ValueError("X and Y must have some rows, if out is a file")
+            tiling = matrix.Tiling(left, right, self._entries(left, right, direction))
+            return resumable.fill(out, self._fingerprint(), left, right, tiling, dtype)
         result = matrix.result(out, dtype, (len(left), len(right)), inputs=(X, Y))
         if result.size:
             matrix.fill(result, left, right, self._entries(left, right, direction))
@@ -212,6 +231,10 @@ class GramKernel(FrozenValue):
         with np.errstate(all="ignore"):
             entries = self._gradients(left, right)
         return gradient.weighted_sums(left, right, entries, weights, sets)
+
+    def _check_rows(self, points: Rows, dtype: np.dtype[Any]) -> None:
+        """Refuse rows whose entries would not fit a type. None is larger than the diagonal's."""
+        self._checked_diagonal(points, dtype)
 
     def _finite_diagonal(self, points: Rows, dtype: np.dtype[Any]) -> Floats:
         """Return K(x, x), or refuse a row at which it overflows."""

@@ -20,6 +20,7 @@ from fastntk._arguments import checks, limits
 from fastntk._runtime import allowance
 from fastntk._runtime.progress import track
 from fastntk._runtime.types import Floats, Integers
+from fastntk.gram import kept
 from fastntk.gram.operator import GramOperator
 from fastntk.kernels.gram_kernel import GramKernel, check_gram_kernel
 from fastntk.learning import inputs, shapes
@@ -29,6 +30,7 @@ from fastntk.learning.solvers import Direct
 _FURTHEST = 4  # times the rows at hand; the extrapolation is checked up to there
 _FEWEST_ROWS = 8  # from which slopes are taken
 _MOST_BLOCKS = 1000  # for one size; further rows would only cost time
+_WORTH_KEEPING = 2  # a costly matrix is computed whole, if it has at most so many largest blocks
 _DECOYS = 64  # columns of noise; they give the scatter of a mean to a tenth
 _ROWS_FOR_A_SLOPE = 600  # fewer rows are shuffled again, until about so many have been left out
 _MOST_SHUFFLES = 8  # past that, the choice of the rows counts for more than their arrangement
@@ -65,8 +67,9 @@ class _LeaveOneOut:
         random = np.random.default_rng(seed)
         used = random.permutation(len(labels))[: _MOST_BLOCKS * (largest + 1)]
         count = len(used)
-        self._kernel = kernel
-        self._rows = rows[used]
+        self._operator = GramOperator(kernel, rows[used])
+        if _WORTH_KEEPING * largest >= count:
+            self._operator = kept.if_costly(self._operator)
         self._labels = labels[used]
         self._decoys = random.standard_normal((count, _DECOYS))
         further_shuffles = min(_ROWS_FOR_A_SLOPE // count, _MOST_SHUFFLES) - 1
@@ -96,8 +99,7 @@ class _LeaveOneOut:
         for start in range(0, count, size):
             overlap = max(start + size - count, 0)  # the last block is filled from the one before
             block = shuffle[start - overlap : start - overlap + size]
-            operator = GramOperator(self._kernel, self._rows[block])
-            solver = Direct(operator, ridge, self._labels[block])
+            solver = Direct(self._operator.selected(block), ridge, self._labels[block])
             residuals[block[overlap:]] = solver.left_out_residuals(self._decoys[block])[overlap:]
         return residuals
 
@@ -175,6 +177,7 @@ def data_curve(
     kernel = check_gram_kernel("kernel", kernel)
     ridge = checks.amount("ridge", ridge)
     seed = checks.whole("seed", seed, 0, 2**63)
+    X = kernel._flattened("X", X)
     rows = inputs.points("X", X)
     count = rows.shape[0]
     labels = inputs.labels(y, count, X).reshape(count, -1)

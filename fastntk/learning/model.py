@@ -16,7 +16,7 @@ from fastntk._arguments import checks
 from fastntk._runtime import allowance
 from fastntk._runtime.cached import cached
 from fastntk._runtime.types import Floats
-from fastntk.gram import labels, lazy, rows
+from fastntk.gram import kept, labels, lazy, rows
 from fastntk.gram.operator import DaskOperator, GramOperator
 from fastntk.kernels.gram_kernel import GramKernel, check_gram_kernel
 from fastntk.learning import covariance, inputs, lookup, prediction, solvers
@@ -54,6 +54,7 @@ class Model:
 
     def __init__(self, kernel: GramKernel, X: Any, y: Any, ridges: Floats | None) -> None:
         self.kernel = kernel
+        X = kernel._flattened("X", X)
         self._rows = inputs.points("X", X)
         self._header = labels.header(X)
         self._labels = inputs.labels(y, self._rows.shape[0], self._header)
@@ -66,16 +67,18 @@ class Model:
 
         operator = GramOperator(kernel, self._rows)
         operator.check_rows()
+        if lazy.is_lazy(X):
+            operator = DaskOperator(kernel, self._rows, kernel.gram(X))
+        operator = kept.if_costly(operator)
         self.ridges = solvers.automatic_ridges(operator) if ridges is None else ridges
         self.ridge = float(self.ridges[0])
         self._compared: Floats | None = None  # the errors of several ridges
         if len(self.ridges) > 1:
+            operator = operator.local()
             with allowance.for_blas():
                 errors = solvers.left_out_errors(operator, self.ridges, self._columns, self._units)
             self._compared = errors
             self.ridge = float(self.ridges[errors.argmin()])
-        elif lazy.is_lazy(X):
-            operator = DaskOperator(kernel, self._rows, kernel.gram(X))
         self._solver = solvers.choose(operator, self.ridge, self._columns)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -87,7 +90,7 @@ class Model:
         state = {"_units": 1.0, "ridges": np.array([state["ridge"]]), "_compared": None} | state
         for name in _STORED:
             setattr(self, name, state[name])
-        operator = GramOperator(self.kernel, self._rows)
+        operator = kept.if_costly(GramOperator(self.kernel, self._rows))
         self._solver = solvers.restore(operator, self.ridge, self._columns, state)
 
     def __repr__(self) -> str:
@@ -250,6 +253,7 @@ class Model:
 
     def _checked_rows(self, Z: Any) -> Any:
         """Return the rows of Z in memory, if they have the columns of X."""
+        Z = self.kernel._flattened("Z", Z)
         labels.check(self._header, Z, "Z")
         new_rows = inputs.points("Z", Z)
         width = self._rows.shape[1]
@@ -268,7 +272,7 @@ def _naming_bad_rows(new_rows: Any, *kernels: GramKernel) -> Iterator[None]:
         yield
     except ValueError:
         for kernel in kernels:
-            kernel._checked_diagonal(rows.named("Z", new_rows), np.dtype(np.float64))
+            kernel._check_rows(rows.named("Z", new_rows), np.dtype(np.float64))
         raise
 
 

@@ -2,15 +2,16 @@
 
 import math
 import pkgutil
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from fastntk._arguments import checks, exact, limits
 from fastntk._runtime.types import Big
 from fastntk.kernels.base import Kernel, check_kernel
+from fastntk.kernels.gram_kernel import GramKernel, check_gram_kernel
 from fastntk.reference import quadrature, tables
-from fastntk.reference.model import Model
+from fastntk.reference.model import GramModel, Model
 from fastntk.reference.rational import for_mpmath
 from fastntk.reference.tools import bits_of, context, digits_below, export
 
@@ -19,8 +20,13 @@ _MPMATH_LIMIT = "; that is mpmath's limit"
 
 
 def model_of(kernel: Kernel) -> Model:
-    """Return a kernel's model. Its family gives what makes that, or its "module:name"."""
-    maker = type(check_kernel("kernel", kernel)).reference
+    """Return the model of a function of the cosine."""
+    return cast(Model, _gram_model_of(check_kernel("kernel", kernel)))
+
+
+def _gram_model_of(kernel: GramKernel) -> GramModel:
+    """Return any kernel's model. Its family gives what makes that, or its "module:name"."""
+    maker = type(kernel).reference
     if maker is None:
         raise TypeError(
             f"kernel must be of a family that has a reference in mpmath, not {kernel!r}"
@@ -28,7 +34,7 @@ def model_of(kernel: Kernel) -> Model:
     if isinstance(maker, str):
         maker = pkgutil.resolve_name(maker)
     arguments = {name: _for_model(value) for name, value in kernel._model_arguments().items()}
-    model: Model = maker(**arguments)
+    model: GramModel = maker(**arguments)
     return model
 
 
@@ -36,8 +42,8 @@ def _for_model(parameter: Any) -> Any:
     """Return a kernel's parameter as a model takes it: kernels as models, and numbers exactly."""
     if isinstance(parameter, tuple):
         return tuple(map(_for_model, parameter))
-    if isinstance(parameter, Kernel):
-        return model_of(parameter)
+    if isinstance(parameter, GramKernel):
+        return _gram_model_of(parameter)
     return for_mpmath(parameter)
 
 
@@ -185,7 +191,7 @@ def _coordinate(big: Any, number: Any) -> Big:
     return big.mpf(for_mpmath(exact.value(checked)))
 
 
-def gram(kernel: Kernel, X: Any, digits: int = 50) -> list[list[Big]]:
+def gram(kernel: GramKernel, X: Any, digits: int = 50) -> list[list[Big]]:
     """Return the Gram matrix of a few dense rows, each entry to `digits` of √(K_ii K_jj).
 
     Examples
@@ -193,8 +199,12 @@ def gram(kernel: Kernel, X: Any, digits: int = 50) -> list[list[Big]]:
     >>> mpmath.nstr(fastntk.reference.gram(fastntk.NNGP(1), [[1, 0], [0, 1]])[0][1], 20)
     '0.31830988618379067154'
     """
-    model = model_of(kernel)
+    kernel = check_gram_kernel("kernel", kernel)
+    model = _gram_model_of(kernel)
     digits = checks.digits(digits)
+    flattened = kernel._flattened("X", X)
+    if flattened is not X:  # which has rounded any exact entries
+        X = checks.unrounded("X", X, booleans=True).reshape(flattened.shape)
     points = checks.numeric("X", X, booleans=True).astype(np.float64)
     if points.ndim != 2 or not np.isfinite(points).all():
         raise ValueError("X must be finite and have 2 axes, one point to a row")

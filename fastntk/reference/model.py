@@ -12,8 +12,16 @@ LONGEST_TABLE = 10**4  # a longer one takes mpmath too long
 ENDLESS = 1 << 20  # even; a parity that has not vanished by this order never does
 
 
-class Model(ABC):
-    """A kernel in mpmath. `big` is a context of the precision that the caller wants."""
+class GramModel(ABC):
+    """A kernel on rows in mpmath. `big` is a context of the precision that the caller wants."""
+
+    @abstractmethod
+    def entry(self, big: Any, x: list[Big], y: list[Big]) -> Big:
+        """Return K(x, y)."""
+
+
+class Model(GramModel):
+    """A kernel that on the sphere is a function of the cosine."""
 
     @abstractmethod
     def value(self, big: Any, gap: Big) -> Big:

@@ -48,5 +48,5 @@ def restore(
 ) -> Solver:
     """Return the solver whose `state` was pickled."""
     if state["steps"] is None:
-        return Direct(operator, ridge, labels)
+        return Direct(operator, ridge, labels, state.get("_weights"))
     return Iterative.from_state(operator, ridge, labels, state)

@@ -11,10 +11,11 @@ computed before a solution is accepted.
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from fastntk._runtime import progress
 from fastntk._runtime.types import Floats
 
 LinearMap: TypeAlias = Callable[[Floats], Floats]
@@ -49,14 +50,6 @@ def _seems_finished(error: float, last_error: float) -> bool:
     return error <= _EXACT or (error <= RESIDUAL / 2 and not is_rapid)
 
 
-def _progress_bar() -> Any:
-    """Return a bar of the digits gained, which shows after a second on a terminal or a notebook."""
-    from tqdm.auto import tqdm
-
-    layout = "digits: {n:.1f}/{total:.0f}|{bar}| {elapsed}"
-    return tqdm(total=_DIGITS, bar_format=layout, delay=1, leave=False, disable=None)
-
-
 def solve(product: LinearMap, preconditioner: LinearMap, b: Floats) -> Converged | None:
     """Return the solution, or None if the steps stall. The two maps multiply by C and by B."""
     norms = np.linalg.norm(b, axis=0)
@@ -69,7 +62,7 @@ def solve(product: LinearMap, preconditioner: LinearMap, b: Floats) -> Converged
     p = np.zeros_like(b)
     last_rz = np.zeros(b.shape[1])  # 0 starts afresh, from p = z
     errors = [1.0]
-    with _progress_bar() as bar:
+    with progress.bar(_DIGITS, "digits: {n:.1f}/{total:.0f}|{bar}| {elapsed}") as bar:
         while not _has_stalled(errors):
             z = preconditioner(r)
             rz = (r * z).sum(axis=0)

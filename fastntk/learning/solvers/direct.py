@@ -13,6 +13,7 @@ See "Solvers" in docs/methods.md.
 
 import enum
 import math
+from typing import Any
 
 import numpy as np
 
@@ -47,8 +48,11 @@ def _result(regression: RidgeRegression, labels: Floats, wanted: _Wanted) -> Flo
 class Direct(Solver):
     """A solver that makes each factorisation when it is first needed, and then keeps it."""
 
-    def __init__(self, operator: GramOperator, ridge: float, labels: Floats) -> None:
+    def __init__(
+        self, operator: GramOperator, ridge: float, labels: Floats, weights: Floats | None = None
+    ) -> None:
         super().__init__(operator, ridge, labels)
+        self._known_weights = weights
         self._shifted: RidgeRegression | None = None  # the last one that `resolvent` needed
 
     def weights(self, times: Floats) -> Floats:
@@ -86,9 +90,15 @@ class Direct(Solver):
     def log_density(self, labels: Floats) -> float:
         return self._converged_for(labels).log_density(labels)
 
-    @cached
+    def state(self) -> dict[str, Any]:
+        """Keep the weights at t = ∞ if they are known, as the matrix may have taken days."""
+        return {"steps": None, "_weights": self._known_weights}
+
+    @property
     def _final_weights(self) -> Floats:
-        return self._converged_for(self.labels).weights(self.labels)
+        if self._known_weights is None:
+            self._known_weights = self._converged_for(self.labels).weights(self.labels)
+        return self._known_weights
 
     def _trained(self, labels: Floats, times: Floats, wanted: _Wanted) -> Floats:
         """Return the wanted result with a leading axis for the times, each by its own way."""

@@ -72,9 +72,9 @@ class Solver(abc.ABC):
     def reductions(self) -> Reductions:
         return Reductions(self.operator)
 
+    @abc.abstractmethod
     def state(self) -> dict[str, Any]:
         """Return what a pickle keeps for `restore`, which is never a factorisation.
 
         It has only numbers and arrays, so that pickles do not name the solvers' modules.
         """
-        return {"steps": self.steps}

@@ -266,22 +266,37 @@ def _angle_to_diagonal(
 
 
 @inline
+def step_moments(p: Any, q: Any, s: float, covariance: Any, determinant: Any) -> tuple[Any, Any]:
+    """Return what `moments` does for a single step of the squared width s, such as erf."""
+    root = _root(p, q, s, s, determinant)
+    angle = _angle(covariance, root)
+    product, slope = _template_moments(STEP, p, q, s, s, covariance, root, angle, math.pi / 2)
+    return product * (0.5 / math.pi), slope * (0.5 / math.pi)
+
+
+@inline
+def step_distance(p: Any, q: Any, s: float, t: float, covariance: Any, determinant: Any) -> Any:
+    """Return what two steps of the squared widths s and t give to `distance`."""
+    root = _root(p, q, s, t, determinant)
+    of_f = _angle_to_diagonal(p, s, t, covariance, determinant, root, t * p * (p - q))
+    of_g = _angle_to_diagonal(q, t, s, covariance, determinant, root, s * q * (q - p))
+    return (of_f + of_g) * (2 / math.pi)
+
+
+@inline
 def distance(mix: Mixture, p: Any, q: Any, covariance: Any, determinant: Any) -> Any:
     """Return E[(φ(f) − φ(g))²] for steps at Σ > 0, to its own relative accuracy.
 
     It is E[φ(f)²] − E[φ(f) φ(g)] plus the same for g, and each is a sum of differences of angles.
     """
-    difference = p - q
     total = like(covariance, 0.0)
     for a in range(len(mix.square_widths)):
         s = mix.square_widths[a]
         for b in range(len(mix.square_widths)):
             t = mix.square_widths[b]
-            root = _root(p, q, s, t, determinant)
-            of_f = _angle_to_diagonal(p, s, t, covariance, determinant, root, t * p * difference)
-            of_g = _angle_to_diagonal(q, t, s, covariance, determinant, root, -s * q * difference)
-            total = total + mix.weights[a] * mix.weights[b] * (of_f + of_g)
-    return total * (2 / math.pi)
+            weight = mix.weights[a] * mix.weights[b]
+            total = total + weight * step_distance(p, q, s, t, covariance, determinant)
+    return total
 
 
 @inline

@@ -156,6 +156,21 @@ def bend(kink: Any, kink_low: Any, gap: Compensated, scale: float, root: float) 
     return Bend(drop, coarse_excess, fine_excess)
 
 
+@inline
+def bent(s: float, v: Any, angle: Any, bulge: Any, obtuse: Any) -> tuple[Any, Any, Any]:
+    """Return 1 − c, 1 + c and 1 − drop after the activation alone, in the terms of `bend`.
+
+    for cos θ ≥ 0:    c = 1 − v + kink·bulge                 1 − drop = 1 − kink·angle
+    for cos θ < 0:    c = (kink − 1)·(1 − v) + kink·bulge    1 − drop = 1 − kink + kink·angle.
+    """
+    kink = (1 - s) ** 2 / (1 + s * s)
+    line = 2 * s / (1 + s * s)  # 1 − kink
+    mirrored_kink = (1 + s) ** 2 / (1 + s * s)  # 2 − kink
+    below = choose(obtuse, mirrored_kink - line * v, v) - kink * bulge
+    above = choose(obtuse, kink + line * v, 2.0 - v) + kink * bulge
+    return below, above, choose(obtuse, line + kink * angle, 1.0 - kink * angle)
+
+
 _next_slope_term = inline(next_slope_term)
 
 

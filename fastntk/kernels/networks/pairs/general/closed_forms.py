@@ -13,7 +13,7 @@ from fastntk.gram.tile import LANES
 from fastntk.kernels.networks.activations.base import Nonlinearity
 from fastntk.kernels.networks.activations.general import Sine, Step
 from fastntk.kernels.networks.activations.piecewise import PiecewiseLinear
-from fastntk.kernels.networks.layers.piecewise.block import ANGLE, EXCESS
+from fastntk.kernels.networks.layers.piecewise.block import ANGLE, EXCESS, bent
 from fastntk.kernels.networks.pairs.general.columns import (
     ABOVE,
     BELOW,
@@ -106,20 +106,9 @@ def _shorter_chords(chords: Floats, size: int, at: int) -> tuple[Vector, Vector]
 
 @inline
 def piecewise_linear(s: float, chord: Vector, obtuse: Vector) -> tuple[Vector, Vector, Vector]:
-    """Return the outcome for the left slope s, in the terms of `layers.piecewise.block`.
-
-    for cos θ ≥ 0:    c = 1 − v + kink·bulge                 slope = 1 − kink·angle
-    for cos θ < 0:    c = (kink − 1)·(1 − v) + kink·bulge    slope = 1 − kink + kink·angle.
-    """
-    kink = (1 - s) ** 2 / (1 + s * s)
-    line = 2 * s / (1 + s * s)  # 1 − kink
-    mirrored_kink = (1 + s) ** 2 / (1 + s * s)  # 2 − kink
+    """Return the outcome for the left slope s, given the shorter chord."""
     v = chord * chord
-    drop = kink * chord * horner(ANGLE, v)
-    excess = kink * v * chord * horner(EXCESS, v)
-    below = choose(obtuse, mirrored_kink - line * v, v) - excess
-    above = choose(obtuse, kink + line * v, 2.0 - v) + excess
-    return below, above, choose(obtuse, line + drop, 1.0 - drop)
+    return bent(s, v, chord * horner(ANGLE, v), v * chord * horner(EXCESS, v), obtuse)
 
 
 @jit

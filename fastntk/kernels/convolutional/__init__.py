@@ -1,0 +1,17 @@
+"""The kernels of convolutional networks.
+
+Two images have a covariance Σ and a tangent kernel T for each *pair of pixels*, one from either.
+
+    `layers`, `kernel`    the public classes
+    `network`             their layers as a few kinds of operation, on `windows` along each axis
+    `step`                those operations on one pair of pixels, as pure functions
+    `tables`              what depends on one image alone
+    `schedule`            which pairs of pixels are needed, cut into `strands` that fit the cache
+    `walk`                the loops that follow a schedule, for several pairs of images at once
+    `gram`                the tiles of a Gram matrix, on threads
+    `precise`             the few entries that float64 leaves in doubt
+"""
+
+from fastntk.kernels.convolutional.kernel import ConvNNGP, ConvNTK
+
+__all__ = ["ConvNNGP", "ConvNTK"]
