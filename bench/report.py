@@ -39,6 +39,7 @@ SECTIONS = [
     "small",
     "training",
     "models",
+    "convolutions",
     "campaign",
 ]
 PACKAGES = [

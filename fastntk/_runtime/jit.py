@@ -6,6 +6,7 @@
 `inline`           A short function that only compiled code calls.
 `uncounted`        The same, for a short loop over arrays that it only borrows.
 `helper`           A long function that only compiled code calls.
+`borrowing`        The same, if it only borrows its arrays.
 `jit_or_helper`    A `helper` that Python calls too, though seldom.
 `when_compiled`    A Python function that compiled code replaces by another.
 =================  ==========================================================================
@@ -96,6 +97,11 @@ def uncounted(function: Function) -> Function:
 def helper(function: Function) -> Function:
     """Compile a function that only compiled code calls, and that is too long to inline."""
     return cast(Function, numba.njit(**_HELPER_OPTIONS)(function))
+
+
+def borrowing(function: Function) -> Function:
+    """Compile a `helper` with no counting of references, which threads would contend for."""
+    return cast(Function, numba.njit(**_HELPER_OPTIONS, _nrt=False)(function))
 
 
 def when_compiled(twin: Any) -> Callable[[Function], Function]:

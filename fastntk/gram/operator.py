@@ -21,7 +21,6 @@ from fastntk.gram.matrix import Entries
 from fastntk.gram.rows import Rows, read
 from fastntk.gram.space import Space
 
-
 _COSTLY = 500  # nanoseconds for an entry
 
 

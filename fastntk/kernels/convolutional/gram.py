@@ -79,7 +79,7 @@ class ConvolutionalGram:
         wanted = [(x.start, x.stop) for x in threads.spans(span.start, span.stop, WIDTH)]
 
         def tabulate(ends: tuple[int, int]) -> None:
-            (tables,) = aligned_zeros(1, self._layout.length)
+            tables = aligned_zeros(self._layout.length)
             images = self._images(points, slice(*ends))
             known[ends] = self._tabulator.block(images, tables, points.name, range(*ends))
 

@@ -17,11 +17,11 @@ PIXEL = 2 * WIDTH  # numbers for each pixel of a sheet
 _LINE = 64  # bytes of a cache line, which a vector should not straddle
 
 
-def aligned_zeros(count: int, length: int) -> Floats:
-    """Return rows of zeros that start on cache lines, if their length is a multiple of WIDTH."""
-    room = np.zeros(count * length + WIDTH)
+def aligned_zeros(length: int) -> Floats:
+    """Return zeros that start on a cache line."""
+    room = np.zeros(length + WIDTH)
     first = -room.ctypes.data % _LINE // room.itemsize
-    return room[first : first + count * length].reshape(count, length)
+    return room[first : first + length]
 
 
 class Sheet(NamedTuple):

@@ -1,95 +1,109 @@
-"""The pairs of one strand at one pass, written out as lists that the loops of `walk` can follow.
+"""The pairs of one strand at one pass, written out as lists that the loops of `rows` can follow.
 
 Such a *line* takes a few steps for each of its pairs, and then serves a whole row or column of the
-slice. So no table need be kept that grows with the square of an axis.
+slice. So no table need be kept that grows with the square of an axis. All lines lie in one array.
+Each has a head, a list of its pairs, and a list of the taps that those read. An item of a list has
+three numbers.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from fastntk._runtime.jit import helper, inline, uncounted, unsigned
+from fastntk._runtime.jit import inline, uncounted, unsigned
 from fastntk._runtime.types import Integers
 
-
-class Line(NamedTuple):
-    """Each list has the columns below. The pair at the place p is in row p − 1 of `pairs`."""
-
-    pairs: Integers
-    taps: Integers  # for each of those pairs in turn, those that it reads
-
-
-X, Y, PLACE = range(3)  # the two pixels' indices, and the place of the pair; 0 stands for padding
-
-
-@helper
-def empty(longest: int) -> Line:
-    return Line(np.empty((longest, 3), np.int64), np.empty((longest, 3), np.int64))
+ITEM = 3
+STRAND, COUNT, TERMS = range(ITEM)  # the head: the strand that is written, and the lists' lengths
+X, Y, PLACE = range(ITEM)  # two pixels, and the place of their pair; the place 0 is the padding
+TERM, SUM = range(
+    2
+)  # in place of a tap, the place of a pair and that of the pool's sum that gets it
+NO_STRAND = -1
 
 
 @inline
-def entry(rows: Integers, n: int, column: int) -> int:
-    return int(rows[unsigned(n), column])
+def at(numbers: Integers, n: int) -> int:
+    return int(numbers[unsigned(n)])
 
 
 @inline
-def _at(indices: Integers, n: int) -> int:
-    return int(indices[unsigned(n)])
+def pair(axis: Any, n: int) -> int:
+    """Return where a line has its nth pair, whose place in the slice is n + 1."""
+    return int(axis.line + ITEM * (n + 1))
 
 
 @uncounted
-def write_pairs(indices: Integers, axis: Any, strand: int, pairs: Integers) -> int:
+def _write_pairs(indices: Integers, axis: Any, strand: int, lists: Integers) -> int:
     """Write the pairs of a pass's output, and return their number. Places are the pool's, if any."""
     count = 0
-    for run in range(_at(indices, axis.runs + strand), _at(indices, axis.runs + strand + 1)):
-        offset = _at(indices, axis.runs + run)
-        base = _at(indices, axis.places + offset + axis.outputs - 1) if axis.places else 0
+    for run in range(at(indices, axis.runs + strand), at(indices, axis.runs + strand + 1)):
+        offset = at(indices, axis.runs + run)
+        base = at(indices, axis.places + offset + axis.outputs - 1) if axis.places else 0
+        item = pair(axis, count)
         for i in range(max(-offset, 0), axis.outputs - max(offset, 0)):
-            pairs[unsigned(count), X] = i
-            pairs[unsigned(count), Y] = i + offset
-            pairs[unsigned(count), PLACE] = base + i
-            count += 1
+            lists[unsigned(item + X)] = i
+            lists[unsigned(item + Y)] = i + offset
+            lists[unsigned(item + PLACE)] = base + i
+            item += ITEM
+        count += axis.outputs - abs(offset)
     return count
 
 
 @uncounted
-def write_taps(
-    indices: Integers, axis: Any, line: Line, count: int, pixel_step: int, place_step: int
+def _write_taps(
+    indices: Integers, axis: Any, count: int, pixel_step: int, place_step: int, lists: Integers
 ) -> None:
     """Write the taps of so many pairs, with their pixels and places multiplied by these steps."""
-    n = 0
-    for pair in range(count):
-        of_x = axis.taps + entry(line.pairs, pair, X) * axis.size
-        of_y = axis.taps + entry(line.pairs, pair, Y) * axis.size
-        for tap in range(axis.size):
-            i = _at(indices, of_x + tap)
-            j = _at(indices, of_y + tap)
-            place = 0
-            if max(i, j) < axis.length:
-                place = _at(indices, axis.bases + j - i + axis.length - 1) + i
-            line.taps[unsigned(n), X] = i * pixel_step
-            line.taps[unsigned(n), Y] = j * pixel_step
-            line.taps[unsigned(n), PLACE] = place * place_step
-            n += 1
-
-
-TERM, SUM = range(2)  # the columns of `write_terms`
+    size = axis.size
+    length = axis.length
+    taps = axis.taps
+    bases = axis.bases + length - 1
+    item = axis.line_taps
+    for n in range(count):
+        of_x = taps + at(lists, pair(axis, n) + X) * size
+        of_y = taps + at(lists, pair(axis, n) + Y) * size
+        for tap in range(size):
+            i = at(indices, of_x + tap)
+            j = at(indices, of_y + tap)
+            place = at(indices, bases + j - i) + i if max(i, j) < length else 0
+            lists[unsigned(item + X)] = i * pixel_step
+            lists[unsigned(item + Y)] = j * pixel_step
+            lists[unsigned(item + PLACE)] = place * place_step
+            item += ITEM
 
 
 @uncounted
-def write_terms(indices: Integers, axis: Any, pairs: Integers, count: int, terms: Integers) -> int:
-    """Write which of so many pairs go into which of a pool's sums, as places. Return the rows."""
-    n = 0
-    for pair in range(count):
-        of_x = axis.readers + entry(pairs, pair, X)
-        of_y = axis.readers + entry(pairs, pair, Y)
-        for x_reader in range(_at(indices, of_x), _at(indices, of_x + 1)):
-            i = _at(indices, axis.readers + x_reader)
-            for y_reader in range(_at(indices, of_y), _at(indices, of_y + 1)):
-                j = _at(indices, axis.readers + y_reader)
-                place = _at(indices, axis.places + j - i + axis.outputs - 1) + i
+def write(
+    indices: Integers, axis: Any, strand: int, pixel_step: int, place_step: int, lists: Integers
+) -> int:
+    """Write a pass's line for a strand, unless it is there already. Return its number of pairs."""
+    if at(lists, axis.line + STRAND) != strand:
+        count = _write_pairs(indices, axis, strand, lists)
+        if axis.size:
+            _write_taps(indices, axis, count, pixel_step, place_step, lists)
+        lists[axis.line + STRAND] = strand
+        lists[axis.line + COUNT] = count
+    return at(lists, axis.line + COUNT)
+
+
+@uncounted
+def write_terms(indices: Integers, axis: Any, earlier: Any, strand: int, lists: Integers) -> int:
+    """Write which pairs of an earlier line go into which of a pool's sums. Return how many do."""
+    if at(lists, axis.line + STRAND) == strand:
+        return at(lists, axis.line + TERMS)
+    readers = axis.readers
+    places = axis.places + axis.outputs - 1
+    item = axis.line_taps
+    for n in range(at(lists, earlier.line + COUNT)):
+        of_x = readers + at(lists, pair(earlier, n) + X)
+        of_y = readers + at(lists, pair(earlier, n) + Y)
+        for x_reader in range(at(indices, of_x), at(indices, of_x + 1)):
+            i = at(indices, readers + x_reader)
+            for y_reader in range(at(indices, of_y), at(indices, of_y + 1)):
+                place = at(indices, places + at(indices, readers + y_reader) - i) + i
                 if place > 0:
-                    terms[unsigned(n), TERM] = pair + 1
-                    terms[unsigned(n), SUM] = place
-                    n += 1
-    return n
+                    lists[unsigned(item + TERM)] = n + 1
+                    lists[unsigned(item + SUM)] = place
+                    item += ITEM
+    lists[axis.line + STRAND] = strand
+    lists[axis.line + TERMS] = (item - axis.line_taps) // ITEM
+    return at(lists, axis.line + TERMS)

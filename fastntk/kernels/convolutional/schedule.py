@@ -17,6 +17,7 @@ import numpy as np
 from fastntk._runtime.types import Integers
 from fastntk.kernels.convolutional import step, strands
 from fastntk.kernels.convolutional.layout import WIDTH, Layout
+from fastntk.kernels.convolutional.lines import ITEM
 from fastntk.kernels.convolutional.network import Activation, Convolution, Network, Pool
 from fastntk.kernels.convolutional.strands import Level
 from fastntk.kernels.convolutional.windows import Window
@@ -25,13 +26,13 @@ from fastntk.kernels.convolutional.windows import Window
 FROM_PIXELS, FROM_POOL, CONVOLVE, BOUND_POOL, ADD_TO_POOL = range(5)
 NO_ACTIVATION, RELU, ERF, DELICATE_ERF = range(4)
 
-PAIR = 3 * WIDTH  # numbers for a `step.Pair` in a slice
+PAIR = 2 * WIDTH  # numbers for a `step.Pair` in a slice, whose `above` lies apart
 # A pool's sums have `below` and T for each pair, and then any bounds on `below` and `above`.
 BOUND_BELOW = 2 * WIDTH
 BOUND_ABOVE = 3 * WIDTH
 
 _LEAST_CAPACITIES = (1, 32)  # of strands down and across; a short row would waste its loops' starts
-_NANOSECONDS = {NO_ACTIVATION: 0.4, RELU: 1.2, ERF: 2.0, DELICATE_ERF: 5.0}  # for a pair in a pass
+_NANOSECONDS = {NO_ACTIVATION: 0.4, RELU: 1.4, ERF: 2.0, DELICATE_ERF: 5.0}  # for a pair in a pass
 
 
 def _record(whole_numbers: str, floats: str = "") -> np.dtype[Any]:
@@ -42,19 +43,20 @@ def _record(whole_numbers: str, floats: str = "") -> np.dtype[Any]:
 # `before`, `stacked`, `after`, `means` and `activated` are the starts of sheets. `sums` is that of a
 # pool's in the workspace, with `sums_pair` numbers for a pair and `sums_pitch` for a row.
 _PASS = _record(
-    "kind activation is_signed stacks before before_pitch stacked after after_pitch means activated "
+    "kind activation is_plain ends_attempt is_signed stacks before before_pitch stacked after after_pitch means activated "
     "operation activation_operation sums sums_pair sums_pitch sums_size",
-    "scale bias_var constant carry slope activation_carry roundings",
+    "scale bias_var bias_root constant carry slope activation_carry roundings",
 )
-# One axis of a pass. All from `taps` on are the starts of tables in `Schedule.indices`: of
+# One axis of a pass. The five from `taps` on are the starts of tables in `Schedule.indices`: of
 # `Window.taps`, of the output's `Level.runs`, of the input's `Level.bases` within strands, of those
-# of a pool's output through all strands, and of `_readers`.
-_AXIS = _record("length outputs size taps runs bases places readers")
+# of a pool's output through all strands, and of `_readers`. The last two are the starts of a line
+# and of its taps.
+_AXIS = _record("length outputs size taps runs bases places readers line line_taps")
 _STAGE = _record("first_pass stop_pass first_slice strands_across")
 
 
 class Schedule(NamedTuple):
-    """The workspace starts with two slices and a row, and then has the doubts and the sums."""
+    """The workspace has two slices and a row, those for `above`, a risk, the doubts and the sums."""
 
     stages: Any
     passes: Any
@@ -64,13 +66,15 @@ class Schedule(NamedTuple):
     channels: int
     pitch: int  # the numbers in a row of a slice
     slice_size: int
-    longest_line: int  # the most pairs, or pairs times taps, in a strand
+    above: int
+    risks: int  # where the two vectors of a `step.Risk` lie
     doubts: int  # where they start, with two vectors for each operation
     operations: int
 
 
 class Demands(NamedTuple):
-    workspace: int  # numbers
+    workspace: int  # floats
+    lists: int  # whole numbers, for the lines
     cost: float  # nanoseconds for one pair of images
     slice_cost: float  # the most for one slice of a block
 
@@ -80,6 +84,16 @@ def _readers(window: Window) -> Integers:
     order = window.taps.ravel().argsort(kind="stable")
     starts = window.taps.ravel()[order].searchsorted(np.arange(window.length + 1))
     return np.concatenate([starts + len(starts), order // window.size])
+
+
+def _mark_attempt(passes: list[dict[str, float]]) -> None:
+    """Mark the passes of the first stage that `plain` may take: those up to its last activation."""
+    activations = [x.get("activation", NO_ACTIVATION) for x in passes]
+    if any(activations) and DELICATE_ERF not in activations:
+        last = max(k for k, activation in enumerate(activations) if activation)
+        for record in passes[: last + 1]:
+            record["is_plain"] = True
+        passes[last]["ends_attempt"] = True
 
 
 class _Builder:
@@ -95,7 +109,7 @@ class _Builder:
         self._index_count = 0
         self.slices = 0
         self.longest = [1, 1]  # strands down and across
-        self.longest_line = 1
+        self.lists_size = 0
         self.sums_size = 0
         self.cost = 0.0
         self.slice_cost = 0.0
@@ -121,17 +135,24 @@ class _Builder:
             "operation": k,
         }
         self.passes.append({"kind": kind} | of_sheets | fields)
-        self.axes.append(axes)
+        self.axes.append(list(map(self._with_line, axes)))
+
+    def _with_line(self, axis: dict[str, int]) -> dict[str, int]:
+        """Return an axis with room for the most pairs and the most taps that it says it has."""
+        line = self.lists_size
+        line_taps = line + ITEM * (1 + axis["most_pairs"])
+        self.lists_size = line_taps + ITEM * axis.get("most_taps", 0)
+        return axis | {"line": line, "line_taps": line_taps}
 
     def _writing(self, level: Level, strand_count: int) -> dict[str, int]:
         """Return the fields of an axis whose output is this level."""
-        self.longest_line = max(self.longest_line, level.longest)
-        return {"outputs": level.length, "runs": self._stored(level.runs(strand_count))}
+        runs = self._stored(level.runs(strand_count))
+        return {"outputs": level.length, "runs": runs, "most_pairs": level.longest}
 
     def _reading(self, window: Window, before: Level, after: Level) -> dict[str, int]:
         """Return those of an axis that has a window."""
-        self.longest_line = max(self.longest_line, after.longest * window.size)
         return {
+            "most_taps": after.longest * window.size,
             "length": window.length,
             "size": window.size,
             "taps": self._stored(window.taps),
@@ -145,7 +166,8 @@ class _Builder:
             self._add(FROM_PIXELS, 0, fields | {"carry": self._network.input_carry}, axes)
         else:
             of_pool, pool_axes = self._last_pool
-            self._add(FROM_POOL, first - 1, of_pool, list(map(dict.__or__, pool_axes, axes)))
+            placed = [x | {"places": of["places"]} for x, of in zip(axes, pool_axes, strict=True)]
+            self._add(FROM_POOL, first - 1, of_pool, placed)
 
     def _add_activation(self, k: int, activation: Activation) -> None:
         kind = DELICATE_ERF if activation.is_delicate else ERF
@@ -177,12 +199,15 @@ class _Builder:
                 self._add_activation(k, operation)
             elif isinstance(operation, Convolution):
                 numbers = {name: getattr(operation, name) for name in Convolution._fields[2:]}
+                numbers["bias_root"] = math.sqrt(operation.bias_var / operation.scale)
                 self._add(CONVOLVE, k, numbers, windowed(operation, level))
                 level += 1
         pool = self._network.operations[last]
         assert isinstance(pool, Pool)
-        self._add_pool(last, pool, levels[-1], windowed(pool, level), is_final)
+        self._add_pool(last, pool, levels[-2:], windowed(pool, level), is_final)
 
+        if not first:
+            _mark_attempt(self.passes)
         self._add_costs(self.passes[first_pass:], levels)
         self.stages.append((first_pass, len(self.passes), self.slices, counts[1]))
         self.slices += math.prod(counts)
@@ -191,11 +216,12 @@ class _Builder:
         self,
         k: int,
         pool: Pool,
-        after: tuple[Level, ...],
+        levels: list[tuple[Level, ...]],
         axes: list[dict[str, int]],
         is_final: bool,
     ) -> None:
         """Add the passes into a pool's sums. Those of a final one are read as they are."""
+        before, after = levels
         pair = (
             BOUND_BELOW if is_final else BOUND_ABOVE + WIDTH * self._layout.operations[k].is_signed
         )
@@ -212,10 +238,11 @@ class _Builder:
         for axis, window, level in zip(axes, pool, after, strict=True):
             axis["places"] = self._stored(level.bases(within_strands=False))
             axis["readers"] = self._stored(_readers(window))
-            most_readers = int(np.bincount(window.taps.ravel())[: window.length].max(initial=0))
-            self.longest_line = max(self.longest_line, max(self.longest) * most_readers**2)
         if not is_final:
             self._add(BOUND_POOL, k, fields, axes)
+        for axis, window, level in zip(axes, pool, before, strict=True):
+            most_readers = int(np.bincount(window.taps.ravel())[: window.length].max(initial=0))
+            axis["most_taps"] = level.longest * most_readers**2
         self._add(ADD_TO_POOL, k, fields, axes)
         self._last_pool = fields, axes
 
@@ -263,7 +290,8 @@ def schedule(network: Network, layout: Layout, last: int) -> tuple[Schedule, Dem
     height, width = builder.longest
     pitch = (width + 1) * PAIR
     slice_size = (height + 1) * pitch
-    doubts = 2 * slice_size + pitch
+    above = 2 * slice_size + pitch
+    doubts = 2 * above + 2 * WIDTH
     first_sums = doubts + 2 * WIDTH * len(operations)
     passes = _filled(_PASS, builder.passes)
     passes["sums"] += first_sums
@@ -276,8 +304,10 @@ def schedule(network: Network, layout: Layout, last: int) -> tuple[Schedule, Dem
         channels=layout.channels,
         pitch=pitch,
         slice_size=slice_size,
-        longest_line=builder.longest_line,
+        above=above,
+        risks=2 * above,
         doubts=doubts,
         operations=len(operations),
     )
-    return made, Demands(first_sums + builder.sums_size, builder.cost, builder.slice_cost)
+    workspace = first_sums + builder.sums_size
+    return made, Demands(workspace, builder.lists_size, builder.cost, builder.slice_cost)

@@ -20,6 +20,7 @@ from fastntk.kernels.networks.activations import mixture
 from fastntk.kernels.networks.layers.piecewise.block import bent
 
 ROUNDING = 2.0**-52
+_LEAST_SINE = 1e-8  # the angle that a rounding of its cosine stands for
 _ERF_WIDTH = 0.5  # the square of erf's width, as a `mixture.STEP`
 
 # θ/(π sin θ) in v = 1 − cos θ, for acute angles. Its even and odd powers are summed side by side.
@@ -47,7 +48,23 @@ class Sums(NamedTuple):
     below: Any
     tangent: Any
     above: Any
-    mismatch: Any  # Σ (u − u′)², where u is a tap's σ over that of the output
+    mismatch: Any  # of (σ_tap·σ′/σ − σ′_tap)², where σ and σ′ are the output's
+
+
+class Risk(NamedTuple):
+    """How much an activation would magnify a rounding of the correlation, in T."""
+
+    weighted: Any  # that factor, times the weight
+    weight: Any  # the pair's share of T, roughly
+
+
+class Weights(NamedTuple):
+    """The numbers of a `Convolution`."""
+
+    scale: float
+    bias_root: float  # √(bias_var/scale), which is the σ of the bias as one more tap
+    constant: float
+    carry: float
 
 
 @inline
@@ -65,9 +82,14 @@ def from_pixels(x: Pixel, y: Pixel, apart: Any, together: Any, carry: float) -> 
 
 
 @inline
-def first_tap(pair: Pair, x_root: Any, y_root: Any, x: Pixel, y: Pixel) -> Sums:
-    """Return the sums of one tap, whose pixels have these σ, for the output's pixels x and y."""
-    difference = x_root * x.inverse - y_root * y.inverse
+def ratio(x: Pixel, y: Pixel) -> Any:
+    return x.inverse * y.root
+
+
+@inline
+def of_tap(pair: Pair, x_root: Any, y_root: Any, ratio: Any) -> Sums:
+    """Return the sums of one tap whose pixels have these σ, given the `ratio` of the output's."""
+    difference = x_root * ratio - y_root
     return Sums(pair.below, pair.tangent, pair.above, difference * difference)
 
 
@@ -85,54 +107,63 @@ def added(first: Sums, second: Sums) -> Sums:
 def stacked(sums: Sums, x: Pixel, y: Pixel) -> Pair:
     """Return the pair whose Σ is the sum of the taps'.
 
-    The taps' σ make a vector of the length σ for each image. The inner product of those two falls
-    short of σσ′ by σσ′/2 times the mismatch, which adds to both deficits.
+    The taps' σ make a vector for each image, and these have the lengths σ and σ′. Their inner
+    product falls short of σσ′ by σ/2σ′ times the mismatch, and that adds to both deficits.
     """
-    shortfall = (0.5 * x.root * y.root) * sums.mismatch
-    return Pair(sums.below + shortfall, sums.tangent, sums.above + shortfall)
+    share = (0.5 * x.root) * y.inverse
+    below = fma(share, sums.mismatch, sums.below)
+    return Pair(below, sums.tangent, fma(share, sums.mismatch, sums.above))
 
 
 @inline
-def weighted(pair: Pair, x: Pixel, y: Pixel, layer: Any) -> Pair:
-    """Return a `stacked` pair with the weights and the bias. That is one more tap, with Σ = b."""
-    size = x.root * y.root
-    of_bias = size * (0.5 * layer.bias_var)
-    apart = x.inverse - y.inverse
-    together = x.inverse + y.inverse
-    below = layer.scale * pair.below + of_bias * apart * apart
-    above = layer.scale * pair.above + of_bias * together * together
-    tangent = layer.scale * pair.tangent + layer.constant + layer.carry * (size - below)
-    return Pair(below, tangent, above)
+def convolved(sums: Sums, x: Pixel, y: Pixel, weights: Weights) -> Pair:
+    """Return the pair after a convolution. Its bias is one more tap, whose two pixels are equal."""
+    root = weights.bias_root
+    difference = root * ratio(x, y) - root
+    mismatch = fma(difference, difference, sums.mismatch)
+    pair = stacked(Sums(sums.below, sums.tangent, sums.above + 2 * root * root, mismatch), x, y)
+    below = weights.scale * pair.below
+    tangent = weights.scale * pair.tangent + weights.constant
+    if weights.carry:
+        tangent += weights.carry * (x.root * y.root - below)
+    return Pair(below, tangent, weights.scale * pair.above)
 
 
 @inline
-def relu(pair: Pair, x: Pixel, y: Pixel, slope: float, carry: float, is_signed: bool) -> Pair:
+def relu(
+    pair: Pair, x: Pixel, y: Pixel, slope: float, carry: float, is_signed: bool
+) -> tuple[Pair, Risk]:
     """Return the pair after a ReLU that keeps the variances, by the dense networks' formulas.
 
     The bulge (sin θ − θ cos θ)/π is taken as it stands. It cancels at a small angle, but by no more
     than would move that angle by a rounding.
     """
     obtuse = pair.below - pair.above if is_signed else like(pair.below, 0.0)
-    v = choose(obtuse, pair.above, pair.below) * x.inverse * y.inverse
+    v = choose(obtuse, pair.above, pair.below) * (x.inverse * y.inverse)
     square = v * v
     sine = sqrt(v + v - square)
-    angle = sine * fma(horner(_ODD_POWERS, square), v, horner(_EVEN_POWERS, square))
-    bulge = sine * (1 / math.pi) - angle * (1.0 - v)
-    below, above, factor = bent(slope, v, angle, bulge, obtuse)
+    over_sine = fma(horner(_ODD_POWERS, square), v, horner(_EVEN_POWERS, square))
+    bulge = sine * (1 / math.pi - over_sine * (1.0 - v))
+    below, above, factor = bent(slope, v, sine * over_sine, bulge, obtuse)
     size = x.root * y.root
-    tangent = factor * pair.tangent + (carry * size) * (1.0 - below)
-    return Pair(size * below, tangent, size * above)
+    below *= size
+    after = Pair(below, factor * pair.tangent + carry * (size - below), size * above)
+    return after, Risk(size / (sine + _LEAST_SINE), size)
 
 
 @inline
-def erf(pair: Pair, x: Pixel, y: Pixel, x_norm: Any, y_norm: Any, carry: float) -> Pair:
+def erf(
+    pair: Pair, x: Pixel, y: Pixel, x_norm: Any, y_norm: Any, carry: float
+) -> tuple[Pair, Risk]:
     """Return the signed pair after erf, whose pixels have the σ `x_norm` and `y_norm`."""
     covariance = (pair.above - pair.below) * 0.5
     p = x.root * x.root
     q = y.root * y.root
     product, slope = mixture.step_moments(p, q, _ERF_WIDTH, covariance, pair.below * pair.above)
     size = x_norm * y_norm
-    return Pair(size - product, slope * pair.tangent + carry * product, size + product)
+    after = Pair(size - product, slope * pair.tangent + carry * product, size + product)
+    weight = slope * (x.root * y.root)
+    return after, Risk(weight * weight * weight * (math.pi**2 / 4), weight)
 
 
 @inline

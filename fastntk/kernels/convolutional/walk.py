@@ -5,20 +5,22 @@ does so a row at a time, by its taps down, then those across, and then the activ
 find that row in the first cache. The row and the column at the place 0 stay zero, for the padding.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 
-from fastntk._runtime.jit import helper, jit, uncounted
-from fastntk._runtime.types import Floats
-from fastntk.kernels.convolutional import lines, rows
+from fastntk._runtime.jit import borrowing, jit, uncounted
+from fastntk._runtime.simd import choose, lane_sum, load, repeat, store
+from fastntk._runtime.types import Floats, Integers
+from fastntk.kernels.convolutional import lines, plain, rows
 from fastntk.kernels.convolutional.layout import PIXEL, WIDTH
-from fastntk.kernels.convolutional.lines import PLACE, SUM, TERM, Line, X, Y, entry
-from fastntk.kernels.convolutional.rows import Images, Row, Taps
+from fastntk.kernels.convolutional.lines import COUNT, ITEM, PLACE, SUM, TERM, X, Y, at
+from fastntk.kernels.convolutional.memory import Memory, Row, Taps
 from fastntk.kernels.convolutional.schedule import (
     ADD_TO_POOL,
     BOUND_POOL,
+    CONVOLVE,
     DELICATE_ERF,
-    FROM_PIXELS,
     FROM_POOL,
     NO_ACTIVATION,
     PAIR,
@@ -29,162 +31,267 @@ from fastntk.kernels.convolutional.schedule import (
 # The rows of the results. Each operation's doubt follows.
 BELOW, TANGENT, FIRST_DOUBT = range(3)
 
+_MOST_RISK = 1000.0  # roundings, over all the layers of a plain attempt
+
+
+class _Pass(NamedTuple):
+    """One pass over one slice."""
+
+    layer: Any
+    down: Any  # its axes
+    across: Any
+    earlier_across: Any  # that of the pass which has written the source
+    source: int  # where the two slices start, and a spare row
+    target: int
+    spare: int
+    pitch: int
+    doubts: int
+    risks: int
+
 
 @uncounted
-def _stack(
-    work: Floats, images: Images, layer: Any, taps: Taps, row: Row, is_down: bool, is_signed: bool
-) -> None:
-    if is_down:
-        rows.stack_down(work, images, layer, taps, row, is_signed)
-    else:
-        rows.stack_across(work, images, layer, taps, row, is_signed)
+def _row(memory: Memory, of: _Pass, n: int) -> Row:
+    item = lines.pair(of.down, n)
+    i = at(memory.lists, item + X)
+    j = at(memory.lists, item + Y)
+    width = at(memory.lists, of.across.line + COUNT)
+    return Row(of.target + (n + 1) * of.pitch, i, j, lines.pair(of.across, 0), width)
 
 
-@helper
-def _stack_quickly(
-    work: Floats, images: Images, layer: Any, taps: Taps, row: Row, is_down: bool
-) -> None:
-    """Call `_stack`. The usual cases get constants, for which the compiler writes the taps out."""
-    if not images.is_one or taps.count != 3:
-        _stack(work, images, layer, taps, row, is_down, layer.is_signed != 0)
+@uncounted
+def _row_of_sums(memory: Memory, of: _Pass, n: int) -> int:
+    place = at(memory.lists, lines.pair(of.down, n) + PLACE)
+    return int(of.layer.sums + (place - 1) * of.layer.sums_pitch)
+
+
+@borrowing
+def _activate(memory: Memory, layer: Any, row: Row, doubts: int) -> None:
+    if layer.activation == RELU:
+        rows.relu(memory, layer, row)
         return
-    with_one = Images(images.x, images.y, True)
-    three = Taps(taps.rows, taps.first, 3, taps.x_start, taps.y_start, taps.start)
-    if layer.is_signed:
-        _stack(work, with_one, layer, three, row, is_down, True)
+    doubts += 2 * WIDTH * layer.activation_operation
+    if layer.activation == DELICATE_ERF:
+        rows.erf(memory, layer, row, True, doubts)
     else:
-        _stack(work, with_one, layer, three, row, is_down, False)
+        rows.erf(memory, layer, row, False, doubts)
 
 
-@helper
-def _activate(work: Floats, images: Images, layer: Any, row: Row, doubts: int) -> None:
-    if layer.activation != RELU:
-        at = doubts + 2 * WIDTH * layer.activation_operation
-        rows.erf(work, images, layer, row, layer.activation == DELICATE_ERF, at)
-    elif layer.is_signed:
-        rows.relu(work, images, layer, row, True)
-    else:
-        rows.relu(work, images, layer, row, False)
-
-
-@helper
-def _add_to_pool(
-    schedule: Schedule,
-    k: int,
-    work: Floats,
-    source: int,
-    down: Line,
-    height: int,
-    across: Line,
-    width: int,
-) -> None:
-    """Add a slice to the sums of the pool that is pass k. Rows that share a sum are added first."""
-    layer = schedule.passes[k]
-    count = lines.write_terms(schedule.indices, schedule.axes[k, 0], down.pairs, height, down.taps)
-    terms = lines.write_terms(
-        schedule.indices, schedule.axes[k, 1], across.pairs, width, across.taps
+@uncounted
+def _down(memory: Memory, of: _Pass, row: Row, n: int, size: int) -> tuple[Taps, Row]:
+    """Return the taps down for the nth row, and the spare row that gets their sums."""
+    taps = Taps(
+        of.down.line_taps + n * size * ITEM, size, of.layer.before, of.layer.before, of.source
     )
-    spare = 2 * schedule.slice_size
-    n = 0
-    while n < count:
-        place = entry(down.taps, n, SUM)
-        start = source + entry(down.taps, n, TERM) * schedule.pitch
-        n += 1
-        while n < count and entry(down.taps, n, SUM) == place:
-            other = source + entry(down.taps, n, TERM) * schedule.pitch
-            rows.add_rows(work, start, other, spare, width)
-            start = spare
-            n += 1
-        sums = layer.sums + (place - 1) * layer.sums_pitch
-        rows.add_to_sums(work, layer, start, across.taps, terms, sums)
+    width = at(memory.lists, of.earlier_across.line + COUNT)
+    return taps, Row(of.spare, row.i, row.j, lines.pair(of.earlier_across, 0), width)
 
 
-@helper
-def _take_slice(
-    schedule: Schedule,
-    stage: Any,
-    number: int,
-    work: Floats,
-    images: Images,
-    four_lines: tuple[Line, Line, Line, Line],
+@uncounted
+def _across(of: _Pass, row: Row, n: int, size: int) -> Taps:
+    """Return the taps across. They read the spare row, unless the taps down would change nothing."""
+    layer = of.layer
+    x_start = layer.stacked + row.i * layer.before_pitch
+    y_start = layer.stacked + row.j * layer.before_pitch
+    start = of.spare if layer.stacks else of.source + (n + 1) * of.pitch
+    return Taps(of.across.line_taps, size, x_start, y_start, start)
+
+
+@uncounted
+def _convolve(
+    memory: Memory, of: _Pass, size_down: int, size_across: int, is_signed: bool, with_relu: bool
 ) -> None:
-    """Take one slice through the passes of its stage."""
+    layer = of.layer
+    for n in range(at(memory.lists, of.down.line + COUNT)):
+        row = _row(memory, of, n)
+        if layer.stacks:
+            taps, half_way = _down(memory, of, row, n, size_down)
+            rows.stack_down(memory, layer, taps, half_way, is_signed)
+        rows.stack_across(
+            memory, layer, _across(of, row, n, size_across), row, is_signed, with_relu
+        )
+        if layer.kind == BOUND_POOL:
+            rows.keep_as_bounds(memory, layer, _row_of_sums(memory, of, n), row)
+        elif layer.activation != NO_ACTIVATION and not with_relu:
+            _activate(memory, layer, row, of.doubts)
+
+
+@uncounted
+def _with_one(memory: Memory, is_one: bool) -> Memory:
+    return Memory(memory.work, memory.lists, memory.x, memory.y, is_one, memory.above)
+
+
+@borrowing
+def _convolve_quickly(memory: Memory, of: _Pass) -> None:
+    """Call `_convolve`. The usual cases get constants, for which the compiler makes loops apart."""
+    layer = of.layer
+    size = of.across.size
+    is_signed = layer.is_signed != 0
+    is_square = of.down.size == size or not layer.stacks
+    has_relu = layer.activation == RELU
+    one = _with_one(memory, True)
+    if not memory.is_one:
+        _convolve(_with_one(memory, False), of, of.down.size, size, is_signed, False)
+    elif is_square and size == 3 and has_relu and not is_signed:
+        _convolve(one, of, 3, 3, False, True)
+    elif is_square and size == 3 and is_signed:
+        _convolve(one, of, 3, 3, True, False)
+    elif is_signed:
+        _convolve(one, of, of.down.size, size, True, False)
+    else:
+        _convolve(one, of, of.down.size, size, False, False)
+
+
+@uncounted
+def _convolve_plainly(
+    memory: Memory, of: _Pass, row: Row, n: int, size_down: int, size_across: int
+) -> None:
+    if of.layer.stacks:
+        taps, half_way = _down(memory, of, row, n, size_down)
+        plain.stack_down(memory, taps, half_way)
+    plain.stack_across(memory, of.layer, _across(of, row, n, size_across), row)
+
+
+@borrowing
+def _take_plainly(memory: Memory, of: _Pass, channels: int) -> Any:
+    """Take a pass of a plain attempt, for one x. Return each lane's risk."""
+    memory = _with_one(memory, True)
+    layer = of.layer
+    size = of.across.size if of.down.size == of.across.size or not layer.stacks else 0
+    store(memory.work, of.risks, repeat(0.0, WIDTH))
+    store(memory.work, of.risks + WIDTH, repeat(0.0, WIDTH))
+    for n in range(at(memory.lists, of.down.line + COUNT)):
+        row = _row(memory, of, n)
+        if layer.kind != CONVOLVE:
+            if channels == 1:
+                plain.from_pixels(memory, layer, 1, row)
+            elif channels == 3:
+                plain.from_pixels(memory, layer, 3, row)
+            else:
+                plain.from_pixels(memory, layer, channels, row)
+        elif size == 3:
+            _convolve_plainly(memory, of, row, n, 3, 3)
+        elif size == 5:
+            _convolve_plainly(memory, of, row, n, 5, 5)
+        else:
+            _convolve_plainly(memory, of, row, n, of.down.size, of.across.size)
+
+        if layer.activation == RELU and not layer.is_signed:
+            plain.activate(memory, layer, row, True, False, of.risks)
+        elif layer.activation == RELU:
+            plain.activate(memory, layer, row, True, True, of.risks)
+        elif layer.activation != NO_ACTIVATION:
+            plain.activate(memory, layer, row, False, True, of.risks)
+    weight = load(memory.work, of.risks + WIDTH, WIDTH)
+    return choose(weight, load(memory.work, of.risks, WIDTH) / weight, 0.0)
+
+
+@borrowing
+def _start(memory: Memory, of: _Pass, channels: int) -> None:
+    """Write the first slice of a stage."""
+    layer = of.layer
+    for n in range(at(memory.lists, of.down.line + COUNT)):
+        row = _row(memory, of, n)
+        if layer.kind == FROM_POOL:
+            doubts = of.doubts + 2 * WIDTH * layer.operation
+            rows.from_pool(memory, layer, _row_of_sums(memory, of, n), row, doubts)
+        elif memory.is_one:
+            rows.from_pixels(_with_one(memory, True), layer, channels, row)
+        else:
+            rows.from_pixels(memory, layer, channels, row)
+        if layer.activation != NO_ACTIVATION:
+            _activate(memory, layer, row, of.doubts)
+
+
+@borrowing
+def _add_to_pool(memory: Memory, of: _Pass, count_down: int, count_across: int) -> None:
+    """Add a slice to a pool's sums, by so many terms. Rows that share a sum are added first."""
+    lists = memory.lists
+    width = at(lists, of.earlier_across.line + COUNT)
+    item = of.down.line_taps
+    stop = item + count_down * ITEM
+    while item < stop:
+        place = at(lists, item + SUM)
+        start = of.source + at(lists, item + TERM) * of.pitch
+        item += ITEM
+        while item < stop and at(lists, item + SUM) == place:
+            other = of.source + at(lists, item + TERM) * of.pitch
+            rows.add_rows(memory.work, start, other, of.spare, width)
+            start = of.spare
+            item += ITEM
+        sums = of.layer.sums + (place - 1) * of.layer.sums_pitch
+        rows.add_to_sums(memory, start, of.across.line_taps, count_across, sums, of.layer.sums_pair)
+
+
+@borrowing
+def _take_slice(
+    schedule: Schedule, stage: Any, number: int, memory: Memory, is_attempt: bool
+) -> bool:
+    """Take one slice through the passes of its stage, unless a plain attempt proves too risky."""
     strand_down, strand_across = divmod(number, stage.strands_across)
     indices = schedule.indices
-    down, across, earlier_down, earlier_across = four_lines
-    earlier_height = earlier_width = 0
-    source, target, spare = schedule.slice_size, 0, 2 * schedule.slice_size
+    lists = memory.lists
+    source = schedule.slice_size
+    target = 0
+    spare = 2 * schedule.slice_size
+    writer = stage.first_pass  # of the source
+    risk = repeat(0.0, WIDTH)
     for k in range(stage.first_pass, stage.stop_pass):
         layer = schedule.passes[k]
+        down = schedule.axes[k, 0]
+        across = schedule.axes[k, 1]
+        earlier_down = schedule.axes[writer, 0]
+        earlier_across = schedule.axes[writer, 1]
+        pitch = schedule.pitch
+        of = _Pass(
+            layer,
+            down,
+            across,
+            earlier_across,
+            source,
+            target,
+            spare,
+            pitch,
+            schedule.doubts,
+            schedule.risks,
+        )
         if layer.kind == ADD_TO_POOL:
-            _add_to_pool(
-                schedule,
-                k,
-                work,
-                source,
-                earlier_down,
-                earlier_height,
-                earlier_across,
-                earlier_width,
-            )
-            return
-        of_down = schedule.axes[k, 0]
-        of_across = schedule.axes[k, 1]
-        height = lines.write_pairs(indices, of_down, strand_down, down.pairs)
-        width = lines.write_pairs(indices, of_across, strand_across, across.pairs)
-        if layer.kind > FROM_POOL:
-            lines.write_taps(indices, of_down, down, height, layer.before_pitch, schedule.pitch)
-            lines.write_taps(indices, of_across, across, width, PIXEL, PAIR)
-
-        for n in range(height if width else 0):
-            i = entry(down.pairs, n, X)
-            j = entry(down.pairs, n, Y)
-            row = Row(target + (n + 1) * schedule.pitch, i, j, across.pairs, width)
-            sums = layer.sums + (entry(down.pairs, n, PLACE) - 1) * layer.sums_pitch
-            if layer.kind == FROM_PIXELS:
-                rows.from_pixels(work, images, layer, schedule.channels, row)
-            elif layer.kind == FROM_POOL:
-                doubts = schedule.doubts + 2 * WIDTH * layer.operation
-                rows.from_pool(work, images, layer, sums, row, doubts)
-            else:
-                stacked = source + (n + 1) * schedule.pitch
-                if layer.stacks:
-                    taps = Taps(down.taps, n * of_down.size, of_down.size, 0, 0, source)
-                    half_way = Row(spare, i, j, earlier_across.pairs, earlier_width)
-                    _stack_quickly(work, images, layer, taps, half_way, True)
-                    stacked = spare
-                x_start = layer.stacked + i * layer.before_pitch
-                y_start = layer.stacked + j * layer.before_pitch
-                taps = Taps(across.taps, 0, of_across.size, x_start, y_start, stacked)
-                _stack_quickly(work, images, layer, taps, row, False)
-            if layer.kind == BOUND_POOL:
-                rows.keep_as_bounds(work, layer, sums, row)
-            elif layer.activation != NO_ACTIVATION:
-                _activate(work, images, layer, row, schedule.doubts)
-
+            count_down = lines.write_terms(indices, down, earlier_down, strand_down, lists)
+            count_across = lines.write_terms(indices, across, earlier_across, strand_across, lists)
+            _add_to_pool(memory, of, count_down, count_across)
+            break
+        lines.write(indices, down, strand_down, layer.before_pitch, pitch, lists)
+        lines.write(indices, across, strand_across, PIXEL, PAIR, lists)
+        if is_attempt and layer.is_plain:
+            risk += _take_plainly(memory, of, schedule.channels)
+            if lane_sum(choose(_MOST_RISK - risk, 0.0, 1.0)):
+                return False
+        elif layer.kind in (CONVOLVE, BOUND_POOL):
+            _convolve_quickly(memory, of)
+        else:
+            _start(memory, of, schedule.channels)
         if layer.kind != BOUND_POOL:  # after which the pool reads the same slice again
             source, target = target, source
-            down, earlier_down = earlier_down, down
-            across, earlier_across = earlier_across, across
-            earlier_height, earlier_width = height, width
+            writer = k
+    return True
 
 
 @jit
 def walk(
-    schedule: Schedule, work: Floats, x: Floats, y: Floats, first: int, stop: int, out: Floats
+    schedule: Schedule,
+    work: Floats,
+    lists: Integers,
+    x: Floats,
+    y: Floats,
+    first: int,
+    stop: int,
+    out: Floats,
 ) -> None:
     """Take the steps from `first` to `stop`, where each row of x has a step for each slice.
 
-    Those rows are the tables of single images, or else the one row is those of a block. After a row's
-    last slice, `out` gets the first of the last pool's sums and the doubts, as [row, result, lane].
+    Those rows are the tables of single images, or else the one row is those of a block. After a
+    row's last slice, `out` gets the first of the last pool's sums and the doubts, as
+    [row, result, lane].
     """
-    longest = schedule.longest_line
-    four_lines = (
-        lines.empty(longest),
-        lines.empty(longest),
-        lines.empty(longest),
-        lines.empty(longest),
-    )
     doubts = work[schedule.doubts : schedule.doubts + 2 * WIDTH * schedule.operations]
     for n in range(first, stop):
         image, number = divmod(n, schedule.slices)
@@ -197,8 +304,10 @@ def walk(
             doubts[:] = 0.0
         if number == stage.first_slice:
             work[pool.sums : pool.sums + pool.sums_size] = 0.0
-        images = Images(x[image], y, x.shape[1] < len(y))
-        _take_slice(schedule, stage, number - stage.first_slice, work, images, four_lines)
+        memory = Memory(work, lists, x[image], y, x.shape[1] < len(y), schedule.above)
+        within_stage = number - stage.first_slice
+        if not _take_slice(schedule, stage, within_stage, memory, memory.is_one):
+            _take_slice(schedule, stage, within_stage, memory, np.bool_(False))
         if number + 1 < schedule.slices:
             continue
         for lane in range(WIDTH):
