@@ -37,7 +37,9 @@ class Support:
         """Return the support of Σ_j h_j·selfʲ, which has each j up to the degree of its parity."""
         total = Support.of()
         power = Support.of(0)
-        for j in range(FOLLOWED):
+        # With a constant term, the last order may come only from the next power, of the other
+        # parity. Higher powers add nothing to the orders that are followed.
+        for j in range(FOLLOWED + 1):
             if j <= (odd_degree if j % 2 else even_degree):
                 total += power
             power *= self

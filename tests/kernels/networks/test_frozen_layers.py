@@ -57,6 +57,21 @@ def test_against_mpmath(kernel):
     assert_against_mpmath(kernel, ROWS)
 
 
+@pytest.mark.parametrize("size", [1e-3, 1e-6, 1e-40])
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        NTK(1, bias_var=[0, 0.3], trainable=[True, False]),
+        NTK(2, activation="abs", bias_var=[0, 0, 0.3], trainable=[True, True, False]),
+        NTK(2, bias_var=[0, 0.3, 0], weight_var=1e-9, residual=True, trainable=[True, False, True]),
+        NTK(1, bias_var=[0, 1], parameterization="standard", width=10**6, input_var=1e-6),
+    ],
+    ids=str,
+)
+def test_small_rows_beside_a_bias_that_adds_little_or_nothing(kernel, size):
+    assert_against_mpmath(kernel, size * ROWS)
+
+
 def test_the_last_layer_alone_has_the_law_of_the_nngp():
     last = NTK(3, trainable=only(3, 3))
     assert_relative(last.taylor(1000), NNGP(3).taylor(1000), 1e-13)
@@ -64,6 +79,15 @@ def test_the_last_layer_alone_has_the_law_of_the_nngp():
     assert fastntk.asymptotic_series(last, 2).exponents[0] == -2.5
     assert NTK(3, trainable=only(2, 3)).asymptotics().exponent == -1.5
     assert NTK(1, activation="step", trainable=only(1, 1)).trace() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("activation", ["relu", "abs"])
+def test_the_reference_has_the_odd_orders_that_a_bias_makes_of_even_powers(activation):
+    kernel = NTK(1, activation=activation, bias_var=0.1, trainable=[False, True])
+    exact = np.array(fastntk.reference.taylor(kernel, 23), float)
+    assert_relative(kernel.taylor(23), exact, 1e-12)
+    n = 10**6 + 1
+    assert_relative(float(fastntk.asymptotic_series(kernel, 2)(n)), kernel.coefficient(n), 1e-6)
 
 
 @pytest.mark.parametrize("bias_var", [0, 0.1])

@@ -156,12 +156,17 @@ class PiecewiseGram:
         return diagonal
 
     def entries(self, left: Rows, right: Rows, variation: Variation | None) -> Entries:
+        has_zero_rows = not (left.norm.all() and right.norm.all())
         if self._is_biased:
-            return self._biased_entries(left, right, variation)
-        entries = self._unbiased_entries(left, right, variation)
-        if left.norm.all() and right.norm.all():
+            entries = self._biased_entries(left, right, variation)
+            # If no trained layer sees a bias, K(x, 0) is 0, which the walk would miss by a little.
+            if has_zero_rows and not self._of_biases:
+                return _with_zero_rows(entries, 0.0)
             return entries
-        return _with_zero_rows(entries, self._beside_zero(variation))
+        entries = self._unbiased_entries(left, right, variation)
+        if has_zero_rows:
+            return _with_zero_rows(entries, self._beside_zero(variation))
+        return entries
 
     def _biased_entries(self, left: Rows, right: Rows, variation: Variation | None) -> Entries:
         length = _one_length(self._network, left, right) if variation is None else None

@@ -41,6 +41,7 @@ class Shares(NamedTuple):
     cosine: Any  # cos ψ = √(p̄/p)
     cosine_complement: Any  # 1 − cos ψ
     sine: Any  # sin ψ = √(b/p)
+    carried: Any  # √(M̄/M)
     carried_complement: Any  # 1 − √(M̄/M)
     weight: Any  # √(p̄/M)
     source: Any  # √(m/M)
@@ -64,6 +65,7 @@ def shares(layer: Any, length: Any) -> Shares:
         cosine=cosine,
         cosine_complement=square_sine / (1.0 + cosine),
         sine=sqrt(square_sine),
+        carried=carried,
         carried_complement=square_source / (1.0 + carried),
         weight=sqrt(earlier_variance * over_majorant),
         source=sqrt(square_source),
@@ -124,6 +126,19 @@ def _with_bias(gap: Compensated, x: Shares, y: Shares, square_difference: Any) -
 
 
 @inline
+def _carried(n: Compensated, x: Shares, y: Shares) -> Compensated:
+    """Return carried·carried′·n, by an increment unless that would cancel n.
+
+    A frozen bias enters the majorant but not N, so what is left of n may be all of the kernel.
+    """
+    lost = _complement_of_product(x.carried_complement, y.carried_complement)
+    nudged = add(n, 0.0 - lost * n.total)
+    mostly_lost = lost - 0.5
+    total = choose(mostly_lost, x.carried * y.carried * n.total, nudged.total)
+    return Compensated(total, choose(mostly_lost, 0.0, nudged.error))
+
+
+@inline
 def advance(
     layer: Any, x: Shares, y: Shares, square_difference: Any, state: State, with_tangent: bool
 ) -> State:
@@ -131,8 +146,7 @@ def advance(
 
     The block's own step does most of it, as share·c + excess = share − (share·gap − excess).
     """
-    not_carried = _complement_of_product(x.carried_complement, y.carried_complement)
-    carried = add(state.shortfall, 0.0 - not_carried * state.shortfall.total)
+    carried = _carried(state.shortfall, x, y)
     weight = (layer.gain * x.weight) * y.weight
     added_if_parallel = weight * layer.share + (layer.constant * x.source) * y.source
     step = Step(

@@ -54,6 +54,7 @@ def _read_shares(fields: Any, i: int) -> Shares:
         fields[4, i],
         fields[5, i],
         fields[6, i],
+        fields[7, i],
     )
 
 
