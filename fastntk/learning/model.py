@@ -75,11 +75,22 @@ class Model:
         self._compared: Floats | None = None  # the errors of several ridges
         if len(self.ridges) > 1:
             operator = operator.local()
-            with allowance.for_blas():
-                errors = solvers.left_out_errors(operator, self.ridges, self._columns, self._units)
-            self._compared = errors
-            self.ridge = float(self.ridges[errors.argmin()])
+            self.ridge, self._compared = self._best_ridge(operator)
         self._solver = solvers.choose(operator, self.ridge, self._columns)
+
+    def _best_ridge(self, operator: GramOperator) -> tuple[float, Floats]:
+        """Return the ridge with the least leave-one-out error, and the errors of all.
+
+        They are compared in the unit of the largest label, whose own square may underflow.
+        """
+        _, exponent = np.frexp(abs(self._labels).max())
+        unit = np.ldexp(1.0, exponent)
+        relative_units = np.minimum(self._units, unit) / unit  # an output of zeros has the unit 1
+        with allowance.for_blas():
+            errors = solvers.left_out_errors(operator, self.ridges, self._columns, relative_units)
+        ridge = float(self.ridges[errors.argmin()])
+        with np.errstate(over="ignore", under="ignore"):
+            return ridge, np.ldexp(errors, 2 * exponent)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the factorisations, which are far larger than the data."""
@@ -285,7 +296,7 @@ def fit(kernel: GramKernel, X: Any, y: Any, ridge: ArrayLike | str = 0) -> Model
     Parameters
     ----------
     kernel : GramKernel
-        Or a kernel of `fastntk.sklearn`.
+        Or a kernel of `fastntk.sklearn`, or a sum, product, multiple or whole power of those.
     X : array_like
         Whatever `gram` takes.
     y : array_like

@@ -111,6 +111,17 @@ def test_the_automatic_ridge_follows_the_kernels_scale(scale):
     np.testing.assert_allclose(scaled.predict(rows), plain.predict(rows), atol=1e-11)
 
 
+@pytest.mark.parametrize("ridges", ["auto", [1e-6, 1, 1e3]])
+@pytest.mark.parametrize("scale", [1e-170, 1e-300, 1e140])
+def test_the_chosen_ridge_does_not_depend_on_the_labels_scale(scale, ridges):
+    random = np.random.default_rng(3)
+    rows = random.standard_normal((40, 2))
+    noisy = np.sin(rows[:, 0]) + 0.5 * random.standard_normal(40)
+    labels = np.column_stack([noisy, np.zeros(40)])
+    plain, scaled = (fit(Laplace(), rows, c * labels, ridges) for c in (1, scale))
+    assert plain.ridges[0] < scaled.ridge == plain.ridge
+
+
 def test_a_ridge_that_is_too_small_is_passed_over():
     rows = np.linspace(0, 1, 50)[:, None]
     model = fit(ExpPower(2), rows, np.sin(rows), [0, 1e-6])
