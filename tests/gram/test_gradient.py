@@ -133,3 +133,10 @@ def test_a_models_gradient_is_that_of_its_predictions(kernel):
 def test_others_are_refused_by_name(kernel, name):
     with pytest.raises(ValueError, match=f"{name}.* has no gradient"):
         fastntk.fit(kernel, np.eye(2), [1, 2]).gradient(np.eye(2))
+
+
+def test_long_and_nearly_parallel_rows_whose_gap_a_smooth_layer_rounds_away():
+    kernel = NTK(2, 2.0, activation=["gelu", "erf"], weight_var=[8.74, 0.44], input_var=46.1)
+    x = np.array([-13329276.04564594, 4048497.816409031])
+    y = np.array([-39987828.00986577, 12145493.417379284])
+    assert_gradients(kernel, x, np.array([y, *[c * x + 0.1 * ASIDE for c in range(2, 12)]]))

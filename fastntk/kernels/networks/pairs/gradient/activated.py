@@ -80,7 +80,8 @@ def smooth(mix: Mixture, x: Entering, y: Entering, gaps: Gaps) -> Activated:
     over_norms = 1.0 / (x.norm * y.norm)
     correlation = moments.product * over_norms
     width = mix.square_widths[0]
-    square_root = determinant + width * (x.variance + y.variance + width)
+    # An earlier smooth layer can round a gap to below 0, which must not hide the doubt.
+    square_root = choose(determinant, determinant, 0.0) + width * (x.variance + y.variance + width)
     return Activated(
         gaps=Gaps(1.0 - correlation, 1.0 + correlation),
         stretch=size * over_norms * moments.slope,
