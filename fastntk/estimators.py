@@ -45,7 +45,7 @@ def _changed(kernel: GramKernel, changes: dict[str, Any]) -> GramKernel:
     for name in changes.keys() - allowed.keys():
         remedy = f"it has {', '.join(allowed)}" if allowed else 'search over "kernel" itself'
         raise ValueError(f"{kernel!r} has no parameter {name!r}; {remedy}")
-    return type(kernel)(**kernel._named() | changes)
+    return kernel._replaced(changes)
 
 
 class _Estimator(base.BaseEstimator):  # type: ignore[misc]
@@ -103,7 +103,8 @@ class Regressor(base.RegressorMixin, _Estimator):  # type: ignore[misc]
     Parameters
     ----------
     kernel : GramKernel, or a kernel of `fastntk.sklearn`, optional
-        By default `NTK(depth=3, bias_var=0.1)`, which suits columns of about size 1.
+        By default `NTK(depth=3, bias_var=0.1)`, which suits columns of about size 1. Sums,
+        products and multiples of either kind will do.
     ridge : float, a list of floats, or "auto"
         As in `fastntk.fit`.
 

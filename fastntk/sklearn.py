@@ -22,7 +22,7 @@ array([5.])
 import functools
 import inspect
 import math
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -116,6 +116,11 @@ class _Adapter(base.Kernel):  # type: ignore[misc]
             if value is not None:
                 arguments[name] = _snapped(value, tuned[name]) if name in tuned else value
         return self.family(**arguments)
+
+    def set_params(self, **changes: Any) -> Self:
+        """Set parameters. Those that then no longer apply, such as a slope, are cleared."""
+        super().set_params(**self.family._cleared_by(changes) | changes)
+        return self
 
     def _as_vector(self, kernel: GramKernel, name: str) -> Floats:
         """Return a parameter with as many entries as were given; the kernel merges equal ones."""

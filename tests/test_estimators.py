@@ -7,6 +7,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.datasets import load_digits, load_iris
 from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -52,6 +53,60 @@ def test_a_default_of_the_kernel_follows_its_other_parameters():
     assert changed.get_params()["kernel__depth"] == 2
     with pytest.raises(ValueError, match="no parameter 'deep'; it has depth"):
         changed.set_params(kernel__deep=3)
+
+
+@pytest.mark.parametrize("family", [NTK, fastntk.sklearn.NTK])
+def test_a_slope_stays_only_while_a_layer_has_one(family):
+    def changed(**changes):
+        estimator = Regressor(family(2, activation="leaky_relu", slope=0.2), ridge=1)
+        return estimator.set_params(**changes).fit(X, Y).kernel_
+
+    assert changed(kernel__activation="relu") == NTK(2)
+    assert changed(kernel__activation=["relu", "leaky_relu"]).slope == 0.2
+    assert changed(kernel__depth=3).slope == 0.2
+    with pytest.raises(ValueError, match="slope needs"):
+        changed(kernel__activation="relu", kernel__slope=0.3)
+
+
+@pytest.mark.parametrize("copy", [lambda x: x, clone, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_given_weight_var_stays_even_if_it_was_the_default(copy):
+    def with_abs(estimator):
+        return copy(estimator).set_params(kernel__activation="abs").kernel
+
+    expected = NTK(2, activation="abs", weight_var=2)
+    assert with_abs(Regressor(NTK(2, weight_var=2))) == expected
+    assert with_abs(Regressor(NTK(2, weight_var=2).normalized())) == expected.normalized()
+    assert with_abs(Regressor(NTK(2)).set_params(kernel__weight_var=2)) == expected
+    assert with_abs(Regressor(NTK(1, weight_var=2)).set_params(kernel__depth=2)) == expected
+    assert with_abs(Regressor(NTK(2))).weight_var == 1
+    assert copy(Regressor(NTK(2, weight_var=2))).kernel == NTK(2)
+
+
+def test_sums_products_and_powers_of_scikit_learns_kind():
+    network, laplace = fastntk.sklearn.NTK(2), fastntk.sklearn.Laplace()
+    kernel = 2 * network + network * laplace**2 + ConstantKernel(3) * 0.5
+    theirs = GaussianProcessRegressor(kernel, alpha=0.1, optimizer=None).fit(X[:40], Y[:40])
+    for model in (
+        fastntk.fit(kernel, X[:40], Y[:40], 0.1),
+        Regressor(kernel, 0.1).fit(X[:40], Y[:40]),
+    ):
+        np.testing.assert_allclose(model.predict(X), theirs.predict(X), atol=1e-10)
+    classifier = clone(Classifier(2 * network)).set_params(kernel__k2__depth=3)
+    assert classifier.fit(X, Y[:, 0] > 0).kernel_ == 2 * NTK(3)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "message"),
+    [
+        (fastntk.sklearn.NTK(2) + WhiteKernel(), "noise_level as the ridge"),
+        (fastntk.sklearn.NTK(2) * RBF(), "but it has RBF"),
+        (fastntk.sklearn.NTK(2) ** 0.5, "whole number"),
+        (ConstantKernel(2), "kernel must be a kernel"),
+    ],
+)
+def test_scikit_learns_other_kernels_are_refused(kernel, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        Regressor(kernel).fit(X, Y)
 
 
 @pytest.mark.parametrize("labels", [Y, Y[:, 0]])

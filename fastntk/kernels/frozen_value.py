@@ -98,6 +98,15 @@ class FrozenValue(ABC):
             if name not in defaults or value != defaults[name]
         }
 
+    @classmethod
+    def _cleared_by(cls, changes: dict[str, Any]) -> dict[str, None]:
+        """Return None for each parameter that does not apply beside these unchecked arguments."""
+        return {}
+
+    def _replaced(self, changes: dict[str, Any]) -> Self:
+        """Return the kernel with other parameters. A default that depends on those follows them."""
+        return type(self)(**self._named() | self._cleared_by(changes) | changes)
+
     def __str__(self) -> str:
         """Return the kernel as the command spells it."""
         settings = [f"{name}={parameters.text(value)}" for name, value in self._named().items()]

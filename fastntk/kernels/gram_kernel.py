@@ -7,6 +7,7 @@ in `base`, adds the series and the spectra of a function of the cosine.
 import functools
 import math
 import os
+import sys
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, ClassVar, Never, NoReturn, Self, TypeAlias, cast
@@ -24,6 +25,8 @@ from fastntk.gram.rows import Rows
 from fastntk.kernels.frozen_value import FrozenValue
 
 Number: TypeAlias = float | Fraction | Decimal
+
+_SKLEARN_KERNELS = "sklearn.gaussian_process.kernels"
 
 _FLOAT64 = np.dtype(np.float64)
 _FLOAT32 = np.dtype(np.float32)
@@ -324,12 +327,36 @@ class GramKernel(FrozenValue):
     eigenvalues: Any = _refuse_series
 
 
+def _from_sklearn(name: str, value: Any) -> Any:
+    """Return the kernel or the constant that an expression in scikit-learn's kernels stands for."""
+    if hasattr(value, "family"):
+        return value.kernel
+    theirs = sys.modules[_SKLEARN_KERNELS]
+    if isinstance(value, theirs.ConstantKernel):
+        return value.constant_value
+    if isinstance(value, theirs.Sum):
+        return _from_sklearn(name, value.k1) + _from_sklearn(name, value.k2)
+    if isinstance(value, theirs.Product):
+        return _from_sklearn(name, value.k1) * _from_sklearn(name, value.k2)
+    if isinstance(value, theirs.Exponentiation):
+        return _from_sklearn(name, value.kernel) ** value.exponent
+    is_noise = isinstance(value, theirs.WhiteKernel)
+    remedy = "; give its noise_level as the ridge" if is_noise else ""
+    raise TypeError(
+        f"{name} must be a kernel made of constants and those of fastntk.sklearn, but it has "
+        f"{checks.shown(value)}{remedy}"
+    )
+
+
 def check_gram_kernel(name: str, value: object) -> GramKernel:
-    """Return a kernel, or the one that a kernel of `fastntk.sklearn` stands for."""
+    """Return a kernel, or the one that an expression in those of `fastntk.sklearn` stands for."""
     if isinstance(value, GramKernel):
         return value
-    if hasattr(value, "family") and isinstance(inner := getattr(value, "kernel", None), GramKernel):
-        return inner
+    theirs = sys.modules.get(_SKLEARN_KERNELS)  # whoever has such a kernel has imported it
+    if theirs and isinstance(value, theirs.Kernel):
+        kernel = _from_sklearn(name, value)
+        if isinstance(kernel, GramKernel):
+            return kernel
     raise TypeError(
         f"{name} must be a kernel, such as fastntk.NTK(depth=2) or fastntk.Laplace(), "
         f"not {checks.shown(value)}"

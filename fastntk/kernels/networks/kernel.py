@@ -8,7 +8,7 @@ import functools
 import itertools
 import math
 from dataclasses import KW_ONLY
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self, SupportsIndex, cast
 
 import numpy as np
 
@@ -70,8 +70,9 @@ class _Network(Kernel):
     _overflow_remedy = "a smaller weight_var"
     _foreign_names = foreign.ADVICE
     _tangent: ClassVar[bool]  # whether the kernel is the NTK
-    # This is set on each kernel. It is declared as a ClassVar only so that it is no parameter.
+    # These are set on each kernel. They are ClassVars only so that they are no parameters.
     _activations: ClassVar[tuple[Nonlinearity, ...]]
+    _is_weight_given: ClassVar[bool]  # which only `_replaced` asks; it is no part of the value
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -84,9 +85,33 @@ class _Network(Kernel):
         self._check_depth()
         self._check_combination()
         self._check_continuity()
+        fields["_is_weight_given"] = self.weight_var is not None
         if self.weight_var is None:
             fields["weight_var"] = self._default_weight
             self._check_default_weight()
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """Let a copy know that weight_var was given, where its value does not show that."""
+        make, arguments, state, *rest = cast(tuple[Any, ...], super().__reduce_ex__(protocol))
+        if self._is_weight_given and self.weight_var == self._default_weight:
+            state = self.__getstate__() | {"_is_weight_given": True}
+        return make, arguments, state, *rest
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.__dict__["_is_weight_given"] = state.get("_is_weight_given", False)
+
+    @classmethod
+    def _cleared_by(cls, changes: dict[str, Any]) -> dict[str, None]:
+        if "activation" not in changes:
+            return {}
+        names = np.array(changes["activation"], object).ravel().tolist()
+        return {} if "leaky_relu" in names else {"slope": None}
+
+    def _replaced(self, changes: dict[str, Any]) -> Self:
+        if self._is_weight_given:
+            changes = {"weight_var": self.parameters()["weight_var"]} | changes
+        return super()._replaced(changes)
 
     def _check_depth(self) -> None:
         deepest = stack.deepest(self._activations)
