@@ -72,7 +72,8 @@ def test_memory(race, name, layers, shape):
     setup = (
         "from fastntk.layers import *\n"
         f"k = fastntk.ConvNTK({layers}, (32, 32, 3))\n"
-        f"x = numpy.random.default_rng(0).integers(256, size=({shape[0]}, 32, 32, 3), dtype='uint8')\n"
+        "generator = numpy.random.default_rng(0)\n"
+        f"x = generator.integers(256, size=({shape[0]}, 32, 32, 3), dtype='uint8')\n"
         f"k.gram(x[:2]); out = numpy.ones({shape})"
     )
     idle, peak = race.peak(setup, f"k.gram(x, x[:{shape[1]}], out=out)")

@@ -14,6 +14,7 @@ from fastntk._runtime.types import Floats
 from fastntk.gram.direction import Direction
 from fastntk.gram.operator import GramOperator
 from fastntk.kernels.base import Kernel
+from fastntk.kernels.convolutional import layers
 from fastntk.kernels.exp_power import ExpPower, Laplace
 from fastntk.kernels.matern import Matern
 from fastntk.kernels.networks import NNGP, NTK
@@ -107,6 +108,13 @@ def _gradients() -> None:
     fastntk.fit(kernel, rows, rows[:, 0], ridge=1).gradient(rows[-2:])
 
 
+def _convolutions() -> None:
+    stack = [layers.Conv(), layers.Erf(), layers.AvgPool(), layers.Conv(), layers.Relu()]
+    image = np.linspace(1, 2, 16)
+    kernel = fastntk.ConvNTK((*stack, layers.GlobalAvgPool()), (4, 4, 1))
+    kernel.gram([image, image + 1e-9 * image**2])
+
+
 def _general_tables() -> None:
     _orders(NTK(2, activation="elu", bias_var=0.1))
     _spectra(NTK(1, 1, activation="relu6", input_var=9), degree=10)
@@ -138,6 +146,7 @@ def _other_families() -> None:
 
 ALL = (
     _relu_and_learning,
+    _convolutions,
     _smooth_matrices,
     _general_matrices,
     _long_series,

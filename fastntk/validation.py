@@ -19,6 +19,7 @@ from fastntk._numerics.multiprecision import precise
 from fastntk._runtime.types import Big, Floats
 from fastntk.kernels.base import Kernel, check_kernel
 from fastntk.kernels.family import LOG_LARGEST
+from fastntk.kernels.gram_kernel import GramKernel
 from fastntk.reference import tables
 from fastntk.reference.functions import model_of, remainders_after, value_at_one
 from fastntk.reference.tools import bits_of, context
@@ -222,7 +223,7 @@ def check_remainders(kernel: Kernel, dim: int | None, terms: list[Big], digits: 
     return summarise("traces" if dim else "remainders", errors, bounds, range(len(terms)))
 
 
-def _check_matrices(kind: str, matrices: list[Any], exact: list[list[Big]]) -> Check:
+def _check_matrices(kind: str, matrices: list[Any], exact: list[list[Big]], bound: float) -> Check:
     """Check matrices of one type, which should all be the exact one to a share of √(K_ii K_jj)."""
     big = precise()
     dtype = matrices[0].dtype
@@ -235,7 +236,8 @@ def _check_matrices(kind: str, matrices: list[Any], exact: list[list[Big]]) -> C
             size = max(norms[i] * norms[j], smallest)
             errors.append((big.mpf(float(entry)) - exact[i][j]) / size)
             places.append([i, j])
-    bound = _GRAM_BOUND + _FLOAT32_ROUNDING if dtype == np.float32 else _GRAM_BOUND
+    if dtype == np.float32:
+        bound += _FLOAT32_ROUNDING
     return summarise(kind, errors, bound, places)
 
 
@@ -246,18 +248,20 @@ def _fits_in(dtype: Any, exact: list[list[Big]]) -> bool:
     return all(least < row[i] < most for i, row in enumerate(exact) if row[i])
 
 
-def check_gram(kernel: Kernel, points: Any) -> list[Check]:
+def check_gram(
+    kernel: GramKernel, points: Any, bound: float = _GRAM_BOUND, name: str = "Gram"
+) -> list[Check]:
     """Check `gram(X)`, and `gram(X, Y)` for a Y that repeats X; also in float32, and sparse."""
     exact = reference.gram(kernel, points, FEWER_DIGITS)
     if not _fits_in(np.float64, exact):
         return []
     repeated = kernel.gram(points, np.tile(points, (_REPEATS, 1)))[:, : len(points)]
-    by_kind = {"Gram entries": [kernel.gram(points), repeated]}
+    by_kind = {f"{name} entries": [kernel.gram(points), repeated]}
     if _fits_in(np.float32, exact):
-        by_kind["float32 Gram entries"] = [kernel.gram(points, dtype=np.float32)]
+        by_kind[f"float32 {name} entries"] = [kernel.gram(points, dtype=np.float32)]
     sparse = importlib.import_module("scipy.sparse").csr_array(points)
-    by_kind["sparse Gram entries"] = [kernel.gram(sparse), kernel.gram(sparse, points)]
-    return [_check_matrices(kind, matrices, exact) for kind, matrices in by_kind.items()]
+    by_kind[f"sparse {name} entries"] = [kernel.gram(sparse), kernel.gram(sparse, points)]
+    return [_check_matrices(kind, matrices, exact, bound) for kind, matrices in by_kind.items()]
 
 
 def _dense_table(kernel: Kernel, order: int) -> list[Big]:

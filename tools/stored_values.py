@@ -18,7 +18,7 @@ import pyarrow.parquet
 import recipes
 
 import fastntk
-from fastntk import NNGP, NTK, ExpPower, Laplace, Matern
+from fastntk import NNGP, NTK, ExpPower, Laplace, Matern, layers
 
 TWENTY_DIGITS = 1e-19  # the precision of the values that are stored as text
 SIXTY_DIGITS = 1e-59  # but in digits.json
@@ -34,6 +34,17 @@ LAST_COMPOSED = 1000  # without closed forms, the reference composes all the ord
 NO_CLOSED_FORMS = {"tanh", "sigmoid", "silu", "softplus", "mish", "gelu_tanh", "hard_tanh", "relu6"}
 QUICK_DEPTH = 10  # past either of these, one value may take the reference many seconds
 QUICK_DEGREE = 11
+
+LAYERS = {
+    "conv": layers.Conv,
+    "dense": layers.Dense,
+    "relu": layers.Relu,
+    "leaky_relu": layers.Relu,
+    "erf": layers.Erf,
+    "avg_pool": layers.AvgPool,
+    "global_avg_pool": layers.GlobalAvgPool,
+    "flatten": layers.Flatten,
+}
 
 
 class Value(NamedTuple):
@@ -147,6 +158,17 @@ def networks(path):
         yield from _eigenvalues(case)
     for case in data["gram"]:
         yield from _entries(_kernel_of(case), data["rows"], case["value"], ONE_ROUNDING)
+
+
+def convolutional(path):
+    for case in _load(path):
+        images = np.array(case["X"], float)
+        kernel = fastntk.ConvNTK(
+            [LAYERS[name](**x) for name, x in case["layers"]], images.shape[1:]
+        )
+        rows = images.reshape(len(images), -1).tolist()
+        for of, key in (kernel, "ntk"), (kernel.nngp(), "nngp"):
+            yield from _entries(of, rows, case[key], ONE_ROUNDING, label=f"{key} of {case['name']}")
 
 
 def stable_density(path):
@@ -397,6 +419,7 @@ TABLES = {
 }
 CHECKERS = {
     "coefficients.json": coefficients,
+    "convolutional.json": convolutional,
     "digits.json": digits,
     "eigenvalues.json": eigenvalues,
     "expansions.json": expansions,

@@ -1,4 +1,4 @@
-"""Progress of long work. The library has a `bar` for the longest; the command `track`s all loops."""
+"""Progress. The library has a `bar` for the longest work, and the command `track`s all loops."""
 
 import sys
 import threading

@@ -3,13 +3,13 @@
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastntk import reference, validation
 from fastntk._runtime.version import __version__
-from fastntk.campaign import activations, comparisons, curves, fits, places, rows
+from fastntk.campaign import activations, comparisons, convolutions, curves, fits, places, rows
 from fastntk.campaign.chance import Random
 from fastntk.campaign.draws import Draws
 from fastntk.campaign.summary import Record
@@ -19,6 +19,7 @@ from fastntk.rkhs import compare
 from fastntk.validation import Check
 
 _HARD_ACTIVATIONS = 0.08  # the share of the cases that `activations` draws and checks
+_CONVOLUTIONS = 0.06  # and that of `convolutions`
 _LARGEST_LOG_TRACE = 3 * rows.SAFE_LOG_TRACE  # for a Gram matrix; float64 ends near e^709
 
 # The reference gets a remainder by subtracting terms from K(1), and loses digits as it does.
@@ -35,14 +36,19 @@ def run_case(seed: int, case: int, families: Sequence[type[Kernel]] | None = Non
     """
     draws = Draws(f"{seed}:{case}", families)
     has_networks = families is None or NTK in families
-    is_hard = has_networks and Random(f"{seed}:{case}:kind").happens(_HARD_ACTIVATIONS)
-    kernel = activations.network(draws) if is_hard else draws.combination()
+    kind = Random(f"{seed}:{case}:kind").random()
+    special: Any = None  # the module that draws and checks a case of its own kind
+    if has_networks and kind < _HARD_ACTIVATIONS:
+        special = activations
+    elif families is None and kind > 1 - _CONVOLUTIONS:
+        special = convolutions
+    kernel = special.network(draws) if special else draws.combination()
     checks: list[Check] = []
     dim = 0  # stands for no sphere
     crash = None
     try:
-        if is_hard:
-            checks.extend(activations.check(kernel, draws))
+        if special:
+            checks.extend(special.check(kernel, draws))
         else:
             sphere = places.on_a_sphere(draws, kernel)
             dim = sphere.dim

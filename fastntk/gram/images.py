@@ -42,7 +42,7 @@ def misfit(
 
 
 def flattened(name: str, data: Any, shape: tuple[int, ...], channels_first: bool) -> Any:
-    """Return data with two axes, as a view if it can be. The axis of one channel may be left out."""
+    """Return data with two axes, as a view if it can be. A single channel needs no axis."""
     if is_sparse(data) or hasattr(data, "columns") or getattr(data, "ndim", None) == 2:
         return data
     array = data if lazy.is_lazy(data) else checks.numeric(name, data, booleans=True)

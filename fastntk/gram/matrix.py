@@ -141,7 +141,7 @@ def tile_spans(left: Rows, right: Rows, entry_cost: float) -> tuple[list[slice],
 
 
 class Tiling:
-    """The tiles of a matrix, row by row. Their order depends on nothing but the rows and the cost."""
+    """The tiles of a matrix, row by row. Their order depends only on the rows and the cost."""
 
     def __init__(self, left: Rows, right: Rows, entries: Entries) -> None:
         self._left = left
@@ -180,7 +180,7 @@ class Tiling:
             target[rows, columns] = values[:, : tile.width]
 
     def fill(self, out: Any, done: int = 0, report: Callable[[int], object] | None = None) -> None:
-        """Write the tiles after those that are done, and `report` how many are done as that grows."""
+        """Write the tiles after those that are done, and `report` that number as it grows."""
         write = functools.partial(self._write, np.asarray(out))  # as slicing a memmap is slow
         spans = itertools.islice(self._spans(), done, None)
         with contextlib.ExitStack() as stack:

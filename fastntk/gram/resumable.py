@@ -2,7 +2,7 @@
 
 The file has a *record* after the matrix, which NumPy ignores: a digest of the kernel and the data,
 and the number of tiles that are done. That number is raised only once those tiles are on the disk.
-Until all are, the file's name ends in .partial, and it lacks the header that NumPy needs to read it.
+Until all are, the file's name ends in .partial, and it lacks the header that NumPy needs.
 """
 
 import hashlib

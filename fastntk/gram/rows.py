@@ -56,8 +56,8 @@ class Rows:
         return int(self.matrix.shape[1])
 
     def stored(self, span: slice) -> Floats:
-        """Return some dense rows of `matrix` as compiled code takes them, as a view if it can be."""
-        return _in_float64(self.matrix[span])
+        """Return some dense rows of `matrix` as compiled code takes them, if possible as a view."""
+        return np.asarray(_in_float64(self.matrix[span]))
 
     def array(self, span: slice) -> Floats:
         """Return some rows as a new dense array, with their scales put back."""

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fastntk.kernels.gram_kernel import GramKernel
 
 Family = TypeVar("Family", bound="type[GramKernel]")
+Class = TypeVar("Class", bound=type)
 
 _HOW_TO_DECLARE = "declare a parameter as in  scale: Annotated[float, extend.Real(0.1, 10)] = 1.0"
 _RESERVED = ("bounds", "family", "kernel", "normalized", "theta")
@@ -68,8 +69,8 @@ def by_name(name: str) -> "type[GramKernel]":
 
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
-def frozen(family: Family) -> Family:
-    """Make a family of kernels a frozen dataclass, whose annotated fields are its parameters."""
+def frozen(family: Class) -> Class:
+    """Make a family of kernels or layers a frozen dataclass, whose annotated fields are its parameters."""
     dataclasses.dataclass(frozen=True, eq=False, repr=False)(family)
     return family
 

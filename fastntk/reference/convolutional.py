@@ -95,7 +95,7 @@ def _activated(big: Any, activation: Any, field: Field, of_x: Field, of_y: Field
 
 @dataclass(frozen=True)
 class ConvolutionalModel(GramModel):
-    """The NTK if `is_tangent`, and else the NNGP. A layer is its class's name and its parameters."""
+    """The NTK if `is_tangent`, and else the NNGP. A layer is a name and its parameters."""
 
     layers: tuple[tuple[str, tuple[tuple[str, Any], ...]], ...]
     shape: tuple[int, ...]

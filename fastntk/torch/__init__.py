@@ -1,6 +1,7 @@
 """PyTorch's networks and tensors. This needs the `torch` extra.
 
-`kernel` reads a module, which `chain` traces and whose `activations` and `weights` it converts.
+`kernel` reads a module, which `chain` traces, as a `dense` or a `convolutional` network. Both
+convert its `activations` and `weights`.
 `empirical` is the finite network's own kernel, and `gram` a differentiable Gram matrix.
 """
 

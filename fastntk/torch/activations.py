@@ -64,6 +64,9 @@ class Named(nn.Module):  # type: ignore[misc]
         super().__init__()
         self.name = name
 
+    def forward(self, x: Any) -> Any:
+        return getattr(x, self.name)()
+
 
 def _own(name: str, *constants: float, kinks: tuple[float, ...] = ()) -> Converted:
     return Converted(Activation(Function(name, tuple(map(float, constants))), kinks))

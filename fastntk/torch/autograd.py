@@ -29,6 +29,16 @@ def _like(model: Any, array: Floats, what: str) -> Any:
     return torch.from_numpy(array).to(model.device, model.dtype)
 
 
+def _one_by_one(function: Any, count: int, axes: Any, *arguments: Any) -> tuple[Any, int]:
+    """Apply a function to each member of a batch of `torch.func.vmap`."""
+
+    def member(n: int) -> list[Any]:
+        pairs = zip(arguments, axes, strict=True)
+        return [value if axis is None else value.select(axis, n) for value, axis in pairs]
+
+    return torch.stack([function.apply(*member(n)) for n in range(count)]), 0
+
+
 class _WeightedGradients(torch.autograd.Function):  # type: ignore[misc]
     """Σ_j weights[…, i, j]·∇ₓK(x_i, y_j). Without Y, each row is also the y of its column.
 
@@ -60,8 +70,10 @@ class _WeightedGradients(torch.autograd.Function):  # type: ignore[misc]
         raise RuntimeError("fastntk.torch.gram has first derivatives only")
 
     @staticmethod
-    def vmap(_: Any, axes: Any, kernel: GramKernel, X: Any, Y: Any, weights: Any) -> Any:
+    def vmap(info: Any, axes: Any, kernel: GramKernel, X: Any, Y: Any, weights: Any) -> Any:
         """Take many sets of weights at once, as `torch.func.jacrev` has them."""
+        if any(axis is not None for axis in axes[:-1]):
+            return _one_by_one(_WeightedGradients, info.batch_size, axes, kernel, X, Y, weights)
         return _WeightedGradients.apply(kernel, X, Y, weights.movedim(axes[-1], 0)), 0
 
 
@@ -89,6 +101,14 @@ class _Gram(torch.autograd.Function):  # type: ignore[misc]
         of_x = _WeightedGradients.apply(ctx.kernel, X, Y, weights) if needs_x else None
         of_y = _WeightedGradients.apply(ctx.kernel, Y, X, weights.mT) if needs_y else None
         return None, of_x, of_y
+
+    @staticmethod
+    def vmap(info: Any, axes: Any, kernel: GramKernel, X: Any, Y: Any) -> Any:
+        return _one_by_one(_Gram, info.batch_size, axes, kernel, X, Y)
+
+    @staticmethod
+    def jvp(ctx: Any, *_: Any) -> None:
+        raise RuntimeError("fastntk.torch.gram has no forward mode; use jacrev or grad")
 
 
 def _tensor(name: str, rows: Any) -> Any:

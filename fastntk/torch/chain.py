@@ -2,6 +2,7 @@
 
 `torch.fx` records what `forward` does. A call of a function becomes the module that does the same,
 so that the readers need know only modules. Whatever is not plainly a link of a chain is refused.
+A trace cannot see everything, so `check_agreement` runs the chain beside the module.
 """
 
 import functools
@@ -29,6 +30,19 @@ class Link(NamedTuple):
 
 class Reshape(nn.Module):  # type: ignore[misc]
     """Stands for any change of shape but a flattening of each row."""
+
+
+class Mean(nn.Module):  # type: ignore[misc]
+    """Stands for `torch.mean`."""
+
+    def __init__(self, dim: Any = None, keepdim: bool = False, axis: Any = None) -> None:
+        super().__init__()
+        given = axis if dim is None else dim
+        self.axes = [given] if isinstance(given, int) else list(given or ())
+        self.keepdim = keepdim
+
+    def forward(self, x: Any) -> Any:
+        return x.mean(self.axes, self.keepdim)
 
 
 def _refusal(what: str, reason: str) -> ValueError:
@@ -64,8 +78,28 @@ def _layer_norm(
     return nn.LayerNorm(normalized_shape, eps, elementwise_affine=False)
 
 
+def _clamp(min: Any = None, max: Any = None) -> Any:
+    if min is None:
+        raise _refusal("`clamp`", "it has no lower end")
+    if max is not None:
+        return nn.Hardtanh(min, max)
+    return nn.Threshold(min, min) if min else nn.ReLU()
+
+
+CONVOLUTIONS = (nn.Conv1d, nn.Conv2d)
+POOLS = (nn.AvgPool1d, nn.AvgPool2d)
+GLOBAL_POOLS = (nn.AdaptiveAvgPool1d, nn.AdaptiveAvgPool2d, Mean)
 _DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.AlphaDropout)
-_KINDS = (nn.Linear, nn.LayerNorm, nn.Flatten, nn.Identity, *_DROPOUTS, *activations.BY_CLASS)
+_KINDS = (
+    *(nn.Linear, nn.LayerNorm, nn.Flatten, nn.Identity),
+    *CONVOLUTIONS,
+    *POOLS,
+    *GLOBAL_POOLS,
+    *_DROPOUTS,
+    *activations.BY_CLASS,
+)
+_PROBE_ROWS = 2  # so that a mixing of rows shows
+_PROBE_ROUNDINGS = 64
 
 # What makes a layer from the other arguments of a function, or of a tensor's method, by its name.
 _BY_NAME: dict[str, Callable[..., Any]] = {
@@ -77,10 +111,15 @@ _BY_NAME: dict[str, Callable[..., Any]] = {
     "flatten": lambda start_dim=0, end_dim=-1: nn.Flatten(start_dim, end_dim),
     "view": _reshape,
     "reshape": _reshape,
-    "squeeze": lambda *_, **__: Reshape(),
-    "unsqueeze": lambda *_, **__: Reshape(),
-    "contiguous": nn.Identity,
-    "clone": nn.Identity,
+    **dict.fromkeys(("squeeze", "unsqueeze", "ravel", "getitem"), lambda *_, **__: Reshape()),
+    **dict.fromkeys(("contiguous", "clone", "float", "double", "to"), nn.Identity),
+    **dict.fromkeys(("clamp", "clamp_min", "clip"), _clamp),
+    "expit": nn.Sigmoid,
+    "avg_pool1d": nn.AvgPool1d,
+    "avg_pool2d": nn.AvgPool2d,
+    "adaptive_avg_pool1d": nn.AdaptiveAvgPool1d,
+    "adaptive_avg_pool2d": nn.AdaptiveAvgPool2d,
+    "mean": Mean,
 }
 del _BY_NAME["rrelu"]  # whose function has other arguments than its module
 _NAMES = {
@@ -105,11 +144,22 @@ class _Tracer(torch.fx.Tracer):  # type: ignore[misc]
     def is_leaf_module(self, layer: Any, name: str) -> bool:
         return _kind_of(layer) in _KINDS or bool(super().is_leaf_module(layer, name))
 
+    def call_module(self, layer: Any, forward: Any, args: Any, kwargs: Any) -> Any:
+        if layer not in self.submodule_paths:  # as one that `forward` makes on the spot
+            return forward(*args, **kwargs)
+        return super().call_module(layer, forward, args, kwargs)
+
+
+def _name(path: str) -> str:
+    """Return a layer's name in the user's module, given that in the `Sequential` around it."""
+    return path.partition(".")[2] or "self"
+
 
 def _check_untouched(module: Any) -> None:
     """Refuse whatever can change a layer's output behind the trace's back."""
     for name, layer in module.named_modules():
-        if layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer):
+        hooks = layer._forward_hooks, layer._forward_pre_hooks, layer._backward_hooks
+        if any(hooks) or layer._backward_pre_hooks or "forward" in vars(layer):
             link = Link(name or "self", type(layer), None)
             raise link.refusal("it has a hook, or a `forward` that is not its class's")
 
@@ -117,7 +167,7 @@ def _check_untouched(module: Any) -> None:
 def _link_of(module: Any, node: Any) -> Link:
     if node.op == "call_module":
         layer = module.get_submodule(node.target)
-        return Link(node.target, _kind_of(layer), layer)
+        return Link(_name(node.target), _kind_of(layer), layer)
     name = node.target.removesuffix("_") if node.op == "call_method" else _NAMES.get(node.target)
     if name not in _BY_NAME:
         raise _refusal(_place_of(node), "it is none of the functions that are known")
@@ -129,9 +179,9 @@ def _link_of(module: Any, node: Any) -> Link:
 def _place_of(node: Any) -> str:
     """Return the words for an operation, with the layer in whose `forward` it stands."""
     if node.op == "call_module":
-        return f"layer {node.target!r}"
-    owners = list(node.meta.get("nn_module_stack", ()))
-    owner = f"layer {owners[-1]!r}" if owners else "the module"
+        return f"layer {_name(node.target)!r}"
+    owners = list(node.meta.get("nn_module_stack", ()))[1:]
+    owner = f"layer {_name(owners[-1])!r}" if owners else "the module"
     return f"`{getattr(node.target, '__name__', node.target)}` in the forward of {owner}"
 
 
@@ -141,12 +191,9 @@ def _asks_for_size(node: Any) -> bool:
 
 
 def _traced(module: Any) -> Iterator[Link]:
-    tracer = _Tracer()
-    if tracer.is_leaf_module(module, ""):
-        yield Link("self", _kind_of(module), module)
-        return
+    caller = nn.Sequential(module)  # which leaves any further arguments their defaults
     try:
-        graph = tracer.trace(module)
+        graph = _Tracer().trace(caller)
     except Exception as error:  # which is whatever the user's `forward` makes of a symbol
         raise _refusal(type(module).__name__, f"its forward cannot be traced ({error})") from error
 
@@ -160,10 +207,12 @@ def _traced(module: Any) -> Iterator[Link]:
         if _asks_for_size(node) or (inputs and not tensors):
             sizes.add(node)
             continue
+        if any(source.op == "get_attr" for source in tensors):
+            raise _refusal(_place_of(node), "it takes a tensor that belongs to no known layer")
         if tensors != [current]:
             reason = "it takes more than the output of the layer before, as a skip connection does"
             raise _refusal(_place_of(node), reason)
-        link = _link_of(module, node)
+        link = _link_of(caller, node)
         if len(inputs) > 1 and link.kind not in (nn.Flatten, Reshape):
             raise link.refusal("its arguments depend on the input's shape")
         yield link
@@ -184,3 +233,43 @@ def links(module: Any) -> list[Link]:
     while chain and chain[-1].kind in (nn.Flatten, Reshape):  # the outputs' shape does not count
         chain.pop()
     return chain
+
+
+def _behaviour(network: Any, rows: Any, trained: list[Any]) -> list[Any]:
+    """Return a network's outputs, and the gradients of a sum of them with unequal weights."""
+    outputs = network(rows.clone()).reshape(-1)
+    if not outputs.requires_grad:
+        return [outputs]
+    weights = torch.linspace(1, 2, len(outputs)).to(outputs)
+    return [outputs, *torch.autograd.grad(outputs, trained, weights, materialize_grads=True)]
+
+
+def _is_close(first: Any, second: Any) -> bool:
+    tolerance = _PROBE_ROUNDINGS * torch.finfo(first.dtype).eps * first.abs().max()
+    return bool(first.shape == second.shape and (first - second).abs().max() <= tolerance)
+
+
+def check_agreement(module: Any, chain: list[Link], shape: tuple[int, ...]) -> None:
+    """Refuse a module that is not its chain on some random rows, in its outputs or gradients."""
+    name = type(module).__name__
+    replica = nn.Sequential(*[link.layer for link in chain])
+    trained = [parameter for parameter in replica.parameters() if parameter.requires_grad]
+    if any(parameter._backward_hooks for parameter in trained):
+        raise _refusal(name, "one of its parameters has a hook on its gradient")
+    with torch.inference_mode(False), torch.enable_grad():
+        rows = torch.randn(_PROBE_ROWS, *shape, generator=torch.Generator().manual_seed(0))
+        rows = rows.to(trained[0])
+        try:
+            real = _behaviour(module, rows, trained)
+        except Exception as error:  # as in `_traced`
+            raise ValueError(
+                f"{name} cannot run on inputs of the shape {shape} ({error}); shape must be that "
+                "of one input"
+            ) from error
+        try:
+            read = _behaviour(replica, rows, trained)
+        except RuntimeError:  # as the layers do not fit together
+            read = []
+    if len(real) != len(read) or not all(map(_is_close, real, read)):
+        reason = "its outputs or gradients are not those of its layers in a row, as under no_grad"
+        raise _refusal(name, reason)

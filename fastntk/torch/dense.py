@@ -24,6 +24,10 @@ def is_flattening(link: Link) -> bool:
     return link.kind is nn.Flatten and (link.layer.start_dim, link.layer.end_dim) == (1, -1)
 
 
+def input_shape(links: list[Link]) -> tuple[int]:
+    return (next(link.layer.in_features for link in links if link.kind is nn.Linear),)
+
+
 def _blocks(links: list[Link]) -> list[_Block]:
     """Group the layers by the `Linear` that they end in."""
     blocks: list[_Block] = []
@@ -82,14 +86,20 @@ def _norm_eps(hidden: list[_Block]) -> float | None:
 def check_minor_parameters(links: list[Link], layers: list[Weights]) -> None:
     """Refuse a trained gain or slope, unless the kernel of a wide layer's weights outgrows theirs.
 
-    Theirs stays bounded as the width grows, like the finite network's other departures.
+    Their share is about the variance of one weight. That must be within the finite network's other
+    departures, which are about 1/√width.
     """
-    if any(layer.is_trained for layer in layers[1:]):
-        return
+    wide = layers[1:]
     for link in links:
-        if any(parameter.requires_grad for parameter in link.layer.parameters()):
+        if not any(parameter.requires_grad for parameter in link.layer.parameters()):
+            continue
+        if not any(layer.is_trained for layer in wide):
             raise link.refusal("its own parameters are trained, and those of no wide layer are")
-    if not layers[0].is_trained:
+        if any(layer.variance**2 * layer.fan_in > 1 for layer in wide):
+            raise link.refusal(
+                "its own parameters are trained, and count beside such large weights"
+            )
+    if not any(layer.is_trained for layer in layers):
         raise ValueError("module must have a layer whose weights have requires_grad=True")
 
 

@@ -20,13 +20,14 @@ def _check_deterministic(module: Any) -> None:
             )
 
 
-def _rows(name: str, rows: Any, parameter: Any) -> Any:
-    """Return rows on a parameter's device and in its type, unless they are a tensor of indices."""
+def _rows(name: str, rows: Any, module: Any, parameter: Any) -> Any:
+    """Return rows on a parameter's device and in its type, unless they are a module's indices."""
     if not isinstance(rows, torch.Tensor):
-        rows = torch.tensor(checks.numeric(name, rows, booleans=True), dtype=parameter.dtype)
+        rows = torch.tensor(checks.numeric(name, rows, booleans=True))
     if rows.ndim < 2:
         raise ValueError(f"{name} must have one point to a row, not the shape {tuple(rows.shape)}")
-    is_index = rows.dtype in (torch.int32, torch.int64)
+    embeds = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules())
+    is_index = embeds and rows.dtype in (torch.int32, torch.int64)
     return rows.detach().to(parameter.device, rows.dtype if is_index else parameter.dtype)
 
 
@@ -34,8 +35,9 @@ def empirical(module: Any, X: Any, Y: Any = None) -> Any:
     """Return the finite network's own NTK, as a mean over its outputs.
 
     That is the inner product of an output's gradients at x and at y, by the parameters that have
-    `requires_grad`. The module may be any function of one row. The result is a tensor of the
-    parameters' type. Rows go in blocks, so that the gradients take under a gigabyte.
+    `requires_grad`. The module may be any function of one row that `torch.func` can differentiate
+    and vmap. The result is a tensor of the parameters' type.
+    Rows go in blocks, so that the gradients take under a gigabyte.
 
     Examples
     --------
@@ -51,18 +53,22 @@ def empirical(module: Any, X: Any, Y: Any = None) -> Any:
         raise ValueError("module must have a parameter with requires_grad=True")
     first = next(iter(trained.values()))
     is_symmetric = Y is None or Y is X
-    X = _rows("X", X, first)
-    Y = X if is_symmetric else _rows("Y", Y, first)
+    X = _rows("X", X, module, first)
+    Y = X if is_symmetric else _rows("Y", Y, module, first)
     matrix = first.new_zeros(len(X), len(Y))
     if not matrix.numel():
         return matrix
 
     def outputs(parameters: dict[str, Any], row: Any) -> Any:
-        return torch.func.functional_call(module, parameters, (row[None],)).reshape(-1)
+        batch = row[None].clone()  # as a first layer may work in place
+        return torch.func.functional_call(module, parameters, (batch,)).reshape(-1)
 
     def gradients(rows: Any, k: int) -> list[Any]:
         of_row = torch.func.grad(lambda parameters, row: outputs(parameters, row)[k])
-        by_name = torch.func.vmap(of_row, in_dims=(None, 0))(trained, rows)
+        try:
+            by_name = torch.func.vmap(of_row, in_dims=(None, 0))(trained, rows)
+        except RuntimeError as error:
+            raise ValueError(f"module must be one that torch.func can vmap: {error}") from error
         return [part.reshape(len(rows), -1) for part in by_name.values()]
 
     height = math.ceil(_BLOCK_BYTES / sum(part.nbytes for part in trained.values()))

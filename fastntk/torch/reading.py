@@ -2,10 +2,19 @@
 
 from typing import Any
 
-from fastntk._arguments import checks
+from fastntk._arguments import checks, limits
+from fastntk._arguments.parameters import is_list
 from fastntk.kernels.gram_kernel import GramKernel
-from fastntk.torch import chain, dense
-from fastntk.torch.library import check_module
+from fastntk.torch import chain, convolutional, dense
+from fastntk.torch.library import check_module, nn
+
+
+def _checked_shape(shape: Any) -> tuple[int, ...] | None:
+    if shape is None:
+        return None
+    if not is_list(shape):
+        raise TypeError(f"shape must be a tuple, such as (3, 32, 32), not {checks.shown(shape)}")
+    return tuple([checks.whole("each entry of shape", side, 1, limits.WIDTH) for side in shape])
 
 
 def kernel(module: Any, shape: Any = None, init: str = "measured") -> GramKernel:
@@ -17,9 +26,10 @@ def kernel(module: Any, shape: Any = None, init: str = "measured") -> GramKernel
     ----------
     module : torch.nn.Module
         A chain of `Linear`, `LayerNorm` and PyTorch's activations, as a `Sequential` or with its
-        own `forward`. A layer without `requires_grad` is frozen.
+        own `forward`; or one with `Conv1d`, `Conv2d` and average pools, which gives a `ConvNTK`.
+        A layer without `requires_grad` is frozen.
     shape : tuple of int, optional
-        That of one input, for convolutions.
+        That of one input. Convolutions need it, as (channels, height, width) or (channels, length).
     init : {"measured", "default"}
         Whether each variance is the mean square of the weights as they are, or 1/(3·fan_in), with
         which PyTorch draws them by default.
@@ -34,4 +44,15 @@ def kernel(module: Any, shape: Any = None, init: str = "measured") -> GramKernel
     """
     check_module(module)
     init = checks.choice("init", init, ("measured", "default"))
-    return dense.kernel(chain.links(module), init)
+    shape = _checked_shape(shape)
+    if isinstance(module, nn.DataParallel):
+        module = module.module
+    links = chain.links(module)
+    read: GramKernel
+    if convolutional.has_pixels(links):
+        links = convolutional.with_plain_shapes(links)
+        read = convolutional.kernel(links, shape, init)
+    else:
+        read = dense.kernel(links, init)
+    chain.check_agreement(module, links, shape or dense.input_shape(links))
+    return read

@@ -56,3 +56,11 @@ def test_refusals():
     (slopes,) = torch.autograd.grad(gram(NTK(2), X).sum(), X, create_graph=True)
     with pytest.raises(RuntimeError, match="first derivatives only"):
         slopes.sum().backward()
+
+
+def test_vmap_goes_one_by_one_and_the_forward_mode_is_refused():
+    X = torch.randn(3, 4, 2, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    of_rows = torch.func.grad(lambda rows: gram(NTK(2), rows).sum())
+    assert torch.equal(torch.func.vmap(of_rows)(X), torch.stack([of_rows(rows) for rows in X]))
+    with pytest.raises(RuntimeError, match="no forward mode"):
+        torch.func.jvp(lambda rows: gram(NTK(2), rows), (X[0],), (X[1],))

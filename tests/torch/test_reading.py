@@ -144,10 +144,27 @@ def test_each_activation_is_the_same_function(layer):
         (lambda m, x: m.last(F.gelu(m.first(x.flatten(1)), approximate="tanh")), "gelu_tanh"),
         (lambda m, x: m.last(F.dropout(m.first(x).relu_(), training=False)), "relu"),
         (lambda m, x: m.last(F.leaky_relu(m.first(x.view(-1, 48)), 0.1)), "leaky_relu"),
+        (lambda m, x: m.last(nn.ReLU()(m.first(x.float())))[:, 0], "relu"),
+        (lambda m, x: m.last(m.first(x).clamp(min=0)).ravel(), "relu"),
+        (lambda m, x: m.last(torch.special.expit(m.first(x))), "sigmoid"),
     ],
 )
 def test_a_module_with_its_own_forward(forward, activations):
     assert kernel(Own(forward)).activation == activations
+
+
+def test_further_arguments_keep_their_defaults():
+    class WithOptions(Own):
+        def forward(self, x, mask=None, return_features=False):
+            features = self.first(x).relu() if mask is None else self.first(x).tanh()
+            return features if return_features else self.last(features)
+
+    network = WithOptions(None)
+    with torch.inference_mode():
+        assert kernel(nn.DataParallel(network)).activation == "relu"
+    assert all(parameter.grad is None for parameter in network.parameters())
+    with pytest.raises(TypeError, match="shape must be"):
+        kernel(network, "default")
 
 
 def test_a_single_layer_and_a_subclass_that_only_initialises():
@@ -170,6 +187,22 @@ def changed(network, change):
     with torch.no_grad():
         change(network)
     return network
+
+
+def with_fixed_features(network, x):
+    with torch.no_grad():
+        features = network.first(x).relu()
+    return network.last(features)
+
+
+class StraightThrough(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.relu()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient
 
 
 SHARED = nn.Linear(32, 32)
@@ -199,6 +232,13 @@ REFUSED = [
     (Own(lambda m, x: (m.last(h := m.first(x).relu()), h)), "does not return"),
     (Own(lambda m, x: m.last(m.first(x.view(-1, 2, 48)).relu())), "'view'"),
     (Own(lambda m, x: m.last(m.first(x).relu().detach())), "`detach`"),
+    (Own(with_fixed_features), "outputs or gradients are not"),
+    (Own(lambda m, x: m.last(StraightThrough.apply(m.first(x)))), "or gradients are not those"),
+    (Own(lambda m, x: m.last(m.first(x).abs() if torch.is_tensor(x) else m.first(x))), "not those"),
+    (Own(lambda m, x: m.middle(m.first(x).relu())[:, 0]), "are not those"),
+    (Own(lambda m, x: F.linear(m.first(x).relu(), m.last.weight)), "`linear`.*no known layer"),
+    (changed(chain(nn.ReLU()), lambda n: n[0].weight.register_hook(torch.neg)), "hook on its"),
+    (changed(chain(nn.LayerNorm(32)), lambda n: n[2].weight.normal_()), "'1'.*large weights"),
 ]
 
 
@@ -228,3 +268,10 @@ def test_the_finite_kernel_against_plain_autograd(monkeypatch):
     np.testing.assert_allclose(empirical(network, ROWS[:2], ROWS), exact[:2], rtol=1e-12)
     with pytest.raises(ValueError, match=r"'1' \(Dropout\).*eval"):
         empirical(chain(nn.Dropout()), ROWS)
+
+
+def test_the_finite_kernel_takes_whole_numbers_and_leaves_its_rows():
+    network = nn.Sequential(nn.ReLU(inplace=True), nn.Linear(2, 1))
+    X = torch.tensor([[1.0, -2.0]])
+    assert empirical(network, X) == empirical(network, X.long()) == 2
+    assert X[0, 1] == -2

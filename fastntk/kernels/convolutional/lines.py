@@ -33,7 +33,7 @@ def pair(axis: Any, n: int) -> int:
 
 @uncounted
 def _write_pairs(indices: Integers, axis: Any, strand: int, lists: Integers) -> int:
-    """Write the pairs of a pass's output, and return their number. Places are the pool's, if any."""
+    """Write the pairs of a pass's output, and return their number. Places are any pool's."""
     count = 0
     for run in range(at(indices, axis.runs + strand), at(indices, axis.runs + strand + 1)):
         offset = at(indices, axis.runs + run)

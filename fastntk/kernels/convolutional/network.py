@@ -114,7 +114,7 @@ def _gains(layer: Conv | Dense) -> tuple[float, float]:
 
 
 def _check_order(layers: tuple[Layer, ...]) -> None:
-    """Refuse an activation whose input is not Gaussian, and pixels after a readout or at the end."""
+    """Refuse an activation whose input is not Gaussian, and a readout too early or missing."""
     why_not_gaussian = "no Conv or Dense comes before it"
     has_pixels = True
     for k, layer in enumerate(layers):

@@ -123,8 +123,8 @@ def _root(square: Doubles) -> Doubles:
     """Return a root, or a tiny number for a square that is 0 or that rounding has made negative."""
     is_positive = square.high > _NOT_ZERO
     positive = Doubles(np.where(is_positive, square.high, _NOT_ZERO), square.low * is_positive)
-    root: Doubles = DOUBLE_DOUBLE.sqrt(positive)
-    return root * is_positive.astype(float)
+    root: Doubles = DOUBLE_DOUBLE.sqrt(positive) * is_positive.astype(float)
+    return root
 
 
 class _Recursion:

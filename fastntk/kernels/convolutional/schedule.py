@@ -40,10 +40,11 @@ def _record(whole_numbers: str, floats: str = "") -> np.dtype[Any]:
     return np.dtype([*fields, *((name, np.float64) for name in floats.split())])
 
 
-# `before`, `stacked`, `after`, `means` and `activated` are the starts of sheets. `sums` is that of a
-# pool's in the workspace, with `sums_pair` numbers for a pair and `sums_pitch` for a row.
+# `before`, `stacked`, `after`, `means` and `activated` are the starts of sheets. `sums` is that of
+# a pool's in the workspace, with `sums_pair` numbers for a pair and `sums_pitch` for a row.
 _PASS = _record(
-    "kind activation is_plain ends_attempt is_signed stacks before before_pitch stacked after after_pitch means activated "
+    "kind activation is_plain ends_attempt is_signed stacks "
+    "before before_pitch stacked after after_pitch means activated "
     "operation activation_operation sums sums_pair sums_pitch sums_size",
     "scale bias_var bias_root constant carry slope activation_carry roundings",
 )
@@ -56,7 +57,7 @@ _STAGE = _record("first_pass stop_pass first_slice strands_across")
 
 
 class Schedule(NamedTuple):
-    """The workspace has two slices and a row, those for `above`, a risk, the doubts and the sums."""
+    """The workspace has two slices and a row, those for `above`, a risk, doubts and sums."""
 
     stages: Any
     passes: Any

@@ -211,9 +211,9 @@ def pooled(
     """Return the pair after a pool, and the doubt of its angle.
 
     `means` has those of `below` and T over all pairs of taps, and each pixel comes with the mean σ
-    of its taps. The deficits that follow from these cancel. But they cannot pass the `bounds`, which
-    a convolution over the same taps gives with all digits. So pixels that are equal, proportional or
-    opposite throughout their windows stay so.
+    of its taps. The deficits that follow from these cancel. But they cannot pass the `bounds`,
+    which a convolution over the same taps gives with all digits. So pixels that are equal,
+    proportional or opposite throughout their windows stay so.
     """
     size = x.root * y.root
     covariance = x_mean * y_mean - means.below

@@ -85,7 +85,7 @@ class Level(NamedTuple):
 
 
 def _packed(sizes: Integers, capacity: int) -> Integers:
-    """Return a bin for each of some sizes. The largest that is left is topped up with small ones."""
+    """Return a bin for each of some sizes. The largest one left is topped up with small ones."""
     order = sizes.argsort(kind="stable").tolist()
     bins = np.empty(len(sizes), np.int64)
     smallest = 0

@@ -172,6 +172,6 @@ def _check_range(largest: Floats, most: float, name: str, rows: Sequence[int]) -
     if is_outside.any():
         raise ValueError(
             f"{name} must have images whose largest variance stays between {_RANGE**-2:.0e} and "
-            f"{most**2:.0e} in every layer, but row {rows[is_outside.argmax()]} does not; bring the "
-            "pixels nearer to size 1, or change weight_var"
+            f"{most**2:.0e} in every layer, but row {rows[int(is_outside.argmax())]} does not; "
+            "bring the pixels nearer to size 1, or change weight_var"
         )

@@ -88,7 +88,7 @@ def _down(memory: Memory, of: _Pass, row: Row, n: int, size: int) -> tuple[Taps,
 
 @uncounted
 def _across(of: _Pass, row: Row, n: int, size: int) -> Taps:
-    """Return the taps across. They read the spare row, unless the taps down would change nothing."""
+    """Return the taps across. They read the spare row, unless those down would change nothing."""
     layer = of.layer
     x_start = layer.stacked + row.i * layer.before_pitch
     y_start = layer.stacked + row.j * layer.before_pitch
@@ -224,7 +224,7 @@ def _add_to_pool(memory: Memory, of: _Pass, count_down: int, count_across: int) 
 
 @borrowing
 def _take_slice(
-    schedule: Schedule, stage: Any, number: int, memory: Memory, is_attempt: bool
+    schedule: Schedule, stage: Any, number: int, memory: Memory, is_attempt: Any
 ) -> bool:
     """Take one slice through the passes of its stage, unless a plain attempt proves too risky."""
     strand_down, strand_across = divmod(number, stage.strands_across)
