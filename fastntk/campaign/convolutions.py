@@ -98,7 +98,7 @@ def images(draws: Random, shape: tuple[int, ...]) -> Floats:
         factor = draws.choice([1, 1, -1, draws.log_uniform(1e-3, 1e3)])
         rows.append(factor * (first + draws.choice([0, 1, draws.log_uniform(1e-12, 1)]) * noise))
     scale: float = draws.choice([1, 1, draws.log_uniform(1e-3, 255)])
-    return scale * np.array(rows)
+    return np.asarray(scale * np.array(rows))
 
 
 def has_wider_bound(kernel: Convolutional) -> bool:

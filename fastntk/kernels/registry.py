@@ -70,7 +70,7 @@ def by_name(name: str) -> "type[GramKernel]":
 
 @dataclass_transform(frozen_default=True, eq_default=False, field_specifiers=(dataclasses.field,))
 def frozen(family: Class) -> Class:
-    """Make a family of kernels or layers a frozen dataclass, whose annotated fields are its parameters."""
+    """Make a kernel or a layer a frozen dataclass, whose annotated fields are its parameters."""
     dataclasses.dataclass(frozen=True, eq=False, repr=False)(family)
     return family
 

@@ -128,7 +128,7 @@ def test_input_is_not_changed():
 
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_many_tiles_and_bands_into_a_memmap(order, tmp_path, monkeypatch):
-    monkeypatch.setattr(gram.matrix, "_BAND_TILES", 1)
+    monkeypatch.setattr(gram.matrix, "_BATCH_TILES", 1)
     points = np.random.default_rng(3).standard_normal((700, 3))
     out = np.memmap(tmp_path / "gram", np.float64, "w+", shape=(700, 700), order=order)
     assert Laplace().gram(points, out=out) is out
@@ -313,7 +313,7 @@ def test_scalars_of_other_libraries_are_parameters():
 
 
 def test_out_must_be_an_array():
-    with pytest.raises(TypeError, match="out must be a float64 or float32 array, not list"):
+    with pytest.raises(TypeError, match="out must be a float64 or float32 array, or a path, not list"):
         NTK(1).gram([[1, 2]], out=[[0.0]])
 
 

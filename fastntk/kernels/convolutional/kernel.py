@@ -46,7 +46,7 @@ class _Convolutional(GramKernel):
     shape: Annotated[tuple[int, ...], _Shapes()]
     channels_first: Annotated[bool, Flag()] = False
 
-    reference = "fastntk.reference.convolutional:ConvolutionalModel"
+    reference = "fastntk.reference.networks.convolutional:ConvolutionalModel"
     _overflow_remedy = "a smaller weight_var"
     _is_ntk: ClassVar[bool]
 
