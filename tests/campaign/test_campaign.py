@@ -127,7 +127,7 @@ def test_a_second_writer_is_refused_and_each_case_is_synced(local, seed, tmp_pat
     def case_beside_an_intruder(_, case):
         link.unlink(missing_ok=True)
         os.link(path, link)
-        with pytest.raises(ValueError, match="in use by another campaign"):
+        with pytest.raises(ValueError, match="in use by another run"):
             campaign.run(1, seed, link)
         if case == 1:
             line = [*COMMAND, "validate", "--random", "9", "--seed", str(seed), "-o", path]
