@@ -111,11 +111,13 @@ _template_moments = inline(template_moments)
 
 @inline
 def _angle(opposite: Any, adjacent: Any) -> Any:
-    """Return atan2(opposite, adjacent) for adjacent ≥ 0, without a branch, so that it vectorises.
+    """Return atan2(opposite, adjacent) for adjacent ≥ 0, without a branch, so as to vectorise."""
+    return _angle_of_triangle(opposite, adjacent, sqrt(adjacent * adjacent + opposite * opposite))
 
-    Two halvings of the angle leave a tangent that is small enough for a short polynomial.
-    """
-    hypotenuse = sqrt(adjacent * adjacent + opposite * opposite)
+
+@inline
+def _angle_of_triangle(opposite: Any, adjacent: Any, hypotenuse: Any) -> Any:
+    """Two halvings of the angle leave a tangent that is small enough for a short polynomial."""
     halved = hypotenuse + adjacent  # the adjacent side of half the angle
     tangent = opposite / (halved + sqrt(2.0 * hypotenuse * halved))
     return tangent * horner(_ARCTANGENT, tangent * tangent * (1 / _LARGEST_SQUARE))
@@ -269,7 +271,8 @@ def _angle_to_diagonal(
 def step_moments(p: Any, q: Any, s: float, covariance: Any, determinant: Any) -> tuple[Any, Any]:
     """Return what `moments` does for a single step of the squared width s, such as erf."""
     root = _root(p, q, s, s, determinant)
-    angle = _angle(covariance, root)
+    hypotenuse = sqrt((p + s) * (q + s))  # which need not wait for the root
+    angle = _angle_of_triangle(covariance, root, hypotenuse)
     product, slope = _template_moments(STEP, p, q, s, s, covariance, root, angle, math.pi / 2)
     return product * (0.5 / math.pi), slope * (0.5 / math.pi)
 
