@@ -24,12 +24,17 @@ def test_the_ratio_touches_its_bound():
     even, odd, bound, mark, *_ = plots.ratio(result, Figure().subplots()).lines
     assert_relative([even.get_ydata().max(), bound.get_ydata()[0]], [result.a_in_b] * 2, 1e-12)
     assert odd.get_ydata().max() < result.a_in_b
-    assert_relative(mark.get_xdata(), [1 + result.a_in_b_at], 1e-12)
+    assert_relative(mark.get_xdata(), [result.a_in_b_at], 1e-12)
 
 
 def test_a_spectrum_below_the_range_of_float64_is_drawn():
     even = plots.spectrum(NTK(3), 784, 1000, Figure().subplots()).lines[0]
     assert_relative(even.get_ydata()[-1], np.log10(2.0675899733381207) - 534, 1e-13)
+
+
+def test_spectra_that_coincide_stay_visible():
+    under, _, over, _ = plots.spectrum([NTK(3), Laplace()], 784, 10, Figure().subplots()).lines
+    assert under.get_linewidth() > 2 * over.get_linewidth()
 
 
 def test_a_scaled_table_levels_off_at_each_kernel_s_constants():

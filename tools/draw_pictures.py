@@ -12,7 +12,11 @@ from fastntk import cli
 
 ROOT = Path(__file__).resolve().parent.parent
 IMAGES = ROOT / "docs" / "img"
-PAGES_WITH_PICTURES = ["tutorial.md", "activations.md"]  # whose examples save their own
+PAGES_WITH_PICTURES = [
+    "tutorial.md",
+    "sphere.md",
+    "activations.md",
+]  # whose examples save their own
 EXAMPLES = {
     "phase_diagram.py": "phases.png",
     "activation_spectra.py": "activations.png",
@@ -45,7 +49,7 @@ def main():
         for page in PAGES_WITH_PICTURES:
             doctest.testfile(str(ROOT / "docs" / page), module_relative=False, encoding="utf-8")
     for script, picture in EXAMPLES.items():
-        example = runpy.run_path(ROOT / "docs" / "examples" / script)
+        example = runpy.run_path(str(ROOT / "docs" / "examples" / script))
         example["main"](IMAGES / picture)
     cli.main(["paper", "--order", "1e4", "--plot", str(IMAGES / "figure1.png")])
     cli.main(["compare", "ntk:depth=2", "laplace", "--plot", str(IMAGES / "ratio.png")])

@@ -18,6 +18,8 @@ SAMPLES = 240  # points along a curve, which then looks smooth
 PARITIES = ("even", "odd")
 DASHES = ("-", "--")  # of the line of each parity
 _LARGEST_PLAIN_LOG = 250 * math.log(10)  # that matplotlib's own log axes take safely
+_PLAIN_TICKS_LOG = 4 * math.log(10)  # up to which ticks within one decade need no power of ten
+_ROOM_FOR_ZERO = 0.5  # decades
 
 
 def checked_axes(ax: object) -> Axes:
@@ -41,17 +43,25 @@ def checked_kernels(kernels: object) -> list[Kernel]:
     return [check_kernel("kernels", kernel) for kernel in listed(kernels)]
 
 
-def log_axis(ax: Axes, name: str, logs: Floats) -> FromLogs:
+def log_axis(ax: Axes, name: str, logs: Floats, has_zero: bool = False) -> FromLogs:
     """Make the axis "x" or "y" logarithmic, for values with these natural logarithms.
 
     If they are too large or small for matplotlib, the axis stays linear. It then holds log₁₀ of the
-    values, and its ticks are written as powers of ten.
+    values, and its ticks are written as powers of ten. An axis of orders or degrees `has_zero`.
     """
-    if abs(logs[np.isfinite(logs)]).max(initial=0) < _LARGEST_PLAIN_LOG:
-        ax.set(**{f"{name}scale": "log"})
-        return lambda logs: np.exp(np.where(np.isfinite(logs), logs, np.nan))
-    getattr(ax, f"{name}axis").set_major_formatter(lambda power, _: f"$10^{{{power:.6g}}}$")
-    return lambda logs: logs / math.log(10)
+    axis = getattr(ax, f"{name}axis")
+    finite = logs[np.isfinite(logs)]
+    if abs(finite).max(initial=0) >= _LARGEST_PLAIN_LOG:
+        axis.set_major_formatter(lambda power, _: f"$10^{{{power:.6g}}}$")
+        return lambda logs: (np.maximum(logs, 0) if has_zero else logs) / math.log(10)
+    if has_zero:
+        getattr(ax, f"set_{name}scale")("symlog", linthresh=1, linscale=_ROOM_FOR_ZERO)
+        return np.exp
+    ax.set(**{f"{name}scale": "log"})
+    if len(finite) and abs(finite).max() < _PLAIN_TICKS_LOG and np.ptp(finite) < math.log(10):
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter("{x:g}")
+    return lambda logs: np.exp(np.where(np.isfinite(logs), logs, np.nan))
 
 
 def frame_if_empty(ax: Axes, logs: Floats) -> None:

@@ -1,7 +1,7 @@
 """The picture of a comparison: the ratio that decides it, between the bounds that it reaches.
 
-A ratio of coefficients or of eigenvalues has a curve for each parity. It is drawn against 1 + n, so
-that n = 0 is on the log axis too. A ratio of densities is one curve, against their variable t. A
+A ratio of coefficients or of eigenvalues has a curve for each parity. Its axis is logarithmic from
+n = 1 on, and has a place for 0. A ratio of densities is one curve, against their variable t. A
 *place* is an n or a t, and everything is kept as a logarithm until it is drawn.
 """
 
@@ -57,7 +57,8 @@ def ratio(comparison: rkhs.Comparison, ax: Any = None) -> Any:
     curves = [_sampled(deciding, parity, log_peaks) for parity in range(len(deciding.limits))]
     if len(levels) == 1:
         curves = [_near(levels[0], curve) for curve in curves]
-    to_x = common.log_axis(ax, "x", np.concatenate([curve.log_x for curve in curves]))
+    log_places = np.concatenate([curve.log_x for curve in curves])
+    to_x = common.log_axis(ax, "x", log_places, has_zero=deciding.whole)
     log_heights = np.concatenate([curve.log_y for curve in curves])
     to_y = common.log_axis(ax, "y", np.append(log_heights, [level.log for level in levels]))
 
@@ -74,17 +75,11 @@ def ratio(comparison: rkhs.Comparison, ax: Any = None) -> Any:
         label = f"{level.name} = {multiprecision.text(level.log, 6)}"
         ax.axhline(to_y(level.log), linestyle=":", color=level.colour, label=label)
         if level.log_place < math.inf:
-            log_x = _log_abscissa(deciding, level.log_place)
-            ax.plot(to_x(log_x), to_y(level.log), "o", color=level.colour)
-    ax.set(xlabel=f"1 + {comparison.variable}" if deciding.whole else "t", ylabel="a / b")
+            ax.plot(to_x(level.log_place), to_y(level.log), "o", color=level.colour)
+    ax.set(xlabel=comparison.variable if deciding.whole else "t", ylabel="a / b")
     ax.set_title(f"a = {comparison.a}\nb = {comparison.b}", fontsize="medium")
     ax.legend(fontsize="small")
     return ax
-
-
-def _log_abscissa(deciding: Ratio, log_place: Any) -> Any:
-    """Return log(1 + n) for a sequence, and log t for densities."""
-    return np.logaddexp(0, log_place) if deciding.whole else log_place
 
 
 def _log_range(deciding: Ratio, log_peaks: list[float]) -> tuple[float, float]:
@@ -107,7 +102,7 @@ def _sampled(deciding: Ratio, parity: int, log_peaks: list[float]) -> _Curve:
     in_head = np.arange(parity, len(deciding.head), 2)  # densities have no head
     log_places = np.append(log_of(in_head.astype(np.float64)), log_places)
     log_ratios = np.append(deciding.head[in_head], log_ratios)
-    return _Curve(_log_abscissa(deciding, log_places), log_ratios)
+    return _Curve(log_places, log_ratios)
 
 
 def _near(level: _Level, curve: _Curve) -> _Curve:

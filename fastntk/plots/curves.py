@@ -161,6 +161,8 @@ def data_curve(
         ax.plot(
             sizes[hollow], result.error[hollow], "o", color=line.get_color(), mfc="white", zorder=3
         )
+    if any(result.extrapolated.any() for result in curves.values()):
+        ax.plot([], [], "o", color="grey", mfc="white", label="extrapolated")  # only a key
     is_positive = any(result.error.any() for result in curves.values())
     ax.set(xscale="log", yscale="log" if is_positive else "linear")
     ax.set(xlabel="training points", ylabel="leave-one-out error")

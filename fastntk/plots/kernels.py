@@ -18,6 +18,7 @@ from fastntk.kernels.networks import NTK
 from fastntk.plots import common
 from fastntk.plots.common import Axes
 
+_THINNEST, _THICKEST = 1.2, 5  # points, of the lines of spectra
 _LABEL_WIDTH = 64  # characters in a line of a legend
 _FAR_BELOW = 40 * math.log(10)  # a curve that lies 40 decades below another would flatten it
 _LAST_GEOMETRIC_ORDER = 1e10  # that is drawn over a law with a radius above 1
@@ -126,9 +127,7 @@ def figure1(beta: float = 1, order: int = 100, ax: Any = None) -> Any:
         _draw_over_law(ax, kernel, n, name)
     ax.set(xscale="log" if order > _LAST_LINEAR_ORDER else "linear", title=f"β = {float(beta):g}")
     ax.set(xlabel="order $n$", ylabel=r"$a_n\,n^{3/2}$")
-    _, top = ax.get_ylim()
-    ax.set_ylim(top=1.15 * top)  # room for the legend
-    _legend(ax, dotted="limit", loc="upper right", ncols=4)
+    _legend(ax, dotted="limit", loc="upper center", bbox_to_anchor=(0.5, -0.15), ncols=4)
     return ax
 
 
@@ -167,12 +166,16 @@ def spectrum(kernels: Kernel | Iterable[Kernel], dim: int, degree: int, ax: Any 
 
 
 def draw_spectra(ax: Axes, spectra: dict[str, Floats], dim: int) -> Axes:
-    """Draw the logarithms of eigenvalues that are computed already, each set under its name."""
+    """Draw the logarithms of eigenvalues that are computed already, each set under its name.
+
+    In many dimensions the curves of like kernels coincide, so each is thinner than the one below.
+    """
     to_y = common.log_axis(ax, "y", np.concatenate(list(spectra.values())))
-    for name, logs in spectra.items():
+    common.log_axis(ax, "x", np.zeros(1), has_zero=True)
+    widths = np.linspace(_THINNEST, min(2 * len(spectra) - 1, _THICKEST), len(spectra))
+    for (name, logs), width in zip(spectra.items(), reversed(widths), strict=True):
         degrees = np.append(0, _sampled_orders(1, len(logs) - 1))
-        _draw_by_parity(ax, degrees, to_y(logs[degrees.astype(np.int64)]), name)
-    ax.set_xscale("symlog", linthresh=1, linscale=0.3)  # which has a place for degree 0
+        _draw_by_parity(ax, degrees, to_y(logs[degrees.astype(np.int64)]), name, width)
     ax.set(xlim=(0, None), xlabel=r"degree $\ell$", ylabel=r"$\lambda_\ell$", title=f"dim = {dim}")
     _legend(ax)
     return ax
@@ -185,7 +188,9 @@ def _sampled_orders(start: int, last: int) -> Floats:
     return orders[orders <= last]
 
 
-def _draw_by_parity(ax: Axes, n: Floats, heights: Floats, label: str) -> Any:
+def _draw_by_parity(
+    ax: Axes, n: Floats, heights: Floats, label: str, width: float | None = None
+) -> Any:
     """Draw one line through the even n and one through the odd, and return their common colour."""
     colour = None  # matplotlib picks one for the first line
     for parity, dashes in enumerate(common.DASHES):
@@ -196,6 +201,7 @@ def _draw_by_parity(ax: Axes, n: Floats, heights: Floats, label: str) -> Any:
             dashes,
             label=label if parity == 0 else None,
             color=colour,
+            linewidth=width,
             marker=common.marker_for(heights[chosen]),
             markersize=3,
         )

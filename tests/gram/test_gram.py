@@ -313,7 +313,9 @@ def test_scalars_of_other_libraries_are_parameters():
 
 
 def test_out_must_be_an_array():
-    with pytest.raises(TypeError, match="out must be a float64 or float32 array, or a path, not list"):
+    with pytest.raises(
+        TypeError, match="out must be a float64 or float32 array, or a path, not list"
+    ):
         NTK(1).gram([[1, 2]], out=[[0.0]])
 
 
