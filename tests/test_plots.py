@@ -33,7 +33,7 @@ def test_a_spectrum_below_the_range_of_float64_is_drawn():
 
 
 def test_spectra_that_coincide_stay_visible():
-    under, _, over, _ = plots.spectrum([NTK(3), Laplace()], 784, 10, Figure().subplots()).lines
+    under, _, over, _ = plots.spectrum([NTK(3), Laplace()], 784, 100, Figure().subplots()).lines
     assert under.get_linewidth() > 2 * over.get_linewidth()
 
 

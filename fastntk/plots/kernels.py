@@ -18,7 +18,7 @@ from fastntk.kernels.networks import NTK
 from fastntk.plots import common
 from fastntk.plots.common import Axes
 
-_THINNEST, _THICKEST = 1.2, 5  # points, of the lines of spectra
+_THINNEST, _THICKEST = 1.5, 4.5  # points, of the lines of spectra
 _LABEL_WIDTH = 64  # characters in a line of a legend
 _FAR_BELOW = 40 * math.log(10)  # a curve that lies 40 decades below another would flatten it
 _LAST_GEOMETRIC_ORDER = 1e10  # that is drawn over a law with a radius above 1
@@ -168,11 +168,14 @@ def spectrum(kernels: Kernel | Iterable[Kernel], dim: int, degree: int, ax: Any 
 def draw_spectra(ax: Axes, spectra: dict[str, Floats], dim: int) -> Axes:
     """Draw the logarithms of eigenvalues that are computed already, each set under its name.
 
-    In many dimensions the curves of like kernels coincide, so each is thinner than the one below.
+    Over many decades the curves of like kernels coincide. Then each is thinner than the one below.
     """
-    to_y = common.log_axis(ax, "y", np.concatenate(list(spectra.values())))
+    all_logs = np.concatenate(list(spectra.values()))
+    to_y = common.log_axis(ax, "y", all_logs)
+    is_tall = (all_logs[np.isfinite(all_logs)] < all_logs.max() - _FAR_BELOW).any()
+    thickest = _THICKEST if is_tall else _THINNEST
     common.log_axis(ax, "x", np.zeros(1), has_zero=True)
-    widths = np.linspace(_THINNEST, min(2 * len(spectra) - 1, _THICKEST), len(spectra))
+    widths = np.linspace(_THINNEST, thickest, len(spectra))
     for (name, logs), width in zip(spectra.items(), reversed(widths), strict=True):
         degrees = np.append(0, _sampled_orders(1, len(logs) - 1))
         _draw_by_parity(ax, degrees, to_y(logs[degrees.astype(np.int64)]), name, width)
