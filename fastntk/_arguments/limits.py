@@ -24,7 +24,7 @@ KINKS = 32  # how many kinks an activation may have
 KINK = 1e6  # how far from 0 one may lie
 
 # Convolutional networks.
-CONVOLUTIONAL_LAYERS = 1000
+CONVOLUTIONAL_LAYERS = 300  # as the roundings of the angles add up with the square of the depth
 IMAGE_SIDE = 2**14  # pixels along an axis, or channels; a longer sum would round past the bound
 TAPS = 10**7  # a filter's size times its outputs, along one axis
 

@@ -1,8 +1,10 @@
 """Room on a disk, and waiting until what was written would survive a loss of power."""
 
+import contextlib
 import errno
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -40,8 +42,12 @@ def check_room(size: int, folder: Path, remedy: str) -> None:
         )
 
 
-def lock(file: BinaryIO, what: str) -> None:
-    """Keep other processes from locking an open file, or refuse one that is locked already."""
+@contextlib.contextmanager
+def locked(file: BinaryIO, what: str) -> Iterator[None]:
+    """Keep other processes from locking an open file, or refuse one that is locked already.
+
+    Closing the file would not do to unlock it, as a memory map of it shares the lock.
+    """
     import portalocker
 
     try:
@@ -52,3 +58,7 @@ def lock(file: BinaryIO, what: str) -> None:
         ) from None
     except portalocker.LockException as error:
         raise ValueError(f"{what} must be on a disk that can lock: {error}") from None
+    try:
+        yield
+    finally:
+        portalocker.unlock(file)

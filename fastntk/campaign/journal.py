@@ -14,8 +14,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-import portalocker
-
 from fastntk._arguments import paths
 from fastntk._runtime import disk
 from fastntk._runtime.version import __version__
@@ -131,14 +129,12 @@ def _locked(path: Path) -> Iterator[BinaryIO]:
         file = path.open("a+b")
     except OSError as error:
         raise ValueError(f"output {path} cannot be written: {error.strerror}") from None
-    with file:
-        file.seek(0)
-        disk.lock(file, f"output {path}")
+    file.seek(0)
+    with file, disk.locked(file, f"output {path}"):
         _locked_descriptors.add(file.fileno())
         try:
             yield file
         finally:
-            portalocker.unlock(file)
             _locked_descriptors.discard(file.fileno())
 
 

@@ -103,8 +103,7 @@ def fill(
         return np.load(path, mmap_mode="r")
 
     partial.touch()
-    with partial.open("r+b") as file:
-        disk.lock(file, f"out {str(path)!r}")
+    with partial.open("r+b") as file, disk.locked(file, f"out {str(path)!r}"):
         run = _Run(file, digest, size)
         if os.fstat(file.fileno()).st_size:
             run.done = _tiles_done(file, partial, digest, size)

@@ -213,7 +213,9 @@ def _traced(module: Any) -> Iterator[Link]:
             reason = "it takes more than the output of the layer before, as a skip connection does"
             raise _refusal(_place_of(node), reason)
         link = _link_of(caller, node)
-        if len(inputs) > 1 and link.kind not in (nn.Flatten, Reshape):
+        if len(inputs) > 1 and link.kind in POOLS:  # whose size is the image's, or is refused later
+            link = Link(link.name, Mean, Mean(range(-1 - POOLS.index(link.kind), 0), keepdim=True))
+        elif len(inputs) > 1 and link.kind not in (nn.Flatten, Reshape):
             raise link.refusal("its arguments depend on the input's shape")
         yield link
         current = node

@@ -1,5 +1,6 @@
 """The kernel of a chain with convolutions or pools, in the standard parameterization."""
 
+import itertools
 from typing import Any
 
 from fastntk.kernels.convolutional import ConvNTK
@@ -18,15 +19,27 @@ def has_pixels(links: list[Link]) -> bool:
     return any(link.kind in _ON_PIXELS and link.kind is not chain.Mean for link in links)
 
 
-def with_plain_shapes(links: list[Link]) -> list[Link]:
-    """Take a change of shape for nothing at the start, and later for a flattening.
+def _only_moves_or_averages(link: Link) -> bool:
+    return link.kind in (chain.Reshape, nn.Flatten, chain.Mean)
 
-    `chain.check_agreement` refuses the module if that is not what it does.
+
+def with_plain_shapes(links: list[Link], shape: tuple[int, ...]) -> list[Link]:
+    """Take changes of shape for nothing at the start, and later for a flattening or a global pool.
+
+    `chain.check_agreement` refuses the module if that is not what they do.
     """
-    while links[0].kind is chain.Reshape:
-        links = links[1:]
-    flattening = {"kind": nn.Flatten, "layer": nn.Flatten()}
-    return [link._replace(**flattening) if link.kind is chain.Reshape else link for link in links]
+    pixel_axes = list(range(2, 1 + len(shape)))
+    plain: list[Link] = []
+    for is_run, group in itertools.groupby(links, _only_moves_or_averages):
+        run = list(group)
+        means = [link for link in run if link.kind is chain.Mean]
+        if not is_run or (means and len(run) == 1):
+            plain += run
+        elif means:
+            plain.append(means[0]._replace(layer=chain.Mean(pixel_axes)))
+        elif plain:
+            plain.append(run[0]._replace(kind=nn.Flatten, layer=nn.Flatten()))
+    return plain
 
 
 def _entries(sizes: Any) -> list[Any]:
@@ -130,12 +143,16 @@ def _layers(links: list[Link], axis_count: int, read: dict[Link, Weights]) -> li
     return layers if is_pooled else [*layers, ours.Flatten()]  # as the mean over the outputs
 
 
-def kernel(links: list[Link], shape: tuple[int, ...] | None, init: str) -> ConvNTK:
+def checked_shape(shape: tuple[int, ...] | None) -> tuple[int, ...]:
     if shape is None or len(shape) not in (2, 3):
         raise ValueError(
             "shape must be that of one input to the convolutions: (channels, height, width), or "
             f"(channels, length), not {shape}"
         )
+    return shape
+
+
+def kernel(links: list[Link], shape: tuple[int, ...], init: str) -> ConvNTK:
     weighted = [link for link in links if link.kind in _WEIGHTED]
     if not weighted:
         raise ValueError("module must have at least one convolution or Linear layer")

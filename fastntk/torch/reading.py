@@ -50,7 +50,8 @@ def kernel(module: Any, shape: Any = None, init: str = "measured") -> GramKernel
     links = chain.links(module)
     read: GramKernel
     if convolutional.has_pixels(links):
-        links = convolutional.with_plain_shapes(links)
+        shape = convolutional.checked_shape(shape)
+        links = convolutional.with_plain_shapes(links, shape)
         read = convolutional.kernel(links, shape, init)
     else:
         read = dense.kernel(links, init)

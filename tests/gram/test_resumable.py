@@ -48,10 +48,11 @@ def written(monkeypatch):
 def unfinished(written, tmp_path):
     """The path of a run that was interrupted after two tiles."""
     written.append(3)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(KeyboardInterrupt) as caught:
         KERNEL.gram(IMAGES, out=tmp_path / "K.npy")
     written.clear()
-    return tmp_path / "K.npy"
+    yield tmp_path / "K.npy"
+    del caught  # whose frames have held the memory map until now, as they do in a notebook
 
 
 def test_a_run_continues_where_it_stopped(unfinished, written):

@@ -91,6 +91,9 @@ def test_one_convolution_has_its_kernel_exactly():
     [
         lambda h: F.adaptive_avg_pool2d(h.relu(), (1, 1)).squeeze(-1).squeeze(-1),
         lambda h: torch.mean(h.relu(), dim=[2, 3], keepdim=True).view(h.size(0), -1),
+        lambda h: F.avg_pool2d(h.relu(), h.shape[2:]).flatten(1),
+        lambda h: h.relu().flatten(2).mean(-1),
+        lambda h: h.relu().mean(3).mean(2),
     ],
 )
 def test_the_ways_to_write_a_global_pool(forward):
@@ -120,6 +123,7 @@ REFUSED = [
     (around(nn.ReLU()).append(nn.ReLU()), "'5'.*after the last"),
     (Own(6, lambda h: h.mean((1, 2))), "'mean'.*all pixels"),
     (Own(8, lambda h: h.relu()[:, :, 0, 0]), "are not those"),
+    (Own(8, lambda h: F.avg_pool2d(h, h.size(3)).flatten(1)), "gradients are not those"),
 ]
 
 

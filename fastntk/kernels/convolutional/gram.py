@@ -9,14 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastntk._arguments import checks
 from fastntk._runtime import threads
-from fastntk._runtime.types import Floats, Integers
+from fastntk._runtime.types import Flags, Floats, Integers
 from fastntk.gram.matrix import Entries, mirror
 from fastntk.gram.rows import Rows
 from fastntk.gram.tile import LANES, Tile
 from fastntk.kernels.convolutional import precise, walk
 from fastntk.kernels.convolutional.layout import WIDTH, Layout, aligned_zeros
 from fastntk.kernels.convolutional.network import Network, Pool
+from fastntk.kernels.convolutional.step import ROUNDING
 from fastntk.kernels.convolutional.tables import Block, Tabulator
 from fastntk.kernels.convolutional.walker import Walker
 
@@ -24,6 +26,7 @@ _TILE_COST = 1e9  # nanoseconds, between steps of the progress bar and of a run'
 _PIECE_COST = 2e6  # nanoseconds, beside which a call from Python is little
 _SIDE_BYTES = 40e6  # of the tables for one side of a tile
 _KEPT_BYTES = 100e6  # of the tables of all rows, up to which they are kept with the rows
+_COPIES = 2  # of a side's tables, by blocks and by single images
 _LONGEST_SIDE = 256
 
 # The doubt up to which an entry is accepted. The images that are nearly parallel are few, and are
@@ -61,6 +64,9 @@ class ConvolutionalGram:
         self._tabulator = Tabulator(network, self._layout)
         self._walker = Walker(network, self._layout, len(network.operations) - 1)
         self._cost = self._walker.demands.cost + 1
+        pool = network.operations[-1]
+        assert isinstance(pool, Pool)
+        self._last_taps = pool.taps
         self._image_bytes = 8 * self._layout.length // WIDTH
 
     # Images and their tables.
@@ -83,7 +89,10 @@ class ConvolutionalGram:
             images = self._images(points, slice(*ends))
             known[ends] = self._tabulator.block(images, tables, points.name, range(*ends))
 
-        threads.for_each(tabulate, [ends for ends in wanted if ends not in known])
+        missing = [ends for ends in wanted if ends not in known]
+        size = _COPIES * len(missing) * WIDTH * self._image_bytes
+        checks.memory(size, "the variances of a few images in all layers", "use smaller images")
+        threads.for_each(tabulate, missing)
         return _Side(points, span, [known[ends] for ends in wanted])
 
     # From the results of a walk to entries.
@@ -96,6 +105,39 @@ class ConvolutionalGram:
                 tangent = dense.scale * tangent + dense.constant + dense.carry * covariance
         return tangent if self._is_ntk else covariance
 
+    def _last_variances(self, side: _Side, wanted: Integers) -> Floats:
+        """Return Σ of some images with themselves, after a last pool that cancels."""
+        known: dict[int, Floats] = side.points.known.setdefault((self, "variances"), {})
+        starts = range(side.span.start, side.span.stop, WIDTH)
+
+        def walk_block(n: int) -> None:
+            tables = side.blocks[n].tables
+            sums = self._walker.results(tables[None], tables)[0, walk.BELOW]
+            known[starts[n]] = np.maximum(sums, 0) / self._last_taps**2
+
+        needed = np.unique(wanted // WIDTH).tolist()
+        threads.for_each(walk_block, [n for n in needed if starts[n] not in known])
+        return np.concatenate([known.get(start, np.zeros(WIDTH)) for start in starts])[wanted]
+
+    def _is_cancelled(
+        self, covariance: Floats, gross: Floats, left: _Side, i: Integers, right: _Side, j: Integers
+    ) -> Flags:
+        """Say to which Σ the pools have left too few digits. `gross` is Σ without cancelling."""
+        tolerance = _TRUSTED if self._network.activates_after_pool else _TRUSTED_IF_NEAR
+        errors = (
+            2 * ROUNDING * np.sqrt(left.joined("losses"))[i] * np.sqrt(right.joined("losses"))[j]
+        )
+        if not self._layout.last_pool_cancels:
+            return np.asarray(errors > tolerance)
+        # An entry is at most the root of its two variances, which are dear, and so seldom needed.
+        least = errors / tolerance * gross / self._last_taps
+        is_cancelled: Flags = abs(covariance) < least
+        small = np.flatnonzero(is_cancelled)
+        if len(small):
+            of_x, of_y = self._last_variances(left, i[small]), self._last_variances(right, j[small])
+            is_cancelled[small] = np.sqrt(of_x) * np.sqrt(of_y) < least[small]
+        return is_cancelled
+
     def _finished(
         self,
         results: Floats,
@@ -106,16 +148,18 @@ class ConvolutionalGram:
         tolerances: Floats,
     ) -> Floats:
         """Return the entries of left[i] with right[j], given a walk's results [result, pair]."""
-        pool = self._network.operations[-1]
-        assert isinstance(pool, Pool)
-        below, tangent = results[: walk.FIRST_DOUBT] / pool.taps**2
+        summed, tangent = results[: walk.FIRST_DOUBT] / self._last_taps**2
         with np.errstate(under="ignore"):
-            covariance = left.joined("last_means")[i] * right.joined("last_means")[j] - below
+            gross = left.joined("last_means")[i] * right.joined("last_means")[j]
+            covariance = summed if self._layout.last_pool_cancels else gross - summed
+            is_cancelled = self._is_cancelled(covariance, gross, left, i, right, j)
 
         doubts = np.zeros(len(i))
         of_left, of_right = left.joined("sensitivities"), right.joined("sensitivities")
         for k in np.flatnonzero(results[walk.FIRST_DOUBT :].any(axis=1)):
             doubts += results[walk.FIRST_DOUBT + k] * np.maximum(of_left[k, i], of_right[k, j])
+
+        doubts[is_cancelled] = np.inf
 
         def mend(n: int) -> None:
             x = self._image(left, i[n])
@@ -213,7 +257,6 @@ class ConvolutionalGram:
         self._tabulator.release()
 
     def entries(self) -> Entries:
-        side = min(
-            math.sqrt(_TILE_COST / self._cost), _SIDE_BYTES / self._image_bytes, _LONGEST_SIDE
-        )
-        return Entries(self._of_tile, self._cost, own_side=max(int(side) // LANES, 1) * LANES)
+        affordable = max(math.sqrt(_TILE_COST / self._cost), LANES)
+        side = min(affordable, _SIDE_BYTES / self._image_bytes, _LONGEST_SIDE)
+        return Entries(self._of_tile, self._cost, own_side=max(int(side) // WIDTH, 1) * WIDTH)

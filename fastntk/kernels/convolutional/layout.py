@@ -80,6 +80,8 @@ class Layout:
             if isinstance(operation, Activation) and operation.slope is not None:
                 is_signed &= operation.slope > 0
             sheet = after
+        last = self.operations[-1]
+        self.last_pool_cancels = last.is_signed and last.before.height * last.before.width > 1
 
     def _sheet(self, height: int, width: int) -> Sheet:
         sheet = Sheet(self.length, height, width)

@@ -73,6 +73,11 @@ class Network(NamedTuple):
     operations: tuple[Operation, ...]
     readout: tuple[Convolution, ...]
 
+    @property
+    def activates_after_pool(self) -> bool:
+        kinds = list(map(type, self.operations))
+        return Activation in kinds[kinds.index(Pool) :]
+
 
 def _misfit(k: int, layer: Layer, reason: str) -> ValueError:
     return ValueError(f"layers[{k}] = {layer!r} does not fit, as {reason}")

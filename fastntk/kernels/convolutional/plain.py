@@ -1,21 +1,21 @@
 """The loops along a row for a first attempt at a slice, which carries Σ itself and no deficits.
 
 That takes about 0.6 of the time, and is as good wherever few pairs of pixels are nearly parallel.
-Each activation adds up how much it magnifies a rounding of Σ. If that *risk* is too large, `walk`
-takes the slice again by `rows`. The last activation of an attempt writes the deficits.
+Each activation finds the largest risk of any pair, as later layers may leave no other. If that is
+too large, `walk` takes the slice again by `rows`. An attempt's last activation writes the deficits.
 """
 
 from typing import Any
 
 from fastntk._runtime.jit import inline, uncounted
-from fastntk._runtime.simd import load, repeat, store
+from fastntk._runtime.simd import choose, load, repeat, store
 from fastntk.kernels.convolutional import memory as access
 from fastntk.kernels.convolutional import step
 from fastntk.kernels.convolutional.layout import PIXEL, WIDTH
 from fastntk.kernels.convolutional.lines import ITEM, PLACE, at
 from fastntk.kernels.convolutional.memory import Memory, Row, Taps
 from fastntk.kernels.convolutional.schedule import PAIR
-from fastntk.kernels.convolutional.step import Pair, Risk
+from fastntk.kernels.convolutional.step import Pair
 
 
 @inline
@@ -32,12 +32,6 @@ def _write(memory: Memory, index: int, covariance: Any, tangent: Any) -> None:
 @inline
 def _write_activated(memory: Memory, index: int, pair: Pair, size: Any, is_last: bool) -> None:
     _write(memory, index, pair.below if is_last else size - pair.below, pair.tangent)
-
-
-@inline
-def _add_risk(memory: Memory, index: int, risk: Risk) -> None:
-    access.add(memory.work, index, risk.weighted)
-    access.add(memory.work, index + WIDTH, risk.weight)
 
 
 @uncounted
@@ -94,7 +88,7 @@ def activate(
 ) -> None:
     sheet, activated, pitch = layer.after, layer.activated, layer.after_pitch
     slope, carry, is_last = layer.slope, layer.activation_carry, layer.ends_attempt != 0
-    weighted = weight = repeat(0.0, WIDTH)
+    largest = load(memory.work, risks, WIDTH)
     for n in range(row.length):
         index = access.place(row, n)
         x, y = access.pixels(memory, sheet, pitch, row, n)
@@ -110,6 +104,5 @@ def activate(
         _write_activated(memory, index, pair, size, is_last)
         if is_signed and is_last:
             store(memory.work, index + memory.above, pair.above)
-        weighted += risk.weighted
-        weight += risk.weight
-    _add_risk(memory, risks, Risk(weighted, weight))
+        largest = choose(risk - largest, risk, largest)
+    store(memory.work, risks, largest)

@@ -1,8 +1,8 @@
 """The few entries that `step` leaves in doubt, by the plain recursion in double-double numbers.
 
-They are those of nearly equal images, where a ReLU follows a pool. Each array has a row for each
-needed pair of pixels down, and a column for each across. One entry takes some hundred times as long
-as in float64.
+They are those of nearly equal images, where a ReLU follows a pool, and those of images that a pool
+nearly cancels. Each array has a row for each needed pair of pixels down, and a column for each
+across. One entry takes some hundred times as long as in float64.
 """
 
 from typing import Any
@@ -140,8 +140,8 @@ class _Recursion:
         self._down = _needed(operations, 0, height)
         self._across = _needed(operations, 1, width)
         most = max(map(len, self._down)) * max(map(len, self._across))
-        remedy = "leave out one of them, or use smaller images"
-        checks.memory(_BYTES_A_PAIR * most, "the entry of two nearly equal images", remedy)
+        remedy = "leave out nearly equal images, or use smaller ones"
+        checks.memory(_BYTES_A_PAIR * most, "an entry that float64 leaves in doubt", remedy)
 
         down, across = self._down[0], self._across[0]
         self.values = _zeros(len(down), len(across))
@@ -200,7 +200,7 @@ def _pooled(image: Floats, pools: tuple[Pool, ...]) -> Doubles:
 def entry(network: Network, x: Floats, y: Floats) -> Floats:
     """Return Σ and T after the last operation, for two images [row, column, channel]."""
     operations = network.operations
-    last = max(k for k, operation in enumerate(operations) if isinstance(operation, Activation))
+    last = max((k for k, x in enumerate(operations) if isinstance(x, Activation)), default=0)
     images = [_pooled(image, network.image_pools) for image in (x, y)]
     between = _Recursion(operations, images[0], images[1], network.input_carry)
     within = [_Recursion(operations[:last], image, image, 0.0) for image in images]

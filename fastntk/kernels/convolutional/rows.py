@@ -160,6 +160,14 @@ def erf(memory: Memory, layer: Any, row: Row, is_delicate: bool, doubts: int) ->
 
 
 @uncounted
+def write_covariances(memory: Memory, start: int, length: int) -> None:
+    """Write Σ over a signed row's `below`. Its sum would have the roundings of a far larger one."""
+    for index in range(start + PAIR, start + (length + 1) * PAIR, PAIR):
+        pair = _read(memory, index, True)
+        store(memory.work, index, (pair.above - pair.below) * 0.5)
+
+
+@uncounted
 def add_rows(work: Floats, first: int, second: int, out: int, length: int) -> None:
     """Write the sums of `below` and T in two rows, which start at these indices."""
     for index in range(PAIR, (length + 1) * PAIR, WIDTH):

@@ -43,7 +43,7 @@ def _record(whole_numbers: str, floats: str = "") -> np.dtype[Any]:
 # `before`, `stacked`, `after`, `means` and `activated` are the starts of sheets. `sums` is that of
 # a pool's in the workspace, with `sums_pair` numbers for a pair and `sums_pitch` for a row.
 _PASS = _record(
-    "kind activation is_plain ends_attempt is_signed stacks "
+    "kind activation is_plain ends_attempt is_signed cancels stacks "
     "before before_pitch stacked after after_pitch means activated "
     "operation activation_operation sums sums_pair sums_pitch sums_size",
     "scale bias_var bias_root constant carry slope activation_carry roundings",
@@ -68,7 +68,7 @@ class Schedule(NamedTuple):
     pitch: int  # the numbers in a row of a slice
     slice_size: int
     above: int
-    risks: int  # where the two vectors of a `step.Risk` lie
+    risks: int  # where the largest risk of a pass lies
     doubts: int  # where they start, with two vectors for each operation
     operations: int
 
@@ -233,6 +233,7 @@ class _Builder:
             "sums_pitch": width * pair,
             "sums_size": height * width * pair,
             "scale": 1 / pool.taps,
+            "cancels": k + 1 == len(self._network.operations) and self._layout.last_pool_cancels,
             "roundings": step.ROUNDING * (2 + math.sqrt(pool.taps) / 4),
         }
         self.sums_size += height * width * pair
@@ -292,7 +293,7 @@ def schedule(network: Network, layout: Layout, last: int) -> tuple[Schedule, Dem
     pitch = (width + 1) * PAIR
     slice_size = (height + 1) * pitch
     above = 2 * slice_size + pitch
-    doubts = 2 * above + 2 * WIDTH
+    doubts = 2 * above + WIDTH
     first_sums = doubts + 2 * WIDTH * len(operations)
     passes = _filled(_PASS, builder.passes)
     passes["sums"] += first_sums

@@ -7,6 +7,8 @@ to all digits, and a Σ near ±σσ′ has lost half of them. So Σ is carried a
 
 which a convolution gives as sums of positive terms. Where Σ cannot be negative, as after a ReLU,
 the pair is not *signed*, and its `above` is not kept. See "Convolutions" in docs/methods.md.
+
+An activation also returns its *risk*: by how much it would magnify a rounding of Σ/σσ′, in T.
 """
 
 import math
@@ -49,13 +51,6 @@ class Sums(NamedTuple):
     tangent: Any
     above: Any
     mismatch: Any  # of (σ_tap·σ′/σ − σ′_tap)², where σ and σ′ are the output's
-
-
-class Risk(NamedTuple):
-    """How much an activation would magnify a rounding of the correlation, in T."""
-
-    weighted: Any  # that factor, times the weight
-    weight: Any  # the pair's share of T, roughly
 
 
 class Weights(NamedTuple):
@@ -132,7 +127,7 @@ def convolved(sums: Sums, x: Pixel, y: Pixel, weights: Weights) -> Pair:
 @inline
 def relu(
     pair: Pair, x: Pixel, y: Pixel, slope: float, carry: float, is_signed: bool
-) -> tuple[Pair, Risk]:
+) -> tuple[Pair, Any]:
     """Return the pair after a ReLU that keeps the variances, by the dense networks' formulas.
 
     The bulge (sin θ − θ cos θ)/π is taken as it stands. It cancels at a small angle, but by no more
@@ -148,13 +143,11 @@ def relu(
     size = x.root * y.root
     below *= size
     after = Pair(below, factor * pair.tangent + carry * (size - below), size * above)
-    return after, Risk(size / (sine + _LEAST_SINE), size)
+    return after, choose(size, 1.0 / (sine + _LEAST_SINE), 0.0)
 
 
 @inline
-def erf(
-    pair: Pair, x: Pixel, y: Pixel, x_norm: Any, y_norm: Any, carry: float
-) -> tuple[Pair, Risk]:
+def erf(pair: Pair, x: Pixel, y: Pixel, x_norm: Any, y_norm: Any, carry: float) -> tuple[Pair, Any]:
     """Return the signed pair after erf, whose pixels have the σ `x_norm` and `y_norm`."""
     covariance = (pair.above - pair.below) * 0.5
     p = x.root * x.root
@@ -162,8 +155,8 @@ def erf(
     product, slope = mixture.step_moments(p, q, _ERF_WIDTH, covariance, pair.below * pair.above)
     size = x_norm * y_norm
     after = Pair(size - product, slope * pair.tangent + carry * product, size + product)
-    weight = slope * (x.root * y.root)
-    return after, Risk(weight * weight * weight * (math.pi**2 / 4), weight)
+    steepness = slope * (x.root * y.root) * (math.pi / 2)
+    return after, steepness * steepness
 
 
 @inline

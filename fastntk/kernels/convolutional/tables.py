@@ -17,6 +17,7 @@ from fastntk._runtime.types import Floats, Integers
 from fastntk.kernels.convolutional import windows
 from fastntk.kernels.convolutional.layout import PIXEL, WIDTH, Layout, Sheets
 from fastntk.kernels.convolutional.network import Activation, Convolution, Network, Pool
+from fastntk.kernels.convolutional.step import ROUNDING
 from fastntk.kernels.convolutional.walker import Walker
 
 _NEGLIGIBLE = 1e-300  # a variance that counts as 0, so that no product of two inverse σ overflows
@@ -30,6 +31,7 @@ class Block(NamedTuple):
     tables: Floats
     last_means: Floats  # the mean σ that enters the last pool
     sensitivities: Floats  # [operation, image]: how far an error in its angles moves an entry
+    losses: Floats  # by how much the pools before the last magnify a rounding, as their taps cancel
 
 
 @jit
@@ -147,6 +149,24 @@ class Tabulator:
         _write(after, mean_roots**2 - deficits / operation.taps**2)
         return np.asarray(mean_roots.max(axis=(0, 1)))
 
+    def _losses(self, tables: Floats) -> Floats:
+        """Return those of a `Block`.
+
+        Random taps leave a variance of their mean σ² over their number, and their roundings cancel
+        likewise. So that much counts only once, for the pool's own subtraction.
+        """
+        beyond_chance = by_chance = np.ones(WIDTH)
+        for k in self._walkers:
+            sheets, pool = self._layout.operations[k], self._network.operations[k]
+            assert isinstance(pool, Pool)
+            gross, net = (
+                (x.within(tables)[:, :, 0] ** 2).sum((0, 1)) for x in (sheets.means, sheets.after)
+            )
+            loss = np.where(gross > 0, gross / (net + ROUNDING * gross + _NEGLIGIBLE), 1)
+            beyond_chance = beyond_chance * np.maximum(loss / pool.taps, 1)
+            by_chance = np.maximum(by_chance, np.minimum(loss, pool.taps))
+        return np.asarray(beyond_chance * by_chance)
+
     def block(self, images: Floats, tables: Floats, name: str, rows: Sequence[int]) -> Block:
         """Write over zeros the tables of up to WIDTH images, which are these rows of some data."""
         largest = np.zeros(WIDTH)
@@ -164,7 +184,8 @@ class Tabulator:
                 _check_range(largest, _RANGE, name, rows)
         last_means = self._layout.operations[-1].means.within(tables)[0, 0, 0]
         with np.errstate(over="ignore", under="ignore"):
-            return Block(tables, last_means, _sensitivities(self._network, np.array(entering)))
+            sensitivities = _sensitivities(self._network, np.array(entering))
+            return Block(tables, last_means, sensitivities, self._losses(tables))
 
 
 def _check_range(largest: Floats, most: float, name: str, rows: Sequence[int]) -> None:

@@ -28,7 +28,7 @@ from fastntk.kernels.convolutional.schedule import (
     Schedule,
 )
 
-# The rows of the results. Each operation's doubt follows.
+# The rows of the results. Each operation's doubt follows. A pool that cancels sums Σ, not `below`.
 BELOW, TANGENT, FIRST_DOUBT = range(3)
 
 _MOST_RISK = 1000.0  # roundings, over all the layers of a plain attempt
@@ -158,7 +158,6 @@ def _take_plainly(memory: Memory, of: _Pass, channels: int) -> Any:
     layer = of.layer
     size = of.across.size if of.down.size == of.across.size or not layer.stacks else 0
     store(memory.work, of.risks, repeat(0.0, WIDTH))
-    store(memory.work, of.risks + WIDTH, repeat(0.0, WIDTH))
     for n in range(at(memory.lists, of.down.line + COUNT)):
         row = _row(memory, of, n)
         if layer.kind != CONVOLVE:
@@ -181,8 +180,7 @@ def _take_plainly(memory: Memory, of: _Pass, channels: int) -> Any:
             plain.activate(memory, layer, row, True, True, of.risks)
         elif layer.activation != NO_ACTIVATION:
             plain.activate(memory, layer, row, False, True, of.risks)
-    weight = load(memory.work, of.risks + WIDTH, WIDTH)
-    return choose(weight, load(memory.work, of.risks, WIDTH) / weight, 0.0)
+    return load(memory.work, of.risks, WIDTH)
 
 
 @borrowing
@@ -200,6 +198,13 @@ def _start(memory: Memory, of: _Pass, channels: int) -> None:
             rows.from_pixels(memory, layer, channels, row)
         if layer.activation != NO_ACTIVATION:
             _activate(memory, layer, row, of.doubts)
+
+
+@borrowing
+def _write_covariances(memory: Memory, of: _Pass, height: int) -> None:
+    width = at(memory.lists, of.earlier_across.line + COUNT)
+    for n in range(height):
+        rows.write_covariances(memory, of.source + (n + 1) * of.pitch, width)
 
 
 @borrowing
@@ -257,6 +262,8 @@ def _take_slice(
         if layer.kind == ADD_TO_POOL:
             count_down = lines.write_terms(indices, down, earlier_down, strand_down, lists)
             count_across = lines.write_terms(indices, across, earlier_across, strand_across, lists)
+            if layer.cancels:
+                _write_covariances(memory, of, at(lists, earlier_down.line + COUNT))
             _add_to_pool(memory, of, count_down, count_across)
             break
         lines.write(indices, down, strand_down, layer.before_pitch, pitch, lists)

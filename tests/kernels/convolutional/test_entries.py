@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import assert_against_mpmath, assert_entries, assert_relative, load
 
-from fastntk import NTK, ConvNTK
+from fastntk import NTK, ConvNTK, reference
 from fastntk.campaign import convolutions
 from fastntk.campaign.chance import Random
 from fastntk.kernels.convolutional import gram, precise
@@ -71,6 +71,44 @@ def test_the_three_ways_agree_on_images_too_large_for_mpmath():
     sums = np.array([precise.entry(kernel._network, x, y) for y in images])
     assert_relative(kernel.gram(images[:1], images)[0], kernel._pairs._read_out(*sums.T), 1e-12)
     assert_relative(kernel.gram(images).diagonal(), kernel.diag(images), 1e-12)
+
+
+def assert_apart_against_mpmath(kernel, x, y):
+    """Hold one entry alone, as a diagonal entry in its block would end the plain attempt."""
+    (of_x, exact), (_, of_y) = np.array(reference.gram(kernel, [x, y], 17), float)
+    assert abs(kernel.gram([x], [y])[0, 0] - exact) < 1e-12 * np.sqrt(of_x * of_y)
+
+
+def test_equal_pixels_of_tiny_variance_that_weigh_as_much_as_any():
+    """These are biases that start at 0, as PyTorch's are read, on a black background."""
+    layers = [Conv(1, bias_var=1e-30, fan_in=1), Relu(), Conv(1, bias_var=1e-30, fan_in=8), Relu()]
+    x, y = random_images(2, 12, 3) * (np.arange(12) < 3)[:, None]
+    assert_apart_against_mpmath(ConvNTK([*layers, *FLAT], (12, 3)), x, y)
+
+
+def test_large_pixels_that_a_later_layer_drops():
+    x, noise = random_images(2, 8, 3)
+    x[7], y = 1e3 * x[7], np.where(np.arange(8)[:, None] < 7, x, 1e3 * noise)
+    kernel = ConvNTK([Conv(1), Relu(), Conv(3, 2, "valid"), *FLAT], (8, 3))
+    assert_apart_against_mpmath(kernel, x, y)
+
+
+@pytest.mark.parametrize("size", [1, 0.1, 1e-3])
+@pytest.mark.parametrize(
+    "rest", [[Erf(), *POOLED], POOLED, [Relu(0.99), *POOLED], [Erf(), AvgPool(8), Conv(1), *FLAT]]
+)
+def test_images_of_mean_zero_that_a_pool_nearly_cancels(rest, size):
+    rows = random_images(2, 8)
+    rows = size * (rows - (1 - 1e-4) * rows.mean(axis=1, keepdims=True))
+    kernel = ConvNTK([Conv(padding="circular"), *rest], (8, 1))
+    assert_against_mpmath(kernel, rows)
+    assert_against_mpmath(kernel.nngp(), rows)
+
+
+def test_the_deepest_network_keeps_its_bound():
+    kernel = ConvNTK([Conv(padding="circular", weight_var=1), Relu(-1)] * 149 + FLAT, (6, 5, 2))
+    x = random_images(1, 6, 5, 2)
+    assert_relative(kernel.gram(x)[0], [150 * np.mean(x**2)], 1e-12)
 
 
 def test_duplicates_have_the_entries_of_the_diagonal():

@@ -72,6 +72,13 @@ def test_layers_that_do_not_fit_are_named(layers, message):
         ConvNTK(layers, (5, 6, 3))
 
 
+def test_images_too_large_for_the_memory_are_refused(monkeypatch):
+    monkeypatch.setattr("fastntk._runtime.machine.free_memory", lambda: 2e8)
+    kernel = ConvNTK([Conv(), Relu()] * 6 + [Flatten(), Dense()], (512, 512, 1))
+    with pytest.raises(MemoryError, match="use smaller images"):
+        kernel.gram(np.ones((1, 512, 512), np.uint8))
+
+
 def test_it_is_a_value():
     names = {name: getattr(fastntk.layers, name) for name in fastntk.layers.__all__}
     assert repr(ConvNNGP([Conv((3, 3), 2), Flatten()], [4, 1])) == (
