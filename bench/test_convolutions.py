@@ -15,9 +15,9 @@ POOLED = [GlobalAvgPool(), Dense()]
 FLAT = [Flatten(), Dense()]
 WORDS = '5×5 filters, stride 2, "valid", erf'
 RACES = {  # the layers, the images' shape with their number first, and the peer's batches to try
-    "six layers and a global pool": (SIX + POOLED, (32, 16, 16, 3), (1, 2, 4)),
-    "the same": (SIX + POOLED, (16, 32, 32, 3), (1, 2)),
-    "Myrtle-5": (myrtle(5), (16, 32, 32, 3), (1, 2)),
+    "six layers and a global pool": (SIX + POOLED, (64, 16, 16, 3), (1, 2, 4)),
+    "the same": (SIX + POOLED, (24, 32, 32, 3), (1, 2)),
+    "Myrtle-5": (myrtle(5), (32, 32, 32, 3), (1, 2)),
     "six layers and `Flatten`": (SIX + FLAT, (256, 32, 32, 3), (4, 8, 16, 32)),
     f"{WORDS}, a global pool": (STRIDED + POOLED, (64, 28, 28, 1), (1, 2, 4, 8)),
     f"{WORDS}, `Flatten`": (STRIDED + FLAT, (1024, 28, 28, 1), (16, 32, 64, 128)),

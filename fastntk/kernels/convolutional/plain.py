@@ -89,6 +89,7 @@ def activate(
     sheet, activated, pitch = layer.after, layer.activated, layer.after_pitch
     slope, carry, is_last = layer.slope, layer.activation_carry, layer.ends_attempt != 0
     largest = load(memory.work, risks, WIDTH)
+    least_sine = repeat(1.0, WIDTH)
     for n in range(row.length):
         index = access.place(row, n)
         x, y = access.pixels(memory, sheet, pitch, row, n)
@@ -96,13 +97,15 @@ def activate(
         size = x.root * y.root
         pair = Pair(size - covariance, tangent, size + covariance)
         if is_relu:
-            pair, risk = step.relu(pair, x, y, slope, carry, is_signed)
+            pair, sine = step.relu(pair, x, y, slope, carry, is_signed)
+            least_sine = choose(sine - least_sine, least_sine, sine)
         else:
             x_after, y_after = access.pixels(memory, activated, pitch, row, n)
             pair, risk = step.erf(pair, x, y, x_after.root, y_after.root, carry)
             size = x_after.root * y_after.root
+            largest = choose(risk - largest, risk, largest)
         _write_activated(memory, index, pair, size, is_last)
         if is_signed and is_last:
             store(memory.work, index + memory.above, pair.above)
-        largest = choose(risk - largest, risk, largest)
-    store(memory.work, risks, largest)
+    risk = step.relu_risk(least_sine)
+    store(memory.work, risks, choose(risk - largest, risk, largest))

@@ -8,7 +8,8 @@ to all digits, and a Σ near ±σσ′ has lost half of them. So Σ is carried a
 which a convolution gives as sums of positive terms. Where Σ cannot be negative, as after a ReLU,
 the pair is not *signed*, and its `above` is not kept. See "Convolutions" in docs/methods.md.
 
-An activation also returns its *risk*: by how much it would magnify a rounding of Σ/σσ′, in T.
+An activation's *risk* is by how much it would magnify a rounding of Σ/σσ′, in T. erf returns that
+beside its pair, and a ReLU the sin θ that gives it.
 """
 
 import math
@@ -25,12 +26,11 @@ ROUNDING = 2.0**-52
 _LEAST_SINE = 1e-8  # the angle that a rounding of its cosine stands for
 _ERF_WIDTH = 0.5  # the square of erf's width, as a `mixture.STEP`
 
-# θ/(π sin θ) in v = 1 − cos θ, for acute angles. Its even and odd powers are summed side by side.
+# θ/(π sin θ) in v = 1 − cos θ, for acute angles. It is a cubic in v, of four series in v⁴.
 _OVER_SINE = economised(
     [2**k / (math.comb(2 * k, k) * (2 * k + 1) * math.pi) for k in range(60)], terms=20
 )
-_ODD_POWERS = _OVER_SINE[0::2]
-_EVEN_POWERS = _OVER_SINE[1::2]
+_CUBIC, _QUADRATIC, _LINEAR, _CONSTANT = (_OVER_SINE[k::4] for k in range(4))
 
 
 class Pixel(NamedTuple):
@@ -137,13 +137,20 @@ def relu(
     v = choose(obtuse, pair.above, pair.below) * (x.inverse * y.inverse)
     square = v * v
     sine = sqrt(v + v - square)
-    over_sine = fma(horner(_ODD_POWERS, square), v, horner(_EVEN_POWERS, square))
+    fourth = square * square
+    high = fma(horner(_CUBIC, fourth), v, horner(_QUADRATIC, fourth))
+    over_sine = fma(high, square, fma(horner(_LINEAR, fourth), v, horner(_CONSTANT, fourth)))
     bulge = sine * (1 / math.pi - over_sine * (1.0 - v))
     below, above, factor = bent(slope, v, sine * over_sine, bulge, obtuse)
     size = x.root * y.root
     below *= size
     after = Pair(below, factor * pair.tangent + carry * (size - below), size * above)
-    return after, choose(size, 1.0 / (sine + _LEAST_SINE), 0.0)
+    return after, choose(size, sine, 1.0)
+
+
+@inline
+def relu_risk(sine: Any) -> Any:
+    return 1.0 / (sine + _LEAST_SINE)
 
 
 @inline
