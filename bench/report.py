@@ -64,6 +64,7 @@ SUMMARY = {  # the start of a measure's name, and what the summary calls it
     "Gram matrix of 250 rows": "Any activation's on 250 rows, against quadrature in JAX, at least",
     "one row against": "One row against 10,000 long ones, against NumPy",
     "fit on 8,000": "Fit and predict on 8,000 rows, against `jax.jit`",
+    "Myrtle-5, 32 of": "Myrtle-5 on 32 × 32 images, against `jax.jit`",
     "a new process": "A new process up to its first table, over the time of `import numba`",
     "the README's command, with": "The README's first command, with its compilation",
 }

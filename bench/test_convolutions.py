@@ -54,7 +54,8 @@ def test_against_jax(race, name):
     peer_time = race.once(lambda: results.append(peer(images)), "peer")
     np.testing.assert_allclose(ours(), results[0], atol=1e-7 * results[0].max())
     entries = len(images) * (len(images) + 1) / 2
-    detail = f"{our_time / entries * 1e6:,.3g} µs an entry; the peer's blocks are {batch} × {batch}"
+    microseconds = float(f"{our_time / entries * 1e6:.3g}")
+    detail = f"{microseconds:,g} µs an entry; the peer's blocks are {batch} × {batch}"
     sizes = "×".join(map(str, shape[1:]))
     race.faster(
         f"{name}, {len(images):,} of {sizes}, against `jax.jit`", our_time, peer_time, detail
