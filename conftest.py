@@ -10,7 +10,8 @@ import fastntk
 
 collect_ignore = ["tests/geometric.py", "tests/intersection.py"]  # an import registers a family
 if not importlib.util.find_spec("torch"):
-    collect_ignore += ["fastntk/torch", "tests/torch"]
+    # These tests have no folder, which would be imported in place of PyTorch.
+    collect_ignore_glob = ["fastntk/torch", "tests/test_torch_*.py"]
 
 
 @pytest.fixture(autouse=True)

@@ -55,7 +55,7 @@ def test_control_groups(layout, tmp_path):
         lambda: fastntk.NTK(2).taylor(2 * 10**7),
         lambda: fastntk.NTK(2).taylor(10**6, "series"),
         lambda: fastntk.NTK(2).gram(np.ones((4000, 1))),
-        lambda: fastntk.NTK(2).diag(np.zeros((100, 200_000), np.uint8)),
+        lambda: fastntk.Laplace().gram(np.zeros((100, 200_000), np.uint8)),
         lambda: fastntk.sklearn.Laplace()(points, eval_gradient=True),
     ):
         with pytest.raises(MemoryError, match=r"0\.10 GB is free"):
