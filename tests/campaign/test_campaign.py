@@ -11,10 +11,12 @@ from support import COMMAND, free_address, python, wait_for
 
 import fastntk
 from fastntk import campaign, cli
-from fastntk.campaign import activations, comparisons, curves, fits, runner
+from fastntk.campaign import activations, cases, comparisons, curves, fits, runner
+from fastntk.campaign.chance import Random
 from fastntk.campaign.draws import Draws
 from fastntk.cli import executors
 from fastntk.kernels import registry
+from fastntk.kernels.convolutional.gram import ConvolutionalGram
 from fastntk.learning import flow
 from fastntk.learning.solvers import Direct
 
@@ -268,3 +270,13 @@ def test_an_executor_and_an_output_of_the_wrong_kind_are_refused(tmp_path):
         campaign.run(1, executor=4)
     with pytest.raises(ValueError, match="must be a file"):
         campaign.run(1, output=tmp_path)
+
+
+def test_convolutions_are_drawn_and_a_wrong_entry_is_found(monkeypatch):
+    case = next(case for case in range(200) if Random(f"0:{case}:kind").random() > 0.95)
+    record = cases.run_case(0, case)
+    assert record["ok"]
+    assert "convolution entries" in record["checks"][0]["kind"]
+    read_out = ConvolutionalGram._read_out
+    monkeypatch.setattr(ConvolutionalGram, "_read_out", lambda *x: read_out(*x) * (1 + 1e-7))
+    assert not cases.run_case(0, case)["ok"]

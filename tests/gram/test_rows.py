@@ -23,4 +23,4 @@ def test_rows_that_are_not_copied(kernel, dtype, monkeypatch):
     own[:] = 1  # which the model must not see
     np.testing.assert_allclose(model.predict(X), expected.predict(plain), rtol=1e-10, atol=1e-12)
     np.testing.assert_allclose(model.gradient(X), expected.gradient(plain), rtol=1e-9, atol=1e-10)
-    assert (X == plain).all()
+    assert (plain == X).all()
