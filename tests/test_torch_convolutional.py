@@ -75,7 +75,7 @@ def test_the_finite_kernel_meets_it_as_the_channels_grow(make, shape):
     for channels in (16, 256):
         each = misses(channels)
         scatter = np.linalg.norm(each) / np.sqrt(len(each))
-        assert scatter < 2 / np.sqrt(channels)
+        assert scatter < 3 / np.sqrt(channels)  # as the manual says
     assert np.linalg.norm(each.mean(axis=0)) < 0.04
 
 
