@@ -41,7 +41,8 @@ class Eigenvectors:
         from scipy.linalg import eigh
 
         matrix = operator.whole().T  # in Fortran's order, so that LAPACK works in place
-        values, self._vectors = eigh(matrix, overwrite_a=True, check_finite=False, driver="evd")
+        driver = "evd" if len(matrix) > 1 else "ev"  # SciPy 1.12's "evd" fails on one row
+        values, self._vectors = eigh(matrix, overwrite_a=True, check_finite=False, driver=driver)
         self._values: Floats = np.maximum(values, 0)
         self._diagonal = operator.diagonal + ridge
         self._ridge = ridge
